@@ -1,0 +1,246 @@
+// Package observe holds what one side did in one case.
+//
+// The same type passes through every stage: as recorded, after the always-on
+// masks, and after a case's rules. No stage changes its input.
+package observe
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// The channels, as reports and rules name them.
+const (
+	ChannelExit     = "exit"
+	ChannelStdout   = "stdout"
+	ChannelStderr   = "stderr"
+	ChannelFiles    = "files"
+	ChannelTraffic  = "traffic"
+	ChannelResponse = "response"
+	ChannelState    = "state"
+)
+
+// Channels lists every channel in the order that reports use.
+var Channels = []string{ChannelExit, ChannelStdout, ChannelStderr, ChannelFiles, ChannelTraffic, ChannelResponse, ChannelState}
+
+// Observation is one run of one case on one side.
+type Observation struct {
+	// Steps ends early when a step timed out or could not be completed.
+	Steps []Step
+	// Files is sorted by path.
+	Files   []File
+	Traffic []Request
+	// State is sorted by name.
+	State []State
+	// Facts are never compared.
+	Facts Facts
+}
+
+// Step is the outcome of one action.
+type Step struct {
+	// ID is the step's id, or its number from 1.
+	ID             string
+	Exit           Exit
+	Stdout, Stderr Content
+	// Response is set for request, rpc, send and input steps that got one.
+	Response *Response
+
+	// Succeeded means exit 0, a status below 400, or an RPC without an error.
+	// Like Elapsed it is not compared.
+	Succeeded bool
+	Elapsed   time.Duration
+}
+
+// Ending says how a step ended.
+type Ending uint8
+
+const (
+	// Exited is a process's own exit, or with code 0 a completed exchange.
+	Exited Ending = iota
+	// Signaled has the signal's name, such as "SIGTERM", in Detail.
+	Signaled
+	// TimedOut keeps whatever had arrived.
+	TimedOut
+	// OverLimit has the limit's key in Detail.
+	OverLimit
+	// Broken is a step that could not be completed: a refused or reset
+	// connection, a server that died, a capture that found nothing. Detail is
+	// the cause, without addresses or other text that varies between runs.
+	Broken
+)
+
+// Exit is the exit channel of a step.
+type Exit struct {
+	Ending Ending
+	Code   int
+	Detail string
+}
+
+// Complete reports whether the step ran to an end of its own, so that what it
+// produced is all there.
+func (e Exit) Complete() bool { return e.Ending == Exited || e.Ending == Signaled }
+
+func (e Exit) String() string {
+	switch e.Ending {
+	case Signaled:
+		return "signal " + e.Detail
+	case TimedOut:
+		return "timeout"
+	case OverLimit:
+		return "limit " + e.Detail
+	case Broken:
+		return e.Detail
+	}
+	return strconv.Itoa(e.Code)
+}
+
+// Content is a stream, a file or a body.
+//
+// Two contents with Data compare by Data alone, two without by Bytes, and one
+// of each differ.
+type Content struct {
+	// Bytes is the content after decompression. For a binary format that was
+	// decoded it is Data written as JSON, so that masks can read all of it.
+	Bytes Blob
+	Data  *wire.Value
+	// Format names the decoder that made Data. It is not compared.
+	Format string
+}
+
+// Text returns content that is compared as bytes.
+func Text(text string) Content { return Content{Bytes: NewBlob([]byte(text))} }
+
+// Field is a header, trailer or query parameter. Header and trailer names are
+// in lower case. A repeated name is a Field for each value: order counts
+// within a name, and not between names.
+type Field struct {
+	Name, Value string
+}
+
+// Response is what an endpoint answered.
+type Response struct {
+	// Status is the HTTP status of a request step, and otherwise 0.
+	Status int
+	// Code and Message are an RPC's status, such as "ok" or "not_found".
+	Code, Message   string
+	Header, Trailer []Field
+	// Body is an HTTP body, an RPC's message (a list of them for a stream), a
+	// JSON-RPC reply, or the answer to an input.
+	Body Content
+	// Notifications lists the JSON-RPC messages that came unasked.
+	Notifications Content
+}
+
+// FileType is the type of a sandbox entry.
+type FileType string
+
+// The types of entry. Only a regular file has content, and only a link a target.
+const (
+	Regular FileType = "file"
+	Dir     FileType = "directory"
+	Link    FileType = "link"
+	FIFO    FileType = "fifo"
+	Socket  FileType = "socket"
+	Device  FileType = "device"
+)
+
+// File is an entry under the working directory or HOME.
+type File struct {
+	// Path is relative to the working directory, or starts with "~/". An entry
+	// of the working directory that is itself named "~" starts with "./~". The
+	// two roots, "." and "~", are listed only when they were changed.
+	Path string
+	Type FileType
+	// Mode holds the Unix permission bits, with setuid, setgid and sticky.
+	Mode    uint32
+	Target  string
+	Content Content
+}
+
+// Request is one request that reached the stub.
+type Request struct {
+	Method string
+	// Origin is the scheme and host that a proxied request named, and empty for
+	// a request to the stub's own address.
+	Origin string
+	// Path is as it was sent, escapes included.
+	Path            string
+	Query           []Field
+	Header, Trailer []Field
+	Body            Content
+	// Fault says what was wrong: a malformed request, a client that hung up, a
+	// limit, no recorded reply.
+	Fault string
+
+	// The rest is for reports, and is not compared.
+
+	Status int
+	// Unanswered is set when nothing took the request, and Nearest then names
+	// the closest route or recorded request, if there is one.
+	Unanswered bool
+	Nearest    string
+	// At is the time from the start of the run to the request's arrival.
+	At time.Duration
+}
+
+// Exchange is a request that was forwarded upstream, and its reply.
+type Exchange struct {
+	Request         Request
+	Status          int
+	Header, Trailer []Field
+	// Body is the reply as a client is to receive it, without content encoding.
+	Body Blob
+	// Cut is set when the reply ended before it was complete.
+	Cut bool
+}
+
+// State is the output of one observe script.
+type State struct {
+	Name    string
+	Content Content
+}
+
+// Facts are the circumstances of a run, which masks and rules need.
+type Facts struct {
+	Start, End time.Time
+	// PIDs are processes known to be the side's own. PIDSpan, where the system
+	// tells, is the first and last id handed out while the side ran: it holds
+	// every descendant, and strangers too.
+	PIDs     []int
+	PIDSpan  [2]int
+	Captures []Capture
+	Places   []Place
+	// Recording holds what went upstream, setup and cleanup included.
+	Recording []Exchange
+	// Log is the tail of a served side's output.
+	Log string
+	// Masked is set once the always-on masks have been applied.
+	Masked bool
+}
+
+// Place is text that says where a run happened, such as the sandbox's path,
+// and what it reads as.
+type Place struct {
+	Text, Label string
+}
+
+// Capture is a value taken from a step's output.
+type Capture struct {
+	Name             string
+	Value            *wire.Value
+	Secret, Volatile bool
+	// At limits a volatile capture to these JSONPaths.
+	At []string
+}
+
+// Incomplete returns the first step that did not run to its own end, or nil.
+func (o *Observation) Incomplete() *Step {
+	for i := range o.Steps {
+		if !o.Steps[i].Exit.Complete() {
+			return &o.Steps[i]
+		}
+	}
+	return nil
+}

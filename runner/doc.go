@@ -1,0 +1,2 @@
+// Package runner runs cases on both sides and gives verdicts.
+package runner
