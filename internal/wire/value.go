@@ -1,6 +1,8 @@
 // Package wire decodes bodies into data that can be compared exactly.
 package wire
 
+import "strconv"
+
 // Kind is the type of a Value.
 type Kind uint8
 
@@ -51,4 +53,52 @@ func (v *Value) Get(key string) *Value {
 		}
 	}
 	return nil
+}
+
+// NewInt returns a number Value.
+func NewInt(n int64) *Value { return &Value{Kind: Number, Text: strconv.FormatInt(n, 10)} }
+
+// NewBool returns a boolean Value.
+func NewBool(b bool) *Value { return &Value{Kind: Bool, Text: strconv.FormatBool(b)} }
+
+// NewArray returns an array Value.
+func NewArray(items ...*Value) *Value { return &Value{Kind: Array, Items: items} }
+
+// NewObject returns an object Value.
+func NewObject(members ...Member) *Value { return &Value{Kind: Object, Members: members} }
+
+// Add appends a member to an object, and returns the object.
+func (v *Value) Add(key string, value *Value) *Value {
+	v.Members = append(v.Members, Member{Key: key, Value: value})
+	return v
+}
+
+// Clone returns a copy that shares nothing that can be changed.
+func (v *Value) Clone() *Value {
+	if v == nil {
+		return nil
+	}
+	clone := new(Value)
+	v.copyTo(clone)
+	return clone
+}
+
+func (v *Value) copyTo(clone *Value) {
+	clone.Kind, clone.Text = v.Kind, v.Text
+	if len(v.Items) > 0 {
+		values := make([]Value, len(v.Items))
+		clone.Items = make([]*Value, len(v.Items))
+		for i, item := range v.Items {
+			item.copyTo(&values[i])
+			clone.Items[i] = &values[i]
+		}
+	}
+	if len(v.Members) > 0 {
+		values := make([]Value, len(v.Members))
+		clone.Members = make([]Member, len(v.Members))
+		for i, m := range v.Members {
+			m.Value.copyTo(&values[i])
+			clone.Members[i] = Member{Key: m.Key, Value: &values[i]}
+		}
+	}
 }
