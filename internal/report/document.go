@@ -1,0 +1,45 @@
+// Package report renders the outcome of a run for people, programs and CI
+// systems, and merges the reports of shards.
+//
+// It computes no verdict and no difference. What a program printed is hostile
+// until it has been escaped for the format at hand, and whatever is cut to size
+// carries a note that says so.
+package report
+
+import (
+	"github.com/lockstep/lockstep/baseline"
+	"github.com/lockstep/lockstep/runner"
+	"github.com/lockstep/lockstep/selftest"
+)
+
+// Document is a run's report with the sections that some commands add to it.
+type Document struct {
+	*runner.Report
+	Gate    *baseline.Decision `json:"gate,omitempty"`
+	Mutants []selftest.Mutant  `json:"mutants,omitempty"`
+	Scores  []selftest.Score   `json:"scores,omitempty"`
+	Vacuous []string           `json:"vacuous,omitempty"`
+
+	// path is the file that the document was read from, for messages.
+	path string
+}
+
+// ExitCode returns the code with which the run exits.
+func (d *Document) ExitCode() int {
+	switch {
+	case d.Gate != nil:
+		return max(d.Gate.ExitCode(), d.noticeCode())
+	case d.Run.Command == "gate" && d.Run.Shard != nil && !d.Run.Partial:
+		// A shard only gathers evidence. A case that differs may not hold the gate.
+		return d.noticeCode()
+	}
+	return any(d.Report).(interface{ ExitCode() int }).ExitCode()
+}
+
+func (d *Document) noticeCode() int {
+	code := 0
+	for _, n := range d.Notices {
+		code = max(code, n.Exit)
+	}
+	return code
+}

@@ -1,0 +1,207 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockstep/lockstep/runner"
+	"github.com/lockstep/lockstep/selftest"
+)
+
+// Merge joins the reports of all the shards of one run into the report that a
+// single run would have given. A lone report that is no shard comes back as it is.
+func Merge(parts []*Document) (*Document, error) {
+	if len(parts) == 0 {
+		return nil, errors.New("no report to merge")
+	}
+	if len(parts) == 1 && parts[0].Run.Shard == nil {
+		return parts[0], nil
+	}
+	shards, err := orderShards(parts)
+	if err != nil {
+		return nil, err
+	}
+	whole := &Document{Report: &runner.Report{Version: formatVersion, Run: wholeRun(shards), Cases: []*runner.Result{}}}
+	home := map[string]*Document{}
+	for _, shard := range shards {
+		for _, r := range shard.Cases {
+			if other := home[r.ID]; other != nil {
+				return nil, fmt.Errorf("case %q is in both %s and %s; run the shards again", r.ID, other.name(), shard.name())
+			}
+			home[r.ID] = shard
+		}
+		whole.Cases = append(whole.Cases, shard.Cases...)
+		whole.Notices = append(whole.Notices, shard.Notices...)
+		whole.Stale = append(whole.Stale, shard.Stale...)
+		whole.Rules = append(whole.Rules, shard.Rules...)
+		whole.Mutants = append(whole.Mutants, shard.Mutants...)
+		whole.Vacuous = append(whole.Vacuous, shard.Vacuous...)
+	}
+	if len(whole.Cases) != whole.Run.Selected {
+		return nil, fmt.Errorf("the shards hold %s, but the run selected %d; run the shards again", count(len(whole.Cases), "case"), whole.Run.Selected)
+	}
+	slices.SortStableFunc(whole.Cases, func(a, b *runner.Result) int { return a.Index - b.Index })
+	whole.Notices, whole.Stale, whole.Rules = distinct(whole.Notices), distinct(whole.Stale), mergeRules(whole.Rules)
+	whole.mergeMutants()
+	any(whole.Report).(interface{ Tally() }).Tally()
+	return whole, nil
+}
+
+func (d *Document) name() string {
+	if d.path != "" {
+		return d.path
+	}
+	return "the report of run " + d.Run.ID
+}
+
+// orderShards checks that parts are each shard of one run once, and whole.
+func orderShards(parts []*Document) ([]*Document, error) {
+	first, byIndex := parts[0], map[int]*Document{}
+	for _, part := range parts {
+		shard := part.Run.Shard
+		if shard == nil {
+			return nil, fmt.Errorf("%s is not a shard; only the reports of runs with --shard can be merged", part.name())
+		}
+		if why := foreign(first.Run, part.Run); why != "" {
+			return nil, fmt.Errorf("%s is not from the same run as %s: %s", part.name(), first.name(), why)
+		}
+		if part.Run.Partial {
+			return nil, fmt.Errorf("%s is partial: shard %d/%d stopped early; run it again to its end", part.name(), shard.Index, shard.Count)
+		}
+		if other := byIndex[shard.Index]; other != nil {
+			return nil, fmt.Errorf("shard %d/%d is repeated, in %s and %s; give each shard once", shard.Index, shard.Count, other.name(), part.name())
+		}
+		byIndex[shard.Index] = part
+	}
+	total := first.Run.Shard.Count
+	var shards []*Document
+	var missing []string
+	for i := 1; i <= total && len(missing) < 10; i++ {
+		if byIndex[i] == nil {
+			missing = append(missing, fmt.Sprintf("%d/%d", i, total))
+		}
+		shards = append(shards, byIndex[i])
+	}
+	if absent := total - len(parts); absent > 0 {
+		if absent > len(missing) {
+			missing = append(missing, fmt.Sprintf("and %d more", absent-len(missing)))
+		}
+		return nil, fmt.Errorf("missing shard %s; give the reports of all %d", strings.Join(missing, ", "), total)
+	}
+	return shards, nil
+}
+
+// foreign says how b differs from a in anything that bears on a verdict.
+func foreign(a, b runner.RunInfo) string {
+	switch {
+	case a.Command != b.Command:
+		return fmt.Sprintf("its command is %s, not %s", b.Command, a.Command)
+	case a.Shard.Count != b.Shard.Count:
+		return fmt.Sprintf("it is one of %d shards, not of %d", b.Shard.Count, a.Shard.Count)
+	case a.SuiteDigest != b.SuiteDigest || a.SuiteCases != b.SuiteCases:
+		return "its suite has other content"
+	case fmt.Sprintf("%q", a.Selection) != fmt.Sprintf("%q", b.Selection) || a.Selected != b.Selected:
+		return "its selection of cases is another"
+	case a.Strict != b.Strict:
+		return "only one of them had --strict"
+	case a.Sanity != b.Sanity:
+		return "only one of them had --sanity"
+	case a.Lockstep != b.Lockstep:
+		return fmt.Sprintf("it was written by lockstep %s, not %s", b.Lockstep, a.Lockstep)
+	}
+	for _, role := range []string{"oracle", "candidate"} {
+		x, y := a.Sides[role], b.Sides[role]
+		switch {
+		case x.Kind != y.Kind || invocation(x) != invocation(y):
+			return fmt.Sprintf("its %s is %q, not %q", role, y.Target, x.Target)
+		case x.Digest != y.Digest:
+			return fmt.Sprintf("its %s is another build; build once, and give every shard the same files", role)
+		case !maps.Equal(x.Artifacts, y.Artifacts):
+			return fmt.Sprintf("its %s has other artifacts", role)
+		}
+	}
+	return ""
+}
+
+// invocation is a side's target without the folders of its files, which vary
+// between the machines of one run. The digest stands for those files.
+func invocation(side runner.SideInfo) string {
+	if side.Digest == "" {
+		return side.Target
+	}
+	words := strings.Fields(side.Target)
+	for i, word := range words {
+		if strings.HasPrefix(word, "/") {
+			words[i] = word[strings.LastIndexByte(word, '/'):]
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// wholeRun describes the shards as one run, from the first start to the last end.
+func wholeRun(shards []*Document) runner.RunInfo {
+	run := shards[0].Run
+	run.Shard, run.Args = nil, withoutShard(run.Args)
+	var end time.Time
+	for _, shard := range shards {
+		if shard.Run.Started.Before(run.Started) {
+			run.Started = shard.Run.Started
+		}
+		if t := shard.Run.Started.Add(time.Duration(shard.Run.Seconds * float64(time.Second))); t.After(end) {
+			end = t
+		}
+	}
+	run.Seconds = end.Sub(run.Started).Seconds()
+	return run
+}
+
+func withoutShard(args []string) []string {
+	var kept []string
+	for i := 0; i < len(args); i++ {
+		switch name, _, joined := strings.Cut(args[i], "="); {
+		case args[i] == "--":
+			return append(kept, args[i:]...)
+		case name != "--shard" && name != "-shard":
+			kept = append(kept, args[i])
+		case !joined:
+			i++
+		}
+	}
+	return kept
+}
+
+func distinct[T comparable](items []T) []T {
+	seen := map[T]bool{}
+	return slices.DeleteFunc(items, func(item T) bool {
+		repeated := seen[item]
+		seen[item] = true
+		return repeated
+	})
+}
+
+func mergeRules(uses []runner.RuleUse) []runner.RuleUse {
+	var merged []runner.RuleUse
+	for _, list := range gather(uses, func(u runner.RuleUse) string { return u.Source + "\x00" + u.Rule }) {
+		sum := list[0]
+		for _, use := range list[1:] {
+			sum.Matched, sum.Hid = sum.Matched || use.Matched, sum.Hid+use.Hid
+		}
+		merged = append(merged, sum)
+	}
+	return merged
+}
+
+// mergeMutants puts what selftest found in the order of the cases.
+func (d *Document) mergeMutants() {
+	index := map[string]int{}
+	for _, r := range d.Cases {
+		index[r.ID] = r.Index
+	}
+	slices.SortStableFunc(d.Vacuous, func(a, b string) int { return index[a] - index[b] })
+	slices.SortStableFunc(d.Mutants, func(a, b selftest.Mutant) int { return index[a.Case] - index[b.Case] })
+	d.Scores = selftest.Scores(d.Mutants)
+}

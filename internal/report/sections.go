@@ -1,0 +1,234 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/runner"
+)
+
+// section is a titled table with text around it. The terminal, Markdown and
+// HTML reports each draw the same sections, so its text is not yet escaped.
+type section struct {
+	Title  string     `json:"title"`
+	Tone   tone       `json:"tone,omitempty"`
+	Lead   []string   `json:"lead,omitempty"`
+	Header []string   `json:"header,omitempty"`
+	Rows   [][]string `json:"rows,omitempty"`
+	Notes  []string   `json:"notes,omitempty"`
+}
+
+func (s *section) add(cells ...string) { s.Rows = append(s.Rows, cells) }
+
+func filled(sections ...section) []section {
+	return slices.DeleteFunc(sections, func(s section) bool { return len(s.Rows)+len(s.Lead) == 0 })
+}
+
+// accounts returns all that a run has to tell beside its failing cases.
+func (d *Document) accounts(verbose bool) []section {
+	return filled(d.disagreements(), d.quirks(), d.skips(), d.hints(verbose), d.staleEntries(), d.ruleUse(), d.idleRules())
+}
+
+func causes(groups []runner.Group) section {
+	s := section{Title: count(len(groups), "cause"), Header: []string{"group", "cases", "a fix clears", "cause"}}
+	for _, g := range groups {
+		s.add(g.ID, strconv.Itoa(len(g.Cases)), strconv.Itoa(g.Clears), g.Title)
+	}
+	return s
+}
+
+var severities = []string{"critical", "high", "medium", "low", "info"}
+
+// disagreement is a broken expectation, or a difference from the oracle.
+type disagreement struct {
+	result                            *runner.Result
+	category, place, expected, actual string
+}
+
+// disagreementsOf prefers what the contract says to what the oracle did.
+func disagreementsOf(r *runner.Result) []disagreement {
+	var list []disagreement
+	for _, f := range r.Failures {
+		if f.Pin == nil {
+			list = append(list, disagreement{r, f.Category, failurePlace(f), f.Expected, f.Actual})
+		}
+	}
+	if len(list) > 0 {
+		return list
+	}
+	for _, d := range r.Differences {
+		if d.Pin == nil {
+			where := strings.TrimSpace(d.Channel + " " + place(d, namedStep(d.Step)))
+			list = append(list, disagreement{r, d.Category, where, sideText(d, "oracle", d.Oracle), sideText(d, "candidate", d.Candidate)})
+		}
+	}
+	return list
+}
+
+func sideText(d runner.Difference, role, text string) string {
+	if d.Absent == role || text == "" {
+		return "(none)"
+	}
+	return text
+}
+
+// disagreements is empty for a run without broken expectations or a gate: its
+// groups say the same more briefly.
+func (d *Document) disagreements() section {
+	s := section{Title: "Disagreements", Header: []string{"case", "surface", "severity", "category", "place", "expected", "actual"}}
+	broken := func(r *runner.Result) bool { return slices.ContainsFunc(r.Failures, unpinnedFailure) }
+	if d.Run.Command != "gate" && !slices.ContainsFunc(d.Cases, broken) {
+		return s
+	}
+	var all []disagreement
+	for _, r := range d.failing() {
+		all = append(all, disagreementsOf(r)...)
+	}
+	if len(all) == 0 {
+		return s
+	}
+	slices.SortStableFunc(all, func(a, b disagreement) int {
+		return slices.Index(severities, a.result.Severity) - slices.Index(severities, b.result.Severity)
+	})
+	categories, surfaces := map[string]int{}, map[string]int{}
+	for _, x := range all {
+		categories[categoryName(x.category)]++
+		surfaces[surfaceName(x.result.Surface)]++
+		s.add(x.result.ID, surfaceName(x.result.Surface), x.result.Severity, categoryName(x.category), x.place, cell(x.expected), cell(x.actual))
+	}
+	s.Notes = []string{
+		"by category: " + totals(categories),
+		"by surface: " + totals(surfaces),
+		fmt.Sprintf("next step: start with %s (%s). %s", all[0].result.ID, all[0].result.Severity, advice(all[0].category)),
+	}
+	return s
+}
+
+// cell fits a value into a table; the case's own entry has all of it.
+func cell(text string) string { return shorten(visible(text), 60) }
+
+func categoryName(category string) string { return strings.ReplaceAll(category, "_", " ") }
+
+func totals(counts map[string]int) string {
+	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(counts[b]-counts[a], strings.Compare(a, b))
+	})
+	for i, name := range names {
+		names[i] = fmt.Sprintf("%s %d", name, counts[name])
+	}
+	return strings.Join(names, ", ")
+}
+
+func advice(category string) string {
+	switch category {
+	case differ.FalsePositive:
+		return "The candidate refused what it should have done: look for a check that is too strict."
+	case differ.FalseNegative:
+		return "The candidate did what it should have refused: look for a check that is missing."
+	case differ.Shape:
+		return "Something is missing, extra or of another type: align the candidate's output with the contract."
+	case differ.Latency:
+		return "The candidate was too slow: profile it, or allow the case more time."
+	}
+	return "A value is wrong: fix the candidate, or pin the change with `lockstep accept` if it is meant."
+}
+
+func (d *Document) quirks() section {
+	s := section{Title: "Quirks: expectations that the oracle breaks", Header: []string{"case", "place", "expected", "actual"}}
+	for _, r := range d.Cases {
+		for _, f := range r.Quirks {
+			s.add(r.ID, failurePlace(f), cell(f.Expected), cell(f.Actual))
+		}
+	}
+	return s
+}
+
+func (d *Document) skips() section {
+	s := section{Title: "Skipped", Header: []string{"cases", "reason"}}
+	var skipped []*runner.Result
+	for _, r := range d.Cases {
+		if r.Verdict == runner.Skipped {
+			skipped = append(skipped, r)
+		}
+	}
+	for _, list := range gather(skipped, func(r *runner.Result) string { return r.Reason }) {
+		s.add(some(ids(list), brief.names), list[0].Reason)
+	}
+	if d.Run.Strict {
+		s.Tone, s.Title = bad, "Skipped, which --strict does not allow"
+	}
+	return s
+}
+
+// hints lists those of cases that pass, such as a request that no route took on
+// either side. A failing case shows its own, as does every case when verbose.
+func (d *Document) hints(verbose bool) section {
+	s := section{Title: "Hints", Header: []string{"cases", "hint"}}
+	type hint struct{ id, text string }
+	var all []hint
+	for _, r := range d.Cases {
+		for _, text := range r.Hints {
+			if !verbose && verdictTone(r.Verdict) != bad {
+				all = append(all, hint{r.ID, text})
+			}
+		}
+	}
+	for _, list := range gather(all, func(h hint) string { return h.text }) {
+		names := make([]string, len(list))
+		for i, h := range list {
+			names[i] = h.id
+		}
+		s.add(some(names, brief.names), list[0].text)
+	}
+	return s
+}
+
+func (d *Document) staleEntries() section {
+	s := section{
+		Title:  "Stale baseline entries",
+		Tone:   doubtful,
+		Header: []string{"case", "state", "place", "was accepted as"},
+		Notes:  []string{"`lockstep accept --prune` drops them."},
+	}
+	add := func(entries []runner.StaleEntry) {
+		for _, e := range entries {
+			s.add(e.Case, e.State, e.Place, strings.TrimPrefix(pinText(e.Pin), "known, "))
+		}
+	}
+	for _, r := range d.Cases {
+		add(r.Stale)
+	}
+	add(d.Stale)
+	if d.Run.Strict {
+		s.Tone, s.Title = bad, "Stale baseline entries, which --strict does not allow"
+	}
+	return s
+}
+
+func (d *Document) ruleUse() section {
+	s := section{Title: "Rules that hid a difference", Header: []string{"cases", "source", "rule"}}
+	for _, use := range d.Rules {
+		if use.Hid > 0 {
+			s.add(strconv.Itoa(use.Hid), use.Source, use.Rule)
+		}
+	}
+	return s
+}
+
+func (d *Document) idleRules() section {
+	s := section{Title: "Rules that never matched", Tone: doubtful, Header: []string{"source", "rule"}}
+	for _, use := range d.Rules {
+		if !use.Matched && use.Hid == 0 {
+			s.add(use.Source, use.Rule)
+		}
+	}
+	if len(d.Cases) < d.Run.SuiteCases {
+		s.Title += " in the cases that ran"
+	}
+	return s
+}

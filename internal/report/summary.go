@@ -1,0 +1,239 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lockstep/lockstep/runner"
+)
+
+// verdicts lists every verdict in the order that reports use.
+var verdicts = []runner.Verdict{
+	runner.Same, runner.Passed, runner.Known, runner.Fixed, runner.Skipped,
+	runner.Differs, runner.Noisy, runner.Failed, runner.Error,
+}
+
+// tone says how good a piece of news is.
+type tone string
+
+const (
+	good     tone = "good"
+	doubtful tone = "doubtful"
+	bad      tone = "bad"
+)
+
+func verdictTone(v runner.Verdict) tone {
+	switch v {
+	case runner.Same, runner.Passed:
+		return good
+	case runner.Known, runner.Fixed, runner.Skipped:
+		return doubtful
+	}
+	return bad
+}
+
+func exitTone(code int, zero tone) tone {
+	if code == 0 {
+		return zero
+	}
+	return bad
+}
+
+func position(r *runner.Result) string {
+	if r.File == "" || r.Line == 0 {
+		return r.File
+	}
+	return fmt.Sprintf("%s:%d", r.File, r.Line)
+}
+
+func ids(list []*runner.Result) []string {
+	names := make([]string, len(list))
+	for i, r := range list {
+		names[i] = r.ID
+	}
+	return names
+}
+
+func unpinnedFailure(f runner.Failure) bool       { return f.Pin == nil }
+func unpinnedDifference(d runner.Difference) bool { return d.Pin == nil }
+
+func duration(seconds float64) string {
+	if seconds < 1 {
+		return fmt.Sprintf("%.0f ms", seconds*1000)
+	}
+	return fmt.Sprintf("%.1f s", seconds)
+}
+
+// percent rounds down, so that only all of the cases read as 100%.
+func percent(part, whole int) string {
+	if whole == 0 {
+		return "-"
+	}
+	return strconv.FormatFloat(float64(part*1000/whole)/10, 'f', -1, 64) + "%"
+}
+
+// counts is the one-line summary, such as "3 cases: 2 same, 1 differs".
+func (d *Document) counts() string {
+	var parts []string
+	for _, v := range verdicts {
+		if n := d.Summary[string(v)]; n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, v))
+		}
+	}
+	text := count(len(d.Cases), "case")
+	if len(parts) > 0 {
+		text += ": " + strings.Join(parts, ", ")
+	}
+	if shard := d.Run.Shard; shard != nil {
+		text += fmt.Sprintf("; shard %d/%d", shard.Index, shard.Count)
+	}
+	if d.Run.Partial {
+		text += "; partial run"
+	}
+	return text
+}
+
+// share counts the cases that ran, and those of them that agree. A known
+// difference is still a difference, and an error is no agreement.
+type share struct {
+	Agree int `json:"agree"`
+	Ran   int `json:"ran"`
+}
+
+func (s *share) add(r *runner.Result) {
+	switch r.Verdict {
+	case runner.Skipped:
+		return
+	case runner.Same, runner.Passed, runner.Fixed:
+		s.Agree++
+	}
+	s.Ran++
+}
+
+func (s share) percent() string { return percent(s.Agree, s.Ran) }
+
+// parityName is empty for a command whose cases are not held against a candidate.
+func (d *Document) parityName() string {
+	switch d.Run.Command {
+	case "run":
+		return "parity"
+	case "check":
+		return "pass rate"
+	}
+	return ""
+}
+
+func (d *Document) parity() share {
+	var s share
+	if d.parityName() != "" {
+		for _, r := range d.Cases {
+			s.add(r)
+		}
+	}
+	return s
+}
+
+func surfaceName(surface string) string {
+	if surface == "" {
+		return "(none)"
+	}
+	return surface
+}
+
+// surfaces returns the share of each surface, or nil if no case names one.
+func (d *Document) surfaces() map[string]share {
+	if d.parityName() == "" || !slices.ContainsFunc(d.Cases, func(r *runner.Result) bool { return r.Surface != "" }) {
+		return nil
+	}
+	shares := map[string]share{}
+	for _, r := range d.Cases {
+		s := shares[surfaceName(r.Surface)]
+		s.add(r)
+		shares[surfaceName(r.Surface)] = s
+	}
+	return shares
+}
+
+func (d *Document) parityBySurface() section {
+	table := section{Title: "By surface", Header: []string{"surface", d.parityName(), "cases"}}
+	shares := d.surfaces()
+	for _, name := range slices.Sorted(maps.Keys(shares)) {
+		s := shares[name]
+		table.add(name, s.percent(), fmt.Sprintf("%d of %d", s.Agree, s.Ran))
+	}
+	return table
+}
+
+func (d *Document) failing() []*runner.Result {
+	var list []*runner.Result
+	for _, r := range d.Cases {
+		if verdictTone(r.Verdict) == bad {
+			list = append(list, r)
+		}
+	}
+	return list
+}
+
+// examples picks for each group the case that has least else wrong with it.
+func (d *Document) examples() map[string]*runner.Result {
+	best := map[string]*runner.Result{}
+	for _, r := range d.Cases {
+		for _, difference := range r.Differences {
+			if old := best[difference.Group]; difference.Pin == nil && (old == nil || len(r.Differences) < len(old.Differences)) {
+				best[difference.Group] = r
+			}
+		}
+	}
+	return best
+}
+
+// ungrouped returns the failing cases that no group explains, errors first.
+// Those with one reason, or that break the same expectations, are together.
+func (d *Document) ungrouped() [][]*runner.Result {
+	var errors, rest []*runner.Result
+	for _, r := range d.failing() {
+		if r.Verdict == runner.Error {
+			errors = append(errors, r)
+		} else if !slices.ContainsFunc(r.Differences, unpinnedDifference) {
+			rest = append(rest, r)
+		}
+	}
+	return gather(append(errors, rest...), func(r *runner.Result) string {
+		key := r.Reason
+		for _, f := range r.Failures {
+			key += "\x00" + failurePlace(f) + "\x00" + f.Expected
+		}
+		return key
+	})
+}
+
+// gather puts items with one key together, in order of first appearance.
+func gather[T any](items []T, key func(T) string) [][]T {
+	var lists [][]T
+	index := map[string]int{}
+	for _, item := range items {
+		k := key(item)
+		if _, seen := index[k]; !seen {
+			index[k] = len(lists)
+			lists = append(lists, nil)
+		}
+		lists[index[k]] = append(lists[index[k]], item)
+	}
+	return lists
+}
+
+func reach(g runner.Group) string {
+	return fmt.Sprintf("%s, a fix clears %d", count(len(g.Cases), "case"), g.Clears)
+}
+
+// notices returns the run's notices, with one more if the run is partial.
+func (d *Document) notices() []runner.Notice {
+	if !d.Run.Partial || slices.ContainsFunc(d.Notices, func(n runner.Notice) bool { return n.Kind == "partial" }) {
+		return d.Notices
+	}
+	text := "the run stopped early: it says nothing of the cases that it left out"
+	return append(slices.Clip(d.Notices), runner.Notice{Kind: "partial", Text: text, Exit: d.ExitCode()})
+}

@@ -1,0 +1,134 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/runner"
+)
+
+// TerminalOptions say how Terminal writes.
+type TerminalOptions struct {
+	Color bool
+	// Verbose shows every case and cuts nothing. Quiet shows only the counts,
+	// and whatever fails the run that they do not tell.
+	Verbose, Quiet bool
+}
+
+// Terminal writes the report for a person to read.
+func Terminal(w io.Writer, d *Document, o TerminalOptions) error {
+	p := newPrinter(w, o.Color, brief)
+	if o.Verbose {
+		p.budget = complete
+	}
+	if !o.Quiet {
+		p.findingsOf(d, o.Verbose)
+		for _, s := range slices.Concat(d.accounts(o.Verbose), d.scorecards()) {
+			p.section(s)
+		}
+	}
+	p.block()
+	for _, n := range d.notices() {
+		if n.Exit > 0 || !o.Quiet {
+			p.notice(n)
+		}
+	}
+	p.conclusion(d, o.Quiet)
+	return p.out.Flush()
+}
+
+// findingsOf prints the cases: each one while they are few, else by cause.
+func (p *printer) findingsOf(d *Document, verbose bool) {
+	failing := d.failing()
+	if len(failing) > p.cases {
+		p.byCause(d)
+		return
+	}
+	if verbose {
+		failing = d.Cases
+	}
+	for _, r := range failing {
+		if r.Verdict == runner.Same || r.Verdict == runner.Passed {
+			p.caseHeading(r)
+			for _, hint := range r.Hints {
+				p.paragraph("hint:", hint)
+			}
+			continue
+		}
+		p.block()
+		p.result(r, "")
+		p.block()
+	}
+	if len(d.Groups) > 0 {
+		p.section(causes(d.Groups))
+	}
+}
+
+func (p *printer) byCause(d *Document) {
+	examples := d.examples()
+	for i, g := range d.Groups[:min(len(d.Groups), p.examples)] {
+		p.block()
+		p.line(p.paint(bold, fmt.Sprintf("cause %d of %d: %s", i+1, len(d.Groups), g.Title)),
+			"  ", p.paint(faint, "["+g.ID+"] "+reach(g)))
+		if r := examples[g.ID]; r != nil {
+			p.result(r, g.ID)
+			p.others(g.Cases, r.ID)
+		}
+	}
+	if len(d.Groups) > p.examples {
+		rest := causes(d.Groups[p.examples:])
+		rest.Title = count(len(rest.Rows), "more cause")
+		p.section(rest)
+	}
+	alike := d.ungrouped()
+	for _, list := range alike[:min(len(alike), p.examples)] {
+		p.block()
+		p.result(list[0], "")
+		p.others(ids(list), list[0].ID)
+	}
+	if len(alike) > p.examples {
+		p.block()
+		p.line(p.omitted(len(slices.Concat(alike[p.examples:]...)), "failing case"))
+	}
+}
+
+func (p *printer) others(all []string, shown string) {
+	rest := slices.DeleteFunc(slices.Clone(all), func(id string) bool { return id == shown })
+	if len(rest) > 0 {
+		p.field("also:", p.paint(plain, some(rest, p.names)))
+	}
+}
+
+func (p *printer) notice(n runner.Notice) {
+	label := noticeLabel(n)
+	for _, line := range splitLines(n.Text) {
+		p.line(p.paint(toneStyle(exitTone(n.Exit, doubtful)), label), " ", p.paint(plain, strings.TrimSuffix(line, "\n")))
+		label = padding("", len(label))
+	}
+}
+
+func noticeLabel(n runner.Notice) string {
+	switch n.Exit {
+	case 0:
+		return "notice:"
+	case 1:
+		return "failure:"
+	}
+	return "error:"
+}
+
+func (p *printer) conclusion(d *Document, quiet bool) {
+	if overall := d.parity(); overall.Ran > 0 && !quiet {
+		p.block()
+		p.line(p.paint(bold, d.parityName()+" "+overall.percent()), fmt.Sprintf(" (%d of %d)", overall.Agree, overall.Ran))
+		if surfaces := d.parityBySurface(); len(surfaces.Rows) > 0 {
+			p.table(surfaces.Header, surfaces.Rows)
+		}
+	}
+	p.line(p.paint(toneStyle(exitTone(d.ExitCode(), good)), d.counts()), p.paint(faint, fmt.Sprintf(" (%s)", duration(d.Run.Seconds))))
+	if s, ok := d.decision(); ok {
+		p.section(s)
+	}
+}

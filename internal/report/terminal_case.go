@@ -1,0 +1,266 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/runner"
+)
+
+// positionColumn is where the file and line of a case stand beside its id.
+const positionColumn = 44
+
+func (p *printer) caseHeading(r *runner.Result) {
+	verdict := string(r.Verdict)
+	p.line(p.paint(toneStyle(verdictTone(r.Verdict)), verdict), padding(verdict, 9),
+		p.paint(bold, r.ID), padding(r.ID, positionColumn-1), "  ", p.paint(faint, position(r)))
+}
+
+// result prints a case. With a group, it shows only the differences of that cause.
+func (p *printer) result(r *runner.Result, group string) {
+	p.caseHeading(r)
+	p.paragraph("reason:", r.Reason)
+	p.differences(r, group)
+	p.failures(r.Failures)
+	for _, rule := range r.Suggested {
+		p.field("rule:", p.paint(plain, rule))
+	}
+	if r.Verdict == runner.Noisy {
+		p.field("hint:", "the oracle differs from itself here; `lockstep calibrate --write` saves rules for such noise")
+	}
+	for _, hint := range r.Hints {
+		p.paragraph("hint:", hint)
+	}
+	p.log("oracle", r.Oracle)
+	p.log("candidate", r.Candidate)
+	p.paragraph("notes:", r.Notes)
+	if slices.ContainsFunc(r.Failures, unpinnedFailure) || r.Family != "functional" {
+		p.paragraph("next:", r.OnFail)
+	}
+	if r.Rerun != "" {
+		p.field("again:", p.paint(plain, pastable(r.Rerun)))
+	}
+}
+
+func (p *printer) differences(r *runner.Result, group string) {
+	steps := slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return namedStep(d.Step) })
+	shown, pinned, other := 0, 0, 0
+	for _, d := range r.Differences {
+		switch {
+		case d.Pin != nil && p.findings != complete.findings && r.Verdict != runner.Known:
+			pinned++
+		case group != "" && d.Group != group || shown >= p.findings:
+			other++
+		default:
+			shown++
+			p.difference(d, steps)
+		}
+	}
+	if other > 0 {
+		p.field("", p.omitted(other, "difference"))
+	}
+	if pinned > 0 {
+		p.field("", p.paint(faint, fmt.Sprintf("and %s in the baseline", count(pinned, "known difference"))))
+	}
+}
+
+// namedStep reports whether a step is worth naming: most cases have only one.
+func namedStep(step string) bool { return step != "" && step != "1" }
+
+// place says where in its channel a difference is.
+func place(d runner.Difference, withStep bool) string {
+	var parts []string
+	if withStep && d.Step != "" {
+		parts = append(parts, "step "+d.Step)
+	}
+	if d.Path != "" {
+		parts = append(parts, d.Path)
+	}
+	if d.Line > 1 {
+		parts = append(parts, fmt.Sprintf("line %d", d.Line))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// remarks returns what else there is to know of a difference.
+func remarks(d runner.Difference) []string {
+	var list []string
+	if d.Note != "" {
+		list = append(list, d.Note)
+	}
+	if d.Noisy {
+		list = append(list, "noise: the oracle varies here too")
+	}
+	if d.Pin != nil {
+		list = append(list, pinText(*d.Pin))
+	}
+	return list
+}
+
+func pinText(pin runner.Pin) string {
+	text := "known, " + pin.Kind + ": " + pin.Reason
+	if pin.Expires != "" {
+		text += " (until " + pin.Expires + ")"
+	}
+	return text
+}
+
+// shortValue is the longest value that shares a line with its counterpart.
+const shortValue = 40
+
+func (p *printer) difference(d runner.Difference, withStep bool) {
+	where := place(d, withStep)
+	left, right := markLines(d.Oracle, d.Candidate)
+	isShort := func(side []markedLine) bool {
+		return len(side) == 0 || len(side) == 1 && side[0].Note == "" && columns(side[0].String()) <= shortValue
+	}
+	if d.Line == 0 && isShort(left) && isShort(right) {
+		if where != "" {
+			where += ": "
+		}
+		p.field(d.Channel, p.paint(plain, where),
+			"oracle ", p.value(left, red, d.Absent == "oracle"), ", candidate ", p.value(right, green, d.Absent == "candidate"))
+	} else {
+		if d.Absent != "" && d.Line == 0 {
+			where = strings.TrimPrefix(where+": missing from the "+d.Absent, ": ")
+		}
+		p.hunk(d, where, left, right)
+	}
+	for _, remark := range remarks(d) {
+		p.field("", p.paint(faint, "("+remark+")"))
+	}
+}
+
+func (p *printer) value(side []markedLine, s style, absent bool) string {
+	switch {
+	case absent:
+		return p.paint(faint, "(none)")
+	case len(side) == 0:
+		return p.paint(faint, "(empty)")
+	}
+	return p.paint(s, side[0].String())
+}
+
+// hunk prints the oracle's lines after "-" and the candidate's after "+".
+func (p *printer) hunk(d runner.Difference, where string, left, right []markedLine) {
+	label := d.Channel
+	next := func(parts ...string) {
+		p.field(label, parts...)
+		label = ""
+	}
+	context := func(text string) {
+		for _, line := range splitLines(text) {
+			next("  ", p.paint(faint, shorten(visible(strings.TrimSuffix(line, "\n")), p.width)))
+		}
+	}
+	anyCut := false
+	side := func(sign string, s style, lines []markedLine) {
+		for _, line := range lines[:min(len(lines), p.lines)] {
+			line, cut := window(line, p.width)
+			anyCut = anyCut || cut
+			next(p.paint(s, sign), p.spans(line, s))
+			// Without colour, nothing else would point into a long line.
+			if under := carets(line); !p.color && under != "" && len(lines) <= 3 {
+				next("  ", under)
+			}
+		}
+		if len(lines) > p.lines {
+			next(p.paint(s, sign), p.omitted(len(lines)-p.lines, "line"))
+		}
+	}
+	if where != "" {
+		next(p.paint(plain, where))
+	}
+	context(d.Before)
+	side("- ", red, left)
+	side("+ ", green, right)
+	context(d.After)
+	if anyCut {
+		next(p.paint(faint, "(long lines are cut at …; "+p.more+")"))
+	}
+}
+
+func (p *printer) spans(line markedLine, s style) string {
+	var out strings.Builder
+	for _, piece := range line.Spans {
+		if piece.Changed && len(line.Spans) > 1 {
+			out.WriteString(p.paint(s+reversed, piece.Text))
+		} else {
+			out.WriteString(p.paint(s, piece.Text))
+		}
+	}
+	if line.Note != "" {
+		out.WriteString("      " + p.paint(faint, "("+line.Note+")"))
+	}
+	return out.String()
+}
+
+// carets underlines the changes of a line, if they are small enough to be missed.
+func carets(line markedLine) string {
+	var out strings.Builder
+	changed := 0
+	for _, s := range line.Spans {
+		mark, n := " ", columns(s.Text)
+		if s.Changed {
+			mark = "^"
+			changed += n
+		}
+		out.WriteString(strings.Repeat(mark, n))
+	}
+	if changed == 0 || out.Len() < 24 || changed*3 > out.Len() {
+		return ""
+	}
+	return out.String()
+}
+
+func (p *printer) failures(list []runner.Failure) {
+	for _, f := range list[:min(len(list), p.findings)] {
+		where, expected, actual := failurePlace(f), visible(f.Expected), visible(f.Actual)
+		if columns(expected+actual) <= 2*shortValue {
+			p.field("expect", p.paint(plain, where), ": expected ", p.paint(red, expected), ", got ", p.paint(green, actual))
+		} else {
+			p.field("expect", p.paint(plain, where))
+			p.field("", "expected ", p.paint(red, p.clip(expected)))
+			p.field("", "got      ", p.paint(green, p.clip(actual)))
+		}
+		if f.Pin != nil {
+			p.field("", p.paint(faint, "("+pinText(*f.Pin)+")"))
+		}
+	}
+	if len(list) > p.findings {
+		p.field("", p.omitted(len(list)-p.findings, "broken expectation"))
+	}
+}
+
+// clip cuts visible text to a few lines' worth, with a note.
+func (p *printer) clip(text string) string {
+	if columns(text)/3 <= p.width {
+		return text
+	}
+	return shorten(text, 3*p.width) + " (cut; " + p.more + ")"
+}
+
+func failurePlace(f runner.Failure) string {
+	where := strings.TrimSpace(f.Channel + " " + f.Path)
+	if namedStep(f.Step) {
+		return "step " + f.Step + ", " + where
+	}
+	return where
+}
+
+// log prints the end of a served side's output, where a crash would be.
+func (p *printer) log(role string, side *runner.SideResult) {
+	if side == nil || side.Log == "" {
+		return
+	}
+	p.field("log", "of the ", role)
+	lines := splitLines(side.Log)
+	if len(lines) > p.lines {
+		p.field("", "| ", p.omitted(len(lines)-p.lines, "line"))
+		lines = lines[len(lines)-p.lines:]
+	}
+	for _, line := range lines {
+		p.field("", "| ", p.paint(faint, p.clip(visible(strings.TrimSuffix(line, "\n")))))
+	}
+}
