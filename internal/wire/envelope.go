@@ -1,0 +1,256 @@
+package wire
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"io"
+	"strings"
+)
+
+// The RPC protocols, and the codecs of their messages.
+const (
+	Connect = "connect"
+	GRPC    = "grpc"
+	GRPCWeb = "grpc-web"
+
+	CodecJSON  = "json"
+	CodecProto = "proto"
+)
+
+// Framing says how an RPC body carries its messages.
+type Framing struct {
+	Protocol, Codec string
+	// Enveloped is false only for unary Connect, whose body is the bare message.
+	Enveloped bool
+	// Text is gRPC-Web in base64.
+	Text bool
+}
+
+// ParseFraming reads an RPC's content type. Plain application/json counts as
+// unary Connect.
+func ParseFraming(contentType string) (Framing, bool) {
+	base, codec, named := strings.Cut(mediaType(contentType), "+")
+	if !named {
+		codec = CodecProto
+	}
+	f := Framing{Codec: codec, Enveloped: true}
+	switch base {
+	case "application/json":
+		return Framing{Protocol: Connect, Codec: CodecJSON}, !named
+	case "application/proto", "application/protobuf", "application/x-protobuf":
+		return Framing{Protocol: Connect, Codec: CodecProto}, !named
+	case "application/connect":
+		f.Protocol = Connect
+	case "application/grpc":
+		f.Protocol = GRPC
+	case "application/grpc-web":
+		f.Protocol = GRPCWeb
+	case "application/grpc-web-text":
+		f.Protocol, f.Text = GRPCWeb, true
+	default:
+		return Framing{}, false
+	}
+	return f, codec == CodecJSON || codec == CodecProto
+}
+
+// ContentType is the inverse of ParseFraming.
+func (f Framing) ContentType() string {
+	switch {
+	case !f.Enveloped:
+		return "application/" + f.Codec
+	case f.Text:
+		return "application/grpc-web-text+" + f.Codec
+	case f.Protocol == GRPC && f.Codec == CodecProto:
+		// Some servers know no other spelling.
+		return "application/grpc"
+	}
+	return "application/" + f.Protocol + "+" + f.Codec
+}
+
+// EncodingHeader names the header that says how messages are compressed.
+func (f Framing) EncodingHeader() string {
+	switch {
+	case !f.Enveloped:
+		return "content-encoding"
+	case f.Protocol == Connect:
+		return "connect-content-encoding"
+	}
+	return "grpc-encoding"
+}
+
+// EndFlag is the flag of the frame that ends a reply, or 0 if there is none.
+func (f Framing) EndFlag() byte {
+	switch f.Protocol {
+	case Connect:
+		return FlagEndStream
+	case GRPCWeb:
+		return FlagTrailers
+	}
+	return 0
+}
+
+// The flags of a frame.
+const (
+	FlagCompressed byte = 0x01
+	FlagEndStream  byte = 0x02
+	FlagTrailers   byte = 0x80
+)
+
+// Frame is one envelope.
+type Frame struct {
+	Flags byte
+	Data  []byte
+}
+
+// AppendFrame appends data in an envelope.
+func AppendFrame(out []byte, flags byte, data []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(append(out, flags), uint32(len(data))), data...)
+}
+
+// ReadFrame reads one envelope, and nothing past it. It returns io.EOF between
+// frames, io.ErrUnexpectedEOF inside one, and a *TooLargeError for a length
+// above limit.
+func ReadFrame(r io.Reader, limit int64) (Frame, error) {
+	var prefix [5]byte
+	if _, err := io.ReadFull(r, prefix[:]); err != nil {
+		return Frame{}, err
+	}
+	size := int64(binary.BigEndian.Uint32(prefix[1:]))
+	if size > limit {
+		return Frame{}, &TooLargeError{Limit: limit}
+	}
+	if size <= 64<<10 {
+		data := make([]byte, size)
+		_, err := io.ReadFull(r, data)
+		return Frame{Flags: prefix[0], Data: data}, unexpectedEOF(err)
+	}
+	// The length is only a claim, so room is made as the bytes arrive.
+	var data bytes.Buffer
+	_, err := io.CopyN(&data, r, size)
+	return Frame{Flags: prefix[0], Data: data.Bytes()}, unexpectedEOF(err)
+}
+
+// Payload returns the frame's data, decompressed if it is flagged so.
+func (f Frame) Payload(encoding string, limit int64) ([]byte, error) {
+	if f.Flags&FlagCompressed == 0 {
+		return f.Data, nil
+	}
+	if !IsCompressed(encoding) {
+		return nil, errors.New("a message is compressed, but no header names its encoding")
+	}
+	if len(f.Data) == 0 {
+		return nil, nil
+	}
+	return Inflate(encoding, f.Data, limit)
+}
+
+// NewTextReader decodes the base64 of gRPC-Web's text mode, in which every
+// flush may end in padding.
+func NewTextReader(r io.Reader) io.Reader { return &textReader{source: bufio.NewReader(r)} }
+
+type textReader struct {
+	source  *bufio.Reader
+	group   [4]byte
+	decoded [3]byte
+	pending []byte
+	err     error
+}
+
+func (t *textReader) Read(p []byte) (n int, err error) {
+	for n < len(p) {
+		if len(t.pending) == 0 {
+			// Waiting for more while holding some would stall a stream.
+			if t.err != nil || n > 0 && t.source.Buffered() < len(t.group) {
+				break
+			}
+			t.err = t.fill()
+		}
+		copied := copy(p[n:], t.pending)
+		n, t.pending = n+copied, t.pending[copied:]
+	}
+	if n > 0 {
+		return n, nil
+	}
+	return 0, t.err
+}
+
+func (t *textReader) fill() error {
+	if _, err := io.ReadFull(t.source, t.group[:]); err != nil {
+		return err
+	}
+	n, err := base64.StdEncoding.Decode(t.decoded[:], t.group[:])
+	if err == nil {
+		t.pending = t.decoded[:n]
+	}
+	return err
+}
+
+// decodeFrames lists the messages of an enveloped body, and then the frame that
+// ends a reply. The one message of a unary method stands alone, as it would
+// over Connect.
+func decodeFrames(f Framing, body []byte, o DecodeOptions) (*Value, error) {
+	var r io.Reader = bytes.NewReader(body)
+	if f.Text {
+		r = NewTextReader(r)
+	}
+	message, unary := o.messageType()
+	list := NewArray()
+	var total int64
+	for ended := false; ; {
+		frame, err := ReadFrame(r, o.MaxBytes)
+		if err == io.EOF {
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+		data, err := frame.Payload(o.MessageEncoding, o.MaxBytes)
+		if err != nil {
+			return nil, err
+		}
+		if total += int64(len(data)); total > o.MaxBytes {
+			return nil, &TooLargeError{Limit: o.MaxBytes}
+		}
+		if total > MaxDecoded || len(list.Items) >= maxValues {
+			// Only the limit remains to be checked.
+			list = NewArray()
+			total = max(total, MaxDecoded+1)
+			continue
+		}
+		var item *Value
+		switch flags := frame.Flags &^ FlagCompressed; {
+		case ended:
+			err = errors.New("a frame follows the end of the stream")
+		case flags == 0:
+			item, err = message.Decode(f.Codec, data, o.Depth)
+		case flags == f.EndFlag():
+			ended = true
+			item, err = decodeEnd(f, data, o.Depth)
+		default:
+			err = errors.New("a frame has unknown flags")
+		}
+		if err != nil {
+			return nil, err
+		}
+		list.Items = append(list.Items, item)
+	}
+	if total > MaxDecoded {
+		return nil, errTooBigForData
+	}
+	if unary && len(list.Items) == 1 && list.Items[0].Kind != Array {
+		return list.Items[0], nil
+	}
+	return list, nil
+}
+
+func decodeEnd(f Framing, data []byte, depth int) (*Value, error) {
+	if f.Protocol == Connect {
+		end, err := ParseJSON(data, depth)
+		return NewObject(Member{"(end)", end}), err
+	}
+	trailer, err := ParseWebTrailer(data)
+	return NewObject(Member{"(trailers)", headerValue(trailer)}), err
+}

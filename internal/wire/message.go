@@ -1,0 +1,237 @@
+package wire
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/dynamicpb"
+)
+
+// MessageType converts the messages of one protobuf type. A nil MessageType
+// stands for an unknown one: JSON passes as it is, and binary goes by field
+// number.
+type MessageType struct {
+	descriptor protoreflect.MessageDescriptor
+	types      *protoregistry.Types
+}
+
+// Encode writes v, which follows protobuf's JSON mapping, in a codec.
+func (t *MessageType) Encode(codec string, v *Value) ([]byte, error) {
+	text := v.AppendJSON(nil)
+	if t == nil {
+		if codec == CodecJSON {
+			return text, nil
+		}
+		return appendNumbered(nil, v)
+	}
+	m := dynamicpb.NewMessage(t.descriptor)
+	if err := (protojson.UnmarshalOptions{Resolver: t.types}).Unmarshal(text, m); err != nil {
+		// The library's prefix varies by build, and its position is not the user's.
+		problem := strings.TrimLeft(strings.TrimPrefix(err.Error(), "proto:"), " \u00a0")
+		if _, cause, ok := strings.Cut(problem, "): "); ok {
+			problem = cause
+		}
+		return nil, fmt.Errorf("not a valid %s: %s", t.descriptor.FullName(), problem)
+	}
+	if codec == CodecJSON {
+		return t.message(m, defaultDepth).AppendJSON(nil), nil
+	}
+	return proto.MarshalOptions{Deterministic: true}.Marshal(m)
+}
+
+// Decode reads a message into protobuf's canonical JSON mapping, whichever
+// codec carried it; an unknown field 5 becomes "#5". A message that does not
+// fit the type is read as if there were none.
+func (t *MessageType) Decode(codec string, data []byte, depth int) (*Value, error) {
+	depth = depthLimit(depth)
+	if tooBigForData(data) {
+		return nil, errTooBigForData
+	}
+	if codec == CodecJSON {
+		v, err := ParseJSON(data, depth)
+		if t == nil || err != nil {
+			return v, err
+		}
+		m := dynamicpb.NewMessage(t.descriptor)
+		if (protojson.UnmarshalOptions{Resolver: t.types, AllowPartial: true}).Unmarshal(data, m) != nil {
+			return v, nil
+		}
+		return t.message(m, depth), nil
+	}
+	if t != nil {
+		m := dynamicpb.NewMessage(t.descriptor)
+		if t.unmarshal(data, m, depth) == nil {
+			return t.message(m, depth), nil
+		}
+	}
+	return decodeNumbered(data, "", min(depth, maxGuessedDepth))
+}
+
+func (t *MessageType) unmarshal(data []byte, m proto.Message, depth int) error {
+	return proto.UnmarshalOptions{Resolver: t.types, AllowPartial: true, RecursionLimit: depth}.Unmarshal(data, m)
+}
+
+// message is written out here because protojson drops unknown fields.
+func (t *MessageType) message(m protoreflect.Message, depth int) *Value {
+	if v := t.wellKnown(m, depth); v != nil {
+		return v
+	}
+	var fields []protoreflect.FieldDescriptor
+	for field := range m.Range {
+		fields = append(fields, field)
+	}
+	slices.SortFunc(fields, func(a, b protoreflect.FieldDescriptor) int { return cmp.Compare(a.Number(), b.Number()) })
+	v := NewObject()
+	for _, field := range fields {
+		v.Add(field.JSONName(), t.field(field, m.Get(field), depth-1))
+	}
+	if unknown := m.GetUnknown(); len(unknown) > 0 {
+		numbered, err := decodeNumbered(unknown, "#", maxGuessedDepth)
+		if err != nil {
+			numbered = NewObject(Member{"#", base64Value(unknown)})
+		}
+		v.Members = append(v.Members, numbered.Members...)
+	}
+	return v
+}
+
+func hasOwnMapping(d protoreflect.MessageDescriptor) bool {
+	if d.FullName().Parent() != "google.protobuf" {
+		return false
+	}
+	switch d.Name() {
+	case "Any", "Timestamp", "Duration", "FieldMask", "Struct", "ListValue", "Value", "BoolValue", "StringValue",
+		"BytesValue", "Int32Value", "Int64Value", "UInt32Value", "UInt64Value", "FloatValue", "DoubleValue":
+		return true
+	}
+	return false
+}
+
+// wellKnown returns the special form of a well-known type, or nil if m has none
+// or would lose something by it.
+func (t *MessageType) wellKnown(m protoreflect.Message, depth int) *Value {
+	d := m.Descriptor()
+	if !hasOwnMapping(d) || hasUnknown(m) || depth <= 0 {
+		return nil
+	}
+	if d.Name() == "Any" {
+		return t.unpack(m, depth)
+	}
+	text, err := protojson.Marshal(m.Interface())
+	if err != nil {
+		return nil
+	}
+	v, _ := ParseJSON(text, depth)
+	return v
+}
+
+func (t *MessageType) unpack(packed protoreflect.Message, depth int) *Value {
+	fields := packed.Descriptor().Fields()
+	url := packed.Get(fields.ByNumber(1)).String()
+	messageType, err := t.types.FindMessageByURL(url)
+	if err != nil {
+		return nil
+	}
+	m := messageType.New()
+	if t.unmarshal(packed.Get(fields.ByNumber(2)).Bytes(), m.Interface(), depth) != nil {
+		return nil
+	}
+	v, content := NewObject(Member{"@type", NewString(url)}), t.message(m, depth-1)
+	if hasOwnMapping(m.Descriptor()) {
+		return v.Add("value", content)
+	}
+	v.Members = append(v.Members, content.Members...)
+	return v
+}
+
+func hasUnknown(m protoreflect.Message) bool {
+	found := len(m.GetUnknown()) > 0
+	for field, value := range m.Range {
+		switch {
+		case field.IsMap():
+			for _, entry := range value.Map().Range {
+				found = found || field.MapValue().Message() != nil && hasUnknown(entry.Message())
+			}
+		case field.Message() == nil:
+		case field.IsList():
+			for i := range value.List().Len() {
+				found = found || hasUnknown(value.List().Get(i).Message())
+			}
+		default:
+			found = found || hasUnknown(value.Message())
+		}
+	}
+	return found
+}
+
+func (t *MessageType) field(field protoreflect.FieldDescriptor, value protoreflect.Value, depth int) *Value {
+	switch {
+	case field.IsMap():
+		var entries []Member
+		for key, entry := range value.Map().Range {
+			entries = append(entries, Member{key.String(), t.single(field.MapValue(), entry, depth)})
+		}
+		return NewObject(sortedMembers(entries)...)
+	case field.IsList():
+		items := make([]*Value, value.List().Len())
+		for i := range items {
+			items[i] = t.single(field, value.List().Get(i), depth)
+		}
+		return NewArray(items...)
+	}
+	return t.single(field, value, depth)
+}
+
+func (t *MessageType) single(field protoreflect.FieldDescriptor, value protoreflect.Value, depth int) *Value {
+	switch field.Kind() {
+	case protoreflect.MessageKind, protoreflect.GroupKind:
+		return t.message(value.Message(), depth)
+	case protoreflect.BoolKind:
+		return NewBool(value.Bool())
+	case protoreflect.BytesKind:
+		return base64Value(value.Bytes())
+	case protoreflect.EnumKind:
+		if field.Enum().FullName() == "google.protobuf.NullValue" && value.Enum() == 0 {
+			return &Value{}
+		}
+		if known := field.Enum().Values().ByNumber(value.Enum()); known != nil {
+			return NewString(string(known.Name()))
+		}
+		return NewInt(int64(value.Enum()))
+	case protoreflect.FloatKind:
+		return floatValue(value.Float(), 32)
+	case protoreflect.DoubleKind:
+		return floatValue(value.Float(), 64)
+	case protoreflect.Int32Kind, protoreflect.Sint32Kind, protoreflect.Sfixed32Kind, protoreflect.Uint32Kind, protoreflect.Fixed32Kind:
+		return &Value{Kind: Number, Text: value.String()}
+	}
+	// The mapping writes 64-bit integers as strings.
+	return NewString(value.String())
+}
+
+func base64Value(data []byte) *Value { return NewString(base64.StdEncoding.EncodeToString(data)) }
+
+func floatValue(f float64, bits int) *Value {
+	switch {
+	case math.IsNaN(f):
+		return NewString("NaN")
+	case math.IsInf(f, 1):
+		return NewString("Infinity")
+	case math.IsInf(f, -1):
+		return NewString("-Infinity")
+	}
+	format := byte('f')
+	if size := math.Abs(f); size != 0 && (size < 1e-6 || size >= 1e21) {
+		format = 'e'
+	}
+	return &Value{Kind: Number, Text: strconv.FormatFloat(f, format, -1, bits)}
+}

@@ -1,0 +1,213 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/bufbuild/protocompile"
+	"github.com/bufbuild/protocompile/reporter"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/dynamicpb"
+)
+
+// Schema holds the services and messages of some protobuf files. A nil Schema
+// knows none.
+type Schema struct {
+	methods map[string]*Method
+	types   *protoregistry.Types
+}
+
+// Method is one RPC of a Schema.
+type Method struct {
+	// Name is as in "notes.v1.Notes/Get".
+	Name                       string
+	Input, Output              *MessageType
+	ClientStream, ServerStream bool
+}
+
+// schemas maps the names, sizes and times of files to a func() (*Schema, error).
+var schemas sync.Map
+
+// LoadSchema reads .proto files and descriptor sets, once for each list of
+// them. Imports are looked for beside each file, then in the folders above.
+// With no paths it returns nil.
+func LoadSchema(paths []string) (*Schema, error) {
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	var key []byte
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if err != nil {
+			return nil, fmt.Errorf("reading protos: %w", err)
+		}
+		key = fmt.Appendf(key, "%q %d %d\n", path, info.Size(), info.ModTime().UnixNano())
+	}
+	load, _ := schemas.LoadOrStore(string(key), sync.OnceValues(func() (*Schema, error) { return loadSchema(paths) }))
+	return load.(func() (*Schema, error))()
+}
+
+func loadSchema(paths []string) (*Schema, error) {
+	s := &Schema{methods: map[string]*Method{}, types: new(protoregistry.Types)}
+	seen := map[protoreflect.FileDescriptor]bool{}
+	for _, path := range paths {
+		var files []protoreflect.FileDescriptor
+		var err error
+		if filepath.Ext(path) == ".proto" {
+			files, err = compileProto(path, paths)
+		} else {
+			files, err = readDescriptorSet(path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			s.addFile(file, seen)
+		}
+	}
+	return s, nil
+}
+
+// compileProto compiles each file by itself: compiled together, a file that is
+// both listed and imported under another name would clash with itself.
+func compileProto(path string, listed []string) ([]protoreflect.FileDescriptor, error) {
+	var folders []string
+	for _, file := range append([]string{path}, listed...) {
+		dir, err := filepath.Abs(filepath.Dir(file))
+		if err != nil {
+			return nil, err
+		}
+		for ; !slices.Contains(folders, dir); dir = filepath.Dir(dir) {
+			folders = append(folders, dir)
+		}
+	}
+	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(&protocompile.SourceResolver{ImportPaths: folders})}
+	files, err := compiler.Compile(context.Background(), filepath.Base(path))
+	if err == nil {
+		return []protoreflect.FileDescriptor{files[0]}, nil
+	}
+	positioned, ok := errors.AsType[reporter.ErrorWithPos](err)
+	if !ok {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	at, cause := positioned.GetPosition(), positioned.Unwrap()
+	for _, folder := range folders {
+		if _, err := os.Stat(filepath.Join(folder, at.Filename)); err == nil {
+			at.Filename = filepath.Join(folder, at.Filename)
+			break
+		}
+	}
+	switch {
+	case errors.Is(cause, fs.ErrNotExist):
+		cause = errors.New("this import is neither beside the listed files nor in a folder above them; list it under protos too")
+	case strings.Contains(cause.Error(), "edition"):
+		cause = fmt.Errorf("%w; list a descriptor set instead (buf build -o api.binpb)", cause)
+	}
+	return nil, fmt.Errorf("%s:%d:%d: %w", at.Filename, at.Line, at.Col, cause)
+}
+
+func readDescriptorSet(path string) ([]protoreflect.FileDescriptor, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading protos: %w", err)
+	}
+	var set descriptorpb.FileDescriptorSet
+	if err := proto.Unmarshal(data, &set); err != nil || len(set.File) == 0 {
+		return nil, fmt.Errorf("%s: neither named .proto nor a binary descriptor set", path)
+	}
+	present := map[string]bool{}
+	for _, file := range set.File {
+		present[file.GetName()] = true
+	}
+	// Sets often leave out the well-known types, which are linked in.
+	for i := 0; i < len(set.File); i++ {
+		for _, name := range set.File[i].Dependency {
+			if known, err := protoregistry.GlobalFiles.FindFileByPath(name); err == nil && !present[name] {
+				present[name] = true
+				set.File = append(set.File, protodesc.ToFileDescriptorProto(known))
+			}
+		}
+	}
+	registry, err := protodesc.NewFiles(&set)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; a descriptor set needs its imports (protoc --include_imports)", path, err)
+	}
+	return slices.Collect(registry.RangeFiles), nil
+}
+
+func (s *Schema) addFile(file protoreflect.FileDescriptor, seen map[protoreflect.FileDescriptor]bool) {
+	if seen[file] {
+		return
+	}
+	seen[file] = true
+	for i := range file.Imports().Len() {
+		s.addFile(file.Imports().Get(i).FileDescriptor, seen)
+	}
+	s.addTypes(file.Messages(), file.Extensions())
+	for i := range file.Services().Len() {
+		service := file.Services().Get(i)
+		for j := range service.Methods().Len() {
+			m := service.Methods().Get(j)
+			name := string(service.FullName()) + "/" + string(m.Name())
+			s.methods[name] = &Method{
+				Name:         name,
+				Input:        &MessageType{descriptor: m.Input(), types: s.types},
+				Output:       &MessageType{descriptor: m.Output(), types: s.types},
+				ClientStream: m.IsStreamingClient(),
+				ServerStream: m.IsStreamingServer(),
+			}
+		}
+	}
+}
+
+// addTypes registers what Any and extensions refer to. The only error is a name
+// that came before through another file's imports, and the first one stays.
+func (s *Schema) addTypes(messages protoreflect.MessageDescriptors, extensions protoreflect.ExtensionDescriptors) {
+	for i := range extensions.Len() {
+		_ = s.types.RegisterExtension(dynamicpb.NewExtensionType(extensions.Get(i)))
+	}
+	for i := range messages.Len() {
+		m := messages.Get(i)
+		_ = s.types.RegisterMessage(dynamicpb.NewMessageType(m))
+		s.addTypes(m.Messages(), m.Extensions())
+	}
+}
+
+// Method finds a method by its name, or by a URL path that ends in it.
+func (s *Schema) Method(name string) (*Method, error) {
+	if m := s.lookup(name); m != nil {
+		return m, nil
+	}
+	if s == nil || len(s.methods) == 0 {
+		return nil, fmt.Errorf("no protos describe %s", name)
+	}
+	names := slices.Sorted(maps.Keys(s.methods))
+	last := strings.ToLower(name[strings.LastIndexAny(name, "/.")+1:])
+	if i := slices.IndexFunc(names, func(n string) bool { return strings.HasSuffix(strings.ToLower(n), "/"+last) }); i >= 0 {
+		return nil, fmt.Errorf("the protos have no method %s; did you mean %s?", name, names[i])
+	}
+	if len(names) > 10 {
+		names = append(names[:10], "...")
+	}
+	return nil, fmt.Errorf("the protos have no method %s; they have %s", name, strings.Join(names, ", "))
+}
+
+func (s *Schema) lookup(path string) *Method {
+	slash := strings.LastIndexByte(path, '/')
+	if s == nil || slash < 0 {
+		return nil
+	}
+	return s.methods[path[strings.LastIndexByte(path[:slash], '/')+1:]]
+}

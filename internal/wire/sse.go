@@ -1,0 +1,159 @@
+package wire
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"strings"
+)
+
+// Event is one block of a stream of server-sent events.
+type Event struct {
+	Event, ID, Data, Retry string
+	// HasData and HasID tell an empty field from none: a client hands on only a
+	// block with data, and an empty id resets the last one.
+	HasData, HasID bool
+	// Ignored holds the lines that are neither a known field nor a comment.
+	Ignored []string
+}
+
+// AppendEvent appends e as a block with data.
+func AppendEvent(out []byte, e Event) []byte {
+	field := func(name, value string) { out = append(out, name+": "+value+"\n"...) }
+	if e.Event != "" {
+		field("event", e.Event)
+	}
+	if e.ID != "" || e.HasID {
+		field("id", e.ID)
+	}
+	if e.Retry != "" {
+		field("retry", e.Retry)
+	}
+	data := strings.ReplaceAll(strings.ReplaceAll(e.Data, "\r\n", "\n"), "\r", "\n")
+	for line := range strings.SplitSeq(data, "\n") {
+		field("data", line)
+	}
+	return append(out, '\n')
+}
+
+// EventReader reads server-sent events as they arrive.
+type EventReader struct {
+	source      *bufio.Reader
+	limit, read int64
+	line        []byte
+	// An LF after a CR belongs to it, but waiting to see one would stall.
+	afterCR bool
+	started bool
+}
+
+// NewEventReader reads at most limit bytes of r.
+func NewEventReader(r io.Reader, limit int64) *EventReader {
+	return &EventReader{source: bufio.NewReader(r), limit: limit}
+}
+
+// Next returns the next block that holds more than comments. It returns io.EOF
+// between blocks, io.ErrUnexpectedEOF inside one, and a *TooLargeError.
+func (r *EventReader) Next() (Event, error) {
+	var e Event
+	var data []byte
+	for begun := false; ; {
+		line, err := r.readLine()
+		if err != nil {
+			if begun || len(line) > 0 {
+				err = unexpectedEOF(err)
+			}
+			return Event{}, err
+		}
+		if len(line) == 0 && begun {
+			e.Data = string(data)
+			return e, nil
+		}
+		if len(line) == 0 || line[0] == ':' {
+			continue
+		}
+		begun = true
+		name, value, _ := bytes.Cut(line, []byte(":"))
+		value = bytes.TrimPrefix(value, []byte(" "))
+		switch string(name) {
+		case "event":
+			e.Event = string(value)
+		case "id":
+			e.ID, e.HasID = string(value), true
+		case "retry":
+			e.Retry = string(value)
+		case "data":
+			if e.HasData {
+				data = append(data, '\n')
+			}
+			data, e.HasData = append(data, value...), true
+		default:
+			e.Ignored = append(e.Ignored, string(line))
+		}
+	}
+}
+
+func (r *EventReader) readLine() ([]byte, error) {
+	r.line = r.line[:0]
+	for {
+		c, err := r.source.ReadByte()
+		if err != nil {
+			return r.line, err
+		}
+		if r.read++; r.read > r.limit {
+			return nil, &TooLargeError{Limit: r.limit}
+		}
+		skip := r.afterCR && c == '\n'
+		r.afterCR = c == '\r'
+		switch {
+		case skip:
+		case c != '\r' && c != '\n':
+			r.line = append(r.line, c)
+		case r.started:
+			return r.line, nil
+		default:
+			r.started = true
+			return bytes.TrimPrefix(r.line, []byte(byteOrderMark)), nil
+		}
+	}
+}
+
+func decodeEvents(body []byte, depth int) (*Value, error) {
+	r := NewEventReader(bytes.NewReader(body), int64(len(body)))
+	list := NewArray()
+	for {
+		e, err := r.Next()
+		if err == io.EOF {
+			return list, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		list.Items = append(list.Items, e.value(depth))
+	}
+}
+
+func (e Event) value(depth int) *Value {
+	name := e.Event
+	if name == "" {
+		name = "message"
+	}
+	v := NewObject(Member{"event", NewString(name)})
+	if e.HasID {
+		v.Add("id", NewString(e.ID))
+	}
+	if e.Retry != "" {
+		v.Add("retry", NewString(e.Retry))
+	}
+	if e.HasData {
+		data := NewString(e.Data)
+		// Only containers: the text a and the JSON "a" must stay apart.
+		if parsed, err := ParseJSON([]byte(e.Data), depth); err == nil && parsed.Kind >= Array {
+			data = parsed
+		}
+		v.Add("data", data)
+	}
+	if e.Ignored != nil {
+		v.Add("ignored", NewString(strings.Join(e.Ignored, "\n")))
+	}
+	return v
+}
