@@ -35,16 +35,14 @@ func (p *printer) result(r *runner.Result, group string) {
 	p.log("oracle", r.Oracle)
 	p.log("candidate", r.Candidate)
 	p.paragraph("notes:", r.Notes)
-	if slices.ContainsFunc(r.Failures, unpinnedFailure) || r.Family != "functional" {
-		p.paragraph("next:", r.OnFail)
-	}
+	p.paragraph("next:", nextStep(r))
 	if r.Rerun != "" {
 		p.field("again:", p.paint(plain, pastable(r.Rerun)))
 	}
 }
 
 func (p *printer) differences(r *runner.Result, group string) {
-	steps := slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return namedStep(d.Step) })
+	steps := hasSteps(r)
 	shown, pinned, other := 0, 0, 0
 	for _, d := range r.Differences {
 		switch {
@@ -63,6 +61,18 @@ func (p *printer) differences(r *runner.Result, group string) {
 	if pinned > 0 {
 		p.field("", p.paint(faint, fmt.Sprintf("and %s in the baseline", count(pinned, "known difference"))))
 	}
+}
+
+// nextStep returns the case's on_fail, where the case has failed.
+func nextStep(r *runner.Result) string {
+	if r.Verdict == runner.Differs || r.Verdict == runner.Failed {
+		return r.OnFail
+	}
+	return ""
+}
+
+func hasSteps(r *runner.Result) bool {
+	return slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return namedStep(d.Step) })
 }
 
 // namedStep reports whether a step is worth naming: most cases have only one.
