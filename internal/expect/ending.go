@@ -1,0 +1,214 @@
+package expect
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+)
+
+// cutShort reports an ending that breaks every expectation: one that exit does
+// not name, or a step that is expected of and was never reached. What such a run
+// did not print proves nothing, so not even a not_contains may hold.
+func (e *evaluation) cutShort(c Contract, last int) bool {
+	own := func(i int) *Spec {
+		if i < len(c.Steps) {
+			return c.Steps[i]
+		}
+		return nil
+	}
+	for i, step := range e.o.Steps {
+		exit := step.Exit
+		if exit.Ending == observe.Exited || namesExit(own(i), exit, e.env.Vars) || i == last && namesExit(c.Case, exit, e.env.Vars) {
+			continue
+		}
+		category := differ.Value
+		if exit.Ending == observe.TimedOut {
+			category = differ.Latency
+		}
+		e.report(place{observe.ChannelExit, step.ID, ""}, breach{category: category, expected: "the step to finish", actual: exit.String()})
+		return true
+	}
+	for i := len(e.o.Steps); i <= last; i++ {
+		if own(i).Count() > 0 || i == last && (c.Case.Count() > 0 || c.Count() == 0) {
+			e.report(place{observe.ChannelExit, strconv.Itoa(i + 1), ""}, breach{category: differ.Shape, expected: "the step to run", actual: "it was never reached"})
+			return true
+		}
+	}
+	return false
+}
+
+func namesExit(s *Spec, exit observe.Exit, vars placeholder.Vars) bool {
+	return s != nil && slices.ContainsFunc(s.Exit, func(name string) bool {
+		if vars != nil {
+			if text, err := placeholder.Text(name, vars); err == nil {
+				name = text
+			}
+		}
+		return isExit(name, exit)
+	})
+}
+
+func isExit(name string, exit observe.Exit) bool {
+	switch exit.Ending {
+	case observe.Exited:
+		code, err := strconv.Atoi(name)
+		return err == nil && code == exit.Code
+	case observe.Signaled:
+		return signalName(name) == exit.Detail
+	case observe.TimedOut:
+		return name == "timeout"
+	case observe.OverLimit:
+		return strings.TrimPrefix(name, "limit ") == exit.Detail
+	}
+	return false
+}
+
+func signalName(name string) string {
+	return "SIG" + strings.TrimPrefix(strings.ToUpper(strings.TrimPrefix(name, "signal ")), "SIG")
+}
+
+func (e *evaluation) expandAll(templates []string) []string {
+	texts := make([]string, len(templates))
+	for i, template := range templates {
+		texts[i] = e.expand(template)
+	}
+	return texts
+}
+
+func (e *evaluation) exit(allowed []string, i int) {
+	if len(allowed) == 0 {
+		return
+	}
+	step := &e.o.Steps[i]
+	allowed = e.expandAll(allowed)
+	held := slices.ContainsFunc(allowed, func(name string) bool { return isExit(name, step.Exit) })
+	e.MetStatus = e.MetStatus || held
+	e.check(place{observe.ChannelExit, step.ID, ""}, held, func() breach {
+		category := endingCategory(slices.Contains(allowed, "0"), step.Exit == observe.Exit{})
+		return breach{category: category, expected: strings.Join(allowed, " or "), actual: step.Exit.String()}
+	})
+}
+
+func (e *evaluation) status(allowed []string, i int) {
+	if len(allowed) == 0 {
+		return
+	}
+	step := &e.o.Steps[i]
+	allowed = e.expandAll(allowed)
+	held := slices.ContainsFunc(allowed, func(name string) bool { return isStatus(name, step.Response) })
+	e.MetStatus = e.MetStatus || held
+	e.check(place{observe.ChannelResponse, step.ID, "status"}, held, func() breach {
+		b := breach{category: differ.Shape, expected: strings.Join(allowed, " or "), actual: "no status"}
+		if status := statusOf(step.Response); status != "" {
+			b.actual = status
+			b.category = endingCategory(slices.ContainsFunc(allowed, isSuccess), step.Succeeded)
+		}
+		return b
+	})
+}
+
+func isStatus(name string, r *observe.Response) bool {
+	if r == nil {
+		return false
+	}
+	name = strings.ToLower(name)
+	if number, err := strconv.Atoi(name); err == nil && number >= 0 && number < len(rpcCodes) {
+		name = rpcCodes[number]
+	}
+	if r.Code != "" && name == r.Code {
+		return true
+	}
+	status := strconv.Itoa(r.Status)
+	return r.Status != 0 && (name == status || name == status[:1]+"xx")
+}
+
+func isSuccess(status string) bool {
+	return strings.EqualFold(status, "ok") || status == "0" || len(status) == 3 && status[0] >= '1' && status[0] <= '3'
+}
+
+func statusOf(r *observe.Response) string {
+	switch {
+	case r == nil:
+		return ""
+	case r.Code != "" || r.Status == 0:
+		return r.Code
+	}
+	return strconv.Itoa(r.Status)
+}
+
+func endingCategory(shouldSucceed, succeeded bool) string {
+	switch {
+	case shouldSucceed == succeeded:
+		return differ.Value
+	case shouldSucceed:
+		return differ.FalsePositive
+	}
+	return differ.FalseNegative
+}
+
+// ending says how a step ended, in the terms of its kind.
+func ending(step *observe.Step) string {
+	if status := statusOf(step.Response); status != "" {
+		return "status " + status
+	}
+	switch {
+	case step.Response == nil || step.Exit != observe.Exit{}:
+		return "exit " + step.Exit.String()
+	case step.Succeeded:
+		return "an answer"
+	}
+	return "an error"
+}
+
+func (e *evaluation) refuses(want *bool, i int) {
+	if want == nil {
+		return
+	}
+	step := &e.o.Steps[i]
+	refused := Refuses(e.o, i, e.env)
+	e.check(place{channelRefuses, step.ID, ""}, refused == *want, func() breach {
+		switch {
+		case !refused:
+			return breach{category: differ.FalseNegative, expected: "a refusal", actual: "it went ahead (" + ending(step) + ")"}
+		case step.Succeeded:
+			return breach{category: differ.FalsePositive, expected: "no refusal", actual: "it matches the suite's refusal"}
+		}
+		return breach{category: differ.FalsePositive, expected: "no refusal", actual: "it refused (" + ending(step) + ")"}
+	})
+}
+
+// succeeds is the one expectation of a case that states none.
+func (e *evaluation) succeeds() {
+	for i := range e.o.Steps {
+		if step := &e.o.Steps[i]; !step.Succeeded {
+			at := place{observe.ChannelExit, step.ID, ""}
+			if step.Response != nil {
+				at = place{observe.ChannelResponse, step.ID, "status"}
+			}
+			e.report(at, breach{category: differ.FalsePositive, expected: "success", actual: ending(step)})
+		}
+	}
+	e.Total = 1
+	if len(e.Failures) == 0 {
+		e.Held = 1
+	}
+}
+
+func (e *evaluation) within(limit time.Duration, step string, steps []observe.Step) {
+	if limit == 0 {
+		return
+	}
+	var elapsed time.Duration
+	for i := range steps {
+		elapsed += steps[i].Elapsed
+	}
+	e.check(place{channelWithin, step, ""}, elapsed <= limit, func() breach {
+		expected := "at most " + limit.String()
+		return breach{differ.Latency, expected, elapsed.Round(100 * time.Microsecond).String(), []string{expected}}
+	})
+}

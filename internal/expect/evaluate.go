@@ -1,0 +1,325 @@
+package expect
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// MaxScore is the top of the scale on which cases are scored.
+const MaxScore = 5
+
+// Env is what an evaluation needs besides the observation. Any field may be
+// left out, but for Judge when the contract has a judge.
+type Env struct {
+	Vars placeholder.Vars
+	// Mask hides secrets and places in whatever a Failure holds.
+	Mask func(string) string
+	// Normalized returns the observation after the case's rules. Fingerprints
+	// are taken from it, so that noise which a rule covers does not move them.
+	Normalized func() (*observe.Observation, error)
+	Refusal    *Spec
+	Depth      int
+	// Judge returns a nil score when a person has yet to give one, and then
+	// says in reason how to. Step is empty for a judge of the whole case.
+	Judge func(ctx context.Context, j Judge, step string) (score *float64, reason string, err error)
+}
+
+// Contract is all that is expected of one case.
+type Contract struct {
+	// Case is held against the last step.
+	Case *Spec
+	// Steps has an entry, which may be nil, for each step of the case.
+	Steps []*Spec
+	// MustSucceed asks that every step succeed, if nothing else is expected.
+	MustSucceed bool
+}
+
+// Count returns the number of expectations, without MustSucceed.
+func (c Contract) Count() int {
+	n := c.Case.Count()
+	for _, spec := range c.Steps {
+		n += spec.Count()
+	}
+	return n
+}
+
+// Outcome is how one run fared against a contract.
+type Outcome struct {
+	Held, Total int
+	Failures    []Failure
+	// Score is nil without expectations, and while a person has yet to give one.
+	Score *float64
+	// MetStatus is set when an explicit exit or status expectation held.
+	MetStatus bool
+}
+
+// Label returns "pass", "partial" or "fail".
+func (o Outcome) Label() string {
+	switch o.Held {
+	case o.Total:
+		return "pass"
+	case 0:
+		return "fail"
+	}
+	return "partial"
+}
+
+// Combine joins the outcomes of repeated runs, and counts those that passed. A
+// failure in any run is a failure, and the score is the mean.
+func Combine(runs []Outcome) (all Outcome, passes int) {
+	var sum float64
+	scored := 0
+	for _, run := range runs {
+		all.Held += run.Held
+		all.Total += run.Total
+		all.MetStatus = all.MetStatus || run.MetStatus
+		if run.Held == run.Total {
+			passes++
+		}
+		if run.Score != nil {
+			sum += *run.Score
+			scored++
+		}
+		earlier := all.Failures
+		for _, f := range run.Failures {
+			if !slices.ContainsFunc(earlier, func(g Failure) bool { return g.Fingerprint == f.Fingerprint }) {
+				all.Failures = append(all.Failures, f)
+			}
+		}
+	}
+	if scored > 0 && scored == len(runs) {
+		all.Score = new(sum / float64(scored))
+	}
+	return all, passes
+}
+
+// Evaluate holds an observation against a contract. It takes the raw
+// observation, in which a leaked secret can still be seen, or a frozen one. An
+// error is a fault of the suite or of a judge, and never the side's.
+func Evaluate(ctx context.Context, c Contract, o *observe.Observation, env Env) (Outcome, error) {
+	total := c.Count()
+	if total == 0 && !c.MustSucceed {
+		return Outcome{}, nil
+	}
+	e := newEvaluation(o, env)
+	last := max(len(c.Steps), len(o.Steps), 1) - 1
+	switch {
+	case e.cutShort(c, last):
+		e.Total = max(total, 1)
+	case total == 0:
+		e.succeeds()
+	default:
+		for i, spec := range c.Steps {
+			e.spec(ctx, spec, i, false)
+		}
+		e.spec(ctx, c.Case, last, true)
+	}
+	if e.err != nil {
+		return Outcome{}, e.err
+	}
+	switch {
+	case e.unscored:
+	case e.judged > 0:
+		e.Score = new(e.points / float64(e.judged))
+	default:
+		e.Score = new(MaxScore * float64(e.Held) / float64(e.Total))
+	}
+	return e.Outcome, nil
+}
+
+// Holds reports whether the last step of o meets spec, judges aside. It is the
+// test that eventually repeats.
+func Holds(spec *Spec, o *observe.Observation, env Env) bool {
+	if len(o.Steps) == 0 {
+		return false
+	}
+	last := len(o.Steps) - 1
+	if spec == nil {
+		return o.Steps[last].Succeeded
+	}
+	if exit := o.Steps[last].Exit; exit.Ending != observe.Exited && !namesExit(spec, exit, env.Vars) {
+		return false
+	}
+	unjudged := *spec
+	unjudged.Judges = nil
+	e := newEvaluation(o, env)
+	e.silent = true
+	e.spec(context.Background(), &unjudged, last, false)
+	return e.err == nil && e.Held == e.Total
+}
+
+// Refuses reports whether the step at this index did not succeed, or matches
+// the suite's refusal.
+func Refuses(o *observe.Observation, step int, env Env) bool {
+	if step < 0 || step >= len(o.Steps) || !o.Steps[step].Succeeded {
+		return true
+	}
+	if env.Refusal == nil {
+		return false
+	}
+	// One refusal serves commands and endpoints, so each step is asked only for
+	// the channels that it has.
+	spec := *env.Refusal
+	spec.Refuses, spec.Judges = nil, nil
+	if o.Steps[step].Response == nil {
+		spec.Status, spec.Headers, spec.Body, spec.Answer = nil, nil, nil, nil
+	} else {
+		spec.Exit, spec.Stdout, spec.Stderr = nil, nil, nil
+	}
+	e := newEvaluation(o, env)
+	e.silent = true
+	e.spec(context.Background(), &spec, step, false)
+	return e.err == nil && e.Total > 0 && e.Held == e.Total
+}
+
+// evaluation gathers the outcome of one observation.
+type evaluation struct {
+	Outcome
+	o   *observe.Observation
+	env Env
+	// err is the first fault; once it is set the outcome means nothing.
+	err error
+	// silent counts failures without describing them.
+	silent     bool
+	normalized *observe.Observation
+
+	points   float64
+	judged   int
+	unscored bool
+}
+
+func newEvaluation(o *observe.Observation, env Env) *evaluation {
+	if env.Mask == nil {
+		env.Mask = func(text string) string { return text }
+	}
+	if env.Vars == nil {
+		env.Vars = func(string) (*wire.Value, bool) { return nil, false }
+	}
+	if env.Depth == 0 {
+		env.Depth = observe.DefaultLimits().Depth
+	}
+	return &evaluation{o: o, env: env}
+}
+
+// place is where an expectation looks. Path is as the suite wrote it, so that
+// it is the same in every run.
+type place struct {
+	channel, step, path string
+}
+
+func (p place) below(path string) place {
+	if p.path != "" {
+		path = p.path + " " + path
+	}
+	p.path = path
+	return p
+}
+
+// breach describes a broken expectation, in text that is not yet masked.
+type breach struct {
+	category, expected, actual string
+	// identity stands for expected and actual in the fingerprint, where those
+	// hold text that varies between runs or leave some of the content out.
+	identity []string
+}
+
+// check counts one expectation. describe is called only when it is broken.
+func (e *evaluation) check(at place, held bool, describe func() breach) {
+	e.Total++
+	if held {
+		e.Held++
+	} else if !e.silent {
+		e.report(at, describe())
+	}
+}
+
+func (e *evaluation) report(at place, b breach) {
+	if b.identity == nil {
+		b.identity = []string{b.expected, b.actual}
+	}
+	path := e.env.Mask(at.path)
+	parts := []string{"expect", at.channel, at.step, path}
+	for _, part := range b.identity {
+		parts = append(parts, e.env.Mask(part))
+	}
+	e.Failures = append(e.Failures, Failure{
+		Channel:     at.channel,
+		Step:        at.step,
+		Path:        path,
+		Category:    b.category,
+		Expected:    e.show(b.expected),
+		Actual:      e.show(b.actual),
+		Fingerprint: differ.Fingerprint(parts...),
+	})
+}
+
+// show masks before it cuts: half a secret would no longer be recognized.
+func (e *evaluation) show(text string) string {
+	shown, _ := differ.Excerpt([]byte(e.env.Mask(text)))
+	return shown
+}
+
+func (e *evaluation) fault(err error) {
+	if e.err == nil && err != nil {
+		e.err = fmt.Errorf("expect: %w", err)
+	}
+}
+
+// stable returns the observation from which fingerprints are taken.
+func (e *evaluation) stable() *observe.Observation {
+	if e.normalized == nil {
+		e.normalized = e.o
+		if e.env.Normalized != nil {
+			o, err := e.env.Normalized()
+			e.fault(err)
+			if o != nil {
+				e.normalized = o
+			}
+		}
+	}
+	return e.normalized
+}
+
+// comparable puts expected text on the footing of the observation: a frozen one
+// holds labels where secrets and places were.
+func (e *evaluation) comparable(text string) string {
+	if e.o.Facts.Masked {
+		return e.env.Mask(text)
+	}
+	return text
+}
+
+func (e *evaluation) expand(template string) string {
+	text, err := placeholder.Text(template, e.env.Vars)
+	e.fault(err)
+	return e.comparable(text)
+}
+
+// spec checks one expect block against the step at index i.
+func (e *evaluation) spec(ctx context.Context, s *Spec, i int, wholeCase bool) {
+	if s == nil {
+		return
+	}
+	e.exit(s.Exit, i)
+	e.status(s.Status, i)
+	e.refuses(s.Refuses, i)
+	e.streams(s, i)
+	e.headers(s.Headers, i)
+	e.files(s.Files)
+	e.state(s.State)
+	e.traffic(s.Traffic)
+	step, steps := e.o.Steps[i].ID, e.o.Steps[i:i+1]
+	if wholeCase {
+		step, steps = "", e.o.Steps
+	}
+	e.within(s.Within, step, steps)
+	for n, j := range s.Judges {
+		e.judge(ctx, j, n, step)
+	}
+}

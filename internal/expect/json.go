@@ -1,0 +1,285 @@
+package expect
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// data reads content as JSON or JSON Lines, and returns nil if it is neither.
+func (e *evaluation) data(content observe.Content) *wire.Value {
+	if content.Data != nil {
+		return content.Data
+	}
+	text, err := content.Bytes.Bytes()
+	e.fault(err)
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil
+	}
+	if value, err := wire.ParseJSON(text, e.env.Depth); err == nil {
+		return value
+	}
+	if value, err := wire.ParseJSONLines(text, e.env.Depth); err == nil {
+		return value
+	}
+	return nil
+}
+
+func (e *evaluation) json(at place, list []JSON, content observe.Content, find source) {
+	if len(list) == 0 {
+		return
+	}
+	root := e.data(content)
+	for _, template := range list {
+		path, err := wire.ParsePath(e.expand(template.Path))
+		e.fault(err)
+		want := template.mapValues(e.expandValue)
+		e.fault(want.checkNumbers(false))
+		if e.err != nil {
+			return
+		}
+		var selected []wire.Match
+		if root != nil {
+			selected = path.Select(root)
+		}
+		category, actual := differ.Shape, "nothing at this path"
+		held := len(selected) > 0
+		for _, match := range selected {
+			var remark string
+			if category, remark = want.test(match.Value); category != "" {
+				held, actual = false, remark+match.Value.JSON()
+				if len(selected) > 1 {
+					actual = match.Path + ": " + actual
+				}
+				break
+			}
+		}
+		e.check(at.below(template.Path), held, func() breach {
+			if root == nil {
+				text, err := plain(content)
+				e.fault(err)
+				return breach{differ.Shape, want.String(), "not JSON: " + string(text), []string{template.String(), e.stableText(find)}}
+			}
+			return breach{category, want.String(), actual, append(e.stableValues(path, selected, find), template.String())}
+		})
+	}
+}
+
+// stableValues returns what a path selects as it stands in a fingerprint.
+func (e *evaluation) stableValues(path *wire.Path, raw []wire.Match, find source) []string {
+	selected := raw
+	if content, missing := find(e.stable()); missing == "" {
+		if root := e.data(content); root != nil {
+			selected = path.Select(root)
+		}
+	}
+	texts := make([]string, len(selected))
+	for i, match := range selected {
+		texts[i] = e.canonical(observe.Content{Data: match.Value})
+	}
+	return texts
+}
+
+func (e *evaluation) expandValue(template *wire.Value) *wire.Value {
+	value, err := placeholder.JSON(template, e.env.Vars)
+	if err != nil {
+		e.fault(err)
+		return template
+	}
+	if e.o.Facts.Masked {
+		return mapStrings(value, e.env.Mask)
+	}
+	return value
+}
+
+// mapStrings returns a copy of v in which every string and key is changed.
+func mapStrings(v *wire.Value, change func(string) string) *wire.Value {
+	mapped := &wire.Value{Kind: v.Kind, Text: v.Text}
+	if v.Kind == wire.String || v.Kind == wire.Number {
+		mapped.Text = change(v.Text)
+	}
+	for _, item := range v.Items {
+		mapped.Items = append(mapped.Items, mapStrings(item, change))
+	}
+	for _, m := range v.Members {
+		mapped.Members = append(mapped.Members, wire.Member{Key: change(m.Key), Value: mapStrings(m.Value, change)})
+	}
+	return mapped
+}
+
+func (j JSON) mapValues(change func(*wire.Value) *wire.Value) JSON {
+	j.OneOf = slices.Clone(j.OneOf)
+	fields := []**wire.Value{&j.Equals, &j.Near, &j.Within, &j.Min, &j.Max}
+	for i := range j.OneOf {
+		fields = append(fields, &j.OneOf[i])
+	}
+	for _, field := range fields {
+		if *field != nil {
+			*field = change(*field)
+		}
+	}
+	return j
+}
+
+// String says what is expected.
+func (j JSON) String() string {
+	var parts []string
+	add := func(prefix string, value *wire.Value) {
+		if value != nil {
+			parts = append(parts, prefix+value.JSON())
+		}
+	}
+	add("", j.Equals)
+	if j.Near != nil && j.Within != nil {
+		add("within "+j.Within.JSON()+" of ", j.Near)
+	}
+	add("at least ", j.Min)
+	add("at most ", j.Max)
+	if j.OneOf != nil {
+		add("one of ", &wire.Value{Kind: wire.Array, Items: j.OneOf})
+	}
+	add("shape ", j.Shape)
+	return strings.Join(parts, " and ")
+}
+
+// bound reads a number of the suite. A matrix or a variable may give it as text.
+func bound(v *wire.Value) (*big.Rat, bool) {
+	if v.Kind == wire.String {
+		parsed, err := wire.ParseJSON([]byte(v.Text), 1)
+		if err != nil {
+			return nil, false
+		}
+		v = parsed
+	}
+	if v.Kind != wire.Number {
+		return nil, false
+	}
+	return wire.Decimal(v)
+}
+
+func (j JSON) checkNumbers(mayHoldPlaceholders bool) error {
+	if (j.Near == nil) != (j.Within == nil) {
+		return errors.New(`"near" and "within" go together, as in {near: 12.5, within: 0.01}`)
+	}
+	var numbers [4]*big.Rat
+	for i, v := range []*wire.Value{j.Near, j.Within, j.Min, j.Max} {
+		if v == nil || mayHoldPlaceholders && len(placeholder.Names(v.Text)) > 0 {
+			continue
+		}
+		var ok bool
+		if numbers[i], ok = bound(v); !ok {
+			return fmt.Errorf("%q must be a number, not %s", []string{"near", "within", "min", "max"}[i], v.JSON())
+		}
+	}
+	if within := numbers[1]; within != nil && within.Sign() < 0 {
+		return errors.New(`"within" must not be negative`)
+	}
+	if low, high := numbers[2], numbers[3]; low != nil && high != nil && low.Cmp(high) > 0 {
+		return errors.New(`"min" is above "max", so nothing can match`)
+	}
+	return nil
+}
+
+// test returns the category of v's failure, or "" if it meets the expectation.
+func (j JSON) test(v *wire.Value) (category, remark string) {
+	if j.Shape != nil {
+		if problem := misshapen(j.Shape, v, "$"); problem != "" {
+			return differ.Shape, problem + " in "
+		}
+	}
+	if j.Equals != nil && !wire.Equal(j.Equals, v) {
+		if j.Equals.Kind != v.Kind {
+			return differ.Shape, ""
+		}
+		return differ.Value, ""
+	}
+	if j.OneOf != nil && !slices.ContainsFunc(j.OneOf, func(option *wire.Value) bool { return wire.Equal(option, v) }) {
+		if !slices.ContainsFunc(j.OneOf, func(option *wire.Value) bool { return option.Kind == v.Kind }) {
+			return differ.Shape, ""
+		}
+		return differ.Value, ""
+	}
+	if j.Near == nil && j.Min == nil && j.Max == nil {
+		return "", ""
+	}
+	if v.Kind != wire.Number {
+		return differ.Shape, "not a number: "
+	}
+	if actual, ok := wire.Decimal(v); !ok || !j.inRange(actual) {
+		return differ.Value, ""
+	}
+	return "", ""
+}
+
+// inRange computes exactly: in floating point 12.51 is not within 0.01 of 12.5.
+func (j JSON) inRange(actual *big.Rat) bool {
+	number := func(v *wire.Value) *big.Rat {
+		n, _ := bound(v)
+		return n
+	}
+	if j.Min != nil && actual.Cmp(number(j.Min)) < 0 || j.Max != nil && actual.Cmp(number(j.Max)) > 0 {
+		return false
+	}
+	if j.Near == nil {
+		return true
+	}
+	distance := new(big.Rat).Sub(actual, number(j.Near))
+	return distance.Abs(distance).Cmp(number(j.Within)) <= 0
+}
+
+var typeNames = []string{"string", "number", "integer", "boolean", "array", "object", "null", "any"}
+
+// shapeTypes splits "string|null". YAML reads a bare null as a value.
+func shapeTypes(shape *wire.Value) []string {
+	names := strings.Split(shape.Plain(), "|")
+	for i, name := range names {
+		if names[i] = strings.TrimSpace(name); names[i] == "bool" {
+			names[i] = "boolean"
+		}
+	}
+	return names
+}
+
+func hasType(v *wire.Value, name string) bool {
+	if name == "integer" && v.Kind == wire.Number {
+		n, ok := wire.Decimal(v)
+		return ok && n.IsInt()
+	}
+	return name == "any" || name == v.Kind.String()
+}
+
+// misshapen names the first place at which v lacks the shape, or returns "".
+func misshapen(shape, v *wire.Value, path string) string {
+	names := []string{shape.Kind.String()}
+	if shape.Kind == wire.String {
+		names = shapeTypes(shape)
+	}
+	if !slices.ContainsFunc(names, func(name string) bool { return hasType(v, name) }) {
+		return fmt.Sprintf("%s is %s, not %s,", path, v.Kind, strings.Join(names, " or "))
+	}
+	for _, m := range shape.Members {
+		child, below := v.Get(m.Key), wire.ChildPath(path, m.Key)
+		if child == nil {
+			return below + " is missing"
+		}
+		if problem := misshapen(m.Value, child, below); problem != "" {
+			return problem
+		}
+	}
+	if len(shape.Items) > 0 {
+		for i, item := range v.Items {
+			if problem := misshapen(shape.Items[0], item, fmt.Sprintf("%s[%d]", path, i)); problem != "" {
+				return problem
+			}
+		}
+	}
+	return ""
+}

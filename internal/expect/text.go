@@ -1,0 +1,170 @@
+package expect
+
+import (
+	"bytes"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// plain returns content as the text that a person would say it is: an answer
+// that is one string has no quotes.
+func plain(c observe.Content) ([]byte, error) {
+	if c.Data != nil && (c.Data.Kind == wire.String || c.Bytes.Len() == 0) {
+		return []byte(c.Data.Plain()), nil
+	}
+	return c.Bytes.Bytes()
+}
+
+// anyString reports whether test holds for a string or key within v. Searching
+// those too means that an escape such as \u002d or %2D hides nothing.
+func anyString(v *wire.Value, test func(string) bool) bool {
+	if v == nil {
+		return false
+	}
+	return v.Kind == wire.String && test(v.Text) ||
+		slices.ContainsFunc(v.Items, func(item *wire.Value) bool { return anyString(item, test) }) ||
+		slices.ContainsFunc(v.Members, func(m wire.Member) bool { return test(m.Key) || anyString(m.Value, test) })
+}
+
+func (e *evaluation) text(at place, want *Text, find source) {
+	if want.count() == 0 {
+		return
+	}
+	content, missing := find(e.o)
+	if missing != "" {
+		e.lacks(at, want.count(), "content to check", missing)
+		return
+	}
+	text, err := plain(content)
+	e.fault(err)
+
+	check := func(held bool, verb, template, expanded string, locate func(masked string) int) {
+		e.check(at, held, func() breach {
+			actual := string(text)
+			if locate != nil {
+				actual = e.env.Mask(actual)
+				actual = fromMatch(actual, locate(actual))
+			}
+			return breach{differ.Value, verb + expanded, actual, []string{verb + template, e.stableText(find)}}
+		})
+	}
+	contains := func(part string) bool {
+		return bytes.Contains(text, []byte(part)) || anyString(content.Data, func(s string) bool { return strings.Contains(s, part) })
+	}
+	if want.Equals != nil {
+		expected := e.expand(*want.Equals)
+		check(string(text) == expected || e.sameData(content, expected), "", *want.Equals, expected, nil)
+	}
+	for _, template := range want.Contains {
+		part := e.expand(template)
+		check(contains(part), "contains ", template, part, nil)
+	}
+	for _, template := range want.NotContains {
+		part := e.expand(template)
+		check(!contains(part), "does not contain ", template, part, func(masked string) int { return strings.Index(masked, e.env.Mask(part)) })
+	}
+	// Patterns are shown unexpanded: quoting would keep a secret from its mask.
+	for _, template := range want.Matches {
+		if re := e.pattern(template); re != nil {
+			check(matches(re, text, content.Data), "matches ", template, template, nil)
+		}
+	}
+	for _, template := range want.NotMatches {
+		if re := e.pattern(template); re != nil {
+			check(!matches(re, text, content.Data), "does not match ", template, template, func(masked string) int {
+				if span := re.FindStringIndex(masked); span != nil {
+					return span[0]
+				}
+				return -1
+			})
+		}
+	}
+	e.json(at, want.JSON, content, find)
+}
+
+// sameData lets a JSON body equal its expectation whatever its spacing, as it
+// would equal the other side's.
+func (e *evaluation) sameData(content observe.Content, expected string) bool {
+	if content.Data == nil {
+		return false
+	}
+	data, err := wire.ParseJSON([]byte(expected), e.env.Depth)
+	return err == nil && wire.Equal(data, content.Data)
+}
+
+// fromMatch drops what stands far before the offset, so that the excerpt of a
+// long text shows what should not be there.
+func fromMatch(text string, offset int) string {
+	const lead = 120
+	if offset <= lead {
+		return text
+	}
+	return "…" + text[max(strings.LastIndexByte(text[:offset], '\n')+1, offset-lead):]
+}
+
+// stableText returns the content as it stands in a fingerprint.
+func (e *evaluation) stableText(find source) string {
+	content, missing := find(e.stable())
+	if missing != "" {
+		content, _ = find(e.o)
+	}
+	return e.canonical(content)
+}
+
+func (e *evaluation) canonical(content observe.Content) string {
+	if content.Data != nil {
+		return wire.Canonical(mapStrings(content.Data, e.env.Mask))
+	}
+	text, err := content.Bytes.Bytes()
+	e.fault(err)
+	return string(text)
+}
+
+func (e *evaluation) pattern(template string) *regexp.Regexp {
+	re, err := compile(template, e.env.Vars, e.comparable)
+	e.fault(err)
+	return re
+}
+
+// compile makes ^ and $ match at each line, and takes the value of a
+// placeholder literally.
+func compile(template string, vars placeholder.Vars, adapt func(string) string) (*regexp.Regexp, error) {
+	expr, err := placeholder.Escaped(template, vars, func(value string) string {
+		return regexp.QuoteMeta(strings.ToValidUTF8(adapt(value), "\uFFFD"))
+	})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := syntax.Parse(expr, syntax.Perl); err != nil {
+		return nil, err
+	}
+	return regexp.Compile("(?m)" + expr)
+}
+
+func matches(re *regexp.Regexp, text []byte, data *wire.Value) bool {
+	// What follows the final newline is not a line, though ^$ would match there.
+	if span := re.FindIndex(text); span != nil && (span[0] < len(text) || !bytes.HasSuffix(text, []byte("\n"))) {
+		return true
+	}
+	if data == nil {
+		return false
+	}
+	// An anchor speaks of the whole text, and means something else in one string.
+	tree, err := syntax.Parse(re.String(), syntax.Perl)
+	return err == nil && !anchored(tree) && anyString(data, re.MatchString)
+}
+
+func anchored(re *syntax.Regexp) bool {
+	switch re.Op {
+	case syntax.OpBeginLine, syntax.OpEndLine, syntax.OpBeginText, syntax.OpEndText:
+		return true
+	}
+	return slices.ContainsFunc(re.Sub, anchored)
+}
