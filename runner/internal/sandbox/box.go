@@ -1,0 +1,235 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	workName = "work"
+	homeName = "home"
+	tmpName  = "tmp"
+	// sharedMemoryName is what a confined side sees as /dev/shm.
+	sharedMemoryName = "shm"
+	binSuffix        = ".bin"
+
+	// Boxes are numbered in base 36 with three digits, so that all their paths
+	// have one length.
+	firstBox, lastBox = 36 * 36, 36*36*36 - 1
+)
+
+var errClosed = errors.New("the sandbox is closed")
+
+// Options configures a Box.
+type Options struct {
+	// Confine lets programs write only inside the box, and connect only to its
+	// own listeners and to each other.
+	Confine bool
+}
+
+// Box is one worker's sandbox. Launches, Kill and the network methods may be
+// called concurrently; the methods that read or change files may not.
+type Box struct {
+	Cwd, Home, Tmp string
+	// Bin is for shims. It is not observed, and Reset leaves it alone.
+	Bin string
+
+	root     *Root
+	dir      string
+	confined bool
+	// top is the box's own folder, and inner those within it: work and home first.
+	top   folder
+	inner []folder
+
+	mu sync.Mutex
+	// jailed launches confined programs, and free all others.
+	free, jailed *link
+	listeners    []*twinListener
+	port         int
+	closed       bool
+}
+
+// Box makes an empty box. Its name appears in errors, and not in its paths.
+func (r *Root) Box(name string, o Options) (*Box, error) {
+	b, err := r.addBox(o)
+	if err != nil {
+		return nil, err
+	}
+	if err = os.Mkdir(b.Bin, 0o755); err == nil {
+		err = b.Reset()
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("making sandbox %s: %w", name, err), b.Close())
+	}
+	if o.Confine {
+		if _, err := b.supervisor(false); err != nil {
+			return nil, errors.Join(err, b.Close())
+		}
+	}
+	return b, nil
+}
+
+func (r *Root) addBox(o Options) (*Box, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	number := firstBox + len(r.boxes)
+	if r.closed {
+		return nil, errClosed
+	} else if number > lastBox {
+		return nil, errors.New("too many sandboxes in one run")
+	}
+	name := strconv.FormatInt(int64(number), 36)
+	dir := filepath.Join(r.dir, name)
+	b := &Box{
+		Cwd: filepath.Join(dir, workName), Home: filepath.Join(dir, homeName), Tmp: filepath.Join(dir, tmpName), Bin: dir + binSuffix,
+		root: r, dir: dir, confined: o.Confine,
+		top:   folder{name: name, fd: -1},
+		inner: []folder{{name: workName, fd: -1}, {name: homeName, fd: -1}, {name: tmpName, fd: -1}},
+	}
+	if o.Confine {
+		b.inner = append(b.inner, folder{name: sharedMemoryName, fd: -1})
+	}
+	r.boxes = append(r.boxes, b)
+	return b, nil
+}
+
+// supervisor returns the supervisor for a launch, which it starts on first use
+// and after one was lost.
+func (b *Box) supervisor(unconfined bool) (_ *link, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return nil, errClosed
+	}
+	if b.confined && !unconfined {
+		if !b.jailed.alive() {
+			b.jailed, err = b.startJailed()
+		}
+		return b.jailed, err
+	}
+	if !b.free.alive() {
+		if b.free, err = startLink(b.dir, false); err != nil {
+			return nil, fmt.Errorf("starting the sandbox's supervisor: %w", err)
+		}
+	}
+	return b.free, nil
+}
+
+// Kill kills every process of the box, and returns when they are gone.
+func (b *Box) Kill() (err error) {
+	b.mu.Lock()
+	links := [...]*link{b.jailed, b.free}
+	b.mu.Unlock()
+	for _, k := range links {
+		if k != nil {
+			err = errors.Join(err, k.kill())
+		}
+	}
+	return err
+}
+
+// Reset kills every process of the box and empties its folders.
+func (b *Box) Reset() error {
+	if err := b.Kill(); err != nil {
+		return err
+	}
+	remade, err := b.restoreFolders()
+	if err != nil {
+		return fmt.Errorf("resetting the sandbox: %w", err)
+	}
+	b.mu.Lock()
+	jailed := b.jailed
+	b.mu.Unlock()
+	if remade && jailed != nil {
+		// Its mounts are of folders that no longer exist.
+		jailed.close()
+		_, err = b.supervisor(false)
+	}
+	return err
+}
+
+// restoreFolders reports whether it made anew a folder that a confined
+// supervisor has mounted.
+func (b *Box) restoreFolders() (remade bool, err error) {
+	topIntact := b.top.untouched(b.root.fd)
+	if !topIntact {
+		if err := unix.Fchmod(b.root.fd, 0o700); err != nil {
+			return false, err
+		}
+		names := make([]string, len(b.inner))
+		for i := range b.inner {
+			names[i] = b.inner[i].name
+		}
+		if remade, err = b.top.restore(b.root.fd, names...); err != nil {
+			return false, err
+		}
+	}
+	for i := range b.inner {
+		f := &b.inner[i]
+		if f.untouched(b.top.fd) {
+			continue
+		}
+		again, err := f.restore(b.top.fd)
+		if err != nil {
+			return false, err
+		}
+		if again {
+			b.top.trusted = false
+			remade = remade || f.name == sharedMemoryName
+		}
+	}
+	if !b.top.trusted {
+		err = pin(b.root.fd, b.top.name)
+	}
+	return remade, err
+}
+
+// startDir returns Cwd, or a stand-in if a side has made that unusable. To
+// start in a link that replaced it would aim a cleanup's rm at the link's target.
+func (b *Box) startDir() (string, error) {
+	parent := b.root.dir
+	if enterable(b.root.fd, b.top.name) {
+		if enterable(b.root.fd, b.top.name+"/"+workName) {
+			return b.Cwd, nil
+		}
+		parent = b.dir
+	}
+	dir, err := os.MkdirTemp(parent, "lost-")
+	if err != nil {
+		return "", fmt.Errorf("the working directory is gone, and no other can be made: %w", err)
+	}
+	return dir, nil
+}
+
+func enterable(parent int, name string) bool {
+	st, err := lstat(parent, name)
+	return err == nil && isDir(&st) && (st.Mode&0o100 != 0 || os.Geteuid() == 0)
+}
+
+// Close kills every process of the box and removes it.
+func (b *Box) Close() error {
+	b.mu.Lock()
+	links, closed := [...]*link{b.jailed, b.free}, b.closed
+	b.closed = true
+	b.mu.Unlock()
+	if closed {
+		return nil
+	}
+	for _, k := range links {
+		if k != nil {
+			k.close()
+		}
+	}
+	b.releasePort()
+	b.top.close()
+	for i := range b.inner {
+		b.inner[i].close()
+	}
+	return errors.Join(remove(b.root.fd, b.top.name), remove(b.root.fd, b.top.name+binSuffix))
+}

@@ -1,0 +1,271 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// replyPatience is how much longer than it should the supervisor may take.
+const replyPatience = killPatience + 5*time.Second
+
+// link is lockstep's end of one supervisor.
+type link struct {
+	cmd       *exec.Cmd
+	control   *net.UnixConn
+	complaint tail
+	boxDir    string
+
+	mu   sync.Mutex
+	idle []*lane
+	// launched counts launches, and settled is what it was when the supervisor
+	// was last known to have no descendant.
+	launched, settled int
+	closed            bool
+	closing           sync.Once
+}
+
+// lane carries one exchange at a time.
+type lane struct {
+	link           *link
+	conn           *net.UnixConn
+	buffer, unread []byte
+	payload        encoder
+	frame          []byte
+}
+
+func startLink(boxDir string, confined bool) (*link, error) {
+	executable, err := ownExecutable()
+	if err != nil {
+		return nil, err
+	}
+	control, far, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer far.Close()
+	k := &link{control: control, boxDir: boxDir}
+	k.cmd = &exec.Cmd{
+		Path: executable,
+		Args: []string{supervisorName},
+		// With a second, idle processor the runtime does not take the first from
+		// a thread that waits in poll.
+		Env:        []string{supervisorVariable + "=1", "GOMAXPROCS=2"},
+		Dir:        "/",
+		Stderr:     &k.complaint,
+		ExtraFiles: []*os.File{far},
+		// Out of the terminal's session, Ctrl-C reaches lockstep alone, which can
+		// then stop the sides and run their cleanups in order.
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if confined {
+		err = isolate(k.cmd.SysProcAttr)
+	}
+	if err == nil {
+		err = k.cmd.Start()
+	}
+	if err != nil {
+		control.Close()
+		return nil, err
+	}
+	return k, nil
+}
+
+func socketPair() (near *net.UnixConn, far *os.File, err error) {
+	syscall.ForkLock.RLock()
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err == nil {
+		unix.CloseOnExec(fds[0])
+		unix.CloseOnExec(fds[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	file := os.NewFile(uintptr(fds[0]), "supervisor")
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if err != nil {
+		unix.Close(fds[1])
+		return nil, nil, err
+	}
+	return conn.(*net.UnixConn), os.NewFile(uintptr(fds[1]), "supervisor"), nil
+}
+
+func (k *link) takeLane() (*lane, error) {
+	k.mu.Lock()
+	if n := len(k.idle); n > 0 {
+		l := k.idle[n-1]
+		k.idle = k.idle[:n-1]
+		k.mu.Unlock()
+		return l, nil
+	}
+	k.mu.Unlock()
+	conn, far, err := socketPair()
+	if err != nil {
+		return nil, fmt.Errorf("connecting to the sandbox's supervisor: %w", err)
+	}
+	defer far.Close()
+	if _, _, err := k.control.WriteMsgUnix([]byte{0}, unix.UnixRights(int(far.Fd())), nil); err != nil {
+		conn.Close()
+		return nil, k.lost()
+	}
+	return &lane{link: k, conn: conn, buffer: make([]byte, 256<<10)}, nil
+}
+
+// release makes a lane whose exchange is complete available for another.
+func (l *lane) release() {
+	k := l.link
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.closed {
+		l.conn.Close()
+		return
+	}
+	k.idle = append(k.idle, l)
+}
+
+// send sends l.payload, and copies of files.
+func (l *lane) send(kind frameKind, files ...*os.File) (err error) {
+	l.frame = appendFrame(l.frame[:0], kind, l.payload)
+	l.payload = l.payload[:0]
+	var sent int
+	if len(files) > 0 {
+		var fds []int
+		for _, file := range files {
+			fds = append(fds, int(file.Fd()))
+		}
+		sent, _, err = l.conn.WriteMsgUnix(l.frame, unix.UnixRights(fds...), nil)
+	}
+	if err == nil && sent < len(l.frame) {
+		_, err = l.conn.Write(l.frame[sent:])
+	}
+	if err != nil {
+		return l.fail()
+	}
+	return nil
+}
+
+// receive returns the next frame, whose payload is valid until the next call.
+func (l *lane) receive() (frameKind, []byte, error) {
+	for woken := false; ; {
+		kind, payload, rest, ok := cutFrame(l.unread)
+		if ok {
+			l.unread = rest
+			return kind, payload, nil
+		}
+		held := copy(l.buffer, l.unread)
+		n, err := l.conn.Read(l.buffer[held:])
+		l.unread = l.buffer[:held+max(n, 0)]
+		if errors.Is(err, os.ErrDeadlineExceeded) && !woken {
+			// Either lockstep was suspended and the reply is waiting, or a side
+			// has stopped the supervisor.
+			woken = true
+			l.link.cmd.Process.Signal(unix.SIGCONT)
+			l.conn.SetReadDeadline(time.Now().Add(replyPatience))
+		} else if err != nil {
+			return 0, nil, l.fail()
+		}
+	}
+}
+
+func (l *lane) fail() error {
+	l.conn.Close()
+	return l.link.lost()
+}
+
+// ask sends a request that is answered by frameDone.
+func (k *link) ask(kind frameKind, payload encoder) error {
+	l, err := k.takeLane()
+	if err != nil {
+		return err
+	}
+	l.payload = append(l.payload, payload...)
+	l.conn.SetReadDeadline(time.Now().Add(replyPatience))
+	if err := l.send(kind); err != nil {
+		return err
+	}
+	_, text, err := l.receive()
+	if err != nil {
+		return err
+	}
+	defer l.release()
+	if len(text) > 0 {
+		return errors.New(string(text))
+	}
+	return nil
+}
+
+// beginLaunch returns a ticket for settle.
+func (k *link) beginLaunch() int {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.launched++
+	return k.launched
+}
+
+// settle notes that nothing is left of the launches up to ticket.
+func (k *link) settle(ticket int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.settled = max(k.settled, ticket)
+}
+
+func (k *link) kill() error {
+	k.mu.Lock()
+	ticket, quiet := k.launched, k.closed || k.launched == k.settled
+	k.mu.Unlock()
+	if quiet {
+		return nil
+	}
+	if err := k.ask(frameKill, nil); err != nil {
+		return err
+	}
+	k.settle(ticket)
+	return nil
+}
+
+func (k *link) alive() bool {
+	if k == nil {
+		return false
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return !k.closed
+}
+
+// lost gives up a supervisor that no longer answers.
+func (k *link) lost() error {
+	k.close()
+	how := k.cmd.ProcessState.String()
+	if line, _, _ := strings.Cut(k.complaint.String(), "\n"); line != "" {
+		how += ": " + line
+	}
+	return fmt.Errorf("the sandbox's supervisor ended (%s); a side must not kill its parent process", how)
+}
+
+// close returns when the supervisor and its descendants are gone.
+func (k *link) close() {
+	k.closing.Do(func() {
+		k.mu.Lock()
+		for _, l := range k.idle {
+			l.conn.Close()
+		}
+		k.closed, k.idle = true, nil
+		k.mu.Unlock()
+		k.control.Close()
+		overdue := time.AfterFunc(replyPatience, func() { k.cmd.Process.Kill() })
+		defer overdue.Stop()
+		if k.cmd.Wait() != nil {
+			killStrays(k.boxDir)
+		}
+	})
+}

@@ -1,0 +1,297 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A confined box has a loopback interface of its own. A socket stays in the
+// namespace in which it was made, so the supervisor makes sockets and lockstep
+// listens and connects with them.
+
+// portOwners holds the port that FreePort last gave to each open box. The
+// kernel may offer such a port again until the box's server has bound it.
+var portOwners = struct {
+	sync.Mutex
+	boxes map[int]*Box
+}{boxes: map[int]*Box{}}
+
+// listenFree listens on a loopback port that no box was promised. If heir is
+// not nil, the port is promised to it.
+func listenFree(heir *Box) (net.Listener, error) {
+	portOwners.Lock()
+	defer portOwners.Unlock()
+	for {
+		l, err := net.Listen("tcp4", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		if portOwners.boxes[portOf(l)] != nil {
+			defer l.Close()
+			continue
+		}
+		if heir != nil {
+			delete(portOwners.boxes, heir.port)
+			heir.port = portOf(l)
+			portOwners.boxes[heir.port] = heir
+		}
+		return l, nil
+	}
+}
+
+func (b *Box) releasePort() {
+	portOwners.Lock()
+	defer portOwners.Unlock()
+	delete(portOwners.boxes, b.port)
+	b.port = 0
+}
+
+func portOf(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
+
+// FreePort returns a loopback port for a server of the box to listen on.
+func (b *Box) FreePort() (int, error) {
+	l, err := listenFree(b)
+	if err != nil {
+		return 0, err
+	}
+	return portOf(l), l.Close()
+}
+
+// Listen listens on a loopback address that every process of the box can
+// reach, whether it is confined or not.
+func (b *Box) Listen() (net.Listener, error) {
+	outer, err := listenFree(nil)
+	if err != nil || !b.confined {
+		return outer, err
+	}
+	l := &twinListener{outer: outer, accepted: make(chan accepted), closed: make(chan struct{})}
+	go l.pump(outer)
+	k, err := b.supervisor(false)
+	if err == nil {
+		err = l.extend(k)
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.listeners = append(slices.DeleteFunc(b.listeners, (*twinListener).isClosed), l)
+	return l, nil
+}
+
+// twinListener listens on one address both outside and inside a namespace.
+type twinListener struct {
+	outer    net.Listener
+	accepted chan accepted
+	closed   chan struct{}
+
+	mu    sync.Mutex
+	inner net.Listener
+}
+
+type accepted struct {
+	conn net.Conn
+	err  error
+}
+
+// extend listens in k's namespace, in place of any earlier one.
+func (l *twinListener) extend(k *link) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.isClosed() {
+		return nil
+	}
+	fd, err := k.socket(unix.AF_INET)
+	if err != nil {
+		return err
+	}
+	file := os.NewFile(uintptr(fd), "listener")
+	defer file.Close()
+	if err = unix.Bind(fd, &unix.SockaddrInet4{Port: portOf(l.outer), Addr: [4]byte{127, 0, 0, 1}}); err == nil {
+		err = unix.Listen(fd, unix.SOMAXCONN)
+	}
+	if err != nil {
+		return fmt.Errorf("listening in the confined sandbox: %w", err)
+	}
+	inner, err := net.FileListener(file)
+	if err != nil {
+		return err
+	}
+	if l.inner != nil {
+		l.inner.Close()
+	}
+	l.inner = inner
+	go l.pump(inner)
+	return nil
+}
+
+func (l *twinListener) pump(from net.Listener) {
+	for {
+		conn, err := from.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		select {
+		case l.accepted <- accepted{conn, err}:
+		case <-l.closed:
+			if conn != nil {
+				conn.Close()
+			}
+			return
+		}
+	}
+}
+
+func (l *twinListener) Accept() (net.Conn, error) {
+	select {
+	case a := <-l.accepted:
+		return a.conn, a.err
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *twinListener) Addr() net.Addr { return l.outer.Addr() }
+
+func (l *twinListener) isClosed() bool {
+	select {
+	case <-l.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+func (l *twinListener) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.isClosed() {
+		return nil
+	}
+	close(l.closed)
+	if l.inner != nil {
+		l.inner.Close()
+	}
+	return l.outer.Close()
+}
+
+// socket returns a TCP socket of the supervisor's network namespace.
+func (k *link) socket(family int) (int, error) {
+	l, err := k.takeLane()
+	if err != nil {
+		return -1, err
+	}
+	l.payload.int(int64(family))
+	l.conn.SetReadDeadline(time.Now().Add(replyPatience))
+	if err := l.send(frameSocket); err != nil {
+		return -1, err
+	}
+	rights := make([]byte, unix.CmsgSpace(4))
+	n, rightsLen, _, _, err := l.conn.ReadMsgUnix(l.buffer, rights)
+	_, text, _, whole := cutFrame(l.buffer[:max(n, 0)])
+	if err != nil || !whole {
+		return -1, l.fail()
+	}
+	defer l.release()
+	if fds := parseRights(rights[:rightsLen]); len(fds) == 1 {
+		return fds[0], nil
+	}
+	if len(text) == 0 {
+		return -1, os.NewSyscallError("socket", unix.EMFILE)
+	}
+	return -1, fmt.Errorf("making a socket in the confined sandbox: %s", text)
+}
+
+// Dial connects to a server that runs in the box.
+func (b *Box) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	if !b.confined {
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}
+	target, err := netip.ParseAddrPort(strings.Replace(addr, "localhost:", "127.0.0.1:", 1))
+	if err != nil || !strings.HasPrefix(network, "tcp") {
+		return nil, fmt.Errorf("a confined sandbox has no %s address %s", network, addr)
+	}
+	k, err := b.supervisor(false)
+	if err != nil {
+		return nil, err
+	}
+	family := unix.AF_INET
+	if target.Addr().Is6() {
+		family = unix.AF_INET6
+	}
+	inside, err := k.socket(family)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(inside)
+	// Swapping the socket under the standard dialer keeps its deadlines and errors.
+	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
+		var swapErr error
+		err := raw.Control(func(fd uintptr) {
+			syscall.ForkLock.RLock()
+			defer syscall.ForkLock.RUnlock()
+			swapErr = errors.Join(unix.SetNonblock(inside, true), unix.Dup2(inside, int(fd)))
+			unix.CloseOnExec(int(fd))
+		})
+		return errors.Join(err, swapErr)
+	}}
+	return dialer.DialContext(ctx, network, target.String())
+}
+
+// publishPort lets the suite's unconfined scripts reach a confined server on
+// the port from FreePort, until withdraw is called.
+func (b *Box) publishPort() (withdraw func()) {
+	portOwners.Lock()
+	port := b.port
+	portOwners.Unlock()
+	if port == 0 {
+		return func() {}
+	}
+	addr := net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
+	l, err := net.Listen("tcp4", addr)
+	if err != nil {
+		// An earlier process of the box has published it.
+		return func() {}
+	}
+	go func() {
+		for {
+			outer, err := l.Accept()
+			if err != nil {
+				return
+			}
+			go b.forward(outer.(*net.TCPConn), addr)
+		}
+	}()
+	return func() { l.Close() }
+}
+
+func (b *Box) forward(outer *net.TCPConn, addr string) {
+	defer outer.Close()
+	conn, err := b.Dial(context.Background(), "tcp", addr)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	inner := conn.(*net.TCPConn)
+	var wg sync.WaitGroup
+	for _, way := range [][2]*net.TCPConn{{inner, outer}, {outer, inner}} {
+		wg.Go(func() {
+			io.Copy(way[0], way[1])
+			way[0].CloseWrite()
+		})
+	}
+	wg.Wait()
+}

@@ -1,0 +1,160 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// Process is a program that runs alongside a case, such as a server.
+type Process struct {
+	// Stdin and Stdout are set for an interactive process. Stop closes both.
+	Stdin  io.WriteCloser
+	Stdout io.Reader
+
+	stdout   *os.File
+	exchange *exchange
+	pid      int
+	log      tail
+	done     chan struct{}
+	exit     observe.Exit
+	err      error
+}
+
+// Start starts a program that lives until Stop, Kill or Reset; ctx bounds only
+// the start. Of its output the tail is kept, so spec's Store and OutputLimit do
+// not apply, and neither does Timeout.
+func (b *Box) Start(ctx context.Context, spec Spec, interactive bool) (_ *Process, err error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	spec.Timeout, spec.OutputLimit = 0, 0
+	p := &Process{done: make(chan struct{})}
+	defer func() {
+		if err != nil {
+			p.closePipes()
+		}
+	}()
+	var stdin, stdout *os.File
+	if interactive {
+		var w *os.File
+		if stdin, w, err = os.Pipe(); err != nil {
+			return nil, err
+		}
+		defer stdin.Close()
+		p.Stdin = w
+		if p.stdout, stdout, err = os.Pipe(); err != nil {
+			return nil, err
+		}
+		defer stdout.Close()
+		p.Stdout = p.stdout
+	}
+	x, err := b.begin(&spec, true, stdin, stdout)
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, x.abort)
+	kind, payload, err := x.lane.receive()
+	if !stop() {
+		err = context.Cause(ctx)
+	} else if err == nil && kind != frameStarted {
+		err = x.refusal(kind, payload)
+	}
+	if err != nil {
+		x.finish(false)
+		return nil, err
+	}
+	p.exchange, p.pid = x, int((*decoder)(&payload).int())
+	withdraw := func() {}
+	if b.confined && !spec.Unconfined {
+		withdraw = b.publishPort()
+	}
+	go func() {
+		defer close(p.done)
+		defer withdraw()
+		end, err := x.follow(&p.log, &p.log, &p.log)
+		x.finish(false)
+		if p.exit, p.err = end.exit, err; err != nil {
+			p.exit = observe.Exit{Ending: observe.Broken, Detail: "supervisor lost"}
+		}
+	}()
+	return p, nil
+}
+
+// Done is closed when the program has ended.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Exit waits for the program to end, and says how it did.
+func (p *Process) Exit() observe.Exit {
+	<-p.done
+	return p.exit
+}
+
+// Err waits for the program to end, and returns the fault, if any, for which
+// its Exit is not known.
+func (p *Process) Err() error {
+	<-p.done
+	return p.err
+}
+
+// PID returns the program's process id.
+func (p *Process) PID() int { return p.pid }
+
+// Log returns the tail of what the program has written so far: stderr, and
+// stdout unless it is interactive.
+func (p *Process) Log() string { return p.log.String() }
+
+// Stop sends SIGTERM to the program's process group, waits at most grace for it
+// to end, and kills what is left of it. It may be called more than once.
+func (p *Process) Stop(grace time.Duration) {
+	defer p.closePipes()
+	var payload encoder
+	payload.int(int64(grace))
+	// These fail only if the program has ended and its lane is closed.
+	conn := p.exchange.lane.conn
+	conn.SetReadDeadline(time.Now().Add(grace + replyPatience))
+	conn.Write(appendFrame(nil, frameStop, payload))
+	<-p.done
+}
+
+func (p *Process) closePipes() {
+	if p.Stdin != nil {
+		p.Stdin.Close()
+	}
+	if p.stdout != nil {
+		p.stdout.Close()
+	}
+}
+
+const tailSize = 16 << 10
+
+// tail keeps the last lines written to it.
+type tail struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.data = append(t.data, p...); len(t.data) > 2*tailSize {
+		// Cut at a line's start where there is one: no mask would know half a secret.
+		kept := t.data[len(t.data)-tailSize:]
+		if _, rest, ok := bytes.Cut(kept, []byte("\n")); ok {
+			kept = rest
+		}
+		t.data = append(t.data[:0], kept...)
+	}
+	return len(p), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return string(t.data)
+}

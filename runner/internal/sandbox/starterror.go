@@ -1,0 +1,92 @@
+package sandbox
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// StartError says that a program could not be started.
+type StartError struct {
+	Path string
+	// Reason is the cause in words, with the remedy where one is known.
+	Reason string
+	Err    error
+}
+
+func (e *StartError) Error() string { return "cannot start " + e.Path + ": " + e.Reason }
+
+func (e *StartError) Unwrap() error { return e.Err }
+
+// newStartError looks at the file, because exec gives the same errno for a
+// fault of the program and a fault of its interpreter.
+func newStartError(path string, errno syscall.Errno) *StartError {
+	e := &StartError{Path: path, Reason: errno.Error(), Err: errno}
+	info, err := os.Stat(path)
+	switch {
+	case errno == syscall.EINVAL:
+		e.Reason = "an argument or a variable holds a NUL byte, which no program can be given"
+	case errno == syscall.E2BIG:
+		e.Reason = "its arguments and environment are too long for this system"
+	case err != nil:
+	case info.IsDir():
+		e.Reason = "it is a directory"
+	case errno == syscall.EACCES && info.Mode()&0o111 == 0:
+		e.Reason = "it is not executable; run chmod +x on it"
+	case errno == syscall.ENOEXEC:
+		e.Reason = "it is not a program for this machine; a script needs a first line such as #!/bin/sh"
+	case errno == syscall.ENOENT:
+		switch name := interpreter(path); {
+		case strings.HasSuffix(name, "\r"):
+			e.Reason = "its #! line ends in CRLF; save it with LF line endings"
+		case name != "":
+			e.Reason = "its interpreter " + strconv.Quote(name) + " does not exist"
+		default:
+			e.Reason = "the dynamic loader that it was linked for does not exist"
+		}
+	}
+	return e
+}
+
+func interpreter(path string) string {
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	head, _ := io.ReadAll(io.LimitReader(file, 256))
+	line, isScript := strings.CutPrefix(string(head), "#!")
+	if !isScript {
+		return ""
+	}
+	line = strings.TrimLeft(line, " \t")
+	if end := strings.IndexAny(line, " \t\n"); end >= 0 {
+		return line[:end]
+	}
+	return line
+}
+
+func lookPath(name string, env []string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	var dirs string
+	for _, variable := range env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			dirs = value
+		}
+	}
+	for _, dir := range filepath.SplitList(dirs) {
+		if !filepath.IsAbs(dir) {
+			continue
+		}
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return path, nil
+		}
+	}
+	return "", &StartError{Path: name, Reason: "it is not in any folder of PATH", Err: exec.ErrNotFound}
+}

@@ -1,0 +1,372 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// The name leaves out "lockstep" so that whoever kills lockstep by name
+	// spares the process that cleans up after it.
+	supervisorName     = "box-supervisor"
+	supervisorVariable = "LOCKSTEP_SUPERVISOR"
+	controlFD          = 3
+
+	// reapEvery bounds how long an orphan stays a zombie, which to a script that
+	// waits with kill -0 looks alive.
+	reapEvery = 50 * time.Millisecond
+	// killPatience is how long a process may survive SIGKILL.
+	killPatience = 10 * time.Second
+)
+
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == supervisorName && os.Getenv(supervisorVariable) != "" {
+		// Not os.Exit: its hooks would write coverage data and wait for the race detector.
+		syscall.Exit(supervise())
+	}
+}
+
+// supervisor is the state of the process that launches a box's programs.
+type supervisor struct {
+	lanes    []*servedLane
+	launches []*launch
+	// leftovers are outputs of finished launches that some descendant still
+	// holds. They are drained so that a daemon which logs meets no SIGPIPE.
+	leftovers []int
+	family    family
+	// alone is set while there is known to be no descendant.
+	alone bool
+
+	null int
+	// childDied, where the system has no descriptor for a child's exit, becomes
+	// readable on SIGCHLD.
+	childDied int
+
+	buffer, rights []byte
+	polled         []unix.PollFd
+	watches        []watch
+}
+
+type servedLane struct {
+	fd      int
+	in, out []byte
+	passed  []int
+	launch  *launch
+	hungUp  bool
+}
+
+// watch says what a polled descriptor belongs to: a lane, a launch's output,
+// its exit, or with no field set a leftover.
+type watch struct {
+	lane   *servedLane
+	launch *launch
+	output *output
+}
+
+func supervise() int {
+	// Signal masks, capabilities and the parent-death signal belong to a thread.
+	runtime.LockOSThread()
+	s := &supervisor{alone: true, childDied: -1, buffer: make([]byte, 64<<10), rights: make([]byte, unix.CmsgSpace(16))}
+	if err := s.prepare(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	// Deferred, so that even a panic leaves nothing running.
+	defer s.killAll()
+	for s.turn() {
+	}
+	return 0
+}
+
+// prepare puts this process in the state that every launch is to inherit.
+func (s *supervisor) prepare() (err error) {
+	unix.Umask(0o022)
+	inherited, _ := os.ReadDir("/dev/fd")
+	for _, entry := range inherited {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
+			unix.CloseOnExec(fd)
+		}
+	}
+	unix.CloseOnExec(controlFD)
+	// exec keeps an ignored signal ignored, and resets a handled one. Handling
+	// these also makes the supervisor outlast a side that signals its parent.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM,
+		unix.SIGABRT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
+	if err := resetSignals(); err != nil {
+		return fmt.Errorf("resetting signals: %w", err)
+	}
+	if s.null, err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+		return fmt.Errorf("opening %s: %w", os.DevNull, err)
+	}
+	if err := s.family.found(); err != nil {
+		return err
+	}
+	if !canWatchExit() {
+		return s.watchSIGCHLD()
+	}
+	return nil
+}
+
+func (s *supervisor) watchSIGCHLD() error {
+	r, w, err := pipe()
+	if err != nil {
+		return err
+	}
+	s.childDied = r
+	died := make(chan os.Signal, 1)
+	signal.Notify(died, unix.SIGCHLD)
+	go func() {
+		for range died {
+			unix.Write(w, []byte{0})
+		}
+	}()
+	return nil
+}
+
+// turn waits for one round of events and handles them. It reports whether
+// lockstep is still there.
+func (s *supervisor) turn() bool {
+	wait := s.gather(time.Now())
+	// An interrupted poll reports no events, and the turn goes on to reap.
+	if err := poll(s.polled, wait); err != nil && err != unix.EINTR {
+		return false
+	}
+	if s.polled[0].Revents != 0 && !s.acceptLane() {
+		return false
+	}
+	s.reap()
+	for i := 1; i < len(s.polled); i++ {
+		fd, events, w := int(s.polled[i].Fd), s.polled[i].Revents, s.watches[i]
+		switch {
+		case events == 0:
+		case w.output != nil:
+			s.relay(w.launch, w.output, events)
+		case w.lane == nil && w.launch == nil:
+			s.discard(fd)
+		}
+	}
+	// Requests come last, because they open and close descriptors.
+	for i, w := range s.watches {
+		if w.lane != nil && s.polled[i].Revents != 0 {
+			s.receive(w.lane)
+		}
+	}
+	now := time.Now()
+	s.launches = slices.DeleteFunc(s.launches, func(l *launch) bool { return s.advance(l, now) })
+	s.lanes = slices.DeleteFunc(s.lanes, func(lane *servedLane) bool {
+		lane.flush()
+		if lane.hungUp && lane.launch == nil {
+			unix.Close(lane.fd)
+			return true
+		}
+		return false
+	})
+	return true
+}
+
+// gather lists what to poll, and returns for how long: negative for ever.
+func (s *supervisor) gather(now time.Time) time.Duration {
+	s.polled, s.watches = s.polled[:0], s.watches[:0]
+	add := func(fd int, w watch) {
+		if fd >= 0 {
+			s.polled = append(s.polled, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
+			s.watches = append(s.watches, w)
+		}
+	}
+	add(controlFD, watch{})
+	add(s.childDied, watch{})
+	for _, fd := range s.leftovers {
+		add(fd, watch{})
+	}
+	for _, lane := range s.lanes {
+		if !lane.hungUp {
+			add(lane.fd, watch{lane: lane})
+		}
+	}
+	if s.alone && len(s.launches) == 0 {
+		return -1
+	}
+	wait := reapEvery
+	for _, l := range s.launches {
+		add(l.exitFD, watch{launch: l})
+		for _, at := range [...]time.Time{l.deadline, l.signalAt, l.graceEnd} {
+			if !at.IsZero() {
+				wait = min(wait, at.Sub(now))
+			}
+		}
+		if unread := l.unreadUntil.Sub(now); !l.exited && unread > 0 {
+			wait = min(wait, unread)
+			continue
+		}
+		for i := range l.outputs {
+			add(l.outputs[i].fd, watch{launch: l, output: &l.outputs[i]})
+		}
+	}
+	return max(wait, 0)
+}
+
+func (s *supervisor) discard(fd int) {
+	if n, err := unix.Read(fd, s.buffer); n <= 0 && err != unix.EINTR && err != unix.EAGAIN {
+		unix.Close(fd)
+		s.leftovers = slices.DeleteFunc(s.leftovers, func(other int) bool { return other == fd })
+	}
+}
+
+// reap collects every child that has died.
+func (s *supervisor) reap() {
+	for !s.alone {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
+		if err == unix.EINTR {
+			continue
+		}
+		if pid <= 0 {
+			s.alone = err == unix.ECHILD && s.family.extinct()
+			return
+		}
+		for _, l := range s.launches {
+			if l != nil && l.pid == pid && !l.exited && !status.Stopped() {
+				l.noteExit(status)
+			}
+		}
+	}
+}
+
+// killAll returns when no descendant is left.
+func (s *supervisor) killAll() error {
+	began := time.Now()
+	for round := 0; ; round++ {
+		if s.reap(); s.alone {
+			return nil
+		}
+		left := s.family.kill(nil)
+		if time.Since(began) > killPatience {
+			return fmt.Errorf("processes %v survive SIGKILL: they belong to another user, or are stuck in the kernel", left)
+		}
+		pause(round)
+	}
+}
+
+// killLaunch kills what l started, and spares the rest.
+func (s *supervisor) killLaunch(l *launch) {
+	if !l.exited {
+		unix.Kill(-l.pid, unix.SIGKILL)
+	}
+	began := time.Now()
+	for round := 0; time.Since(began) < killPatience; round++ {
+		if s.reap(); s.alone || len(s.family.kill(l)) == 0 && l.exited {
+			return
+		}
+		pause(round)
+	}
+}
+
+// pause gives killed processes time to die, and longer to those that did not.
+func pause(round int) {
+	time.Sleep(100 * time.Microsecond << min(round/4, 6))
+}
+
+func (s *supervisor) acceptLane() bool {
+	_, fds, open := s.readMessage(controlFD)
+	for _, fd := range fds {
+		s.lanes = append(s.lanes, &servedLane{fd: fd})
+	}
+	return open
+}
+
+// readMessage reads what is waiting on a socket, and reports whether it is still open.
+func (s *supervisor) readMessage(fd int) (data []byte, fds []int, open bool) {
+	n, rightsLen, _, _, err := unix.Recvmsg(fd, s.buffer, s.rights, 0)
+	if err != nil {
+		return nil, nil, err == unix.EINTR
+	}
+	return s.buffer[:n], parseRights(s.rights[:rightsLen]), n > 0
+}
+
+func parseRights(control []byte) (fds []int) {
+	messages, _ := unix.ParseSocketControlMessage(control)
+	for i := range messages {
+		passed, _ := unix.ParseUnixRights(&messages[i])
+		for _, fd := range passed {
+			unix.CloseOnExec(fd)
+		}
+		fds = append(fds, passed...)
+	}
+	return fds
+}
+
+func (s *supervisor) receive(lane *servedLane) {
+	data, fds, open := s.readMessage(lane.fd)
+	if !open {
+		lane.hungUp = true
+		return
+	}
+	lane.in, lane.passed = append(lane.in, data...), append(lane.passed, fds...)
+	for {
+		kind, payload, rest, ok := cutFrame(lane.in)
+		if !ok {
+			return
+		}
+		s.serve(lane, kind, payload)
+		lane.in = append(lane.in[:0], rest...)
+	}
+}
+
+func (s *supervisor) serve(lane *servedLane, kind frameKind, payload decoder) {
+	switch kind {
+	case frameLaunch:
+		s.launch(lane, payload)
+	case frameStop:
+		if lane.launch != nil {
+			lane.launch.stop(time.Duration(payload.int()))
+		}
+	case frameKill:
+		lane.done(s.killAll())
+	case frameConfine:
+		lane.done(confine(payload.string(), payload.strings()))
+	case frameSocket:
+		fd, err := unix.Socket(int(payload.int()), unix.SOCK_STREAM, 0)
+		if err == nil {
+			err = unix.Sendmsg(lane.fd, appendFrame(nil, frameDone, nil), unix.UnixRights(fd), nil, 0)
+			unix.Close(fd)
+		}
+		if err != nil {
+			lane.done(err)
+		}
+	}
+}
+
+func (lane *servedLane) queue(kind frameKind, payload []byte) {
+	lane.out = appendFrame(lane.out, kind, payload)
+}
+
+func (lane *servedLane) done(err error) {
+	var text []byte
+	if err != nil {
+		text = []byte(err.Error())
+	}
+	lane.queue(frameDone, text)
+}
+
+func (lane *servedLane) flush() {
+	for rest := lane.out; len(rest) > 0; {
+		n, err := unix.Write(lane.fd, rest)
+		if err == unix.EINTR {
+			continue
+		}
+		if err != nil {
+			lane.hungUp = true
+			break
+		}
+		rest = rest[n:]
+	}
+	lane.out = lane.out[:0]
+}
