@@ -1,0 +1,115 @@
+package differ
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// cause is what differences have in common when one fix would clear them all.
+// It is read from one difference, never from a clustering of many, so that its
+// id is the same in every run, selection and shard.
+type cause struct {
+	// key decides what is grouped. title may say more, in the words of one case.
+	key, title string
+}
+
+func named(text string) cause { return cause{text, text} }
+
+func versus(oracle, candidate string) cause { return named(oracle + " vs " + candidate) }
+
+// about puts the place before a cause.
+func (c cause) about(subject string) cause {
+	if subject == "" {
+		return c
+	}
+	return cause{subject + ": " + c.key, subject + ": " + c.title}
+}
+
+// in completes a cause with its channel.
+func (c cause) in(channel string) cause {
+	const titleBytes = 200
+	c = c.about(channel)
+	c.title = readable([]byte(shorten(c.title, titleBytes)))
+	return c
+}
+
+func (c cause) id() string { return Fingerprint(c.key)[:8] }
+
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return text[:runeStart([]byte(text[:limit+1]), limit)] + ellipsis
+}
+
+func quoted(text string) string { return `"` + shorten(text, 80) + `"` }
+
+// failure is a step that went well on one side only. The output, files and
+// requests that the other side then lacks are effects, not causes of their own.
+type failure struct {
+	side, step string
+	cause      cause
+	// complained is set when the side's stderr differs only by its complaint.
+	complained bool
+}
+
+func (c *comparison) failureOf(a, b *observe.Step) *failure {
+	broke := func(s *observe.Step) bool { return s.Exit.Ending != observe.Exited }
+	good, bad, side := a, b, candidateSide
+	switch {
+	case succeeded(a) && !succeeded(b), !broke(a) && broke(b):
+	case !succeeded(a) && succeeded(b), broke(a) && !broke(b):
+		good, bad, side = b, a, oracleSide
+	default:
+		return nil
+	}
+	f := &failure{side: side, step: a.ID}
+	if a.Exit == b.Exit {
+		if a.Response == nil || b.Response == nil || *describeResponse(a.Response) == *describeResponse(b.Response) {
+			return nil
+		}
+		f.cause = versus(*describeResponse(a.Response), *describeResponse(b.Response)).about("status").in(observe.ChannelResponse)
+		return f
+	}
+	f.cause = versus(a.Exit.String(), b.Exit.String())
+	// One exit code stands for many faults, which the message tells apart.
+	complaint, ok := bytes.CutPrefix(c.head(bad.Stderr.Bytes, chunkBytes), c.head(good.Stderr.Bytes, chunkBytes))
+	if f.complained = ok; ok && bad.Exit.Complete() {
+		if gist := c.given.gist(complaintLine(string(complaint))); gist.key != "" {
+			f.cause = cause{f.cause.key + " " + gist.key, f.cause.title + ", " + side + " says " + quoted(gist.title)}
+		}
+	}
+	f.cause = f.cause.in(observe.ChannelExit)
+	return f
+}
+
+// complaintLine returns the line of an error message that says what went
+// wrong: the first, or the last of a traceback, which opens with a heading.
+func complaintLine(text string) string {
+	first := firstLine(text)
+	if strings.HasSuffix(first, ":") {
+		text = strings.TrimSpace(text)
+		return text[strings.LastIndexByte(text, '\n')+1:]
+	}
+	return first
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	return strings.TrimSpace(line)
+}
+
+// explains reports whether a finding is an effect of the failure, which may be nil.
+func (f *failure) explains(s site, found finding) bool {
+	switch {
+	case f == nil:
+		return false
+	case s.step == f.step && (s.channel == observe.ChannelExit || s.channel == observe.ChannelResponse):
+		return true
+	case s.step == f.step && s.channel == observe.ChannelStderr && f.complained:
+		return true
+	}
+	return found.lacking == f.side
+}

@@ -1,0 +1,310 @@
+package differ
+
+import (
+	"hash/maphash"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// node is a value, with its place in the text's outline when formatting counts.
+type node struct {
+	*wire.Value
+	at int32
+}
+
+// segment is a step of a JSONPath: a key, or with an index of 0 or more an item.
+type segment struct {
+	key   string
+	index int
+	// repeat counts the earlier members with this key.
+	repeat int
+}
+
+// walker compares two trees of data.
+type walker struct {
+	*comparison
+	site site
+	// format is nil for content that is compared as data alone.
+	format *formatting
+	path   []segment
+	// equal is set within items that are known to be equal, which need no aligning.
+	equal bool
+	found int
+}
+
+func (w *walker) value(a, b node, again *wire.Value) {
+	switch {
+	case a.Kind == wire.Object && b.Kind == wire.Object && a.Text == b.Text:
+		w.object(a, b, again)
+	case a.Kind == wire.Array && b.Kind == wire.Array && a.Text == b.Text:
+		w.array(a, b, again)
+	case wire.Equal(a.Value, b.Value):
+		w.format.scalars(w, a, b)
+	default:
+		f := w.finding(a, b)
+		if again != nil && a.Kind != b.Kind {
+			f.Noisy = again.Kind != a.Kind
+		} else if again != nil && a.Kind == wire.String && again.Kind == wire.String {
+			f.Noisy = noisyText(a.Text, b.Text, again.Text)
+		} else if again != nil {
+			f.Noisy = !wire.Equal(a.Value, again)
+		}
+		w.add(w.site, f)
+	}
+}
+
+func (w *walker) enter(s segment) { w.path = append(w.path, s) }
+func (w *walker) leave()          { w.path = w.path[:len(w.path)-1] }
+
+func (w *walker) object(a, b node, again *wire.Value) {
+	pairs := pairMembers(a.Members, b.Members)
+	kids := w.format.containers(w, a, b, pairs)
+	var second map[string]*wire.Value
+	grew := false
+	if again != nil && again.Kind == wire.Object && !w.equal {
+		second = make(map[string]*wire.Value, len(again.Members))
+		for _, m := range again.Members {
+			second[m.Key] = m.Value
+		}
+		// Keys that are minted afresh in each run: some went, and as many came.
+		went := slices.ContainsFunc(a.Members, func(m wire.Member) bool { return second[m.Key] == nil })
+		grew = went && len(again.Members) >= len(a.Members)
+	}
+	for _, p := range pairs {
+		var x, y node
+		var key string
+		if p.b != absent {
+			key, y = b.Members[p.b].Key, node{b.Members[p.b].Value, kids.candidate(p.b)}
+		}
+		if p.a != absent {
+			key, x = a.Members[p.a].Key, node{a.Members[p.a].Value, kids.oracle(p.a)}
+		}
+		w.enter(segment{key: key, index: absent, repeat: p.repeat})
+		if p.a != absent && p.b != absent {
+			w.value(x, y, second[key])
+		} else {
+			f := w.finding(x, y)
+			f.identity = append(f.identity, kids.unpaired(p.pair))
+			f.Noisy = second != nil && ((second[key] == nil) == (p.b == absent) || p.a == absent && grew)
+			w.add(w.site, f)
+		}
+		w.leave()
+	}
+}
+
+// memberPair is a pair of members with one key, of which it is the nth repeat.
+type memberPair struct {
+	pair
+	repeat int
+}
+
+// pairMembers pairs the nth member named k with the other's nth. It lists the
+// oracle's in order, and then the candidate's extra ones.
+func pairMembers(a, b []wire.Member) []memberPair {
+	const searched = 8
+	pairs := make([]memberPair, 0, len(a))
+	if len(a) <= searched && slices.EqualFunc(a, b, func(x, y wire.Member) bool { return x.Key == y.Key }) {
+		for i := range a {
+			p := memberPair{pair: pair{i, i}}
+			for _, earlier := range a[:i] {
+				if earlier.Key == a[i].Key {
+					p.repeat++
+				}
+			}
+			pairs = append(pairs, p)
+		}
+		return pairs
+	}
+	places := make(map[string][]int, len(b))
+	for j, m := range b {
+		places[m.Key] = append(places[m.Key], j)
+	}
+	used := make(map[string]int, len(a))
+	taken := make([]bool, len(b))
+	for i, m := range a {
+		p := memberPair{pair{i, absent}, used[m.Key]}
+		if p.repeat < len(places[m.Key]) {
+			p.b = places[m.Key][p.repeat]
+			taken[p.b] = true
+		}
+		used[m.Key]++
+		pairs = append(pairs, p)
+	}
+	for j, m := range b {
+		if !taken[j] {
+			pairs = append(pairs, memberPair{pair{absent, j}, used[m.Key]})
+			used[m.Key]++
+		}
+	}
+	return pairs
+}
+
+func (w *walker) array(a, b node, again *wire.Value) {
+	if len(a.Items) == len(b.Items) && (w.equal || len(a.Items) <= 1 && again == nil) {
+		kids := w.format.containers(w, a, b, nil)
+		for i := range a.Items {
+			kids.paired(pair{i, i})
+			w.enter(segment{index: i})
+			w.value(node{a.Items[i], kids.oracle(i)}, node{b.Items[i], kids.candidate(i)}, nil)
+			w.leave()
+		}
+		return
+	}
+	pairing := pairItems(a.Items, b.Items)
+	var varied *variation
+	if again != nil && again.Kind == wire.Array {
+		varied = vary(pairItems(a.Items, again.Items))
+	}
+	kids := w.format.containers(w, a, b, nil)
+	next := 0
+	for _, p := range pairing.list {
+		var x, y node
+		if p.b != absent {
+			y = node{b.Items[p.b], kids.candidate(p.b)}
+		}
+		// An extra item is fingerprinted by the oracle's item that it precedes.
+		w.enter(segment{index: next})
+		if p.a != absent {
+			x, next = node{a.Items[p.a], kids.oracle(p.a)}, next+1
+		}
+		kids.paired(p)
+		if moved := pairing.moved(p); moved || p.a == absent || p.b == absent {
+			w.strayItem(x, y, p, moved, varied, kids)
+		} else {
+			var second *wire.Value
+			if varied != nil && varied.partner[p.a] != absent {
+				second = again.Items[varied.partner[p.a]]
+			}
+			w.equal = pairing.a[p.a] == pairing.b[p.b]
+			w.value(x, y, second)
+			w.equal = false
+		}
+		w.leave()
+	}
+}
+
+// strayItem reports an item that is missing, extra or elsewhere.
+func (w *walker) strayItem(a, b node, p pair, moved bool, varied *variation, kids *children) {
+	f := w.finding(a, b)
+	f.identity, f.Noisy = append(f.identity, kids.unpaired(p)), varied.explains(p, moved)
+	if p.a == absent {
+		w.path[len(w.path)-1].index = p.b
+		f.Path, _ = w.paths()
+	}
+	if moved {
+		_, general := w.paths()
+		f.cause, f.lacking = named("items in another order").about(join(w.site.subject, general)), ""
+		f.remark("both have this item, in another order")
+	}
+	w.add(w.site, f)
+}
+
+func pairItems(a, b []*wire.Value) *correspondence {
+	hashes := func(items []*wire.Value) []uint64 {
+		return collect(0, len(items), func(i int) uint64 { return wire.Hash(items[i]) })
+	}
+	return correspond(sequences{
+		a: hashes(a), b: hashes(b),
+		identityA: func(i int) uint64 { return valueIdentity(a[i]) },
+		identityB: func(j int) uint64 { return valueIdentity(b[j]) },
+		likeness:  func(i, j int) float64 { return 0.01 + valueLikeness(a[i], b[j]) },
+	})
+}
+
+// valueIdentity hashes the member that most likely names an object, or else the value's kind.
+func valueIdentity(v *wire.Value) uint64 {
+	for _, key := range [...]string{"id", "ID", "key", "name", "path"} {
+		if member := v.Get(key); member != nil {
+			return wire.Hash(member)
+		}
+	}
+	return uint64(v.Kind)
+}
+
+// valueLikeness looks one level deep, and at a few parts only, since it is
+// asked of every pair in a changed stretch.
+func valueLikeness(a, b *wire.Value) float64 {
+	const judged = 16
+	if a.Kind != b.Kind {
+		return 0
+	}
+	parts := func(v *wire.Value) []uint64 {
+		var hashes []uint64
+		for _, m := range v.Members[:min(len(v.Members), judged)] {
+			hashes = append(hashes, maphash.String(seed, m.Key), maphash.Comparable(seed, [2]string{m.Key, m.Value.Text}))
+		}
+		for _, it := range v.Items[:min(len(v.Items), judged)] {
+			hashes = append(hashes, maphash.String(seed, it.Text))
+		}
+		for _, token := range split(v.Text[:min(len(v.Text), 8*judged)]) {
+			hashes = append(hashes, maphash.String(seed, token))
+		}
+		return hashes
+	}
+	return 0.1 + 0.9*overlap(parts(a), parts(b))
+}
+
+// paths returns the JSONPath of the current place, and its form without
+// indexes and without keys that are data.
+func (w *walker) paths() (exact, general string) {
+	var x, g strings.Builder
+	for _, s := range w.path {
+		if s.index != absent {
+			x.WriteString("[" + strconv.Itoa(s.index) + "]")
+			g.WriteString("[*]")
+			continue
+		}
+		child := wire.ChildPath("$", s.key)[1:]
+		x.WriteString(child)
+		if isDataKey(s.key) {
+			child = ".*"
+		}
+		g.WriteString(child)
+	}
+	return "$" + x.String(), "$" + g.String()
+}
+
+// finding describes the values at the current place, of which one may be absent.
+func (w *walker) finding(a, b node) finding {
+	w.found++
+	show := func(v *wire.Value) *string { return new(v.JSON()) }
+	f := valueFinding(part(a.Value, show), part(b.Value, show))
+	var general string
+	f.Path, general = w.paths()
+
+	f.identity = []string{f.Path, f.presence()}
+	for _, s := range w.path {
+		if s.repeat > 0 {
+			f.identity = append(f.identity, strconv.Itoa(s.repeat))
+			f.remark("a repeated key")
+		}
+	}
+	for _, v := range []*wire.Value{a.Value, b.Value} {
+		if v != nil {
+			f.identity = append(f.identity, wire.Canonical(v))
+		}
+	}
+	if b.Value != nil {
+		f.identity = append(f.identity, w.format.spelling(b, len(w.path)))
+	}
+
+	place := join(w.site.subject, general)
+	keyed := slices.ContainsFunc(w.path, func(s segment) bool { return s.index == absent })
+	switch {
+	case f.lacking != "":
+		f.cause = named(f.presence() + " " + place)
+	case a.Kind != b.Kind && keyed:
+		f.Category, f.cause = Shape, named("another type").about(place)
+	case a.Kind != b.Kind:
+		f.Category, f.cause = Shape, versus(a.Kind.String(), b.Kind.String()).about(place)
+	case keyed:
+		f.cause = named(place)
+	default:
+		// A path without a key says nothing of what the value is, so the change must.
+		f.cause = w.given.lineCause(a.Plain(), b.Plain()).about(w.site.subject)
+	}
+	return f
+}

@@ -1,0 +1,155 @@
+package differ
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+func filePath(f *observe.File) string { return f.Path }
+
+func (c *comparison) files(a, b, again *observe.Observation) {
+	var second map[string]*observe.File
+	var unstable map[string]bool
+	if again != nil {
+		second, unstable = index(again.Files, filePath), c.unstableFiles(a.Files, b.Files, again.Files)
+	}
+	// What a missing or extra folder holds is missing or extra for the same cause.
+	folders := map[string]cause{}
+	for x, y := range byName(a.Files, b.Files, filePath) {
+		if x != nil && y != nil {
+			c.file(x, y, second[x.Path])
+			continue
+		}
+		only := x
+		if x == nil {
+			only = y
+		}
+		f := valueFinding(part(x, c.describeFile), part(y, c.describeFile))
+		f.identity = []string{f.presence(), string(only.Type), mode(only), only.Target, c.contentDigest(only.Content)}
+		why, inherited := folders[path.Dir(only.Path)]
+		if !inherited {
+			why = named(fmt.Sprintf("%s %s %s", f.presence(), only.Type, c.given.filePattern(only.Path)))
+		}
+		if only.Type == observe.Dir {
+			folders[only.Path] = why
+		}
+		f.cause, f.Noisy = why, unstable[only.Path]
+		c.add(fileSite(only), f)
+	}
+}
+
+func fileSite(f *observe.File) site {
+	return site{channel: observe.ChannelFiles, name: f.Path, path: f.Path, anchor: f.Path}
+}
+
+func (c *comparison) file(a, b, again *observe.File) {
+	s := fileSite(a)
+	if a.Type != b.Type {
+		f := valueFinding(c.describeFile(a), c.describeFile(b))
+		f.identity = append(f.identity, c.contentDigest(a.Content), c.contentDigest(b.Content))
+		f.Path, f.Category, f.cause = "type", Shape, versus(string(a.Type), string(b.Type))
+		f.Noisy = again != nil && again.Type != a.Type
+		c.add(s, f)
+		return
+	}
+	if a.Mode != b.Mode || a.Target != b.Target {
+		c.record(s, *metadata(a), *metadata(b), part(again, metadata), func(name string, f *finding) {
+			if name == "mode" {
+				f.cause = versus(f.Oracle, f.Candidate).about("mode")
+			} else {
+				f.cause = named("link target")
+			}
+		})
+	}
+	c.content(s, a.Content, b.Content, part(again, func(f *observe.File) *observe.Content { return &f.Content }))
+}
+
+func metadata(f *observe.File) *record { return &record{"mode": {mode(f)}, "target": {f.Target}} }
+
+func mode(f *observe.File) string { return fmt.Sprintf("%04o", f.Mode) }
+
+func (c *comparison) describeFile(f *observe.File) *string {
+	text := fmt.Sprintf("%s, mode %s", f.Type, mode(f))
+	switch f.Type {
+	case observe.Link:
+		text = "link to " + f.Target
+	case observe.Regular:
+		if preview := c.preview(f.Content); preview == "" {
+			text += ", empty"
+		} else {
+			text += ": " + preview
+		}
+	}
+	return &text
+}
+
+// unstableFiles returns the paths, among those that only one of a and b has,
+// that the oracle's own variation accounts for: entries that come and go, and
+// entries that are the same but for the part of their name that varies.
+func (c *comparison) unstableFiles(a, b, again []observe.File) map[string]bool {
+	inA, inB, inAgain := index(a, filePath), index(b, filePath), index(again, filePath)
+	without := func(files []observe.File, others ...map[string]*observe.File) (list []*observe.File) {
+		for i, f := range files {
+			if !slices.ContainsFunc(others, func(m map[string]*observe.File) bool { return m[f.Path] != nil }) {
+				list = append(list, &files[i])
+			}
+		}
+		return list
+	}
+	unstable := map[string]bool{}
+	extra, fresh := without(b, inA), without(again, inA)
+	for _, f := range extra {
+		unstable[f.Path] = inAgain[f.Path] != nil
+	}
+	// The search is quadratic where names do not sort alike. What it leaves
+	// unexplained stays a difference.
+	tries := 100_000
+	for _, gone := range without(a, inB, inAgain) {
+		if tries -= len(fresh) / 16; tries < 0 {
+			break
+		}
+		twin := likestFile(gone, fresh)
+		if twin == nil {
+			unstable[gone.Path] = true
+			continue
+		}
+		for i, f := range extra {
+			if tries--; noisyText(gone.Path, f.Path, twin.Path) && c.onlyNoise(gone, f, twin) {
+				unstable[gone.Path], unstable[f.Path] = true, true
+				extra = slices.Delete(extra, i, i+1)
+				break
+			}
+		}
+	}
+	return unstable
+}
+
+// likestFile returns the entry that is most likely to be f under another name.
+func likestFile(f *observe.File, others []*observe.File) (likest *observe.File) {
+	best := -1.0
+	for _, other := range others {
+		if other.Type != f.Type || strings.Count(other.Path, "/") != strings.Count(f.Path, "/") {
+			continue
+		}
+		score := overlap(split(f.Path), split(other.Path))
+		if f.Content.Equal(other.Content) {
+			score += 0.5
+		}
+		if score > best {
+			likest, best = other, score
+		}
+	}
+	return likest
+}
+
+func (c *comparison) onlyNoise(a, b, again *observe.File) bool {
+	trial := comparison{given: c.given}
+	trial.file(a, b, again)
+	trial.endSection()
+	c.fail(trial.err)
+	return !slices.ContainsFunc(trial.list, func(d Difference) bool { return !d.Noisy })
+}

@@ -1,0 +1,166 @@
+package differ
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// The sides, as Difference.Absent names them.
+const (
+	oracleSide    = "oracle"
+	candidateSide = "candidate"
+)
+
+// A stream, a response, the files, the traffic and the state each list this
+// many differences of one cause and in all. The rest are folded by cause, and
+// beyond so many folds into one.
+const (
+	listedOfCause = 100
+	listedInAll   = 200
+	foldsByCause  = 20
+)
+
+// site is a place that holds content.
+type site struct {
+	channel, step, name string
+	request             int
+	// path is the place as it is shown, anchor as it is fingerprinted, and
+	// subject as causes name it, without the data of one case.
+	path, anchor, subject string
+}
+
+// within returns the site of a part of s.
+func (s site) within(part string) site {
+	s.path, s.anchor, s.subject = join(s.path, part), s.anchor+"\x00"+part, join(s.subject, part)
+	return s
+}
+
+func join(first, second string) string {
+	if first == "" || second == "" {
+		return first + second
+	}
+	return first + " " + second
+}
+
+// finding is a difference that has yet to be given its site.
+type finding struct {
+	Difference
+	// identity is what the fingerprint covers besides the site.
+	identity []string
+	cause    cause
+	// lacking names the side that has less here.
+	lacking string
+}
+
+// valueFinding describes two values, of which either may be nil for absent.
+func valueFinding(oracle, candidate *string) finding {
+	f := finding{Difference: Difference{Category: Shape}}
+	var cut bool
+	switch {
+	case oracle == nil:
+		f.Absent, f.lacking, f.identity = oracleSide, oracleSide, []string{"extra", *candidate}
+		f.Candidate, cut = Excerpt([]byte(*candidate))
+	case candidate == nil:
+		f.Absent, f.lacking, f.identity = candidateSide, candidateSide, []string{"missing", *oracle}
+		f.Oracle, cut = Excerpt([]byte(*oracle))
+	default:
+		f.Category, f.identity = Value, []string{"changed", *oracle, *candidate}
+		f.Oracle, f.Candidate, cut = focusText(*oracle, *candidate)
+	}
+	if cut {
+		f.Note = noteCut
+	}
+	return f
+}
+
+// presence words what the candidate has too much or too little of.
+func (f *finding) presence() string {
+	switch f.lacking {
+	case oracleSide:
+		return "extra"
+	case candidateSide:
+		return "missing"
+	}
+	return ""
+}
+
+func (f *finding) remark(note string) {
+	if f.Note != "" {
+		note += "; " + f.Note
+	}
+	f.Note = note
+}
+
+// findings collects the differences of a case, section by section.
+type findings struct {
+	list []Difference
+	// repeats counts fingerprints, so that the same difference twice is two.
+	repeats map[string]int
+	// failure, if set, is the cause of whatever its side lacks.
+	failure *failure
+
+	listed  int
+	ofCause map[string]int
+	folds   []*fold
+}
+
+// fold stands for differences that are not listed, and shows the first.
+type fold struct {
+	Difference
+	count int
+}
+
+func (fs *findings) add(s site, f finding) {
+	d := f.Difference
+	d.Channel, d.Step, d.Name, d.Request = s.channel, s.step, readable([]byte(s.name)), s.request
+	d.Path, _ = Excerpt([]byte(join(s.path, d.Path)))
+
+	why := f.cause.in(s.channel)
+	if fs.failure.explains(s, f) {
+		why = fs.failure.cause
+	}
+	d.Group, d.Cause = why.id(), why.title
+
+	if fs.repeats == nil {
+		fs.repeats, fs.ofCause = map[string]int{}, map[string]int{}
+	}
+	d.Fingerprint = Fingerprint(append([]string{s.channel, s.step, s.anchor}, f.identity...)...)
+	if fs.listed >= listedInAll || fs.ofCause[d.Group] >= listedOfCause {
+		fs.fold(d)
+		return
+	}
+	fs.listed++
+	fs.ofCause[d.Group]++
+	if fs.repeats[d.Fingerprint]++; fs.repeats[d.Fingerprint] > 1 {
+		d.Fingerprint = Fingerprint(d.Fingerprint, strconv.Itoa(fs.repeats[d.Fingerprint]))
+	}
+	fs.list = append(fs.list, d)
+}
+
+func (fs *findings) fold(d Difference) {
+	for i, f := range fs.folds {
+		if f.Group == d.Group || i == foldsByCause {
+			f.count++
+			f.Fingerprint, f.Noisy = Fingerprint(f.Fingerprint, d.Fingerprint), f.Noisy && d.Noisy
+			return
+		}
+	}
+	if len(fs.folds) == foldsByCause {
+		why := named("differences of many kinds").in(d.Channel)
+		d.Group, d.Cause = why.id(), why.title
+	}
+	fs.folds = append(fs.folds, &fold{d, 1})
+}
+
+// endSection lists the folds, and starts counting afresh.
+func (fs *findings) endSection() {
+	for _, f := range fs.folds {
+		if f.count > 1 {
+			f.Note = strings.TrimSuffix(fmt.Sprintf("stands for %d more differences; %s", f.count-1, f.Note), "; ")
+		}
+		fs.list = append(fs.list, f.Difference)
+	}
+	fs.listed, fs.folds = 0, nil
+	clear(fs.ofCause)
+}

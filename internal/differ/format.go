@@ -1,0 +1,348 @@
+package differ
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"hash"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// documentBytes bounds the text that is parsed in order to tell a difference
+// by JSONPath. A longer one is told by its lines.
+const documentBytes = 32 << 20
+
+// document reports how two texts differ if both are JSON, and returns whether
+// they are. For a line among others, only an object or an array counts.
+func (c *comparison) document(s site, a, b observe.Blob, again *observe.Blob, line bool) bool {
+	parse := func(text observe.Blob) (*wire.Value, []byte) {
+		starts := `{["-0123456789tfn`
+		if line {
+			starts = `{[`
+		}
+		first := bytes.TrimLeft(c.head(text, sniffBytes), " \t\r\n")
+		if text.Len() > documentBytes || len(first) == 0 || strings.IndexByte(starts, first[0]) < 0 {
+			return nil, nil
+		}
+		data := c.head(text, documentBytes)
+		value, err := wire.ParseJSON(data, observe.DefaultLimits().Depth)
+		if err != nil {
+			return nil, nil
+		}
+		return value, data
+	}
+	x, textA := parse(a)
+	if x == nil {
+		return false
+	}
+	y, textB := parse(b)
+	if y == nil {
+		return false
+	}
+	var second *wire.Value
+	var varied [aspects]deviation
+	if again != nil {
+		var text []byte
+		if second, text = parse(*again); second != nil {
+			trial := walker{comparison: &comparison{given: c.given}, format: newFormatting(textA, text)}
+			trial.value(node{Value: x}, node{Value: second}, nil)
+			varied = trial.format.deviations
+		}
+	}
+
+	w := walker{comparison: c, site: s, format: newFormatting(textA, textB)}
+	w.value(node{Value: x}, node{Value: y}, second)
+	for kind := range aspects {
+		if f, ok := w.format.finding(kind, w.found == 0); ok {
+			if line {
+				f.Line, f.CandidateLine = 0, 0
+			}
+			f.Noisy = varied[kind].seen
+			c.add(s, f)
+		}
+	}
+	return true
+}
+
+// aspect is a way in which the same data can be written differently. Each is a
+// difference of its own, since each has a cause of its own.
+type aspect uint8
+
+const (
+	keyOrder aspect = iota
+	spacing
+	numberSpelling
+	escapes
+	ending
+	aspects
+)
+
+var aspectNames = [aspects]string{"key order", "spacing", "how numbers are written", "escapes", "the end of the text"}
+
+// deviation holds the first place at which an aspect differs, and a digest of all.
+type deviation struct {
+	seen   bool
+	a, b   [2]int32
+	digest hash.Hash
+}
+
+// gapRecord sums up the gaps of one role. Where all differ in the same way that
+// way is their identity, so that it survives a fix which adds or removes data.
+type gapRecord struct {
+	seen, mixed bool
+	// first holds the forms of the first pair, and last the candidate's latest.
+	first  [2]string
+	last   string
+	digest hash.Hash
+}
+
+// formatting compares how two JSON texts are written, in step with a walker. A
+// nil formatting ignores it.
+type formatting struct {
+	a, b       *outline
+	deviations [aspects]deviation
+	gaps       [roles]gapRecord
+}
+
+func newFormatting(a, b []byte) *formatting {
+	f := &formatting{a: newOutline(a), b: newOutline(b)}
+	x, y := f.a.entries[0], f.b.entries[0]
+	f.compareGaps(gap{beforeAll, 0, x.start, 0}, gap{beforeAll, 0, y.start, 0})
+	if endA, endB := a[x.end:], b[y.end:]; !bytes.Equal(endA, endB) {
+		f.deviate(ending, [2]int32{x.end, x.end}, [2]int32{y.end, y.end}, string(endA), string(endB))
+	}
+	return f
+}
+
+func (f *formatting) deviate(kind aspect, a, b [2]int32, identity ...string) {
+	d := &f.deviations[kind]
+	if !d.seen {
+		*d = deviation{true, a, b, sha256.New()}
+	}
+	for _, text := range identity {
+		fmt.Fprintf(d.digest, "%d:%s", len(text), text)
+	}
+}
+
+func (f *formatting) compareGaps(a, b gap) {
+	r := &f.gaps[a.role]
+	forms := [2]string{f.a.form(a), f.b.form(b)}
+	if !r.seen {
+		r.seen, r.first, r.digest = true, forms, sha256.New()
+	}
+	r.mixed, r.last = r.mixed || forms != r.first, forms[1]
+	if !bytes.Equal(f.a.text[a.start:a.end], f.b.text[b.start:b.end]) {
+		f.deviate(spacing, [2]int32{a.start, a.end}, [2]int32{b.start, b.end})
+		fmt.Fprintf(r.digest, "%d %s|%s|", a.start, forms[0], forms[1])
+	}
+}
+
+func (f *formatting) compareTokens(w *walker, kind aspect, a, b [2]int32) {
+	if x, y := f.a.text[a[0]:a[1]], f.b.text[b[0]:b[1]]; !bytes.Equal(x, y) {
+		path, _ := w.paths()
+		f.deviate(kind, a, b, path, string(x), string(y))
+	}
+}
+
+// scalars compares how two equal values are spelled.
+func (f *formatting) scalars(w *walker, a, b node) {
+	if f == nil {
+		return
+	}
+	kind := escapes
+	if a.Kind == wire.Number {
+		kind = numberSpelling
+	}
+	x, y := f.a.entries[a.at], f.b.entries[b.at]
+	f.compareTokens(w, kind, [2]int32{x.start, x.end}, [2]int32{y.start, y.end})
+}
+
+// children holds the places of what two containers hold.
+type children struct {
+	*formatting
+	inA, inB []int32
+	parent   int32
+	depth    int
+}
+
+// containers compares the brackets of two containers, and for objects, whose
+// members are given, their keys.
+func (f *formatting) containers(w *walker, a, b node, members []memberPair) *children {
+	if f == nil {
+		return nil
+	}
+	depth := len(w.path)
+	k := &children{f, f.a.children(a.at), f.b.children(b.at), b.at, depth + 1}
+	if x, y := f.a.edges(a.at, k.inA, depth), f.b.edges(b.at, k.inB, depth); len(x) == len(y) {
+		for i := range x {
+			f.compareGaps(x[i], y[i])
+		}
+	}
+	previous, ordered := absent, true
+	for _, p := range members {
+		if p.a == absent || p.b == absent {
+			continue
+		}
+		k.paired(p.pair)
+		f.compareGaps(f.a.colon(k.inA[p.a], k.depth), f.b.colon(k.inB[p.b], k.depth))
+		x, y := f.a.entries[k.inA[p.a]], f.b.entries[k.inB[p.b]]
+		f.compareTokens(w, escapes, [2]int32{x.key, x.keyEnd}, [2]int32{y.key, y.keyEnd})
+		previous, ordered = p.b, ordered && p.b > previous
+	}
+	if !ordered {
+		f.reordered(w, a, b, members)
+	}
+	return k
+}
+
+func (f *formatting) reordered(w *walker, a, b node, members []memberPair) {
+	path, _ := w.paths()
+	identity := []string{path, "sorted"}
+	// Sorted keys are named as such, so that a key more or less does not change the identity.
+	for j := 1; j < len(b.Members); j++ {
+		if b.Members[j-1].Key > b.Members[j].Key {
+			identity = identity[:1]
+			keys := make([]string, len(b.Members))
+			for _, p := range members {
+				if p.a != absent && p.b != absent {
+					keys[p.b] = fmt.Sprintf("%q%d", b.Members[p.b].Key, p.repeat)
+				}
+			}
+			identity = append(identity, strings.Join(keys, ""))
+			break
+		}
+	}
+	x, y := f.a.entries[a.at], f.b.entries[b.at]
+	f.deviate(keyOrder, [2]int32{x.start, x.end}, [2]int32{y.start, y.end}, identity...)
+}
+
+func (k *children) oracle(i int) int32 {
+	if k == nil {
+		return 0
+	}
+	return k.inA[i]
+}
+
+func (k *children) candidate(j int) int32 {
+	if k == nil {
+		return 0
+	}
+	return k.inB[j]
+}
+
+// paired compares the commas before two children, if both are there.
+func (k *children) paired(p pair) {
+	if k == nil || p.a == absent || p.b == absent {
+		return
+	}
+	x, okA := k.a.comma(k.inA, p.a, k.depth)
+	y, okB := k.b.comma(k.inB, p.b, k.depth)
+	if okA && okB {
+		k.compareGaps(x, y)
+	}
+}
+
+// unpaired returns how the candidate wrote the surroundings of a child that
+// only one side has, as far as no pair of gaps covers them.
+func (k *children) unpaired(p pair) string {
+	if k == nil {
+		return ""
+	}
+	var text strings.Builder
+	if len(k.inA) == 0 || len(k.inB) == 0 {
+		k.unusual(&text, k.b.edges(k.parent, k.inB, k.depth-1)...)
+	}
+	if p.b != absent {
+		k.spellChild(&text, k.inB, p.b, k.depth)
+		if e := k.b.entries[k.inB[p.b]]; e.keyEnd > e.key && p.b > 0 {
+			// An extra member's place among the others.
+			before := k.b.entries[k.inB[p.b-1]]
+			text.Write(k.b.text[before.key:before.keyEnd])
+		}
+	}
+	return text.String()
+}
+
+// spelling returns how the candidate wrote a value that the oracle does not
+// have. It leaves out the spacing that the candidate uses elsewhere too, so
+// that a fix of its spacing does not change it.
+func (f *formatting) spelling(b node, depth int) string {
+	if f == nil {
+		return ""
+	}
+	var text strings.Builder
+	f.spell(&text, b.at, depth)
+	return text.String()
+}
+
+func (f *formatting) spell(text *strings.Builder, at int32, depth int) {
+	e := f.b.entries[at]
+	if first := f.b.text[e.start]; first != '[' && first != '{' {
+		text.Write(f.b.text[e.start:e.end])
+		return
+	}
+	kids := f.b.children(at)
+	f.unusual(text, f.b.edges(at, kids, depth)...)
+	for i, kid := range kids {
+		f.spellChild(text, kids, i, depth+1)
+		f.spell(text, kid, depth+1)
+	}
+}
+
+func (f *formatting) spellChild(text *strings.Builder, kids []int32, i, depth int) {
+	if g, ok := f.b.comma(kids, i, depth); ok {
+		f.unusual(text, g)
+	}
+	if e := f.b.entries[kids[i]]; e.keyEnd > e.key {
+		text.Write(f.b.text[e.key:e.keyEnd])
+		f.unusual(text, f.b.colon(kids[i], depth))
+	}
+}
+
+func (f *formatting) unusual(text *strings.Builder, gaps ...gap) {
+	for _, g := range gaps {
+		text.WriteByte('|')
+		if r, form := &f.gaps[g.role], f.b.form(g); form != r.last {
+			text.WriteString("=" + form)
+		}
+	}
+}
+
+// finding describes an aspect, if it differs.
+func (f *formatting) finding(kind aspect, sameData bool) (finding, bool) {
+	d := f.deviations[kind]
+	if !d.seen {
+		return finding{}, false
+	}
+	found := finding{identity: []string{aspectNames[kind], string(d.digest.Sum(nil))}}
+	for i, r := range f.gaps {
+		if kind == spacing && r.mixed {
+			found.identity = append(found.identity, string(r.digest.Sum(nil)))
+		} else if kind == spacing && r.first[0] != r.first[1] {
+			found.identity = append(found.identity, fmt.Sprint(i), r.first[0], r.first[1])
+		}
+	}
+	var a, b string
+	a, found.Line = f.a.lines(d.a[0], d.a[1])
+	b, found.CandidateLine = f.b.lines(d.b[0], d.b[1])
+	found.Category, found.cause = Value, named("JSON formatting: "+aspectNames[kind])
+	if kind == ending {
+		endA, endB := f.a.text[d.a[0]:], f.b.text[d.b[0]:]
+		a = strings.TrimRight(a, " \t\r\n") + string(endA)
+		b = strings.TrimRight(b, " \t\r\n") + string(endB)
+		found.cause = spacingCause("x"+string(endA), "x"+string(endB))
+	}
+	var cut bool
+	if found.Oracle, found.Candidate, cut = focusText(a, b); cut {
+		found.Note = noteCut
+	}
+	if sameData {
+		found.remark("same data, other formatting: " + aspectNames[kind])
+	} else {
+		found.remark("other formatting too: " + aspectNames[kind])
+	}
+	return found, true
+}

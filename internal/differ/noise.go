@@ -1,0 +1,154 @@
+package differ
+
+import (
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// noiseBytes bounds the stretch that is searched for noise. A longer one stays
+// a difference.
+const noiseBytes = 4 << 20
+
+// noisyValue reports whether a value, which is nil where it is absent, differs
+// between oracle and candidate only as it does between the oracle's runs.
+func noisyValue(oracle, candidate, again *string) bool {
+	if oracle == nil || candidate == nil {
+		return (again == nil) == (candidate == nil)
+	}
+	return again != nil && noisyText(*oracle, *candidate, *again)
+}
+
+func noisyText(oracle, candidate, again string) bool {
+	if again == oracle || again == candidate {
+		return again == candidate
+	}
+	if max(len(oracle), len(candidate), len(again)) > noiseBytes {
+		return false
+	}
+	return unstableIn(oracle, again, 0).cover(edits(oracle, candidate, 0))
+}
+
+// unstable lists, in order, where the oracle's second run edited its first.
+type unstable []edit
+
+func unstableIn(oracle, again string, offset int64) unstable {
+	var list unstable
+	for _, e := range edits(oracle, again, offset) {
+		// Random text such as base64 or a UUID is one thing, though punctuation
+		// in it may agree.
+		if last := len(list) - 1; last >= 0 {
+			gap := oracle[list[last].end-offset : e.start-offset]
+			if len(gap) <= 2 && strings.Trim(gap, "+/-_.") == "" {
+				list[last] = edit{list[last].start, e.end, list[last].old + gap + e.old, list[last].new + gap + e.new}
+				continue
+			}
+		}
+		list = append(list, e)
+	}
+	return list
+}
+
+// cover reports whether each change lies at an unstable place and is of the
+// kind that was seen there.
+func (u unstable) cover(changes []edit) bool {
+	for _, e := range changes {
+		if isSpace(e.old) && isSpace(e.new) && !strings.Contains(e.old+e.new, "\n") && u.touches(e) {
+			continue // the padding of a value whose width varies
+		}
+		old := strings.Trim(e.old, " \t")
+		start := e.start + int64(strings.Index(e.old, old))
+		end := start + int64(len(old))
+		first := sort.Search(len(u), func(i int) bool { return u[i].end >= end })
+		if !slices.ContainsFunc(u[first:min(first+2, len(u))], func(seen edit) bool { return seen.start <= start && seen.admits(e) }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (u unstable) touches(e edit) bool {
+	i := sort.Search(len(u), func(i int) bool { return u[i].end >= e.start })
+	return i < len(u) && u[i].start <= e.end
+}
+
+// admits reports whether e could be more of the variation seen: a number does
+// not turn into a word, nor a token into two or none, unless it was seen to.
+func (seen edit) admits(e edit) bool {
+	if isNumber(seen.old) && isNumber(seen.new) && !hasDigit(e.new) {
+		return false
+	}
+	fields := func(text string) int { return len(strings.Fields(text)) }
+	if fields(seen.old) != fields(seen.new) {
+		return true
+	}
+	inside := e.start > seen.start || e.end < seen.end
+	return fields(e.old) == fields(e.new) || inside && e.old != seen.old && !strings.ContainsAny(e.old+e.new, " \t\n")
+}
+
+// textNoise is how a second run of the oracle varied a text. A nil one has seen no noise.
+type textNoise struct {
+	c             *comparison
+	oracle, again observe.Blob
+	hunks         []hunk
+	unstable      unstable
+	reordered     bool
+}
+
+func (c *comparison) textNoise(oracle observe.Blob, again *observe.Blob) *textNoise {
+	if again == nil {
+		return nil
+	}
+	n := &textNoise{c: c, oracle: oracle, again: *again, hunks: c.hunks(oracle, *again)}
+	for _, h := range n.hunks {
+		if h.moved {
+			n.reordered = true
+		} else if a, b, offset, ok := n.read(h, n.again); ok {
+			n.unstable = append(n.unstable, unstableIn(a, b, offset)...)
+		}
+	}
+	return n
+}
+
+// read returns the text of a hunk, less what long lines have in common.
+func (n *textNoise) read(h hunk, other observe.Blob) (a, b string, offset int64, ok bool) {
+	x, y := h.a.of(n.oracle), h.b.of(other)
+	var prefix, suffix int64
+	if max(x.Len(), y.Len()) > noiseBytes {
+		prefix, suffix = n.c.commonEnds(x, y)
+		prefix, suffix = beyondMargin(prefix), beyondMargin(suffix)
+		x, y = x.Slice(prefix, x.Len()-suffix), y.Slice(prefix, y.Len()-suffix)
+	}
+	if max(x.Len(), y.Len()) > noiseBytes {
+		return "", "", 0, false
+	}
+	return string(n.c.head(x, noiseBytes)), string(n.c.head(y, noiseBytes)), h.a.start + prefix, true
+}
+
+// covers reports whether a hunk between the oracle and candidate is all noise.
+func (n *textNoise) covers(h hunk, candidate observe.Blob) bool {
+	if n == nil || len(n.hunks) == 0 {
+		return false
+	}
+	if h.moved && n.reordered {
+		return true
+	}
+	a, b, offset, ok := n.read(h, candidate)
+	return ok && n.unstable.cover(edits(a, b, offset))
+}
+
+// counterpart returns what the second run has for the single line of h, if it
+// changed that line alone.
+func (n *textNoise) counterpart(h hunk) *observe.Blob {
+	if n == nil {
+		return nil
+	}
+	for _, seen := range n.hunks {
+		if seen.a == h.a && seen.single && !seen.moved {
+			return new(seen.b.of(n.again))
+		}
+	}
+	return nil
+}

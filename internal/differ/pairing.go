@@ -1,0 +1,192 @@
+package differ
+
+import "slices"
+
+// likenessCells bounds the table with which changed items are paired.
+const likenessCells = 2500
+
+// sequences describes two lists whose items are to be paired.
+type sequences struct {
+	// a and b hold a hash of each item.
+	a, b []uint64
+	// identity hashes what tends to stay when an item changes, such as its id.
+	identityA, identityB func(int) uint64
+	// likeness is from 0, for items that must not be paired, to 1.
+	likeness func(i, j int) float64
+}
+
+// pairs lists every item of both sequences once, in order. Equal items are
+// paired first, then those with one identity, then those that are most alike.
+func (q sequences) pairs() []pair {
+	pairs := make([]pair, 0, max(len(q.a), len(q.b)))
+	around(&pairs, span{0, len(q.a), 0, len(q.b)}, align(q.a, q.b), func(changed span) {
+		spans := align(collect(changed.a0, changed.a1, q.identityA), collect(changed.b0, changed.b1, q.identityB))
+		for k, s := range spans {
+			spans[k] = span{s.a0 + changed.a0, s.a1 + changed.a0, s.b0 + changed.b0, s.b1 + changed.b0}
+		}
+		if n, m := changed.sizes(); n != m && n*m <= likenessCells {
+			spans = []span{changed} // identities may repeat, and a small stretch can afford better
+		}
+		around(&pairs, changed, spans, func(s span) { pairs = append(pairs, pairAlike(s, q.likeness)...) })
+	})
+	return pairs
+}
+
+// around adds the pairs of whole that lie outside spans, and calls inside for each span.
+func around(pairs *[]pair, whole span, spans []span, inside func(span)) {
+	i, j := whole.a0, whole.b0
+	upTo := func(end int) {
+		for ; i < end; i, j = i+1, j+1 {
+			*pairs = append(*pairs, pair{i, j})
+		}
+	}
+	for _, s := range spans {
+		upTo(s.a0)
+		inside(s)
+		i, j = s.a1, s.b1
+	}
+	upTo(whole.a1)
+}
+
+func collect(start, end int, hash func(int) uint64) []uint64 {
+	hashes := make([]uint64, end-start)
+	for i := range hashes {
+		hashes[i] = hash(start + i)
+	}
+	return hashes
+}
+
+// pairAlike pairs the items of a stretch so that their likeness is greatest.
+// A stretch too large for that is paired place by place.
+func pairAlike(s span, likeness func(i, j int) float64) []pair {
+	n, m := s.sizes()
+	var pairs []pair
+	if n*m > likenessCells || n*m == 0 {
+		for k := range max(n, m) {
+			i, j := s.a0+k, s.b0+k
+			if k < n && k < m && likeness(i, j) > 0 {
+				pairs = append(pairs, pair{i, j})
+				continue
+			}
+			if k < n {
+				pairs = append(pairs, pair{i, absent})
+			}
+			if k < m {
+				pairs = append(pairs, pair{absent, j})
+			}
+		}
+		return pairs
+	}
+
+	best := make([]float64, (n+1)*(m+1))
+	at := func(i, j int) *float64 { return &best[i*(m+1)+j] }
+	for i := 1; i <= n; i++ {
+		for j := 1; j <= m; j++ {
+			*at(i, j) = max(*at(i-1, j), *at(i, j-1), *at(i-1, j-1)+likeness(s.a0+i-1, s.b0+j-1))
+		}
+	}
+	for i, j := n, m; i > 0 || j > 0; {
+		switch {
+		case j > 0 && *at(i, j) == *at(i, j-1):
+			j--
+			pairs = append(pairs, pair{absent, s.b0 + j})
+		case i > 0 && *at(i, j) == *at(i-1, j):
+			i--
+			pairs = append(pairs, pair{s.a0 + i, absent})
+		default:
+			i, j = i-1, j-1
+			pairs = append(pairs, pair{s.a0 + i, s.b0 + j})
+		}
+	}
+	slices.Reverse(pairs)
+	return pairs
+}
+
+// overlap is the share of their items that two lists have in common.
+func overlap[T comparable](a, b []T) float64 {
+	if len(a)+len(b) == 0 {
+		return 0
+	}
+	left := tally(a)
+	common := 0
+	for _, item := range b {
+		if left[item] > 0 {
+			left[item]--
+			common++
+		}
+	}
+	return float64(2*common) / float64(len(a)+len(b))
+}
+
+func tally[T comparable](items []T) map[T]int {
+	counts := make(map[T]int, len(items))
+	for _, item := range items {
+		counts[item]++
+	}
+	return counts
+}
+
+// correspondence is the pairing of two sequences, and which items only moved.
+type correspondence struct {
+	sequences
+	list           []pair
+	countA, countB map[uint64]int
+}
+
+func correspond(q sequences) *correspondence { return &correspondence{sequences: q, list: q.pairs()} }
+
+// moved reports whether a pair's items differ only by standing elsewhere on
+// the other side.
+func (c *correspondence) moved(p pair) bool {
+	if p.a != absent && p.b != absent && c.a[p.a] == c.b[p.b] {
+		return false
+	}
+	if c.countA == nil {
+		c.countA, c.countB = tally(c.a), tally(c.b)
+	}
+	return (p.a == absent || c.countA[c.a[p.a]] == c.countB[c.a[p.a]]) &&
+		(p.b == absent || c.countA[c.b[p.b]] == c.countB[c.b[p.b]])
+}
+
+// variation is how a second run of the oracle varied a sequence.
+type variation struct {
+	// partner gives the second run's index for each of the first run's, or absent.
+	partner         []int
+	reordered, grew bool
+}
+
+// vary reads c as the correspondence of the oracle's two runs.
+func vary(c *correspondence) *variation {
+	v := &variation{partner: make([]int, len(c.a))}
+	place := make(map[uint64]int, len(c.b))
+	for j, hash := range c.b {
+		place[hash] = j
+	}
+	for _, p := range c.list {
+		if c.moved(p) {
+			v.reordered = true
+			if p.a != absent {
+				v.partner[p.a] = place[c.a[p.a]]
+			}
+		} else if p.a == absent {
+			v.grew = true
+		} else {
+			v.partner[p.a] = p.b
+		}
+	}
+	return v
+}
+
+// explains reports whether the variation accounts for an item that is missing,
+// extra or moved. A nil variation accounts for nothing.
+func (v *variation) explains(p pair, moved bool) bool {
+	switch {
+	case v == nil:
+		return false
+	case moved:
+		return v.reordered
+	case p.a == absent:
+		return v.grew
+	}
+	return v.partner[p.a] == absent
+}
