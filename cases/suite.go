@@ -2,6 +2,7 @@
 package cases
 
 import (
+	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/wire"
@@ -15,6 +16,8 @@ type (
 	Limits = observe.Limits
 	// Expect is an expect block.
 	Expect = expect.Spec
+	// Error is a fault in a suite's file, with its place and a remedy.
+	Error = source.Error
 )
 
 // Suite is a loaded suite. Every path in it is absolute, and its strings still
@@ -41,6 +44,11 @@ type Suite struct {
 	// Stub is the stub of the suite's defaults, or nil.
 	Stub  *stub.Config
 	Cases []*Case
+
+	// documents are the files that define the suite; inputs, the files and
+	// folders that its cases give to a side.
+	documents []*source.File
+	inputs    []string
 }
 
 // Side is an oracle or a candidate. At most one of Command, Serve, URL and
@@ -61,6 +69,9 @@ type Side struct {
 	Ask            *Ask
 	Label          string
 	Artifacts      []string
+
+	// dir is the folder from which the command's words name files.
+	dir string
 }
 
 // TLS holds the paths of PEM files for a url side.

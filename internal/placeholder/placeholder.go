@@ -133,6 +133,30 @@ func Escaped(s string, v Vars, escape func(string) string) (string, error) {
 	return out.String(), nil
 }
 
+// Fill writes in the values that v knows, and returns text that is still to be
+// expanded: other placeholders and escapes stay, and malformed text is kept.
+func Fill(s string, v Vars, escape func(string) string) string {
+	pieces, err := split(s)
+	if err != nil || len(pieces) == 1 {
+		return s
+	}
+	var out strings.Builder
+	for _, p := range pieces {
+		out.WriteString(Literal(p.text))
+		if p.name == "" {
+			continue
+		}
+		if value, err := v.lookup(p.name); err != nil {
+			out.WriteString(opener + " " + p.name + " " + closer)
+		} else if escape != nil {
+			out.WriteString(Literal(escape(value.Plain())))
+		} else {
+			out.WriteString(Literal(value.Plain()))
+		}
+	}
+	return out.String()
+}
+
 // Args expands each argument into a new slice. A list that is a whole argument
 // is spliced in.
 func Args(args []string, v Vars) ([]string, error) {

@@ -1,0 +1,74 @@
+package cases
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/keys"
+)
+
+// synonym gives the key for a word that other tools use.
+func synonym(word string) string {
+	switch word {
+	case "name", "title":
+		return "id"
+	case "description", "comment":
+		return "notes"
+	case "cmd", "command", "run", "script":
+		return "shell"
+	case "argv", "arguments":
+		return "args"
+	case "environment":
+		return "env"
+	case "tests":
+		return "cases"
+	case "teardown", "after":
+		return "cleanup"
+	case "before":
+		return "setup"
+	case "exit_code", "code":
+		return "exit"
+	case "url":
+		return "path"
+	case "content":
+		return "text"
+	case "regex":
+		return "matches"
+	case "champion", "original":
+		return "oracle"
+	case "challenger":
+		return "candidate"
+	}
+	return ""
+}
+
+// suggestKey says what to write in place of a key that is not allowed.
+func suggestKey(p source.Pair, allowed []string) string {
+	key := p.Key.Text
+	switch before, _, joined := strings.Cut(key, ":"); {
+	case joined && slices.Contains(allowed, before):
+		return "put a space after the colon"
+	case slices.Contains(allowed, "defaults") && slices.Contains(keys.Case, key):
+		return `this is a key of a case: put it in one, or under "defaults"`
+	case slices.Contains(allowed, "expect") && slices.Contains(keys.Expect, key):
+		return `put it under "expect"`
+	case slices.Contains(allowed, synonym(key)):
+		return fmt.Sprintf("did you mean %q?", synonym(key))
+	case slices.Contains(allowed, "stub") && slices.Contains(keys.Stub, key):
+		return `put it under "stub"`
+	case slices.Contains(allowed, "request") && slices.Contains(keys.Request, key):
+		return `put it under "request"`
+	case slices.Contains(allowed, "eventually") && slices.Contains(keys.Case, key):
+		return "this is a key of the case, not of a step"
+	case slices.Contains(allowed, "cases") && slices.Contains(keys.Suite, key), slices.Contains(allowed, "steps") && slices.Contains(keys.Suite, key):
+		return "this key belongs at the top of the suite's own file"
+	case source.Nearest(key, allowed) != "":
+	case p.Value.IsNull() && p.Value.Text == "":
+		return `if this goes on from the value before it, put that value in quotes`
+	case len(allowed) > 20:
+		return `"lockstep schema" prints every key`
+	}
+	return suggest(key, allowed)
+}

@@ -1,0 +1,114 @@
+package source
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Error is a fault in a file, with its place and the next step.
+type Error struct {
+	File string
+	// Line and Column are 0 for a fault of the whole file.
+	Line, Column int
+	Message      string
+	// Source is the text of that line, unless it must not be shown.
+	Source string
+	Remedy string
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return visible(strings.TrimSuffix(e.File+": "+e.Message+"; "+e.Remedy, "; "))
+	}
+	out := fmt.Sprintf("%s:%d:%d: %s", visible(e.File), e.Line, e.Column, visible(e.Message))
+	if strings.TrimSpace(e.Source) == "" {
+		return strings.TrimSuffix(out+"; "+visible(e.Remedy), "; ")
+	}
+	line, column := window([]rune(visible(e.Source)), max(e.Column-1, 0))
+	number := strconv.Itoa(e.Line)
+	return fmt.Sprintf("%s\n  %s | %s\n  %*s | %*s%s", out, number, line, len(number), "", column, "", strings.TrimSpace("^ "+visible(e.Remedy)))
+}
+
+// window cuts a long line down to the part around column.
+func window(line []rune, column int) (string, int) {
+	const before, width = 60, 120
+	column = min(column, len(line))
+	if len(line) > width && column > before {
+		line, column = append([]rune("…"), line[column-before:]...), before+1
+	}
+	if len(line) > width {
+		line = append(line[:width], '…')
+	}
+	return string(line), column
+}
+
+// visible keeps a file's text from commanding a terminal, one character for one.
+func visible(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\t', r == '\n':
+			return ' '
+		case unicode.IsControl(r):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+// Hint sets the remedy, and returns e.
+func (e *Error) Hint(format string, args ...any) *Error {
+	e.Remedy = fmt.Sprintf(format, args...)
+	return e
+}
+
+// Errorf returns an error at n's place.
+func (n *Node) Errorf(format string, args ...any) *Error {
+	return n.File.Errorf(int(n.Line), int(n.Column), format, args...)
+}
+
+// Errorf returns an error at a place in f, or of all of f if line is 0.
+func (f *File) Errorf(line, column int, format string, args ...any) *Error {
+	return &Error{File: f.Name, Line: line, Column: column, Message: fmt.Sprintf(format, args...), Source: f.line(line)}
+}
+
+// Nearest returns the choice that word is most likely a slip for, or "".
+func Nearest(word string, choices []string) string {
+	plain := func(s string) []rune { return []rune(strings.ReplaceAll(strings.ToLower(s), "-", "_")) }
+	typed := plain(word)
+	best, least := "", min(max(len(typed)/3, 1), 3)+1
+	for _, choice := range choices {
+		other := plain(choice)
+		if max(len(other)-len(typed), len(typed)-len(other)) >= least || len(typed) > 200 {
+			continue
+		}
+		if d := distance(typed, other); d < least {
+			best, least = choice, d
+		}
+	}
+	return best
+}
+
+// distance counts insertions, deletions, replacements and swaps of neighbours.
+func distance(a, b []rune) int {
+	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range a {
+		older, previous, row = previous, row, older
+		row[0] = i + 1
+		for j := range b {
+			replace := previous[j]
+			if a[i] != b[j] {
+				replace++
+			}
+			row[j+1] = min(replace, previous[j+1]+1, row[j]+1)
+			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], older[j-1]+1)
+			}
+		}
+	}
+	return row[len(b)]
+}

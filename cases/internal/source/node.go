@@ -1,0 +1,119 @@
+// Package source reads YAML, JSON and JSON Lines into one kind of tree, in
+// which every scalar is as it was typed and every node knows its place.
+package source
+
+import "slices"
+
+// Kind is the shape of a Node.
+type Kind uint8
+
+// The kinds of node.
+const (
+	Scalar Kind = iota
+	List
+	Map
+)
+
+// Node is a value in a file. Aliases make the tree share nodes, so a node must
+// not be changed once it has been read.
+type Node struct {
+	Kind Kind
+	// Quoted marks a scalar that can only be a string.
+	Quoted bool
+	// Flow marks a list or mapping that is written in brackets.
+	Flow bool
+	// Shared marks a node that many cases may reach, and is worth a cache.
+	Shared bool
+	// Line and Column count from 1, the latter in characters.
+	Line, Column int32
+	File         *File
+
+	Text  string
+	Items []*Node
+	Pairs []Pair
+}
+
+// Pair is one entry of a mapping. Its key is a scalar, and is not repeated.
+type Pair struct {
+	Key, Value *Node
+}
+
+// Find returns the entry of a mapping with this key, or a zero Pair.
+func (n *Node) Find(key string) Pair {
+	if n != nil {
+		for _, p := range n.Pairs {
+			if p.Key.Text == key {
+				return p
+			}
+		}
+	}
+	return Pair{}
+}
+
+// Get returns the value of a key, or nil if the key is absent or null.
+func (n *Node) Get(key string) *Node {
+	if value := n.Find(key).Value; !value.IsNull() {
+		return value
+	}
+	return nil
+}
+
+// IsNull reports whether n is nil or any spelling of null.
+func (n *Node) IsNull() bool {
+	if n == nil {
+		return true
+	}
+	if n.Kind != Scalar || n.Quoted {
+		return false
+	}
+	return n.Text == "" || n.Text == "~" || n.Text == "null" || n.Text == "Null" || n.Text == "NULL"
+}
+
+// Share marks n and everything in it as Shared.
+func (n *Node) Share() {
+	if n == nil || n.Shared {
+		return
+	}
+	n.Shared = true
+	for _, item := range n.Items {
+		item.Share()
+	}
+	for _, p := range n.Pairs {
+		p.Value.Share()
+	}
+}
+
+// Derive returns an empty node of this kind, at n's place.
+func (n *Node) Derive(kind Kind) *Node {
+	return &Node{Kind: kind, Line: n.Line, Column: n.Column, File: n.File}
+}
+
+// String returns a string scalar at n's place.
+func (n *Node) String(text string) *Node {
+	s := n.Derive(Scalar)
+	s.Text, s.Quoted = text, true
+	return s
+}
+
+// Equal reports whether two trees say the same, wherever they stand.
+func Equal(a, b *Node) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Kind == b.Kind && a.Text == b.Text && a.Quoted == b.Quoted &&
+		slices.EqualFunc(a.Items, b.Items, Equal) &&
+		slices.EqualFunc(a.Pairs, b.Pairs, func(p, q Pair) bool { return p.Key.Text == q.Key.Text && Equal(p.Value, q.Value) })
+}
+
+// repeated returns an error for the first key that stands twice.
+func repeated(pairs []Pair) error {
+	seen := make(map[string]*Node, min(len(pairs), 8))
+	for _, p := range pairs {
+		if first := seen[p.Key.Text]; first != nil {
+			return p.Key.Errorf("the key %q stands twice in one mapping", p.Key.Text).
+				Hint("the first is on line %d; keep one of them", first.Line)
+		}
+		seen[p.Key.Text] = p.Key
+	}
+	return nil
+}

@@ -1,0 +1,386 @@
+package cases
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/keys"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/normalize"
+)
+
+// Load reads the suite at path, which is a file or a folder that holds
+// lockstep.yaml, with its included files and its noise file. A fault in any of
+// them is an *Error. The sides may be empty, since flags can give them.
+func Load(path string) (*Suite, error) {
+	path, err := find(path)
+	if err != nil {
+		return nil, err
+	}
+	limit := observe.DefaultLimits().SuiteBytes
+	data, err := source.Read(path, limit)
+	// The limit guards the very file that may raise it.
+	if raised := raisedLimit(data); raised > limit {
+		if limit = raised; errors.Is(err, source.ErrTooLarge) {
+			data, err = source.Read(path, limit)
+		}
+	}
+	if errors.Is(err, source.ErrTooLarge) {
+		return nil, tooLarge(path, limit)
+	} else if err != nil {
+		return nil, &Error{File: path, Message: "cannot read the suite: " + source.Cause(err).Error()}
+	}
+	file, err := source.Decode(path, data)
+	if err != nil {
+		return nil, err
+	}
+	return load(path, file, limit)
+}
+
+func find(path string) (string, error) {
+	path = cmp.Or(path, ".")
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", &Error{File: path, Message: "no such suite", Remedy: `name a file, or a folder that holds lockstep.yaml; "lockstep init" writes one`}
+	} else if err != nil || !info.IsDir() {
+		return path, nil
+	}
+	for _, name := range []string{"lockstep.yaml", "lockstep.yml", "lockstep.json"} {
+		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
+			return filepath.Join(path, name), nil
+		}
+	}
+	return "", &Error{File: filepath.Join(path, "lockstep.yaml"), Message: "no such suite", Remedy: `name a suite's file, or write one with "lockstep init"`}
+}
+
+func raisedLimit(data []byte) int64 {
+	at := bytes.Index(data, []byte("suite_bytes"))
+	if at < 0 {
+		return 0
+	}
+	if found := regexp.MustCompile(`suite_bytes["']?\s*:\s*["']?([\d_.]+ ?[A-Za-z]*)`).FindSubmatch(data[at:]); found != nil {
+		if size, ok := parseSize(strings.TrimSpace(string(found[1]))); ok {
+			return size
+		}
+	}
+	return 0
+}
+
+func tooLarge(path string, limit int64) *Error {
+	return &Error{File: path, Message: fmt.Sprintf("the file passes the limit suite_bytes (%d)", limit), Remedy: `split it, or raise the limit under "limits" at the top of the suite`}
+}
+
+// A loader gathers the cases of a suite's files.
+type loader struct {
+	*decoder
+	defaults *node
+	// captured holds the names that the sides' login and ask bring in.
+	captured []string
+	noise    map[string][]normalize.Rule
+	entries  []entry
+	// written finds an entry by the id that it was written with, for use.
+	written map[string]int
+	ids     map[string]*Case
+}
+
+// An entry is a case as it stands in a file.
+type entry struct {
+	// node is nil for JSON Lines, whose trees are not kept: file and line give
+	// it again.
+	node     *node
+	file     *source.File
+	line     source.Line
+	defaults *node
+}
+
+func (e *entry) tree() *node {
+	if e.node != nil {
+		return e.node
+	}
+	return must(e.file.ParseLine(e.line))
+}
+
+func load(path string, file *source.File, limit int64) (suite *Suite, err error) {
+	defer catch(&err)
+	s := &Suite{Path: path, Dir: file.Dir, Limits: observe.DefaultLimits(), Gate: defaultGate(), documents: []*source.File{file}}
+	l := &loader{decoder: newDecoder(s), ids: map[string]*Case{}}
+	l.addSource(file.Path)
+
+	var root *node
+	if !source.IsLines(path) {
+		if root = must(file.Parse(limit)); root == nil {
+			return nil, file.Errorf(0, 0, "the suite is empty").Hint(`"lockstep init --force" writes one to start from`)
+		}
+	}
+	if root == nil || root.Kind == source.List {
+		l.gather(file, root)
+	} else {
+		l.suiteFile(file, root)
+	}
+	l.noise = l.noiseRules()
+	for i := range l.entries {
+		l.addCases(i)
+	}
+	s.Digest = s.digest()
+	return s, nil
+}
+
+func (l *loader) suiteFile(file *source.File, root *node) {
+	s := l.suite
+	if root.Get("log").Get("entries") != nil {
+		fail(root.Errorf("this is a HAR file, not a suite").Hint(`turn it into one with "lockstep import"`))
+	}
+	l.version(root)
+	l.mapping(withoutExtensions(root), keys.Suite)
+	if l.limits(root.Get("limits")); int64(len(file.Text)) > s.Limits.SuiteBytes {
+		fail(tooLarge(file.Name, s.Limits.SuiteBytes))
+	}
+	l.captured = l.settings(root)
+	l.defaults = l.checkDefaults(root.Get("defaults"))
+	l.owner = "the defaults"
+	l.setScope(scope{fixed: builtinNames, open: true})
+	s.Stub = l.stub(l.defaults.Get("stub"))
+	l.owner = ""
+	included := map[string]bool{}
+	for _, p := range root.Pairs {
+		switch {
+		case p.Value.IsNull():
+		case p.Key.Text == "cases":
+			l.gatherList(p.Value, nil)
+		case p.Key.Text == "include":
+			for _, pattern := range items(p.Value) {
+				l.include(pattern, included)
+			}
+		}
+	}
+}
+
+// withoutExtensions drops the keys that only hold anchors.
+func withoutExtensions(root *node) *node {
+	known := *root
+	known.Pairs = slices.DeleteFunc(slices.Clone(root.Pairs), func(p source.Pair) bool { return strings.HasPrefix(p.Key.Text, "x-") })
+	return &known
+}
+
+func (l *loader) checkDefaults(n *node) *node {
+	if n != nil {
+		l.owner = "the defaults"
+		l.mapping(n, keys.Case)
+		l.refuseKeys(n, "defaults", "put it in a case", "id", "use")
+		l.one(n, actionKeys...)
+		l.owner = ""
+		n.Share()
+	}
+	return n
+}
+
+func (l *loader) include(pattern *node, included map[string]bool) {
+	found := false
+	for _, path := range l.glob(pattern, doublestar.WithFilesOnly()) {
+		// A wide pattern also matches the files that the suite keeps beside itself.
+		name := relative(l.suite.Dir, path)
+		if !included[path] && (l.sources[path] || name == noiseName || name == "lockstep.baseline.yaml" || strings.HasPrefix(name, "lockstep.frozen/")) {
+			continue
+		}
+		if found = true; included[path] {
+			continue
+		}
+		included[path] = true
+		if l.stat(pattern, path).IsDir() {
+			fail(l.errorf(pattern, "%s is a folder", source.Display(path)).Hint("name its files, as in %q", filepath.Join(pattern.Text, "*.yaml")))
+		}
+		file := l.document(pattern, path)
+		var root *node
+		if !source.IsLines(path) {
+			root = must(file.Parse(l.suite.Limits.SuiteBytes))
+		}
+		l.gather(file, root)
+	}
+	if !found {
+		fail(l.noMatch(pattern))
+	}
+}
+
+// read returns the bytes of a file that n names.
+func (d *decoder) read(n *node, path string) []byte {
+	data, err := source.Read(path, d.suite.Limits.SuiteBytes)
+	if errors.Is(err, source.ErrTooLarge) {
+		fail(tooLarge(source.Display(path), d.suite.Limits.SuiteBytes))
+	} else if err != nil {
+		fail(d.errorf(n, "cannot read %s (%v)", source.Display(path), source.Cause(err)).Hint("make the file readable"))
+	}
+	return data
+}
+
+// document reads a file that is part of the suite's definition.
+func (d *decoder) document(n *node, path string) *source.File {
+	file := must(source.Decode(path, d.read(n, path)))
+	d.suite.documents = append(d.suite.documents, file)
+	return file
+}
+
+// gather takes the cases of a file that holds nothing else but their defaults.
+func (l *loader) gather(file *source.File, root *node) {
+	switch {
+	case source.IsLines(file.Path):
+		for line := range file.Lines() {
+			if l.entries = append(l.entries, entry{file: file, line: line}); len(l.entries) > l.suite.Limits.Cases {
+				fail(l.tooManyCases(&node{File: file, Line: int32(line.Number), Column: 1}))
+			}
+		}
+	case root == nil:
+	case root.Kind == source.List:
+		l.gatherList(root, nil)
+	case root.Get("id") != nil:
+		fail(root.Errorf("the file holds a case, not a list of cases").Hint(`start the case with "- ", or put it under "cases"`))
+	default:
+		l.version(root)
+		l.mapping(withoutExtensions(root), keys.Included)
+		defaults := l.checkDefaults(root.Get("defaults"))
+		if list := root.Get("cases"); list != nil {
+			l.gatherList(list, defaults)
+		}
+	}
+}
+
+func (l *loader) gatherList(list, defaults *node) {
+	l.want(list, source.List, `start each case with "- id: NAME"`)
+	for _, n := range list.Items {
+		l.entries = append(l.entries, entry{node: n, defaults: defaults})
+	}
+}
+
+// checkCase checks a case as it is written, and makes it the owner of errors.
+func (l *loader) checkCase(n *node) {
+	l.owner = ""
+	l.want(n, source.Map, "write a case as {id: NAME, args: [...]}")
+	if id := n.Get("id"); id != nil {
+		l.owner = fmt.Sprintf("case %q", l.word(id))
+	}
+	l.mapping(n, keys.Case)
+	l.require(n, "id", "id: sorts-numbers")
+	l.one(n, actionKeys...)
+}
+
+// inherit returns the case own of entry i laid over all that it inherits.
+func (l *loader) inherit(i int, own *node) *node {
+	chain, defaults := []*node{own}, []*node{l.entries[i].defaults}
+	visited := map[int]bool{i: true}
+	owner := l.owner
+	for use := own.Get("use"); use != nil; use = chain[len(chain)-1].Get("use") {
+		base := l.used(use)
+		if visited[base] {
+			fail(l.errorf(use, `"use: %s" goes round in a circle`, use.Text).Hint("let one of these cases stand on its own"))
+		}
+		if len(chain) > 100 {
+			fail(l.errorf(use, `"use" goes through more than 100 cases`).Hint("start from a case nearer the root"))
+		}
+		visited[base] = true
+		if chain = append(chain, l.entries[base].tree()); !slices.Contains(defaults, l.entries[base].defaults) {
+			defaults = append(defaults, l.entries[base].defaults)
+		}
+		l.checkCase(chain[len(chain)-1])
+	}
+	l.owner = owner
+	merged := l.defaults
+	for _, layer := range slices.Backward(append(chain, defaults...)) {
+		if layer != nil {
+			merged = merge(merged, layer, "")
+		}
+	}
+	return merged
+}
+
+func (l *loader) used(use *node) int {
+	if l.written == nil {
+		l.written = map[string]int{}
+		for i := range slices.Backward(l.entries) {
+			if id := l.entries[i].tree().Get("id"); id != nil {
+				l.written[id.Text] = i
+			}
+		}
+	}
+	i, found := l.written[l.word(use)]
+	if !found {
+		err := l.errorf(use, "there is no case %q to use", use.Text).Hint("give the id of a case in the suite or in a file that it includes")
+		if nearest := source.Nearest(use.Text, slices.Sorted(maps.Keys(l.written))); nearest != "" {
+			err.Hint("did you mean %q?", nearest)
+		}
+		fail(err)
+	}
+	// Its tree is now wanted more than once.
+	l.entries[i].node = l.entries[i].tree()
+	l.entries[i].node.Share()
+	return i
+}
+
+// addCases adds the case of entry i, or those of its matrix.
+func (l *loader) addCases(i int) {
+	s, own := l.suite, l.entries[i].tree()
+	l.checkCase(own)
+	n := l.inherit(i, own)
+	room := s.Limits.Cases - len(s.Cases)
+	if room < 1 {
+		fail(l.tooManyCases(own))
+	}
+	axes := l.matrix(n.Get("matrix"), room)
+	l.setScope(scope{fixed: builtinNames, matrix: firstBindings(axes), captured: slices.Clip(l.captured)})
+	l.perCombination = nil
+	add := func(c *Case) {
+		if first := l.ids[c.ID]; first != nil {
+			fail(own.Get("id").Errorf("duplicate id %q", c.ID).Hint("the first is at %s:%d; give each case its own", first.Position.File, first.Position.Line))
+		}
+		if rules := l.noise[c.ID]; rules != nil {
+			c.Normalize = slices.Concat(c.Normalize, rules)
+		}
+		l.ids[c.ID] = c
+		s.Cases = append(s.Cases, c)
+	}
+	c := l.testCase(n, own)
+	if axes != nil {
+		l.expand(c, axes, add)
+		return
+	}
+	if placeholder.Has(c.ID) {
+		c.ID = strings.ReplaceAll(c.ID, "$${{", "${{")
+	}
+	add(c)
+}
+
+// digest covers the text of the suite's files and the cases that it gave, but
+// not where the suite lies or how its files were saved.
+func (s *Suite) digest() string {
+	h := sha256.New()
+	buffer := make([]byte, 32<<10)
+	write := func(text string) {
+		fmt.Fprintf(h, "%d:", len(text))
+		// In pieces, since converting a whole file would copy it.
+		for len(text) > 0 {
+			n := copy(buffer, text)
+			h.Write(buffer[:n])
+			text = text[n:]
+		}
+	}
+	for _, file := range s.documents {
+		write(file.Text)
+	}
+	for _, c := range s.Cases {
+		write(c.ID)
+	}
+	return hex.EncodeToString(h.Sum(nil))
+}

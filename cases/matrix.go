@@ -1,0 +1,223 @@
+package cases
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/keys"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// An axis is one name of a matrix with the values that it takes.
+type axis struct {
+	name   string
+	points []point
+}
+
+// A point is one value: what it reads as in an id, and the names it binds.
+type point struct {
+	label    string
+	bindings []Binding
+}
+
+// matrix reads a matrix, and refuses one of more than room combinations.
+func (d *decoder) matrix(n *node, room int) []axis {
+	var axes []axis
+	combinations := 1
+	for _, p := range d.pairs(n) {
+		if p.Value.IsNull() {
+			continue
+		}
+		a := axis{name: d.declare(p.Key)}
+		if p.Value.Kind == source.Map {
+			a.points = d.generated(a.name, p.Value, room)
+		} else {
+			d.want(p.Value, source.List, "write a list of values, {glob: PATTERN} or {lines: FILE}")
+			a.points = d.listed(a.name, p.Value)
+		}
+		if len(a.points) == 0 {
+			fail(d.errorf(p.Value, "the matrix name %q has no values", a.name).Hint("give it at least one; with none there would be no case"))
+		}
+		if len(a.points) > room/combinations {
+			fail(d.tooManyCases(p.Key))
+		}
+		combinations *= len(a.points)
+		axes = append(axes, a)
+	}
+	return axes
+}
+
+func (d *decoder) tooManyCases(n *node) *Error {
+	return d.errorf(n, "the suite passes the limit cases (%d)", d.suite.Limits.Cases).Hint(`use fewer values, or raise it under "limits"`)
+}
+
+func (d *decoder) listed(name string, list *node) []point {
+	literal := func(n *node) string {
+		text, err := placeholder.Text(n.Text, nil)
+		if err != nil {
+			fail(d.errorf(n, "a matrix value cannot hold a placeholder").Hint("put it where the value is used, or write $${{ for the text itself"))
+		}
+		return text
+	}
+	points := make([]point, len(list.Items))
+	labels := make(map[string]bool, len(points))
+	for i, item := range list.Items {
+		// A value must read as it was typed when it lands in args.
+		value := convert(item, literal, func(n *node) *Value {
+			if value := typed(n); value != nil && value.Plain() == n.Text {
+				return value
+			}
+			return wire.NewString(literal(n))
+		})
+		points[i] = point{label: labelOf(value), bindings: bind(nil, name, value)}
+		if labels[points[i].label] {
+			fail(d.errorf(item, "the matrix has %s=%s twice", name, points[i].label).Hint("remove one, since each value gives a case its id"))
+		}
+		labels[points[i].label] = true
+	}
+	// Only what every value has can be used, so the first point decides.
+	for i := 1; i < len(points); i++ {
+		points[0].bindings = slices.DeleteFunc(points[0].bindings, func(b Binding) bool {
+			_, shared := lookup(points[i].bindings)(b.Name)
+			return !shared
+		})
+	}
+	return points
+}
+
+func bind(bindings []Binding, name string, value *Value) []Binding {
+	bindings = append(bindings, Binding{Name: name, Value: value})
+	for _, member := range value.Members {
+		bindings = bind(bindings, name+"."+member.Key, member.Value)
+	}
+	return bindings
+}
+
+func labelOf(value *Value) string {
+	for _, key := range []string{"id", "name"} {
+		if named := value.Get(key); named != nil {
+			return labelOf(named)
+		}
+	}
+	text := value.Plain()
+	if value.Kind == wire.Array {
+		words := make([]string, len(value.Items))
+		for i, item := range value.Items {
+			words[i] = item.Plain()
+		}
+		text = joinCommand(words)
+	}
+	if strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+func (d *decoder) generated(name string, n *node, room int) []point {
+	d.mapping(n, keys.Axis)
+	var points []point
+	switch p := d.one(n, keys.Axis...); {
+	case p.Key == nil:
+	case p.Key.Text == "glob":
+		for _, path := range d.glob(p.Value) {
+			d.addSource(path)
+			rel, base := relative(p.Value.File.Dir, path), filepath.Base(path)
+			points = append(points, point{label: labelOf(wire.NewString(rel)), bindings: []Binding{
+				{name, wire.NewString(rel)},
+				{name + ".abs", wire.NewString(path)},
+				{name + ".name", wire.NewString(base)},
+				{name + ".stem", wire.NewString(strings.TrimSuffix(base, filepath.Ext(base)))},
+				{name + ".dir", wire.NewString(filepath.Dir(rel))},
+			}})
+		}
+	default:
+		seen := map[string]bool{}
+		for line := range d.document(p.Value, d.file(p.Value)).Lines() {
+			if len(points) > room {
+				break
+			}
+			if value := wire.NewString(line.Text); !seen[line.Text] {
+				seen[line.Text] = true
+				points = append(points, point{label: labelOf(value), bindings: bind(nil, name, value)})
+			}
+		}
+	}
+	return points
+}
+
+func firstBindings(axes []axis) []Binding {
+	var bindings []Binding
+	for _, a := range axes {
+		bindings = append(bindings, a.points[0].bindings...)
+	}
+	return bindings
+}
+
+// expand calls add with a case for each combination; the last name varies fastest.
+func (d *decoder) expand(template *Case, axes []axis, add func(*Case)) {
+	// A name that the id uses need not follow it in brackets too.
+	named := func(a axis) bool {
+		return slices.ContainsFunc(placeholder.Names(template.ID), func(name string) bool {
+			return name == a.name || strings.HasPrefix(name, a.name+".")
+		})
+	}
+	size := len(firstBindings(axes))
+	for at := make([]int, len(axes)); at[0] < len(axes[0].points); {
+		c := *template
+		c.Matrix = make([]Binding, 0, size)
+		var labels []string
+		for i, a := range axes {
+			c.Matrix = append(c.Matrix, a.points[at[i]].bindings...)
+			if !named(a) {
+				labels = append(labels, a.name+"="+a.points[at[i]].label)
+			}
+		}
+		for _, check := range d.perCombination {
+			check(lookup(c.Matrix))
+		}
+		c.fillLabels(d.suite.staticVars(lookup(c.Matrix)))
+		if labels != nil {
+			c.ID += "[" + strings.Join(labels, ",") + "]"
+		}
+		add(&c)
+
+		i := len(at) - 1
+		for at[i]++; i > 0 && at[i] == len(axes[i].points); i-- {
+			at[i], at[i-1] = 0, at[i-1]+1
+		}
+	}
+}
+
+// fillLabels expands the fields that are read before a case runs. A
+// placeholder that a note only talks about is left as it is.
+func (c *Case) fillLabels(vars placeholder.Vars) {
+	fill := func(text string) string {
+		if !placeholder.Has(text) {
+			return text
+		}
+		if expanded, err := placeholder.Text(text, vars); err == nil {
+			return expanded
+		}
+		return placeholder.Fill(text, vars, nil)
+	}
+	fillAll := func(list []string) []string {
+		if slices.ContainsFunc(list, placeholder.Has) {
+			list = slices.Clone(list)
+			for i, text := range list {
+				list[i] = fill(text)
+			}
+		}
+		return list
+	}
+	c.ID, c.Notes, c.Surface, c.Skip, c.OnFail = fill(c.ID), fill(c.Notes), fill(c.Surface), fill(c.Skip), fill(c.OnFail)
+	c.Tags, c.FailureIDs, c.Fixtures = fillAll(c.Tags), fillAll(c.FailureIDs), fillAll(c.Fixtures)
+	if c.Requires != nil && slices.ContainsFunc(c.Requires.Commands, placeholder.Has) {
+		c.Requires = new(*c.Requires)
+		c.Requires.Commands = fillAll(c.Requires.Commands)
+	}
+}

@@ -1,0 +1,112 @@
+package cases
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/cases/internal/source"
+)
+
+// merge lays over on top of base, which stand at a dotted path within a case:
+// mappings merge, rules come after, routes come first, and all else replaces.
+func merge(base, over *node, path string) *node {
+	if base.IsNull() || over.IsNull() {
+		return over
+	}
+	switch path {
+	case "normalize":
+		return concat(over, items(base), items(over))
+	case "stub.routes":
+		return concat(over, items(over), items(base))
+	}
+	if base.Kind != source.Map || over.Kind != source.Map || isAtom(path, base, over) {
+		return over
+	}
+	find := over.Find
+	if strings.HasSuffix(path, "headers") {
+		find = func(key string) source.Pair {
+			if i := slices.IndexFunc(over.Pairs, func(p source.Pair) bool { return strings.EqualFold(p.Key.Text, key) }); i >= 0 {
+				return over.Pairs[i]
+			}
+			return source.Pair{}
+		}
+	}
+	merged := over.Derive(source.Map)
+	merged.Pairs = make([]source.Pair, 0, len(base.Pairs)+len(over.Pairs))
+	var taken []*node
+	for _, inherited := range base.Pairs {
+		key := inherited.Key.Text
+		p := find(key)
+		if p.Key == nil {
+			if !isDisplaced(path, inherited, over) {
+				merged.Pairs = append(merged.Pairs, inherited)
+			}
+			continue
+		}
+		if path == "" && isTemplate(inherited) && !p.Value.IsNull() {
+			p.Value = longForm(key, p.Value)
+		}
+		p.Value = merge(inherited.Value, p.Value, strings.TrimPrefix(path+"."+key, "."))
+		merged.Pairs, taken = append(merged.Pairs, p), append(taken, p.Key)
+	}
+	for _, p := range over.Pairs {
+		if !slices.Contains(taken, p.Key) {
+			merged.Pairs = append(merged.Pairs, p)
+		}
+	}
+	return merged
+}
+
+func concat(at *node, first, second []*node) *node {
+	list := at.Derive(source.List)
+	list.Items = slices.Concat(first, second)
+	return list
+}
+
+// isAtom reports whether the mapping at path is one value in several keys, such
+// as {file: a}, which would turn into nonsense if it were merged with {text: b}.
+func isAtom(path string, base, over *node) bool {
+	first, rest, _ := strings.Cut(path, ".")
+	switch first {
+	case "stdin", "signal":
+		return true
+	case "files", "capture", "matrix":
+		return rest != ""
+	case "request":
+		return rest == "body" || strings.HasPrefix(rest, "multipart.")
+	case "expect":
+		return strings.Contains(rest, ".json.$") || base.Get("absent") != nil || over.Get("absent") != nil
+	}
+	return false
+}
+
+// isDisplaced reports whether over chooses another of the alternatives to which
+// an inherited entry belongs.
+func isDisplaced(path string, inherited source.Pair, over *node) bool {
+	var alternatives []string
+	switch path {
+	case "":
+		alternatives = actionKeys
+		if isTemplate(inherited) && over.Get("steps") != nil {
+			return false
+		}
+	case "request":
+		alternatives = bodyKeys
+	case "rpc":
+		alternatives = []string{"message", "messages"}
+	}
+	return slices.Contains(alternatives, inherited.Key.Text) &&
+		slices.ContainsFunc(alternatives, func(key string) bool { return given(over, key) != nil })
+}
+
+// isTemplate reports whether an entry is a request, rpc or send that names no
+// target, and so only lends its headers and the like to those that do.
+func isTemplate(p source.Pair) bool {
+	switch p.Key.Text {
+	case "request":
+		return p.Value.Kind == source.Map && p.Value.Get("path") == nil
+	case "rpc", "send":
+		return p.Value.Kind == source.Map && p.Value.Get("method") == nil
+	}
+	return false
+}
