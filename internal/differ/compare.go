@@ -116,6 +116,8 @@ func (c *comparison) step(a, b, again *observe.Step) {
 	c.endSection()
 	c.content(at(observe.ChannelStdout), a.Stdout, b.Stdout, part(again, func(s *observe.Step) *observe.Content { return &s.Stdout }))
 	c.endSection()
+	// Where both failed, stderr is one message, however many of its lines differ.
+	c.oneCause = !succeeded(a) && !succeeded(b)
 	c.content(at(observe.ChannelStderr), a.Stderr, b.Stderr, part(again, func(s *observe.Step) *observe.Content { return &s.Stderr }))
 	c.endSection()
 	c.response(at(observe.ChannelResponse), a, b, again)

@@ -1,6 +1,7 @@
 package differ
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -100,6 +101,10 @@ type findings struct {
 	// failure, if set, is the cause of whatever its side lacks.
 	failure *failure
 
+	// oneCause gives the rest of a section the cause of its first text difference.
+	oneCause bool
+	leading  *cause
+
 	listed  int
 	ofCause map[string]int
 	folds   []*fold
@@ -119,6 +124,9 @@ func (fs *findings) add(s site, f finding) {
 	why := f.cause.in(s.channel)
 	if fs.failure.explains(s, f) {
 		why = fs.failure.cause
+	} else if fs.oneCause && f.Line > 0 {
+		fs.leading = cmp.Or(fs.leading, &why)
+		why = *fs.leading
 	}
 	d.Group, d.Cause = why.id(), why.title
 
@@ -161,6 +169,6 @@ func (fs *findings) endSection() {
 		}
 		fs.list = append(fs.list, f.Difference)
 	}
-	fs.listed, fs.folds = 0, nil
+	fs.listed, fs.folds, fs.oneCause, fs.leading = 0, nil, false, nil
 	clear(fs.ofCause)
 }

@@ -22,6 +22,8 @@ func (c *comparison) document(s site, a, b observe.Blob, again *observe.Blob, li
 		starts := `{["-0123456789tfn`
 		if line {
 			starts = `{[`
+		} else if text.Len() > sniffBytes {
+			starts = `{["`
 		}
 		first := bytes.TrimLeft(c.head(text, sniffBytes), " \t\r\n")
 		if text.Len() > documentBytes || len(first) == 0 || strings.IndexByte(starts, first[0]) < 0 {

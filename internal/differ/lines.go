@@ -13,7 +13,7 @@ const (
 	chunkBytes = 64 << 10
 	// windowLines is how many lines of each text are aligned at once. Only their
 	// hashes are held, so memory depends on neither their length nor the text's.
-	windowLines = 1 << 16
+	windowLines = 1 << 15
 	// maxHunks is how many stretches of two texts are told apart. What follows
 	// them is one more.
 	maxHunks = 2000

@@ -54,6 +54,9 @@ func (v *vocabulary) terms(line string) []term {
 		}
 	}
 	for i := 0; i < len(tokens); i++ {
+		if i == 0 && len(tokens) > 2 && tokens[0] == `"` && strings.HasSuffix(strings.TrimSpace(line), `"`) {
+			continue // a line that is one string is a message like any other
+		}
 		if closers, opens := closingQuotes[tokens[i]]; opens {
 			for j := i + 1; j < len(tokens); j++ {
 				if strings.Contains(closers, tokens[j]) && tokens[j-1] != `\` {

@@ -103,7 +103,7 @@ func (v *vocabulary) lineCause(a, b string) cause {
 		return why
 	}
 	x, y := v.terms(a), v.terms(b)
-	if why, ok := ownTermsCause(x, y, term.wording); ok {
+	if why, ok := wordingCause(x, y); ok {
 		return why
 	}
 	changed := tokenEdits(a, b, 0)
@@ -130,13 +130,13 @@ func (v *vocabulary) lineCause(a, b string) cause {
 	return named(what)
 }
 
-// ownTermsCause is made of the chosen terms that the other line has nowhere.
-func ownTermsCause(a, b []term, chosen func(term) bool) (cause, bool) {
+// wordingCause is made of the words that the other line has nowhere.
+func wordingCause(a, b []term) (cause, bool) {
 	own := func(terms, others []term) (key, title string) {
 		var words []string
 		first, last := len(terms), 0
 		for i, t := range terms {
-			if !chosen(t) || slices.ContainsFunc(others, func(o term) bool { return o.text == t.text }) {
+			if !t.wording() || slices.ContainsFunc(others, func(o term) bool { return o.text == t.text }) {
 				continue
 			}
 			first, last = min(first, i), i+1
@@ -149,6 +149,11 @@ func ownTermsCause(a, b []term, chosen func(term) bool) (cause, bool) {
 	keyA, titleA := own(a, b)
 	keyB, titleB := own(b, a)
 	why := cause{key: keyA + " / " + keyB}
+	if strings.Count(keyA, " ") >= 3 && strings.Count(keyB, " ") >= 2 {
+		// Another message altogether. The fix lies where the candidate prints it,
+		// whichever of the oracle's it stands for.
+		why.key = "says " + keyB
+	}
 	switch {
 	case keyA+keyB == "":
 		return cause{}, false
