@@ -14,3 +14,7 @@ func explainIsolation(err error) error { return err }
 func hostSockets(string) []string { return nil }
 
 func confine(string, []string) error { return errNoNamespaces }
+
+func newReadySet() (int, error) { return -1, errNoNamespaces }
+
+func addToReadySet(_, _ int) error { return errNoNamespaces }

@@ -165,3 +165,20 @@ func dropCapabilities() error {
 	sets[0].Inheritable, sets[1].Inheritable = 0, 0
 	return errors.Join(unix.Capset(&header, &sets[0]), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 }
+
+func newReadySet() (int, error) {
+	set, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return -1, os.NewSyscallError("epoll_create", err)
+	}
+	// The runtime polls only descriptors that do not block.
+	if err := unix.SetNonblock(set, true); err != nil {
+		unix.Close(set)
+		return -1, err
+	}
+	return set, nil
+}
+
+func addToReadySet(set, fd int) error {
+	return unix.EpollCtl(set, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN})
+}

@@ -77,8 +77,10 @@ func (b *Box) Listen() (net.Listener, error) {
 	if err != nil || !b.confined {
 		return outer, err
 	}
-	l := &twinListener{outer: outer, accepted: make(chan accepted), closed: make(chan struct{})}
-	go l.pump(outer)
+	l, err := newTwinListener(outer.(*net.TCPListener))
+	if err != nil {
+		return nil, err
+	}
 	k, err := b.supervisor(false)
 	if err == nil {
 		err = l.extend(k)
@@ -90,102 +92,6 @@ func (b *Box) Listen() (net.Listener, error) {
 	defer b.mu.Unlock()
 	b.listeners = append(slices.DeleteFunc(b.listeners, (*twinListener).isClosed), l)
 	return l, nil
-}
-
-// twinListener listens on one address both outside and inside a namespace.
-type twinListener struct {
-	outer    net.Listener
-	accepted chan accepted
-	closed   chan struct{}
-
-	mu    sync.Mutex
-	inner net.Listener
-}
-
-type accepted struct {
-	conn net.Conn
-	err  error
-}
-
-// extend listens in k's namespace, in place of any earlier one.
-func (l *twinListener) extend(k *link) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.isClosed() {
-		return nil
-	}
-	fd, err := k.socket(unix.AF_INET)
-	if err != nil {
-		return err
-	}
-	file := os.NewFile(uintptr(fd), "listener")
-	defer file.Close()
-	if err = unix.Bind(fd, &unix.SockaddrInet4{Port: portOf(l.outer), Addr: [4]byte{127, 0, 0, 1}}); err == nil {
-		err = unix.Listen(fd, unix.SOMAXCONN)
-	}
-	if err != nil {
-		return fmt.Errorf("listening in the confined sandbox: %w", err)
-	}
-	inner, err := net.FileListener(file)
-	if err != nil {
-		return err
-	}
-	if l.inner != nil {
-		l.inner.Close()
-	}
-	l.inner = inner
-	go l.pump(inner)
-	return nil
-}
-
-func (l *twinListener) pump(from net.Listener) {
-	for {
-		conn, err := from.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		select {
-		case l.accepted <- accepted{conn, err}:
-		case <-l.closed:
-			if conn != nil {
-				conn.Close()
-			}
-			return
-		}
-	}
-}
-
-func (l *twinListener) Accept() (net.Conn, error) {
-	select {
-	case a := <-l.accepted:
-		return a.conn, a.err
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *twinListener) Addr() net.Addr { return l.outer.Addr() }
-
-func (l *twinListener) isClosed() bool {
-	select {
-	case <-l.closed:
-		return true
-	default:
-		return false
-	}
-}
-
-func (l *twinListener) Close() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.isClosed() {
-		return nil
-	}
-	close(l.closed)
-	if l.inner != nil {
-		l.inner.Close()
-	}
-	return l.outer.Close()
 }
 
 // socket returns a TCP socket of the supervisor's network namespace.
@@ -239,14 +145,12 @@ func (b *Box) Dial(ctx context.Context, network, addr string) (net.Conn, error) 
 	defer unix.Close(inside)
 	// Swapping the socket under the standard dialer keeps its deadlines and errors.
 	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
-		var swapErr error
-		err := raw.Control(func(fd uintptr) {
+		return control(raw, func(fd int) error {
 			syscall.ForkLock.RLock()
 			defer syscall.ForkLock.RUnlock()
-			swapErr = errors.Join(unix.SetNonblock(inside, true), unix.Dup2(inside, int(fd)))
-			unix.CloseOnExec(int(fd))
+			defer unix.CloseOnExec(fd)
+			return errors.Join(unix.SetNonblock(inside, true), unix.Dup2(inside, fd))
 		})
-		return errors.Join(err, swapErr)
 	}}
 	return dialer.DialContext(ctx, network, target.String())
 }
