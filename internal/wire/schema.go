@@ -211,3 +211,18 @@ func (s *Schema) lookup(path string) *Method {
 	}
 	return s.methods[path[strings.LastIndexByte(path[:slash], '/')+1:]]
 }
+
+// HasService reports whether the schema knows the service of a method, if not
+// the method itself.
+func (s *Schema) HasService(method string) bool {
+	if s == nil {
+		return false
+	}
+	service, _, _ := strings.Cut(strings.TrimPrefix(method, "/"), "/")
+	for name := range s.methods {
+		if strings.HasPrefix(name, service+"/") {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,166 @@
+package endpoint
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// Capture takes a value from a step's body, or if it has no response from its
+// stdout. The error says why there is none.
+func Capture(step *observe.Step, c cases.Capture, depth int) (*wire.Value, error) {
+	content, name := outputOf(step)
+	switch {
+	case c.Header != "":
+		if step.Response != nil {
+			for _, f := range slices.Concat(step.Response.Header, step.Response.Trailer) {
+				if strings.EqualFold(f.Name, c.Header) {
+					return wire.NewString(f.Value), nil
+				}
+			}
+		}
+		return nil, fmt.Errorf("there is no header %s", c.Header)
+	case c.Regex != "":
+		return search(content, name, c.Regex)
+	}
+	root, err := dataOf(content, depth)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not JSON: %w", name, err)
+	}
+	value, err := pick(root, c.JSON)
+	if value == nil && err == nil {
+		err = fmt.Errorf("%s selects nothing in %s", c.JSON, name)
+	}
+	return value, err
+}
+
+func outputOf(step *observe.Step) (observe.Content, string) {
+	if step.Response != nil {
+		return step.Response.Body, "the body"
+	}
+	return step.Stdout, "stdout"
+}
+
+// search returns the first group that took part in the match, or else the match.
+func search(content observe.Content, name, expr string) (*wire.Value, error) {
+	pattern, err := regexp.Compile(expr)
+	if err != nil {
+		return nil, err
+	}
+	text, err := content.Bytes.Bytes()
+	if err != nil {
+		return nil, err
+	}
+	groups := pattern.FindSubmatch(text)
+	if groups == nil {
+		// Whoever ends a pattern with $ does not mean the newline that ends the output.
+		groups = pattern.FindSubmatch(withoutFinalNewline(text))
+	}
+	if groups == nil {
+		return nil, fmt.Errorf("nothing in %s matches %s", name, expr)
+	}
+	for _, group := range groups[1:] {
+		if group != nil {
+			return wire.NewString(string(group)), nil
+		}
+	}
+	return wire.NewString(string(groups[0])), nil
+}
+
+func withoutFinalNewline(text []byte) []byte { return bytes.TrimSuffix(text, []byte("\n")) }
+
+func dataOf(content observe.Content, depth int) (*wire.Value, error) {
+	if content.Data != nil {
+		return content.Data, nil
+	}
+	if content.Bytes.Len() > wire.MaxDecoded {
+		return nil, errors.New("it is too large to read as data")
+	}
+	text, err := content.Bytes.Bytes()
+	if err != nil {
+		return nil, err
+	}
+	root, err := wire.ParseJSON(text, depth)
+	if err != nil {
+		if lines, err := wire.ParseJSONLines(text, depth); err == nil {
+			return lines, nil
+		}
+	}
+	return root, err
+}
+
+// pick returns the one match of a path, a list of several, or nil. A lone list
+// that a wildcard found is wrapped, or it would read as several matches.
+func pick(root *wire.Value, expr string) (*wire.Value, error) {
+	path, err := wire.ParsePath(expr)
+	if err != nil {
+		return nil, err
+	}
+	list := wire.NewArray()
+	for _, m := range path.Select(root) {
+		list.Items = append(list.Items, m.Value)
+	}
+	switch {
+	case len(list.Items) == 0:
+		return nil, nil
+	case len(list.Items) == 1 && (path.Singular() || list.Items[0].Kind != wire.Array):
+		return list.Items[0], nil
+	}
+	return list, nil
+}
+
+// Answer reduces a reply to the part that is compared. Output that is not JSON
+// counts as a string, without its final newline. A name whose path selects
+// nothing is left out; it is an error if that leaves nothing.
+func Answer(step *observe.Step, parts []cases.Answer, depth int) (observe.Content, error) {
+	content, name := outputOf(step)
+	root, err := dataOf(content, depth)
+	if err != nil {
+		text, err := content.Bytes.Bytes()
+		if err != nil || len(parts) == 0 && !utf8.Valid(text) {
+			return content, err
+		}
+		root = wire.NewString(string(withoutFinalNewline(text)))
+	}
+	if len(parts) == 0 {
+		return answerContent(root), nil
+	}
+	answer := wire.NewObject()
+	var paths []string
+	for _, part := range parts {
+		paths = append(paths, part.Path)
+		value, err := pick(root, part.Path)
+		if err != nil {
+			return observe.Content{}, err
+		}
+		if value == nil {
+			continue
+		}
+		if part.Parse && value.Kind == wire.String {
+			if value, err = wire.ParseJSON([]byte(value.Text), depth); err != nil {
+				return observe.Content{}, fmt.Errorf("the string at %s: %w", part.Path, err)
+			}
+		}
+		if part.Name == "" {
+			return answerContent(value), nil
+		}
+		answer.Add(part.Name, value)
+	}
+	if len(answer.Members) == 0 {
+		return observe.Content{}, fmt.Errorf("nothing in %s is at %s", name, strings.Join(paths, " or "))
+	}
+	return answerContent(answer), nil
+}
+
+// answerContent leaves a string unquoted in the bytes, which text matchers read.
+func answerContent(answer *wire.Value) observe.Content {
+	return observe.Content{Bytes: observe.NewBlob([]byte(answer.Plain())), Data: answer, Format: "json"}
+}

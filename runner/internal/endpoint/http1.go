@@ -1,0 +1,235 @@
+package endpoint
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	maxHead = 10 << 20
+	// A request above this size may not fit the socket's buffers, and is written
+	// while the reply is read.
+	smallRequest = 8 << 10
+)
+
+var (
+	errOnlyHTTP2 = errors.New("the endpoint speaks only HTTP/2")
+	errMalformed = errors.New("malformed reply")
+)
+
+// request is ready to be sent: its target is as it goes on the wire.
+type request struct {
+	method, target string
+	header         http.Header
+	body           []byte
+	http2          bool
+}
+
+// do sends a request once. HTTP/1.1 is written here, because net/http's client
+// rewrites request targets, and repeats a request whose connection was dropped,
+// which would hide a server that fails on it.
+func (c *Client) do(ctx context.Context, r *request) (*http.Response, error) {
+	if !r.http2 && !c.onlyHTTP2.Load() {
+		response, err := c.doHTTP1(ctx, r)
+		if !errors.Is(err, errOnlyHTTP2) {
+			return response, err
+		}
+		// The server did not take that for a request at all.
+		c.onlyHTTP2.Store(true)
+	}
+	return c.doHTTP2(ctx, r)
+}
+
+func (c *Client) doHTTP2(ctx context.Context, r *request) (*http.Response, error) {
+	address := &url.URL{Scheme: c.base.Scheme, Host: c.base.Host, Opaque: r.target}
+	out := &http.Request{Method: r.method, URL: address, Header: r.header.Clone(), Host: r.header.Get("Host")}
+	out.Header.Del("Connection")
+	if len(r.body) > 0 {
+		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(r.body)), int64(len(r.body))
+	}
+	return c.http2().RoundTrip(out.WithContext(ctx))
+}
+
+func (c *Client) doHTTP1(ctx context.Context, r *request) (*http.Response, error) {
+	conn := c.pool.take()
+	if conn == nil {
+		var err error
+		if conn, err = c.open(ctx); err != nil {
+			return nil, err
+		}
+	}
+	body := &replyBody{pool: &c.pool, conn: conn, written: make(chan error, 1)}
+	body.unwatch = context.AfterFunc(ctx, func() { conn.raw.Close() })
+	out := r.encode(c.base.Host)
+	// A failed write shows when the reply is read, unless the server has answered
+	// early, as it may with 413.
+	write := func() {
+		_, err := conn.stream.Write(out)
+		body.written <- err
+	}
+	if len(out) <= smallRequest {
+		write()
+	} else {
+		go write()
+	}
+	response, err := conn.readHead(r.method)
+	if err != nil {
+		body.Close()
+		return nil, err
+	}
+	tunnel := response.StatusCode == http.StatusSwitchingProtocols || r.method == http.MethodConnect && response.StatusCode < 300
+	if tunnel {
+		response.Body = http.NoBody
+	}
+	conn.lastClass = min(response.StatusCode/100, statusClasses-1)
+	body.reusable = !tunnel && !response.Close && !strings.EqualFold(r.header.Get("Connection"), "close")
+	body.source, response.Body = response.Body, body
+	return response, nil
+}
+
+func (r *request) encode(host string) []byte {
+	if named := r.header.Get("Host"); named != "" {
+		host = named
+	}
+	out := make([]byte, 0, 256+len(r.body))
+	out = append(out, r.method+" "+r.target+" HTTP/1.1\r\nHost: "+host+"\r\n"...)
+	for _, name := range slices.Sorted(maps.Keys(r.header)) {
+		if name == "Host" || name == "Content-Length" {
+			continue
+		}
+		for _, value := range r.header[name] {
+			out = append(append(append(append(out, name...), ": "...), value...), "\r\n"...)
+		}
+	}
+	if strings.EqualFold(r.header.Get("Transfer-Encoding"), "chunked") {
+		if len(r.body) > 0 {
+			out = fmt.Appendf(out, "\r\n%x\r\n%s", len(r.body), r.body)
+		}
+		return append(out, "\r\n0\r\n\r\n"...)
+	}
+	if len(r.body) > 0 || r.header["Content-Length"] != nil || r.method == http.MethodPost || r.method == http.MethodPut || r.method == http.MethodPatch {
+		out = append(out, "Content-Length: "+strconv.Itoa(len(r.body))+"\r\n"...)
+	}
+	return append(append(out, "\r\n"...), r.body...)
+}
+
+// connection speaks HTTP/1.1 over stream, which is raw or TLS on top of it.
+type connection struct {
+	raw, stream net.Conn
+	reader      *bufio.Reader
+	// While inHead, head collects what is read, and failure what stopped it.
+	inHead  bool
+	head    []byte
+	failure error
+
+	idleSince time.Time
+	lastClass int
+}
+
+func (c *Client) open(ctx context.Context) (*connection, error) {
+	raw, err := c.connect(ctx, "tcp", "")
+	if err != nil {
+		return nil, err
+	}
+	conn := &connection{raw: raw, stream: raw}
+	if c.tls != nil {
+		config := c.tls.Clone()
+		config.NextProtos = []string{"http/1.1"}
+		secure := tls.Client(raw, config)
+		if err := secure.HandshakeContext(ctx); err != nil {
+			raw.Close()
+			if isAlert(err) && strings.Contains(err.Error(), "no application protocol") {
+				return nil, errOnlyHTTP2
+			}
+			return nil, err
+		}
+		conn.stream = secure
+	}
+	conn.reader = bufio.NewReader(conn)
+	return conn, nil
+}
+
+func (c *connection) Read(p []byte) (int, error) {
+	if c.inHead && len(c.head) > maxHead {
+		return 0, errMalformed
+	}
+	n, err := c.stream.Read(p)
+	if c.inHead {
+		c.head, c.failure = append(c.head, p[:n]...), err
+	}
+	return n, err
+}
+
+// readHead reads up to the body of the final reply, past any 1xx.
+func (c *connection) readHead(method string) (*http.Response, error) {
+	c.inHead, c.head = true, c.head[:0]
+	defer func() { c.inHead = false }()
+	// An HTTP/2 server opens with a short frame: SETTINGS, or GOAWAY.
+	if start, _ := c.reader.Peek(4); len(start) == 4 && start[0] == 0 && start[1] == 0 && (start[3] == 4 || start[3] == 7) {
+		return nil, errOnlyHTTP2
+	} else if len(start) == 0 {
+		return nil, c.failure
+	}
+	for {
+		response, err := http.ReadResponse(c.reader, &http.Request{Method: method})
+		if err != nil {
+			if c.failure != nil {
+				return nil, c.failure
+			}
+			return nil, errMalformed
+		}
+		if response.StatusCode/100 == 1 && response.StatusCode != http.StatusSwitchingProtocols {
+			continue
+		}
+		// net/http invents a Cache-Control to go with Pragma.
+		if response.Header["Pragma"] != nil {
+			head := bytes.ToLower(c.head[:len(c.head)-c.reader.Buffered()])
+			if !bytes.Contains(head, []byte("\ncache-control:")) {
+				response.Header.Del("Cache-Control")
+			}
+		}
+		return response, nil
+	}
+}
+
+// replyBody gives its connection back if it was read to the end.
+type replyBody struct {
+	source          io.Reader
+	pool            *pool
+	conn            *connection
+	unwatch         func() bool
+	written         chan error
+	reusable, ended bool
+}
+
+func (b *replyBody) Read(p []byte) (int, error) {
+	n, err := b.source.Read(p)
+	b.ended = err == io.EOF
+	return n, err
+}
+
+func (b *replyBody) Close() error {
+	conn := b.conn
+	if conn == nil {
+		return nil
+	}
+	b.conn = nil
+	if b.unwatch() && b.reusable && b.ended && conn.reader.Buffered() == 0 && len(b.written) == 1 && <-b.written == nil {
+		b.pool.put(conn)
+		return nil
+	}
+	return conn.raw.Close()
+}

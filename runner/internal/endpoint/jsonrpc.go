@@ -1,0 +1,163 @@
+package endpoint
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// session is the part of a JSON-RPC conversation that no transport changes.
+type session struct {
+	lastID int64
+	// version is the MCP revision that was agreed, if any.
+	version string
+}
+
+func expandSend(spec *cases.Send, vars placeholder.Vars) (cases.Send, error) {
+	method, err := placeholder.Text(spec.Method, vars)
+	if err != nil {
+		return cases.Send{}, fmt.Errorf("send: %w", err)
+	}
+	params, err := placeholder.JSON(spec.Params, vars)
+	if err != nil {
+		return cases.Send{}, fmt.Errorf("send %s: %w", method, err)
+	}
+	return cases.Send{Method: method, Params: params, Notify: spec.Notify}, nil
+}
+
+func newMessage() *wire.Value { return wire.NewObject().Add("jsonrpc", wire.NewString("2.0")) }
+
+// message gives a call the next id.
+func (s *session) message(call cases.Send) *wire.Value {
+	m := newMessage()
+	if !call.Notify {
+		s.lastID++
+		m.Add("id", wire.NewInt(s.lastID))
+		if s.stateless() {
+			call.Params = withMeta(call.Params, s.version)
+		}
+	}
+	m.Add("method", wire.NewString(call.Method))
+	if call.Params != nil {
+		m.Add("params", call.Params)
+	}
+	return m
+}
+
+// inbox sorts what arrives during one step.
+type inbox struct {
+	// id is that of the awaited reply, or nil if none is awaited.
+	id    *wire.Value
+	reply *wire.Value
+	// unasked is a JSON array that lacks its end, and stray is text that is not
+	// JSON-RPC. Both are spooled, since a side may send them without end.
+	unasked, stray *observe.Writer
+	depth          int
+}
+
+func newInbox(store *observe.Store, depth int) *inbox {
+	return &inbox{unasked: store.Writer(), stray: store.Writer(), depth: depth}
+}
+
+// receive takes one line or event, and returns the answers that the side awaits.
+func (in *inbox) receive(data []byte) (answers []*wire.Value) {
+	var batch []*wire.Value
+	if m, err := wire.ParseJSON(data, in.depth); err == nil && m.Kind == wire.Array {
+		batch = m.Items
+	} else if err == nil {
+		batch = []*wire.Value{m}
+	}
+	if len(batch) == 0 || slices.ContainsFunc(batch, func(m *wire.Value) bool { return m.Get("method") == nil && !isReply(m) }) {
+		in.stray.Write(data)
+		return nil
+	}
+	for _, m := range batch {
+		id, method := m.Get("id"), m.Get("method")
+		switch {
+		case method != nil && id != nil:
+			answers = append(answers, answerTo(method.Text, id))
+			// Pings come by the clock, and the ids of requests are the side's own affair.
+			if method.Text != "ping" {
+				in.keep(withoutID(m))
+			}
+		case method != nil || in.id == nil || in.reply != nil:
+			in.keep(m)
+		case wire.Equal(id, in.id):
+			// Ids count the handshake and every retry, so they differ between sides.
+			in.reply = withoutID(m)
+		case m.Get("error") != nil && (id == nil || id.Kind == wire.Null):
+			in.reply = m
+		default:
+			in.keep(m)
+		}
+	}
+	return answers
+}
+
+func isReply(m *wire.Value) bool {
+	return m.Get("result") != nil || m.Get("error") != nil && (m.Get("jsonrpc") != nil || m.Get("id") != nil) ||
+		m.Get("jsonrpc") != nil && m.Get("id") != nil
+}
+
+func withoutID(m *wire.Value) *wire.Value {
+	return wire.NewObject(slices.DeleteFunc(slices.Clone(m.Members), func(m wire.Member) bool { return m.Key == "id" })...)
+}
+
+func (in *inbox) keep(m *wire.Value) {
+	separator := []byte(",")
+	if in.unasked.Len() == 0 {
+		separator = []byte("[")
+	}
+	in.unasked.Write(m.AppendJSON(separator))
+}
+
+// answerTo replies as a client that offers nothing, so that the side goes on.
+func answerTo(method string, id *wire.Value) *wire.Value {
+	answer := newMessage().Add("id", id)
+	switch method {
+	case "ping":
+		return answer.Add("result", wire.NewObject())
+	case "roots/list":
+		return answer.Add("result", wire.NewObject().Add("roots", wire.NewArray()))
+	}
+	return answer.Add("error", wire.NewObject().Add("code", wire.NewInt(-32601)).Add("message", wire.NewString("Method not found")))
+}
+
+// step ends the inbox, and returns its content as a step that ended with exit.
+func (in *inbox) step(exit observe.Exit) (step observe.Step, err error) {
+	step = observe.Step{Exit: exit, Response: &observe.Response{}}
+	if step.Stdout.Bytes, err = in.stray.Blob(); err != nil {
+		return step, err
+	}
+	if step.Response.Notifications, err = in.notifications(); err != nil {
+		return step, err
+	}
+	if in.reply != nil {
+		step.Response.Body = observe.DataContent(in.reply, "json")
+	}
+	step.Succeeded = exit.Complete() && (in.id == nil && in.reply == nil || succeeded(in.reply))
+	return step, nil
+}
+
+func (in *inbox) notifications() (observe.Content, error) {
+	if in.unasked.Len() > 0 {
+		in.unasked.Write([]byte("]"))
+	}
+	blob, err := in.unasked.Blob()
+	if err != nil || blob.Len() == 0 || blob.Len() > wire.MaxDecoded {
+		return observe.Content{Bytes: blob}, err
+	}
+	text, err := blob.Bytes()
+	decoded, _ := wire.Decode("application/json", text, wire.DecodeOptions{Depth: in.depth})
+	return observe.Content{Bytes: blob, Data: decoded.Data, Format: decoded.Format}, err
+}
+
+// succeeded counts an MCP tool's error as a failure, though it is a result.
+func succeeded(reply *wire.Value) bool {
+	failure, result := reply.Get("error"), reply.Get("result")
+	return result != nil && (failure == nil || failure.Kind == wire.Null) && !wire.Equal(result.Get("isError"), wire.NewBool(true))
+}

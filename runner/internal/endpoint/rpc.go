@@ -1,0 +1,144 @@
+package endpoint
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// call is an rpc step with its placeholders expanded and its defaults chosen.
+type call struct {
+	// method has no types when no proto describes it.
+	method   wire.Method
+	schema   *wire.Schema
+	framing  wire.Framing
+	messages []*wire.Value
+}
+
+// RPC makes a call over Connect, gRPC or gRPC-Web. It sends every message and
+// ends its side of the stream without waiting for replies.
+func (v *Conversation) RPC(ctx context.Context, spec *cases.RPC, sideHeaders []cases.Field) (step observe.Step, err error) {
+	c, err := v.planCall(spec)
+	if err != nil {
+		return step, fmt.Errorf("rpc: %w", err)
+	}
+	r, err := v.buildCall(c, sideHeaders, spec.Headers)
+	if err != nil {
+		return step, fmt.Errorf("rpc %s: %w", c.method.Name, err)
+	}
+	start := time.Now()
+	response, err := v.do(ctx, r)
+	if err == nil && response.StatusCode == http.StatusHTTPVersionNotSupported && c.framing.Enveloped && !r.http2 {
+		// Only this refusal shows that an untyped stream is bidirectional.
+		response.Body.Close()
+		r.http2 = true
+		response, err = v.do(ctx, r)
+	}
+	if err != nil {
+		step.Elapsed = time.Since(start)
+		detail := noReply
+		if r.http2 {
+			detail = "no reply over HTTP/2"
+		}
+		step.Exit, err = ending(ctx, err, detail)
+		return step, err
+	}
+	raw, exit, err := v.readBody(ctx, response)
+	if err != nil {
+		return step, err
+	}
+	step = observe.Step{Exit: exit, Elapsed: time.Since(start)}
+	err = v.readCall(&step, c, response, raw)
+	return step, err
+}
+
+func (v *Conversation) planCall(spec *cases.RPC) (*call, error) {
+	name, err := placeholder.Text(spec.Method, v.vars)
+	if err != nil {
+		return nil, err
+	}
+	c := &call{method: wire.Method{Name: strings.TrimPrefix(name, "/")}}
+	for _, message := range spec.Messages {
+		if message, err = placeholder.JSON(message, v.vars); err != nil {
+			return nil, err
+		}
+		c.messages = append(c.messages, message)
+	}
+	if c.schema, err = wire.LoadSchema(spec.Protos); err != nil {
+		return nil, err
+	}
+	c.framing = wire.Framing{Protocol: cmp.Or(spec.Protocol, wire.Connect), Codec: cmp.Or(spec.Codec, wire.CodecProto)}
+	switch typed, err := c.schema.Method(name); {
+	case err == nil:
+		c.method = *typed
+	case spec.Codec == "" && c.schema.HasService(name):
+		// Two servers would agree that a misspelt method is unimplemented.
+		return nil, fmt.Errorf("%w (to call it all the same, give a codec)", err)
+	default:
+		c.method.ServerStream = spec.Stream || len(c.messages) > 1
+		c.method.ClientStream = len(c.messages) > 1
+		if spec.Codec == "" && (c.framing.Protocol == wire.Connect || slices.ContainsFunc(c.messages, hasNamedField)) {
+			c.framing.Codec = wire.CodecJSON
+		}
+	}
+	if !c.method.ClientStream && len(c.messages) > 1 {
+		return nil, fmt.Errorf("%s takes one message, not %d", c.method.Name, len(c.messages))
+	}
+	if !c.method.ClientStream && len(c.messages) == 0 {
+		c.messages = []*wire.Value{wire.NewObject()}
+	}
+	c.framing.Enveloped = c.framing.Protocol != wire.Connect || c.method.ClientStream || c.method.ServerStream
+	return c, nil
+}
+
+func hasNamedField(message *wire.Value) bool {
+	return message.Kind != wire.Object || slices.ContainsFunc(message.Members, func(m wire.Member) bool { return !wire.IsNumber(m.Key) })
+}
+
+func (v *Conversation) buildCall(c *call, headers ...[]cases.Field) (r request, err error) {
+	r.method = http.MethodPost
+	r.http2 = c.framing.Protocol == wire.GRPC || c.method.Input != nil && c.method.ClientStream && c.method.ServerStream
+	if r.target, err = v.client.target("/"+placeholder.Literal(c.method.Name), nil, nil); err != nil {
+		return r, err
+	}
+	if r.header, err = v.header(headers...); err != nil {
+		return r, err
+	}
+	r.header.Set("Content-Type", c.framing.ContentType())
+	switch c.framing.Protocol {
+	case wire.Connect:
+		setDefault(r.header, "Connect-Protocol-Version", "1")
+	case wire.GRPC:
+		r.header.Set("Te", "trailers")
+	case wire.GRPCWeb:
+		setDefault(r.header, "X-Grpc-Web", "1")
+	}
+	encoding := r.header.Get(c.framing.EncodingHeader())
+	var flags byte
+	if wire.IsCompressed(encoding) {
+		flags = wire.FlagCompressed
+	}
+	for _, message := range c.messages {
+		data, err := c.method.Input.Encode(c.framing.Codec, message)
+		if err == nil {
+			data, err = wire.Compress(encoding, data)
+		}
+		if err != nil {
+			return r, err
+		}
+		if c.framing.Enveloped {
+			data = wire.AppendFrame(r.body, flags, data)
+		}
+		r.body = data
+	}
+	return r, nil
+}
