@@ -1,6 +1,21 @@
-// Package normalize masks secrets and places, applies a case's rules to both
-// sides alike, and infers rules from an oracle's noise.
 package normalize
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
 
 // Rule is one entry of a normalize list. Exactly one of the fields from Preset
 // to Filter is set; With belongs to Replace, and At to Tolerance.
@@ -24,15 +39,312 @@ type Rule struct {
 	Source string
 }
 
-// Hidden says that a rule or an always-on mask hid a difference, with a masked
-// excerpt of what each side had.
-type Hidden struct {
-	Rule      string `json:"rule"`
-	Source    string `json:"source,omitempty"`
-	Reason    string `json:"reason,omitempty"`
-	Channel   string `json:"channel"`
-	Step      string `json:"step,omitempty"`
-	Path      string `json:"path,omitempty"`
-	Oracle    string `json:"oracle"`
-	Candidate string `json:"candidate"`
+// Presets lists the names that Rule.Preset may have.
+func Presets() []string {
+	return []string{
+		"now", "timestamp", "duration", "pid", "address", "uuid", "json", "yaml", "archives",
+		"ansi", "crlf", "trailing_space", "sort_lines", "unordered_traffic",
+	}
+}
+
+// entry is a key of a rule that is set, with its value as YAML.
+type entry struct{ key, value string }
+
+// actions returns the keys that say what the rule does. A valid rule has one.
+func (r Rule) actions() []entry {
+	all := []entry{
+		{"preset", scalar(r.Preset)}, {"replace", scalar(r.Replace)}, {"mask", scalar(r.Mask)},
+		{"ignore", scalar(r.Ignore)}, {"unordered", scalar(r.Unordered)}, {"tolerance", number(r.Tolerance)},
+		{"ignore_files", list(r.IgnoreFiles)}, {"ignore_headers", list(r.IgnoreHeaders)},
+		{"compare_headers", list(r.CompareHeaders)}, {"ignore_channel", list(r.IgnoreChannel)},
+		{"filter", scalar(r.Filter)},
+	}
+	return slices.DeleteFunc(all, func(e entry) bool { return e.value == "''" || e.value == "[]" })
+}
+
+// String returns the rule as one line of YAML.
+func (r Rule) String() string {
+	entries := r.actions()
+	if r.Replace != "" {
+		entries = append(entries, entry{"with", scalar(r.With)})
+	}
+	if r.At != "" {
+		entries = append(entries, entry{"at", scalar(r.At)})
+	}
+	if len(r.In) > 0 {
+		entries = append(entries, entry{"in", list(r.In)})
+	}
+	if r.Reason != "" {
+		entries = append(entries, entry{"reason", scalar(r.Reason)})
+	}
+	if len(entries) == 1 && r.Preset != "" {
+		return entries[0].value
+	}
+	parts := make([]string, len(entries))
+	for i, e := range entries {
+		parts[i] = e.key + ": " + e.value
+	}
+	return "{" + strings.Join(parts, ", ") + "}"
+}
+
+// scalar writes text so that YAML reads it back as the same string, inside a
+// flow collection too.
+func scalar(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	plain := text != "" && (isLetter(text[0]) || text[0] == '$') &&
+		!slices.Contains([]string{"null", "true", "false", "yes", "no", "on", "off", "y", "n"}, strings.ToLower(text))
+	for i := 1; plain && i < len(text); i++ {
+		plain = isAlnum(text[i]) || strings.IndexByte("_-./", text[i]) >= 0
+	}
+	if plain {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
+}
+
+func number(text string) string {
+	if wire.IsNumber(text) {
+		return text
+	}
+	return scalar(text)
+}
+
+func list(items []string) string {
+	quoted := make([]string, len(items))
+	for i, item := range items {
+		quoted[i] = scalar(item)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}
+
+// Validate reports what is wrong with the rule, and how to put it right.
+func (r Rule) Validate() error {
+	// What a placeholder holds is known only when the case runs.
+	_, err := compile(r, func(string) (*wire.Value, bool) { return wire.NewString("x"), true }, true)
+	return err
+}
+
+// compiled is a valid rule with its placeholders expanded.
+type compiled struct {
+	Rule
+	// written is the rule as the suite has it, for reports.
+	written   Rule
+	pattern   *regexp.Regexp
+	path      *wire.Path
+	tolerance *big.Rat
+}
+
+func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
+	if err := r.checkKeys(); err != nil {
+		return nil, err
+	}
+	c := &compiled{Rule: r, written: r}
+	if err := c.expand(vars); err != nil {
+		return nil, err
+	}
+	if err := c.checkScope(); err != nil {
+		return nil, err
+	}
+	var err error
+	if expr := c.Mask + c.Ignore + c.Unordered + c.At; expr != "" {
+		c.path, err = wire.ParsePath(expr)
+		if err != nil && !(trial && placeholder.Has(r.Mask+r.Ignore+r.Unordered+r.At)) {
+			return nil, err
+		}
+	}
+	switch {
+	case r.Preset != "" && !slices.Contains(Presets(), r.Preset):
+		return nil, fmt.Errorf("unknown preset %q%s; the presets are %s", r.Preset, suggestion(r.Preset, Presets()), strings.Join(Presets(), ", "))
+	case r.Replace != "":
+		return c, c.compilePattern()
+	case r.Ignore == "$":
+		return nil, errors.New(`"ignore: $" would ignore every document; use ignore_channel or ignore_files`)
+	case r.Tolerance != "" && !(trial && placeholder.Has(r.Tolerance)):
+		return c, c.compileTolerance()
+	}
+	return c, nil
+}
+
+func (r Rule) checkKeys() error {
+	switch actions := r.actions(); {
+	case len(actions) == 0:
+		return errors.New("a rule needs one of preset, replace, mask, ignore, unordered, tolerance, ignore_files, ignore_headers, compare_headers, ignore_channel and filter")
+	case len(actions) > 1:
+		return fmt.Errorf("a rule does one thing, but this one has both %q and %q; write two rules", actions[0].key, actions[1].key)
+	case r.With != "" && r.Replace == "":
+		return errors.New(`"with" belongs to a "replace" rule`)
+	case r.At != "" && r.Tolerance == "":
+		return errors.New(`"at" belongs to a "tolerance" rule`)
+	}
+	for _, name := range r.IgnoreChannel {
+		if !slices.Contains(observe.Channels, name) {
+			return fmt.Errorf("unknown channel %q%s; the channels are %s", name, suggestion(name, observe.Channels), strings.Join(observe.Channels, ", "))
+		}
+	}
+	for _, name := range slices.Concat(r.IgnoreHeaders, r.CompareHeaders) {
+		if name == "" || strings.ContainsAny(name, " \t:,") || !doublestar.ValidatePattern(name) {
+			return fmt.Errorf("%q is not a header name; write each name as an item of the list", name)
+		}
+	}
+	return nil
+}
+
+func (c *compiled) expand(vars placeholder.Vars) (err error) {
+	expand := func(text *string, escape func(string) string) {
+		if err == nil && placeholder.Has(*text) {
+			*text, err = placeholder.Escaped(*text, vars, escape)
+		}
+	}
+	expand(&c.Replace, regexp.QuoteMeta)
+	expand(&c.With, func(s string) string { return strings.ReplaceAll(s, "$", "$$") })
+	for _, text := range []*string{&c.Mask, &c.Ignore, &c.Unordered, &c.At, &c.Tolerance} {
+		expand(text, func(s string) string { return s })
+	}
+	for _, globs := range []*[]string{&c.In, &c.IgnoreFiles} {
+		*globs = slices.Clone(*globs)
+		for i := range *globs {
+			expand(&(*globs)[i], quoteGlob)
+		}
+	}
+	return err
+}
+
+func quoteGlob(text string) string {
+	var out strings.Builder
+	for i := range len(text) {
+		if strings.IndexByte(`\*?[]{}`, text[i]) >= 0 {
+			out.WriteByte('\\')
+		}
+		out.WriteByte(text[i])
+	}
+	return out.String()
+}
+
+// checkScope refuses an "in" under which the rule could never do anything.
+func (c *compiled) checkScope() error {
+	for _, glob := range slices.Concat(c.In, c.IgnoreFiles) {
+		if glob == "" || !doublestar.ValidatePattern(glob) {
+			return fmt.Errorf("%q is not a valid glob", glob)
+		}
+		if strings.HasPrefix(glob, "/") {
+			return fmt.Errorf("the glob %q is absolute; write it from the working directory, or from ~/", glob)
+		}
+	}
+	for _, place := range c.In {
+		switch {
+		case len(c.IgnoreFiles)+len(c.IgnoreChannel) > 0:
+			return fmt.Errorf(`%s already says where it applies; remove "in"`, c.actions()[0].key)
+		case place == observe.ChannelExit:
+			return errors.New(`no rule rewrites "exit"; to leave it out, use {ignore_channel: exit}`)
+		case c.Preset == "unordered_traffic" && place != observe.ChannelTraffic:
+			return errors.New(`unordered_traffic applies to traffic alone; remove "in"`)
+		case len(c.IgnoreHeaders)+len(c.CompareHeaders) > 0 && place != observe.ChannelTraffic && place != observe.ChannelResponse:
+			return fmt.Errorf("%q has no headers; use traffic or response", place)
+		}
+	}
+	return nil
+}
+
+func (c *compiled) compilePattern() (err error) {
+	if _, err = regexp.Compile(c.Replace); err != nil {
+		return fmt.Errorf("replace: %w (the syntax is RE2, without lookaround or backreferences)", err)
+	}
+	if c.pattern, err = regexp.Compile("(?m)" + c.Replace); err != nil {
+		return fmt.Errorf("replace: %w", err)
+	}
+	// The regexp package expands an unknown group to nothing, which would
+	// silently delete text that the author meant to keep.
+	rest := strings.ReplaceAll(c.With, "$$", "")
+	for _, tail := range strings.Split(rest, "$")[1:] {
+		tail = strings.TrimPrefix(tail, "{")
+		end := 0
+		for end < len(tail) && isWord(tail[end]) {
+			end++
+		}
+		name := tail[:end]
+		n, notNumber := strconv.Atoi(name)
+		if name != "" && (notNumber != nil || n > c.pattern.NumSubexp()) && c.pattern.SubexpIndex(name) < 0 {
+			return fmt.Errorf("with: the pattern has no group %q; write ${1} for the first group, and $$ for a dollar sign", name)
+		}
+	}
+	return nil
+}
+
+func (c *compiled) compileTolerance() error {
+	text := c.Tolerance
+	if strings.HasPrefix(text, ".") {
+		text = "0" + text
+	}
+	value, ok := wire.Decimal(&wire.Value{Kind: wire.Number, Text: text})
+	if !ok || value.Sign() < 0 {
+		return fmt.Errorf("tolerance: %q is not a number of at least 0", c.Tolerance)
+	}
+	c.tolerance = value
+	return nil
+}
+
+// suggestion names the choice that is at most two edits away from word.
+func suggestion(word string, choices []string) string {
+	best, least := "", 3
+	for _, choice := range choices {
+		if d := distance(strings.ToLower(word), choice); d < least {
+			best, least = choice, d
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return fmt.Sprintf(" (did you mean %q?)", best)
+}
+
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
+
+// covers reports whether the rule applies at a spot.
+func (r Rule) covers(s spot) bool {
+	for _, place := range r.In {
+		if slices.Contains(observe.Channels, place) {
+			if place == s.channel {
+				return true
+			}
+		} else if s.channel == observe.ChannelFiles && matchFile(place, s.name) {
+			return true
+		}
+	}
+	return len(r.In) == 0
+}
+
+// matchFile reports whether a glob matches a path or a folder above it.
+func matchFile(glob, path string) bool {
+	glob = strings.TrimSuffix(glob, "/")
+	if !strings.HasPrefix(glob, "./~") {
+		glob = strings.TrimPrefix(glob, "./")
+	}
+	for !doublestar.MatchUnvalidated(glob, path) {
+		end := strings.LastIndexByte(path, '/')
+		if end < 0 {
+			return false
+		}
+		if path = strings.TrimSuffix(path[:end], memberMark); path == "~" && glob != "~" {
+			return false
+		}
+	}
+	return true
 }

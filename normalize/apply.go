@@ -1,0 +1,351 @@
+package normalize
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+type (
+	// Observation is one run of one case on one side.
+	Observation = observe.Observation
+	// Store holds the large contents of a case.
+	Store = observe.Store
+	// Blob is content in a Store.
+	Blob = observe.Blob
+	// Value is a JSON-like value with exact numbers.
+	Value = wire.Value
+)
+
+// alwaysOn stands for a rule in what the always-on masks hid.
+const alwaysOn = "always-on mask"
+
+// Options are what rules need besides the observations.
+type Options struct {
+	Store *Store
+	// Depth bounds the nesting that is compared as data, and OutputBytes what an
+	// archive unpacks to. Zero means the default.
+	Depth       int
+	OutputBytes int64
+	// Filter runs the script of a filter rule on a content.
+	Filter func(ctx context.Context, script string, in Blob) (Blob, error)
+	// Vars gives the values of the placeholders in rules.
+	Vars func(name string) (*Value, bool)
+}
+
+// Outcome is a normalized pair. The sides agree if their observations are equal.
+type Outcome struct {
+	Oracle, Candidate *Observation
+	Hidden            []Hidden
+	// Matched says for each rule whether it found anything to work on.
+	Matched []bool
+}
+
+// Apply masks two observations and applies rules to them. Either may have come
+// from Freeze. Nothing in the outcome holds a secret or a credential, and of
+// the facts it keeps only the times and process ids.
+func (m *Masker) Apply(ctx context.Context, rules []Rule, oracle, candidate *Observation, o Options) (Outcome, error) {
+	p := m.newPair(ctx, oracle, candidate, o)
+	err := p.run(rules)
+	if err == nil {
+		err = p.numberCredentials()
+	}
+	if err != nil {
+		return Outcome{}, p.masked(err)
+	}
+	for _, side := range p.sides {
+		f := side.Facts
+		side.Facts = observe.Facts{Start: f.Start, End: f.End, PIDs: f.PIDs, PIDSpan: f.PIDSpan, Masked: true}
+	}
+	// Labels that are numbered on each side must not part what was equal.
+	if oracle.Facts.Masked == candidate.Facts.Masked && observe.Equal(oracle, candidate) && !observe.Equal(p.sides[0], p.sides[1]) {
+		p.sides[1] = p.sides[0]
+	}
+	return Outcome{Oracle: p.sides[0], Candidate: p.sides[1], Hidden: p.hidden, Matched: p.matched}, nil
+}
+
+// pair is two observations on their way through the stages.
+type pair struct {
+	ctx     context.Context
+	options Options
+	sides   [2]*Observation
+	// runs holds the facts of both sides, and of any other run whose times,
+	// process ids and places count.
+	runs        []observe.Facts
+	masks       *masks
+	credentials *credentials
+	// decoded holds the masks for text that decoding brings out.
+	decoded *dictionary
+	ledger  ledger
+	hidden  []Hidden
+	matched []bool
+}
+
+func (m *Masker) newPair(ctx context.Context, a, b *Observation, o Options, others ...observe.Facts) *pair {
+	p := &pair{ctx: ctx, options: o, sides: [2]*Observation{clone(a), clone(b)}}
+	p.runs = append([]observe.Facts{a.Facts, b.Facts}, others...)
+	p.masks = m.masksOf(o.Store, o.OutputBytes, p.runs)
+	p.credentials = newCredentials(p.masks.names)
+	if p.options.Depth == 0 {
+		p.options.Depth = observe.DefaultLimits().Depth
+	}
+	return p
+}
+
+// run takes the pair through every stage but the last. Undeclared credentials
+// are still in the clear afterwards.
+func (p *pair) run(written []Rule) error {
+	rules := make([]*compiled, len(written))
+	for i, r := range written {
+		var err error
+		if rules[i], err = compile(r, p.options.Vars, false); err != nil {
+			return ruleError(r, err)
+		}
+	}
+	p.matched = make([]bool, len(rules))
+	early, late := schedule(rules)
+	if err := p.applyRules(rules, early); err != nil {
+		return err
+	}
+	if err := p.applyMasks(); err != nil {
+		return err
+	}
+	p.dropDefaultHeaders(rules)
+	if err := p.maskVolatile(); err != nil {
+		return err
+	}
+	if err := p.applyRules(rules, late); err != nil {
+		return err
+	}
+	sortFiles(p.sides[0])
+	sortFiles(p.sides[1])
+	p.reconcile()
+	return nil
+}
+
+// schedule returns the indexes of the rules to apply before the always-on
+// masks, and after them. Rules apply as written, but for those that would
+// otherwise work only if the author had guessed the right order.
+func schedule(rules []*compiled) (early, late []int) {
+	var sorts, tolerances []int
+	for i, r := range rules {
+		if r.sorts() {
+			sorts = append(sorts, i)
+		}
+	}
+	for i, r := range rules {
+		switch {
+		case r.Preset == "archives":
+			early = append(early, i)
+		case r.Tolerance != "":
+			// Numbers can be paired only when everything is in its final place.
+			tolerances = append(tolerances, i)
+		case r.Preset == "uuid":
+			// The first appearance of an id means nothing in an unordered list.
+			late = append(append(late, sorts...), i)
+		default:
+			late = append(late, i)
+		}
+	}
+	// A list that was sorted by a value which is now masked must be sorted again.
+	if len(late) > 1 {
+		late = append(late, sorts...)
+	}
+	return early, append(late, tolerances...)
+}
+
+func (r Rule) sorts() bool {
+	return r.Unordered != "" || r.Preset == "sort_lines" || r.Preset == "unordered_traffic"
+}
+
+func (p *pair) applyRules(rules []*compiled, order []int) error {
+	for _, i := range order {
+		if err := p.ctx.Err(); err != nil {
+			return err
+		}
+		r := rules[i].written
+		if err := p.applyRule(rules[i]); err != nil {
+			return ruleError(r, err)
+		}
+		if p.settle(r.String(), r.Source, r.Reason) {
+			p.matched[i] = true
+		}
+	}
+	return nil
+}
+
+func (p *pair) applyRule(r *compiled) error {
+	switch {
+	case r.Replace != "":
+		return p.replace(r)
+	case r.Mask != "" || r.Ignore != "":
+		return p.maskPath(r)
+	case r.Unordered != "":
+		return p.sortPath(r)
+	case r.Tolerance != "":
+		return p.tolerate(r)
+	case r.Filter != "":
+		return p.filter(r)
+	case len(r.IgnoreFiles) > 0:
+		p.ignoreFiles(r)
+	case len(r.IgnoreChannel) > 0:
+		p.ignoreChannels(r)
+	case len(r.IgnoreHeaders)+len(r.CompareHeaders) > 0:
+		p.headerRule(r)
+	case r.Preset == "archives":
+		return p.openArchives(r)
+	case r.Preset == "json":
+		return p.decode(r.Rule, p.parseJSON, nil)
+	case r.Preset == "yaml":
+		return p.decode(r.Rule, p.parseYAML, nil)
+	case r.Preset == "sort_lines":
+		return p.sortLines(r)
+	case r.Preset == "unordered_traffic":
+		p.sortTraffic()
+	case r.Preset == "uuid":
+		return p.numberUUIDs(r)
+	default:
+		return p.textPreset(r)
+	}
+	return nil
+}
+
+// settle credits what is in the ledger to a rule, and reports whether it matched.
+func (p *pair) settle(rule, source, reason string) bool {
+	hidden, matched := p.ledger.settle()
+	for _, h := range hidden {
+		h.Rule, h.Source, h.Reason = rule, source, reason
+		// A sort runs more than once.
+		if !slices.ContainsFunc(p.hidden, func(old Hidden) bool {
+			return old.Rule == h.Rule && old.Channel == h.Channel && old.Step == h.Step && old.Path == h.Path
+		}) {
+			p.hidden = append(p.hidden, h)
+		}
+	}
+	return matched
+}
+
+// applyMasks applies the always-on masks.
+func (p *pair) applyMasks() error {
+	packed := p.differingArchives()
+	for side, o := range p.sides {
+		d := p.masks.dictionaryFor(o.Facts)
+		if err := p.masks.conceal(slots(o), d, p.ledger.witness(side)); err != nil {
+			return err
+		}
+		for i, c := range o.Facts.Captures {
+			if c.Volatile && c.Value != nil {
+				w := valueRewriter{find: d.find}
+				o.Facts.Captures[i].Value = w.value(c.Value, "")
+			}
+		}
+	}
+	p.settle(alwaysOn, "", "")
+	if err := p.keepApart(packed); err != nil {
+		return err
+	}
+	for side, o := range p.sides {
+		if other := p.sides[1-side]; other.Facts.Masked && !o.Facts.Masked {
+			// Only the frozen side's recording says which credentials were issued.
+			o.Facts.Recording = nil
+			if err := mintLike(p.masks.concealer, p.masks.names, other, o); err != nil {
+				return err
+			}
+		}
+	}
+	p.credentials.collectAll(slots(p.sides[0]))
+	p.credentials.collectAll(slots(p.sides[1]))
+	return nil
+}
+
+// differingArchives lists the pairs of archives whose bytes differ.
+func (p *pair) differingArchives() (packed []counterparts) {
+	if p.sides[0].Facts.Masked != p.sides[1].Facts.Masked {
+		return nil
+	}
+	for _, c := range p.contents(Rule{}, true) {
+		if c.paired() && archiveFormat(c.content[0].Bytes) != "" && !c.content[0].Equal(*c.content[1]) {
+			packed = append(packed, c)
+		}
+	}
+	return packed
+}
+
+// keepApart marks archives that masking made equal by packing them again, and
+// so levelling a difference in how they were packed.
+func (p *pair) keepApart(packed []counterparts) (err error) {
+	for _, c := range packed {
+		if second := c.content[1]; err == nil && c.content[0].Equal(*second) {
+			second.Bytes, err = p.masks.store.Save(io.MultiReader(second.Bytes.Reader(), strings.NewReader("<packed differently>")))
+		}
+	}
+	return err
+}
+
+// numberCredentials is the last stage.
+func (p *pair) numberCredentials() error {
+	found := p.credentials
+	for _, o := range p.sides {
+		found.collectAll(slots(o))
+	}
+	show := newDictionary(p.masks.patterns).rewrite
+	if len(found.values) > 0 {
+		packed := p.differingArchives()
+		for _, o := range p.sides {
+			found.concealHeaders(slots(o), found.numbered)
+		}
+		d := found.dictionary(found.numbered)
+		for _, o := range p.sides {
+			if err := p.masks.conceal(slots(o), d.counting(p.masks.spellings), nil); err != nil {
+				return err
+			}
+		}
+		if err := p.keepApart(packed); err != nil {
+			return err
+		}
+		sortFiles(p.sides[0])
+		sortFiles(p.sides[1])
+		standing := show
+		show = func(text string) string { return d.rewrite(standing(text)) }
+	}
+	for i := range p.hidden {
+		h := &p.hidden[i]
+		// The always-on masks show the places that they replaced.
+		for _, excerpt := range [...]*string{&h.Oracle, &h.Candidate} {
+			if found.partOfOne(*excerpt) {
+				*excerpt = "<" + credentialLabel + ">"
+			} else if h.Rule != alwaysOn {
+				*excerpt = show(*excerpt)
+			}
+			*excerpt = shorten(*excerpt)
+		}
+		h.Rule, h.Reason, h.Path = show(h.Rule), show(h.Reason), shorten(show(h.Path))
+	}
+	return nil
+}
+
+func ruleError(r Rule, err error) error {
+	if r.Source == "" {
+		return fmt.Errorf("the rule %s: %w", r, err)
+	}
+	return fmt.Errorf("the rule %s (%s): %w", r, r.Source, err)
+}
+
+// maskedError has a message without secrets, and still wraps its cause.
+type maskedError struct {
+	message string
+	cause   error
+}
+
+func (e *maskedError) Error() string { return e.message }
+func (e *maskedError) Unwrap() error { return e.cause }
+
+func (p *pair) masked(err error) error {
+	message := newDictionary(p.masks.patterns).rewrite(err.Error())
+	return &maskedError{p.credentials.dictionary(anonymous).rewrite(message), err}
+}

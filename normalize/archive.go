@@ -1,0 +1,298 @@
+package normalize
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"compress/gzip"
+	"errors"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// deepestArchive bounds archives inside archives, since one can contain itself.
+const deepestArchive = 4
+
+// archive is an opened gzip, zstd, tar or zip file.
+type archive struct {
+	format  string
+	members []member
+	// damaged is set when only a part could be read.
+	damaged bool
+}
+
+// member is an entry, with the header from which it can be written again.
+type member struct {
+	observe.File
+	tar  *tar.Header
+	zip  *zip.FileHeader
+	gzip gzip.Header
+}
+
+// compressed reports whether the archive is one stream without a name.
+func (a *archive) compressed() bool { return a.format == "gzip" || a.format == "zstd" }
+
+func archiveFormat(blob observe.Blob) string {
+	const tarMagic = 257
+	if blob.Len() < 10 {
+		return ""
+	}
+	data, err := blob.Slice(0, min(blob.Len(), tarMagic+5)).Bytes()
+	switch head := string(data); {
+	case err != nil:
+		return ""
+	case strings.HasPrefix(head, "\x1f\x8b\x08"):
+		return "gzip"
+	case strings.HasPrefix(head, "\x28\xb5\x2f\xfd"):
+		return "zstd"
+	case strings.HasPrefix(head, "PK\x03\x04"):
+		return "zip"
+	case len(head) == tarMagic+5 && head[tarMagic:] == "ustar":
+		return "tar"
+	}
+	return ""
+}
+
+// unpacker reads the members of one archive within a limit.
+type unpacker struct {
+	concealer
+	archive
+	total int64
+	// err is a failure of lockstep's own, as opposed to damage in the archive.
+	err error
+}
+
+// open returns nil for a blob that is no archive.
+func (c concealer) open(blob observe.Blob) (*archive, error) {
+	u := unpacker{concealer: c, archive: archive{format: archiveFormat(blob)}}
+	var damage error
+	switch u.format {
+	case "":
+		return nil, nil
+	case "gzip":
+		damage = u.readGzip(blob)
+	case "zstd":
+		damage = u.readZstd(blob)
+	case "tar":
+		damage = u.readTar(blob)
+	case "zip":
+		damage = u.readZip(blob)
+	}
+	u.damaged = damage != nil
+	return &u.archive, u.err
+}
+
+// add reads a member's content. What arrives before any damage is kept.
+func (u *unpacker) add(m member, r io.Reader) error {
+	// Each entry costs at least a tar block, so that the limit bounds their number.
+	u.total += 512
+	w := u.store.Writer()
+	n, damage := io.Copy(w, io.LimitReader(r, max(u.limit-u.total, 0)+1))
+	m.Content.Bytes, u.err = w.Blob()
+	if u.total += n; u.err == nil && u.total > u.limit {
+		u.err = &observe.LimitError{Key: "output_bytes", Max: u.limit}
+	}
+	u.members = append(u.members, m)
+	return errors.Join(damage, u.err)
+}
+
+func (u *unpacker) readGzip(blob observe.Blob) error {
+	r, err := gzip.NewReader(blob.Reader())
+	if err != nil {
+		return err
+	}
+	return u.add(member{File: observe.File{Path: r.Name, Type: observe.Regular}, gzip: r.Header}, r)
+}
+
+func (u *unpacker) readZstd(blob observe.Blob) error {
+	r, err := zstd.NewReader(blob.Reader(), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	return u.add(member{File: observe.File{Type: observe.Regular}}, r)
+}
+
+func (u *unpacker) readTar(blob observe.Blob) error {
+	source := blob.Reader()
+	r := tar.NewReader(source)
+	for {
+		h, err := r.Next()
+		if err == io.EOF {
+			_, err = io.Copy(onlyZeros{}, source)
+			return err
+		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+			return err
+		}
+		f := observe.File{Path: h.Name, Type: fileType(h.FileInfo().Mode()), Mode: uint32(h.Mode & 0o7777), Target: h.Linkname}
+		if err := u.add(member{File: f, tar: h}, r); err != nil {
+			return err
+		}
+	}
+}
+
+// onlyZeros refuses anything but the padding that may follow a tar archive.
+type onlyZeros struct{}
+
+func (onlyZeros) Write(p []byte) (int, error) {
+	if !all(string(p), func(c byte) bool { return c == 0 }) {
+		return 0, errors.New("data after the end of the archive")
+	}
+	return len(p), nil
+}
+
+func (u *unpacker) readZip(blob observe.Blob) error {
+	r, err := zip.NewReader(blob.Reader(), blob.Len())
+	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
+		return err
+	}
+	var damage error
+	for _, entry := range r.File {
+		content, err := entry.Open()
+		if err == nil {
+			f := observe.File{Path: entry.Name, Type: fileType(entry.Mode()), Mode: uint32(entry.Mode().Perm())}
+			err = errors.Join(u.add(member{File: f, zip: &entry.FileHeader}, content), content.Close())
+		}
+		if damage = errors.Join(damage, err); u.err != nil {
+			break
+		}
+	}
+	return damage
+}
+
+func fileType(mode fs.FileMode) observe.FileType {
+	switch mode.Type() {
+	case 0:
+		return observe.Regular
+	case fs.ModeDir:
+		return observe.Dir
+	case fs.ModeSymlink:
+		return observe.Link
+	case fs.ModeNamedPipe:
+		return observe.FIFO
+	case fs.ModeSocket:
+		return observe.Socket
+	}
+	return observe.Device
+}
+
+// concealBlob applies a dictionary to a blob. An archive that holds a match is
+// packed again around it, since compression only obscures a secret, and a label
+// of another length would break a tar or zip file.
+func (c concealer) concealBlob(blob observe.Blob, d *dictionary, saw witness, depth int) (observe.Blob, bool, error) {
+	if depth == deepestArchive {
+		return d.rewriteBlob(c.store, blob, saw)
+	}
+	a, err := c.open(blob)
+	if errors.As(err, new(*observe.LimitError)) && !d.hasSecrets() {
+		a, err = nil, nil
+	}
+	if err != nil {
+		return observe.Blob{}, false, err
+	}
+	// What is readable in a damaged tar file is plain, so nothing need be lost.
+	if a == nil || a.damaged && a.format == "tar" {
+		return d.rewriteBlob(c.store, blob, saw)
+	}
+	changed := false
+	for i := range a.members {
+		m := &a.members[i]
+		path, target, inContent := d.rewrite(m.Path), d.rewrite(m.Target), false
+		if m.Content.Bytes, inContent, err = c.concealBlob(m.Content.Bytes, d, saw, depth+1); err != nil {
+			return observe.Blob{}, false, err
+		}
+		changed = changed || inContent || path != m.Path || target != m.Target
+		m.Path, m.Target = path, target
+	}
+	if !changed {
+		return d.rewriteBlob(c.store, blob, saw)
+	}
+	w := c.store.Writer()
+	packErr := a.pack(w, d)
+	if a.damaged {
+		_, _ = io.WriteString(w, "<damaged>") // A Writer keeps its error for Blob.
+	}
+	blob, err = w.Blob()
+	return blob, true, errors.Join(packErr, err)
+}
+
+func (d *dictionary) hasSecrets() bool {
+	for _, p := range d.patterns {
+		if p.private {
+			return true
+		}
+	}
+	return false
+}
+
+// pack writes the archive again. The dictionary is for the text in its headers.
+func (a *archive) pack(w io.Writer, d *dictionary) error {
+	switch a.format {
+	case "tar":
+		return a.packTar(w, d)
+	case "zip":
+		return a.packZip(w, d)
+	case "zstd":
+		out, err := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1))
+		if err != nil {
+			return err
+		}
+		return errors.Join(a.members[0].writeTo(out), out.Close())
+	}
+	m, out := a.members[0], gzip.NewWriter(w)
+	out.Header = gzip.Header{Name: m.Path, Comment: d.rewrite(m.gzip.Comment), ModTime: m.gzip.ModTime, OS: m.gzip.OS}
+	return errors.Join(m.writeTo(out), out.Close())
+}
+
+func (m member) writeTo(w io.Writer) error {
+	_, err := io.Copy(w, m.Content.Bytes.Reader())
+	return err
+}
+
+func (a *archive) packTar(w io.Writer, d *dictionary) error {
+	out := tar.NewWriter(w)
+	for _, m := range a.members {
+		old := m.tar
+		if old.Typeflag == tar.TypeXGlobalHeader {
+			continue
+		}
+		h := &tar.Header{
+			Typeflag: old.Typeflag, Name: m.Path, Linkname: m.Target, Size: m.Content.Bytes.Len(), Mode: old.Mode,
+			Uid: old.Uid, Gid: old.Gid, Uname: d.rewrite(old.Uname), Gname: d.rewrite(old.Gname),
+			ModTime: old.ModTime, Devmajor: old.Devmajor, Devminor: old.Devminor,
+		}
+		if h.Typeflag == tar.TypeGNUSparse {
+			h.Typeflag = tar.TypeReg
+		}
+		if err := out.WriteHeader(h); err != nil {
+			return err
+		}
+		if err := m.writeTo(out); err != nil {
+			return err
+		}
+	}
+	return out.Close()
+}
+
+func (a *archive) packZip(w io.Writer, d *dictionary) error {
+	out := zip.NewWriter(w)
+	for _, m := range a.members {
+		old := m.zip
+		entry, err := out.CreateHeader(&zip.FileHeader{
+			Name: m.Path, Comment: d.rewrite(old.Comment), Method: old.Method, Modified: old.Modified,
+			CreatorVersion: old.CreatorVersion, ExternalAttrs: old.ExternalAttrs,
+		})
+		if err == nil {
+			err = m.writeTo(entry)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return out.Close()
+}

@@ -1,0 +1,236 @@
+package normalize
+
+import (
+	"encoding/base64"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// span is a part of a text.
+type span struct{ start, end int }
+
+func (s spot) holdsCredential() bool {
+	return (s.part == partHeader || s.part == partTrailer) && isCredentialHeader(s.key)
+}
+
+func isCredentialHeader(name string) bool {
+	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
+	if name == "cookie" || name == "set-cookie" {
+		return true
+	}
+	// These tokens are positions in a list, and worth reading in a report.
+	for _, harmless := range [...]string{"page", "continuation", "idempotency", "sync-token", "lock-token"} {
+		if strings.Contains(name, harmless) {
+			return false
+		}
+	}
+	for _, ending := range [...]string{
+		"authorization", "authentication", "auth", "apikey", "api-key", "access-key", "auth-key", "secret-key", "app-key",
+		"application-key", "subscription-key", "functions-key", "token", "secret", "password", "jwt",
+	} {
+		if strings.HasSuffix(name, ending) {
+			return true
+		}
+	}
+	return false
+}
+
+// credentialSpans returns the parts of a header's value that are secret. The
+// rest, which is a scheme or cookie names and attributes, is there to be read.
+func credentialSpans(header, value string) []span {
+	header = strings.ToLower(header)
+	if !strings.HasSuffix(header, "cookie") {
+		scheme, _, found := strings.Cut(value, " ")
+		start := 0
+		if found && isScheme(scheme, header) {
+			start = skip(value, len(scheme), func(c byte) bool { return c == ' ' })
+		}
+		return []span{{start, len(value)}}
+	}
+	var spans []span
+	start := 0
+	for cookie := range strings.SplitSeq(value, ";") {
+		s := span{start + strings.IndexByte(cookie, '=') + 1, start + len(cookie)}
+		if s.end-s.start >= 2 && value[s.start] == '"' && value[s.end-1] == '"' {
+			s = span{s.start + 1, s.end - 1}
+		}
+		if spans = append(spans, s); header == "set-cookie" {
+			break
+		}
+		start += len(cookie) + 1
+	}
+	return spans
+}
+
+func isScheme(word, header string) bool {
+	if strings.EqualFold(word, "bearer") {
+		return true
+	}
+	return strings.HasSuffix(header, "authorization") && len(word) <= 20 && all(word, func(c byte) bool { return isAlnum(c) || c == '-' })
+}
+
+// credentials are the values that were found in credential headers.
+type credentials struct {
+	// labels holds the names of the labels that masks and rules have written.
+	labels []string
+	values []string
+	index  map[string]int
+	// numbers are handed out as credentials are shown, so that they do not
+	// depend on values that a rule has since rewritten.
+	numbers map[string]int
+}
+
+func newCredentials(labels []string) *credentials {
+	return &credentials{labels: slices.Clone(labels), index: map[string]int{}, numbers: map[string]int{}}
+}
+
+// pieces returns the secret parts of a header's value that are not labels yet.
+func (c *credentials) pieces(header, value string) []span {
+	var pieces []span
+	for _, s := range credentialSpans(header, value) {
+		pieces = c.appendUnlabelled(pieces, value, s)
+	}
+	return pieces
+}
+
+func (c *credentials) appendUnlabelled(pieces []span, text string, s span) []span {
+	for i := s.start; i < s.end; i++ {
+		if text[i] != '<' {
+			continue
+		}
+		inside, _, closed := strings.Cut(text[i+1:s.end], ">")
+		if name, _, _ := strings.Cut(inside, ":"); closed && slices.Contains(c.labels, name) {
+			if s.start < i {
+				pieces = append(pieces, span{s.start, i})
+			}
+			i += len(inside) + 1
+			s.start = i + 1
+		}
+	}
+	if s.start < s.end {
+		pieces = append(pieces, s)
+	}
+	return pieces
+}
+
+func (c *credentials) add(value string) {
+	if _, known := c.index[value]; !known && value != "" {
+		c.index[value] = len(c.values)
+		c.values = append(c.values, value)
+	}
+}
+
+func (c *credentials) collect(header, value string) {
+	for _, s := range c.pieces(header, value) {
+		c.add(value[s.start:s.end])
+	}
+	if _, password, ok := basicAuth(value); ok {
+		c.add(password)
+	}
+}
+
+// basicAuth returns the user and the password of a Basic credential. Where the
+// password is empty, the user is the key, and is returned in its place.
+func basicAuth(value string) (user, password string, ok bool) {
+	scheme, encoded, _ := strings.Cut(value, " ")
+	if !strings.EqualFold(scheme, "basic") {
+		return "", "", false
+	}
+	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
+	user, password, ok = strings.Cut(string(decoded), ":")
+	if password == "" {
+		user, password = "", user
+	}
+	return user, password, ok && err == nil
+}
+
+func (c *credentials) collectAll(list iter.Seq[slot]) {
+	for s := range list {
+		if s.holdsCredential() {
+			c.collect(s.key, *s.text)
+		}
+	}
+}
+
+// follow adds what a rule makes of the known values, so that a credential
+// which a rule rewrote only in part, and not in its header, is still masked.
+func (c *credentials) follow(find finder) {
+	for _, value := range c.values {
+		rewritten := applyEdits(value, find(value, ""), nil)
+		for _, s := range c.appendUnlabelled(nil, rewritten, span{0, len(rewritten)}) {
+			if s.end-s.start >= shortestID {
+				c.add(rewritten[s.start:s.end])
+			}
+		}
+	}
+}
+
+// naming says what a credential reads as: a label, a verbatim text, or with
+// neither the credential itself.
+type naming func(value string) (label, verbatim string)
+
+func anonymous(string) (label, verbatim string) { return credentialLabel, "" }
+
+func (c *credentials) numbered(value string) (label, verbatim string) {
+	if c.numbers[value] == 0 {
+		c.numbers[value] = len(c.numbers) + 1
+	}
+	return credentialLabel + ":" + strconv.Itoa(c.numbers[value]), ""
+}
+
+// dictionary finds the credentials outside their headers. One as short as a
+// cookie's "dark" or "1" cannot be told from ordinary text there.
+func (c *credentials) dictionary(name naming) *dictionary {
+	var patterns []pattern
+	for _, value := range c.values {
+		if len(value) < shortestSecret {
+			continue
+		}
+		label, verbatim := name(value)
+		if label == "" && verbatim == "" {
+			continue
+		}
+		spellings := spellingsOf(value, label)
+		if spellings[0].verbatim = verbatim; len(value) < shortestID {
+			spellings[0].fits = wholeToken
+		}
+		patterns = append(patterns, spellings...)
+	}
+	return newDictionary(patterns)
+}
+
+// concealHeaders replaces the credentials in their own headers.
+func (c *credentials) concealHeaders(list iter.Seq[slot], name naming) {
+	for s := range list {
+		if !s.holdsCredential() {
+			continue
+		}
+		var edits []edit
+		for _, piece := range c.pieces(s.key, *s.text) {
+			label, text := name((*s.text)[piece.start:piece.end])
+			if text == "" && label != "" {
+				text = "<" + label + ">"
+			}
+			if text != "" {
+				edits = append(edits, edit{start: piece.start, end: piece.end, text: text})
+			}
+		}
+		*s.text = applyEdits(*s.text, edits, nil)
+	}
+}
+
+// conceal replaces the credentials wherever they show.
+func (c *credentials) conceal(with concealer, list iter.Seq[slot], name naming) error {
+	if len(c.values) == 0 {
+		return nil
+	}
+	c.concealHeaders(list, name)
+	return with.conceal(list, c.dictionary(name), nil)
+}
+
+// partOfOne reports whether text was cut out of a credential.
+func (c *credentials) partOfOne(text string) bool {
+	return len(text) >= 4 && slices.ContainsFunc(c.values, func(value string) bool { return strings.Contains(value, text) })
+}

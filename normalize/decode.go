@@ -1,0 +1,261 @@
+package normalize
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// The formats that rules give to contents.
+const (
+	formatJSON      = "json"
+	formatLines     = "json lines"
+	formatYAML      = "yaml"
+	formatDocuments = "yaml documents"
+	formatArchive   = "archive"
+)
+
+// largestDocument bounds what is parsed, as a tree takes many times the memory
+// of its text. Anything larger is compared as bytes.
+const largestDocument = 64 << 20
+
+// counterparts are the contents that the two sides have at one spot. One is
+// nil if only one side has the spot.
+type counterparts struct {
+	spot
+	content [2]*observe.Content
+}
+
+func (c counterparts) paired() bool { return c.content[0] != nil && c.content[1] != nil }
+
+func (c counterparts) empty() bool {
+	return !slices.ContainsFunc(c.content[:], func(c *observe.Content) bool { return c != nil && (c.Bytes.Len() > 0 || c.Data != nil) })
+}
+
+// contents pairs the contents that a rule covers. Requests are paired by their
+// number only if asked, since an extra or reordered one shifts the others.
+func (p *pair) contents(r Rule, pairRequests bool) []counterparts {
+	var list []counterparts
+	waiting := map[spot][]int{}
+	for side, o := range p.sides {
+		for s := range slots(o) {
+			if s.content == nil || !r.covers(s.spot) {
+				continue
+			}
+			if queue := waiting[s.spot]; side == 1 && len(queue) > 0 {
+				list[queue[0]].content[1], waiting[s.spot] = s.content, queue[1:]
+				continue
+			}
+			if side == 0 && (pairRequests || s.channel != observe.ChannelTraffic) {
+				waiting[s.spot] = append(waiting[s.spot], len(list))
+			}
+			c := counterparts{spot: s.spot}
+			c.content[side] = s.content
+			list = append(list, c)
+		}
+	}
+	return list
+}
+
+// parser returns a text as data, or nil. With many, it must read the text as a
+// list of records even if there is only one.
+type parser func(text []byte, many bool) (v *wire.Value, format string)
+
+func (p *pair) parseBlob(blob observe.Blob, parse parser, many bool) (observe.Content, error) {
+	c := observe.Content{Bytes: blob}
+	if blob.Len() == 0 || blob.Len() > largestDocument {
+		return c, nil
+	}
+	text, err := blob.Bytes()
+	if err == nil {
+		c.Data, c.Format = parse(text, many)
+	}
+	return c, err
+}
+
+// decode turns contents into data where both sides parse and, if wanted is not
+// nil, it accepts either. Contents without a counterpart, which have one once
+// names or order have been normalized, are decided for their channel as a whole.
+func (p *pair) decode(r Rule, parse parser, wanted func(observe.Content) bool) error {
+	type decoded struct {
+		counterparts
+		parsed [2]observe.Content
+	}
+	var found []decoded
+	singles := map[string]bool{}
+	for _, c := range p.contents(r, false) {
+		parsed, ok, err := p.parseCounterparts(c, parse)
+		if err != nil {
+			return err
+		}
+		isWanted := wanted == nil || parsed[0].Data != nil && wanted(parsed[0]) || parsed[1].Data != nil && wanted(parsed[1])
+		if ok && (isWanted || !c.paired()) {
+			found = append(found, decoded{c, parsed})
+			singles[c.channel] = singles[c.channel] || isWanted && !c.paired()
+		}
+	}
+	for _, d := range found {
+		if !d.paired() && !singles[d.channel] {
+			continue
+		}
+		if d.paired() && !d.content[0].Equal(*d.content[1]) && d.parsed[0].Equal(d.parsed[1]) {
+			a, b := firstDifferingLines(d.content[0].Bytes, d.content[1].Bytes)
+			p.ledger.hide(d.spot, "", a, b)
+		}
+		for side, content := range d.content {
+			if content == nil {
+				continue
+			}
+			if !d.paired() {
+				p.ledger.noteContent(side, d.spot, *content, wire.Canonical(d.parsed[side].Data))
+			}
+			*content = d.parsed[side]
+		}
+		p.ledger.matched = p.ledger.matched || wanted == nil
+	}
+	return nil
+}
+
+// parseCounterparts reports false unless each content that is there can become
+// data of one format, and at least one is not data yet.
+func (p *pair) parseCounterparts(c counterparts, parse parser) (parsed [2]observe.Content, ok bool, err error) {
+	for _, many := range [...]bool{false, true} {
+		fresh := 0
+		for side, content := range c.content {
+			if content == nil {
+				continue
+			}
+			if parsed[side] = *content; content.Data != nil {
+				continue
+			}
+			if parsed[side], err = p.parseBlob(content.Bytes, parse, many); err != nil || parsed[side].Data == nil {
+				return parsed, false, err
+			}
+			parsed[side].Data = p.maskDecoded(parsed[side].Data)
+			fresh++
+		}
+		if fresh < 2 || parsed[0].Format == parsed[1].Format {
+			return parsed, fresh > 0, nil
+		}
+	}
+	return parsed, false, nil
+}
+
+// maskDecoded masks what only decoding brought out, and drops the mention of
+// JSON escapes from labels: as data, those are no difference.
+func (p *pair) maskDecoded(v *wire.Value) *wire.Value {
+	if p.decoded == nil {
+		p.decoded = newDictionary(p.masks.patterns)
+	}
+	w := valueRewriter{find: func(text, _ string) []edit {
+		edits := p.decoded.find(text, "")
+		for i := 0; len(edits) == 0 || edits[0].text == ""; {
+			n := strings.Index(text[i:], ":json")
+			if n < 0 {
+				break
+			}
+			start := i + n
+			if i = start + len(":json"); at(text, i) == '#' {
+				i = skip(text, i+1, isDigit)
+			}
+			name, _, _ := strings.Cut(text[strings.LastIndexByte(text[:start], '<')+1:], ":")
+			if at(text, i) == '>' && slices.Contains(p.credentials.labels, name) {
+				edits = append(edits, edit{start: start, end: i})
+			}
+		}
+		return edits
+	}}
+	return w.value(v, "")
+}
+
+// reconcile undoes a decoding that would be wrong now that the contents have
+// found their counterparts: [1,2] is not the same as the lines 1 and 2.
+func (p *pair) reconcile() {
+	for _, c := range p.contents(Rule{}, true) {
+		if !c.paired() || c.content[0].Data == nil || c.content[1].Data == nil {
+			continue
+		}
+		if a, b := c.content[0], c.content[1]; a.Format != b.Format && (holdsMany(a.Format) || holdsMany(b.Format)) && !a.Bytes.Equal(b.Bytes) {
+			a.Data, b.Data = nil, nil
+		}
+	}
+}
+
+func holdsMany(format string) bool { return format == formatLines || format == formatDocuments }
+
+// bareLabel begins a string that stands in for a number with a label in it. It
+// is a noncharacter, which text does not hold.
+const bareLabel = "\ufdd0"
+
+func (p *pair) parseJSON(text []byte, many bool) (*wire.Value, string) {
+	v, format := parseJSONText(text, many, p.options.Depth)
+	if v != nil || !bytes.Contains(text, []byte("<")) || bytes.Contains(text, []byte(bareLabel)) {
+		return v, format
+	}
+	// An earlier mask may have put a label where a number was.
+	if quoted := p.quoteLabels(string(text)); len(quoted) > len(text) {
+		if v, format = parseJSONText([]byte(quoted), many, p.options.Depth); v != nil {
+			unquoteLabels(v)
+		}
+	}
+	return v, format
+}
+
+func parseJSONText(text []byte, many bool, depth int) (*wire.Value, string) {
+	if !many {
+		if v, err := wire.ParseJSON(text, depth); err == nil {
+			return v, formatJSON
+		}
+	}
+	if v, err := wire.ParseJSONLines(text, depth); err == nil {
+		return v, formatLines
+	}
+	return nil, ""
+}
+
+func (p *pair) quoteLabels(text string) string {
+	var edits []edit
+	inNumber := func(c byte) bool { return isDigit(c) || c == '.' || c == '-' }
+	for i, floor := 0, 0; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			for i++; i < len(text) && text[i] != '"'; i++ {
+				if text[i] == '\\' {
+					i++
+				}
+			}
+		case '<':
+			inside, _, closed := strings.Cut(text[i+1:], ">")
+			if name, _, _ := strings.Cut(inside, ":"); !closed || !slices.Contains(p.credentials.labels, name) {
+				return text
+			}
+			start, end := i, skip(text, i+len(inside)+2, inNumber)
+			for start > floor && inNumber(text[start-1]) {
+				start--
+			}
+			if n := len(edits) - 1; n >= 0 && edits[n].end == start {
+				start, edits = edits[n].start, edits[:n]
+			}
+			edits = append(edits, edit{start: start, end: end, text: jsonString(bareLabel + text[start:end])})
+			i, floor = end-1, end
+		}
+	}
+	return applyEdits(text, edits, nil)
+}
+
+func unquoteLabels(v *wire.Value) {
+	if label, ok := strings.CutPrefix(v.Text, bareLabel); ok {
+		v.Kind, v.Text = wire.Number, label
+	}
+	for _, item := range v.Items {
+		unquoteLabels(item)
+	}
+	for _, m := range v.Members {
+		unquoteLabels(m.Value)
+	}
+}
+
+func jsonString(text string) string { return wire.NewString(text).JSON() }

@@ -1,0 +1,222 @@
+package normalize
+
+import (
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+)
+
+// pattern is a text to look for, and what it reads as.
+type pattern struct {
+	text string
+	// label stands in angle brackets, followed by the encoding that was found.
+	label string
+	// verbatim, if set, is the whole replacement instead.
+	verbatim string
+	// value is what text is an encoding of, and encoding names how.
+	value, encoding string
+	// allowed holds the escapes through which text is still recognised.
+	allowed escapes
+	// fits, if set, must accept the surroundings of a match.
+	fits    func(text string, start, end int) bool
+	edges   *base64Edges
+	private bool
+}
+
+// dictionary finds many patterns in one pass, taking the longest at each place.
+//
+// Encoders disagree on which characters they escape, so no list of spellings
+// is complete. The dictionary instead walks its sorted patterns as a trie, and
+// at each escape in the text follows both the bytes and what they stand for.
+type dictionary struct {
+	patterns []pattern
+	// starts has a bit for each two bytes with which a match can begin.
+	starts *[1 << 10]uint64
+	// reach exceeds the width of any match.
+	reach int
+	// spellings, if not nil, tells apart matches that would get one label, such
+	// as those with %2f and with %2F.
+	spellings map[spelled][]string
+}
+
+type spelled struct{ value, label string }
+
+// newDictionary takes patterns in order of precedence.
+func newDictionary(patterns []pattern) *dictionary {
+	d := &dictionary{starts: new([1 << 10]uint64)}
+	d.patterns = slices.DeleteFunc(slices.Clone(patterns), func(p pattern) bool { return p.text == "" })
+	slices.SortStableFunc(d.patterns, func(a, b pattern) int { return strings.Compare(a.text, b.text) })
+	var allowed escapes
+	for _, p := range d.patterns {
+		const widestUnit = 16
+		d.reach = max(d.reach, len(p.text)*widestUnit+lookBehind)
+		allowed |= p.allowed
+		if len(p.text) == 1 {
+			d.startWith(p.text[0])
+			continue
+		}
+		d.start(p.text[0], p.text[1])
+		for i := 0; p.allowed != 0 && i < len(escapeStarts); i++ {
+			d.start(p.text[0], escapeStarts[i])
+		}
+	}
+	if allowed != 0 {
+		d.startWith('%')
+		d.startWith('\\')
+		d.startWith('&')
+	}
+	return d
+}
+
+func (d *dictionary) start(first, second byte) {
+	d.starts[int(first)<<2|int(second>>6)] |= 1 << (second & 63)
+}
+
+func (d *dictionary) startWith(first byte) {
+	for i := range 4 {
+		d.starts[int(first)<<2|i] = ^uint64(0)
+	}
+}
+
+// counting returns a dictionary that numbers the spellings that it meets.
+func (d *dictionary) counting(spellings map[spelled][]string) *dictionary {
+	other := *d
+	other.spellings = spellings
+	return &other
+}
+
+func (d *dictionary) find(text, _ string) []edit { return d.scan(text, 0, 0, len(text)) }
+
+func (d *dictionary) rewrite(text string) string { return applyEdits(text, d.find(text, ""), nil) }
+
+// scan finds the matches that begin from from up to to. No edit begins before floor.
+func (d *dictionary) scan(text string, floor, from, to int) []edit {
+	var edits []edit
+	for i := d.nextStart(text, from, to); i < to; i = d.nextStart(text, i, to) {
+		s := search{text: text, start: i}
+		s.walk(d.patterns, 0, i, 0)
+		if s.best == nil {
+			i++
+			continue
+		}
+		e := d.replacement(&s, floor)
+		edits = append(edits, e)
+		i, floor = e.end, e.end
+	}
+	return edits
+}
+
+// nextStart is the loop in which nearly all the time of masking is spent.
+func (d *dictionary) nextStart(text string, i, to int) int {
+	starts := d.starts
+	for last := min(to, len(text)-1); i < last; i++ {
+		second := text[i+1]
+		if starts[int(text[i])<<2|int(second>>6)]>>(second&63)&1 != 0 {
+			break
+		}
+	}
+	return i
+}
+
+func (d *dictionary) replacement(s *search, floor int) edit {
+	p := s.best
+	e := edit{start: s.start, end: s.end, text: p.verbatim, private: p.private}
+	if p.verbatim != "" {
+		return e
+	}
+	names, shared := s.used.names(), ""
+	if p.encoding != "" {
+		names = slices.Insert(names, 0, p.encoding)
+	}
+	if p.edges != nil {
+		var unpadded bool
+		if shared, unpadded = p.edges.widen(s.text, floor, &e); unpadded {
+			names = append(names, "unpadded")
+		}
+	}
+	label := p.label
+	if len(names) > 0 {
+		label += ":" + strings.Join(names, "+") + shared
+		label += d.ordinal(spelled{p.value, label}, s.text[e.start:e.end])
+	}
+	e.text = "<" + label + ">"
+	return e
+}
+
+func (d *dictionary) ordinal(key spelled, spelling string) string {
+	if d.spellings == nil {
+		return ""
+	}
+	i := slices.Index(d.spellings[key], spelling)
+	if i < 0 {
+		i = len(d.spellings[key])
+		d.spellings[key] = append(d.spellings[key], strings.Clone(spelling))
+	}
+	if i == 0 {
+		return ""
+	}
+	return "#" + strconv.Itoa(i+1)
+}
+
+// search is the state of looking for the longest match at one place.
+type search struct {
+	text       string
+	start, end int
+	best       *pattern
+	used       escapes
+}
+
+// walk goes on from text[i], with the patterns whose first depth bytes have matched.
+func (s *search) walk(patterns []pattern, depth, i int, used escapes) {
+	for len(patterns) > 0 {
+		for len(patterns) > 0 && len(patterns[0].text) == depth {
+			s.offer(&patterns[0], i, used)
+			patterns = patterns[1:]
+		}
+		if i == len(s.text) || len(patterns) == 0 {
+			return
+		}
+		if strings.IndexByte(escapeStarts, s.text[i]) >= 0 {
+			s.branch(patterns, depth, i, used)
+		}
+		patterns = narrow(patterns, depth, s.text[i])
+		depth, i = depth+1, i+1
+	}
+}
+
+// branch follows what an escape at text[i] stands for.
+func (s *search) branch(patterns []pattern, depth, i int, used escapes) {
+	rest := s.text[i:]
+	if width := lineBreak(rest); width > 0 && depth > 0 && lineBreak(rest[width:]) == 0 {
+		s.walk(patterns, depth, i+width, used|lineWrap)
+	}
+	first := unescape(rest)
+	for _, u := range [...]unit{first, unescapeTwice(rest, first)} {
+		if u.width == 0 {
+			continue
+		}
+		narrowed := patterns
+		for j := range len(u.text) {
+			narrowed = narrow(narrowed, depth+j, u.text[j])
+		}
+		s.walk(narrowed, depth+len(u.text), i+u.width, used|u.kind)
+	}
+}
+
+func (s *search) offer(p *pattern, end int, used escapes) {
+	better := s.best == nil || end > s.end || end == s.end && used < s.used
+	if better && used&^p.allowed == 0 && (p.fits == nil || p.fits(s.text, s.start, end)) {
+		s.best, s.end, s.used = p, end, used
+	}
+}
+
+// narrow returns the patterns that have c at depth. All agree before it.
+func narrow(patterns []pattern, depth int, c byte) []pattern {
+	from := func(c int) int {
+		return sort.Search(len(patterns), func(i int) bool {
+			return len(patterns[i].text) > depth && int(patterns[i].text[depth]) >= c
+		})
+	}
+	return patterns[from(int(c)):from(int(c)+1)]
+}

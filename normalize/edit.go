@@ -1,0 +1,141 @@
+package normalize
+
+import (
+	"bytes"
+	"io"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+const (
+	// maskBlock is how much of a blob the always-on masks hold at a time.
+	maskBlock = 1 << 20
+	// ruleBlock is the same for rules. A match of a rule cannot span two blocks,
+	// which end at the end of a line.
+	ruleBlock = 8 << 20
+	// lookBehind is how far a mask may look to the left of a match.
+	lookBehind = 32
+)
+
+// edit replaces the bytes from start up to end.
+type edit struct {
+	start, end int
+	text       string
+	// private is set when the old text must never be shown.
+	private bool
+}
+
+// finder returns the edits for a text, in order and without overlap. The key is
+// what the text is the value of: a JSON key, a header, a file.
+type finder func(text, key string) []edit
+
+// witness is told of each edit that is made, with the text that it replaces.
+type witness func(old string, e edit)
+
+func applyEdits(text string, edits []edit, saw witness) string {
+	if len(edits) == 0 {
+		return text
+	}
+	var out strings.Builder
+	done := 0
+	for _, e := range edits {
+		out.WriteString(text[done:e.start])
+		out.WriteString(e.text)
+		done = e.end
+		if saw != nil {
+			saw(text[e.start:e.end], e)
+		}
+	}
+	out.WriteString(text[done:])
+	return out.String()
+}
+
+// splicer writes a blob with edits, and copies nothing until the first one.
+type splicer struct {
+	store  *observe.Store
+	source observe.Blob
+	out    *observe.Writer
+	done   int64
+}
+
+// splice applies edits to a window of the source that starts at offset. A
+// Writer keeps its first error for Blob, so writes need no check here.
+func (s *splicer) splice(window string, offset int64, edits []edit, saw witness) error {
+	if len(edits) == 0 {
+		return nil
+	}
+	first := edits[0].start
+	if err := s.copyTo(offset + int64(first)); err != nil {
+		return err
+	}
+	last := edits[len(edits)-1].end
+	s.done = offset + int64(last)
+	_, err := io.WriteString(s.out, applyEdits(window[:last], edits, saw)[first:])
+	return err
+}
+
+func (s *splicer) copyTo(end int64) error {
+	if s.out == nil {
+		s.out = s.store.Writer()
+	}
+	if end == s.done {
+		return nil
+	}
+	buffer := make([]byte, min(end-s.done, 256<<10))
+	_, err := io.CopyBuffer(s.out, s.source.Slice(s.done, end).Reader(), buffer)
+	return err
+}
+
+func (s *splicer) finish() (blob observe.Blob, changed bool, err error) {
+	if s.out == nil {
+		return s.source, false, nil
+	}
+	if err := s.copyTo(s.source.Len()); err != nil {
+		return observe.Blob{}, false, err
+	}
+	blob, err = s.out.Blob()
+	return blob, true, err
+}
+
+// rewriteLines applies a finder to a blob, a block of whole lines at a time.
+func rewriteLines(store *observe.Store, blob observe.Blob, key string, find finder, saw witness) (observe.Blob, bool, error) {
+	s := splicer{store: store, source: blob}
+	for offset := int64(0); offset < blob.Len(); {
+		end := min(offset+ruleBlock, blob.Len())
+		block, err := blob.Slice(offset, end).Bytes()
+		if err != nil {
+			return observe.Blob{}, false, err
+		}
+		if cut := bytes.LastIndexByte(block, '\n'); end < blob.Len() && cut >= 0 {
+			block = block[:cut+1]
+		}
+		text := string(block)
+		if err := s.splice(text, offset, find(text, key), saw); err != nil {
+			return observe.Blob{}, false, err
+		}
+		offset += int64(len(block))
+	}
+	return s.finish()
+}
+
+// rewriteBlob applies the dictionary to a blob. Its windows overlap by more
+// than the longest match, so that the result is that of one pass over it all.
+func (d *dictionary) rewriteBlob(store *observe.Store, blob observe.Blob, saw witness) (observe.Blob, bool, error) {
+	s := splicer{store: store, source: blob}
+	for from := int64(0); from < blob.Len(); {
+		to := min(from+maskBlock, blob.Len())
+		offset := max(from-lookBehind, 0)
+		block, err := blob.Slice(offset, min(to+int64(d.reach), blob.Len())).Bytes()
+		if err != nil {
+			return observe.Blob{}, false, err
+		}
+		window := string(block)
+		edits := d.scan(window, int(max(s.done-offset, 0)), int(from-offset), int(to-offset))
+		if err := s.splice(window, offset, edits, saw); err != nil {
+			return observe.Blob{}, false, err
+		}
+		from = max(to, s.done)
+	}
+	return s.finish()
+}

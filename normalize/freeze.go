@@ -1,0 +1,247 @@
+package normalize
+
+import (
+	"encoding/base64"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// The placeholders for credentials that a run brought about. They have only
+// characters that no encoding escapes, because a replay hands an issued one to
+// a real client, which sends it back.
+const (
+	// mintedPrefix marks what the side made, which a live side makes anew.
+	mintedPrefix = "lockstep-minted-"
+	// issuedPrefix marks what an upstream gave out, which a live side must repeat.
+	issuedPrefix = "lockstep-issued-"
+)
+
+// FreezeOptions tell Freeze where an undeclared credential came from.
+type FreezeOptions struct {
+	// Literal reports whether text is written in the suite, where anyone who can
+	// read the frozen reference can read it too.
+	Literal func(text string) bool
+	// Again, if not nil, is a second raw run of the case. A credential that it
+	// does not have was made during the run.
+	Again *observe.Observation
+}
+
+// Freeze is Mask for an observation that later runs are compared with. An
+// undeclared credential that is literal in the suite is kept, and one that was
+// made during the run becomes a placeholder. Any other is withheld, so that it
+// equals nothing, and the name of its header is returned.
+func (m *Masker) Freeze(store *observe.Store, o *observe.Observation, options FreezeOptions) (frozen *observe.Observation, withheld []string, err error) {
+	masks := m.masksOf(store, 0, []observe.Facts{o.Facts})
+	frozen = clone(o)
+	if err := masks.applyToAll(frozen); err != nil {
+		return nil, nil, err
+	}
+	found := newCredentials(masks.names)
+	found.collectAll(everySlot(frozen))
+	if len(found.values) > 0 {
+		origins, err := m.traceOrigins(masks.concealer, frozen, found, options)
+		if err != nil {
+			return nil, nil, err
+		}
+		var names placeholders
+		names, withheld = origins.name(frozen, found)
+		if err := found.conceal(masks.concealer, everySlot(frozen), names.naming); err != nil {
+			return nil, nil, err
+		}
+	}
+	sortFiles(frozen)
+	return frozen, withheld, nil
+}
+
+// placeholders holds what each credential is stored as. One that is not listed
+// is stored as it is.
+type placeholders map[string]string
+
+func (p placeholders) naming(value string) (label, verbatim string) {
+	return strings.Trim(p[value], "<>"), p[value]
+}
+
+// assign names a credential, and the password inside it if it is Basic.
+func (p placeholders) assign(value, name string) {
+	p[value] = name
+	if _, password, ok := basicAuth("Basic " + value); ok && p[password] == "" {
+		p[password] = name
+	}
+}
+
+// origins says where the credentials of a run came from.
+type origins struct {
+	literal        func(string) bool
+	issued, minted map[string]bool
+}
+
+func (m *Masker) traceOrigins(c concealer, o *observe.Observation, found *credentials, options FreezeOptions) (*origins, error) {
+	t := &origins{literal: options.Literal, issued: map[string]bool{}, minted: map[string]bool{}}
+	d := found.dictionary(func(value string) (string, string) { return strconv.Itoa(found.index[value]), "" })
+	err := c.conceal(everySlot(clone(o)), d, func(s spot, _, _ string, e edit) {
+		number, _, _ := strings.Cut(strings.Trim(e.text, "<>"), ":")
+		i, _ := strconv.Atoi(number)
+		switch s.channel {
+		case channelUpstream:
+			t.issued[found.values[i]] = true
+		case observe.ChannelResponse:
+			t.minted[found.values[i]] = true
+		}
+	})
+	for _, capture := range o.Facts.Captures {
+		if capture.Value != nil {
+			t.minted[capture.Value.Plain()] = true
+		}
+	}
+	if options.Again != nil {
+		standing := newDictionary(slices.Concat(m.standing(options.Again.Facts), lookalikes(found.labels...)))
+		again := newCredentials(found.labels)
+		for s := range everySlot(clone(options.Again)) {
+			if s.holdsCredential() {
+				again.collect(s.key, standing.rewrite(*s.text))
+			}
+		}
+		for _, value := range found.values {
+			if _, repeated := again.index[value]; !repeated {
+				t.minted[value] = true
+			}
+		}
+	}
+	return t, err
+}
+
+// name decides what each credential is stored as.
+func (t *origins) name(o *observe.Observation, found *credentials) (names placeholders, withheld []string) {
+	names = placeholders{}
+	counts := map[string]int{}
+	next := func(prefix string) string {
+		counts[prefix]++
+		return prefix + strconv.Itoa(counts[prefix])
+	}
+	decide := func(s slot, compared bool) {
+		for _, piece := range found.pieces(s.key, *s.text) {
+			switch value := (*s.text)[piece.start:piece.end]; {
+			case names[value] != "" || trivial(s, piece) || t.isPublic(value, *s.text):
+			case t.issued[value]:
+				names.assign(value, next(issuedPrefix))
+			case t.minted[value] && compared:
+				names.assign(value, next(mintedPrefix))
+			default:
+				names.assign(value, "<"+credentialLabel+">")
+				if compared && !slices.Contains(withheld, s.key) {
+					withheld = append(withheld, s.key)
+				}
+			}
+		}
+	}
+	for s := range slots(o) {
+		if s.holdsCredential() {
+			decide(s, true)
+		}
+	}
+	for s := range factSlots(&o.Facts) {
+		if s.holdsCredential() {
+			decide(s, false)
+		}
+	}
+	return names, withheld
+}
+
+// trivial reports whether a piece is too short to be a credential: a cookie
+// that holds a preference, or what is left over beside a label.
+func trivial(s slot, piece span) bool {
+	return piece.end-piece.start < shortestSecret &&
+		(strings.HasSuffix(s.key, "cookie") || at(*s.text, piece.start-1) == '>' || at(*s.text, piece.end) == '<')
+}
+
+// isPublic reports whether a piece of a header says nothing that the suite does not.
+func (t *origins) isPublic(value, header string) bool {
+	if strings.HasPrefix(value, mintedPrefix) || strings.HasPrefix(value, issuedPrefix) {
+		return true
+	}
+	if t.literal == nil {
+		return false
+	}
+	if unescaped, err := url.QueryUnescape(value); t.literal(value) || err == nil && t.literal(unescaped) {
+		return true
+	}
+	if user, password, ok := basicAuth(header); ok {
+		return (user == "" || t.literal(user)) && t.literal(password)
+	}
+	// Basic with a declared secret leaves the other half, cut at any offset.
+	for offset := 0; offset < 4 && offset < len(value) && strings.EqualFold(header[:min(len(header), 6)], "basic "); offset++ {
+		cut := strings.TrimRight(value[offset:], "=")
+		if len(cut)%4 == 1 {
+			cut = cut[:len(cut)-1]
+		}
+		decoded, err := base64.RawStdEncoding.DecodeString(cut)
+		if half := strings.Trim(string(decoded), ":"); err == nil && len(half) >= 2 && t.literal(half) {
+			return true
+		}
+	}
+	return false
+}
+
+// mintLike gives a live side the placeholders that a frozen one has, in the
+// order in which its own credentials appear. The sides then agree if they use
+// what they minted in the same places.
+func mintLike(c concealer, labels []string, frozen, live *observe.Observation) error {
+	stored := newCredentials(labels)
+	stored.collectAll(everySlot(frozen))
+	if !slices.ContainsFunc(stored.values, func(value string) bool { return strings.HasPrefix(value, mintedPrefix) }) {
+		return nil
+	}
+	found, names, count := newCredentials(labels), placeholders{}, 0
+	found.collectAll(slots(live))
+	for s := range slots(live) {
+		if !s.holdsCredential() {
+			continue
+		}
+		for _, piece := range found.pieces(s.key, *s.text) {
+			value := (*s.text)[piece.start:piece.end]
+			if _, known := stored.index[value]; !known && names[value] == "" && !trivial(s, piece) {
+				count++
+				names.assign(value, mintedPrefix+strconv.Itoa(count))
+			}
+		}
+	}
+	return found.conceal(c, everySlot(live), names.naming)
+}
+
+// Restore returns a frozen recording that is fit to be replayed: the labels in
+// its replies stand for today's secrets and places again.
+func (m *Masker) Restore(store *observe.Store, recording []observe.Exchange, places []observe.Place) ([]observe.Exchange, error) {
+	facts := observe.Facts{Places: places}
+	var patterns []pattern
+	for _, p := range m.standing(facts) {
+		if p.label != "" && p.encoding == "" {
+			patterns = append(patterns, restorations(p.label, p.text)...)
+		}
+	}
+	for _, p := range lookalikes(labelNames(facts)...) {
+		patterns = append(patterns, pattern{text: p.verbatim, verbatim: p.text})
+	}
+	recording = cloneRecording(recording)
+	replies := func(yield func(slot) bool) {
+		v := visitor{yield: yield}
+		for i := range recording {
+			v.reply(&recording[i])
+		}
+	}
+	return recording, m.masksOf(store, 0, nil).conceal(replies, newDictionary(patterns), nil)
+}
+
+func restorations(label, value string) []pattern {
+	quoted := jsonString(value)
+	return []pattern{
+		{text: "<" + label + ">", verbatim: value},
+		{text: "<" + label + ":url>", verbatim: strings.ReplaceAll(url.QueryEscape(value), "+", "%20")},
+		{text: "<" + label + ":form>", verbatim: url.QueryEscape(value)},
+		{text: "<" + label + ":json>", verbatim: quoted[1 : len(quoted)-1]},
+		{text: "<" + label + ":base64>", verbatim: base64.StdEncoding.EncodeToString([]byte(value))},
+	}
+}

@@ -1,0 +1,114 @@
+package normalize
+
+import (
+	"hash/maphash"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+func (p *pair) ignoreFiles(r *compiled) {
+	var emptied [2]map[string]bool
+	for side, o := range p.sides {
+		emptied[side] = map[string]bool{}
+		o.Files = slices.DeleteFunc(o.Files, func(f observe.File) bool {
+			if !slices.ContainsFunc(r.IgnoreFiles, func(glob string) bool { return matchFile(glob, f.Path) }) {
+				return false
+			}
+			p.noteFile(side, f)
+			markFolders(emptied[side], f.Path, true)
+			return true
+		})
+	}
+	// A folder that one side made only to hold ignored files goes with them.
+	for side, o := range p.sides {
+		for _, f := range o.Files {
+			if !emptied[side][f.Path] {
+				markFolders(emptied[side], f.Path, false)
+			}
+		}
+		shared := map[string]bool{}
+		for _, f := range p.sides[1-side].Files {
+			shared[f.Path] = true
+		}
+		o.Files = slices.DeleteFunc(o.Files, func(f observe.File) bool {
+			return f.Type == observe.Dir && emptied[side][f.Path] && !shared[f.Path]
+		})
+	}
+}
+
+func markFolders(marks map[string]bool, file string, mark bool) {
+	for dir := path.Dir(file); dir != "." && dir != "~" && dir != "/"; dir = path.Dir(dir) {
+		marks[dir] = mark
+	}
+}
+
+func (p *pair) noteFile(side int, f observe.File) {
+	excerpt := headOf(f.Content.Bytes)
+	if excerpt == "" {
+		excerpt = joinWords(string(f.Type), f.Target)
+	}
+	type identity struct {
+		kind    observe.FileType
+		mode    uint32
+		target  string
+		content uint64
+	}
+	digest := maphash.Comparable(digestSeed, identity{f.Type, f.Mode, f.Target, digestContent(f.Content)})
+	p.ledger.note(side, spot{channel: observe.ChannelFiles, name: f.Path}, "", excerpt, digest, "")
+}
+
+func (p *pair) ignoreChannels(r *compiled) {
+	for side, o := range p.sides {
+		for _, channel := range r.IgnoreChannel {
+			p.ignoreChannel(side, o, channel)
+		}
+	}
+}
+
+func (p *pair) ignoreChannel(side int, o *Observation, channel string) {
+	drop := func(s spot, c *observe.Content) {
+		if c.Bytes.Len() > 0 || c.Data != nil {
+			p.ledger.noteContent(side, s, *c, "")
+		}
+		*c = observe.Content{}
+	}
+	switch channel {
+	case observe.ChannelFiles:
+		for _, f := range o.Files {
+			p.noteFile(side, f)
+		}
+		o.Files = nil
+	case observe.ChannelTraffic:
+		for i, r := range o.Traffic {
+			p.ledger.note(side, requestSpot(i), "", outline(o.Traffic[i:i+1]), maphash.String(digestSeed, requestText(r)), "")
+		}
+		o.Traffic = nil
+	case observe.ChannelState:
+		for i := range o.State {
+			drop(spot{channel: channel, name: o.State[i].Name}, &o.State[i].Content)
+		}
+		o.State = nil
+	}
+	for i := range o.Steps {
+		step := &o.Steps[i]
+		s := spot{channel: channel, step: step.ID}
+		switch r := step.Response; {
+		case channel == observe.ChannelStdout:
+			drop(s, &step.Stdout)
+		case channel == observe.ChannelStderr:
+			drop(s, &step.Stderr)
+		case channel == observe.ChannelExit && step.Exit.Complete():
+			// A timeout or a limit says that output is missing, and no rule hides that.
+			p.ledger.noteText(side, s, "", step.Exit.String(), "")
+			step.Exit = observe.Exit{}
+		case channel == observe.ChannelResponse && r != nil:
+			status := joinWords(strconv.Itoa(r.Status), r.Code, r.Message)
+			whole := requestText(observe.Request{Method: status, Header: r.Header, Trailer: r.Trailer, Body: r.Body}) + contentText(r.Notifications)
+			p.ledger.note(side, s, "", status+" "+headOf(r.Body.Bytes), maphash.String(digestSeed, whole), "")
+			step.Response = nil
+		}
+	}
+}

@@ -1,0 +1,227 @@
+package normalize
+
+import (
+	"hash/maphash"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// Hidden says that a rule or an always-on mask hid a difference, with a masked
+// excerpt of what each side had.
+type Hidden struct {
+	Rule      string `json:"rule"`
+	Source    string `json:"source,omitempty"`
+	Reason    string `json:"reason,omitempty"`
+	Channel   string `json:"channel"`
+	Step      string `json:"step,omitempty"`
+	Path      string `json:"path,omitempty"`
+	Oracle    string `json:"oracle"`
+	Candidate string `json:"candidate"`
+}
+
+const (
+	// hiddenPerChannel bounds the entries of one rule in one channel.
+	hiddenPerChannel = 5
+	// notesPerPlace bounds the texts that are kept for one place. The rest are
+	// folded into one digest.
+	notesPerPlace = 64
+	// An excerpt is kept at a length at which a credential in it is still whole,
+	// and cut to the length that is shown once that has been masked.
+	keptExcerpt, shownExcerpt = 4096, 160
+)
+
+// digestSeed is new in each process, so a digest can say nothing about a secret
+// even if it were to get out.
+var digestSeed = maphash.MakeSeed()
+
+// ledger records what one rule replaced on each side. The rule hid a
+// difference where it turned different texts into the same one.
+type ledger struct {
+	entries map[ledgerKey]*ledgerEntry
+	order   []*ledgerEntry
+	matched bool
+}
+
+type ledgerKey struct {
+	spot
+	path string
+	// result is what the texts became, and is empty if they were removed.
+	result string
+}
+
+type ledgerEntry struct {
+	ledgerKey
+	notes [2][]note
+}
+
+type note struct {
+	excerpt string
+	digest  uint64
+}
+
+func (l *ledger) note(side int, s spot, path, excerpt string, digest uint64, result string) {
+	l.matched = true
+	key := ledgerKey{s, path, result}
+	if s.part == partFileName {
+		key.name = ""
+	}
+	e := l.entries[key]
+	if e == nil {
+		if l.entries == nil {
+			l.entries = map[ledgerKey]*ledgerEntry{}
+		}
+		e = &ledgerEntry{ledgerKey: key}
+		l.entries[key], l.order = e, append(l.order, e)
+	}
+	switch notes := e.notes[side]; {
+	case len(notes) > notesPerPlace:
+		last := &notes[notesPerPlace]
+		last.digest = maphash.Comparable(digestSeed, [2]uint64{last.digest, digest})
+		return
+	case len(notes) == notesPerPlace:
+		excerpt = "(a later match)"
+	case s.holdsCredential():
+		excerpt = "<" + credentialLabel + ">"
+	}
+	e.notes[side] = append(e.notes[side], note{strings.Clone(excerpt[:min(len(excerpt), keptExcerpt)]), digest})
+}
+
+// witness returns the function that notes the edits on one side.
+func (l *ledger) witness(side int) slotWitness {
+	return func(s spot, path, old string, e edit) {
+		if strings.HasPrefix(old, "<") && strings.Replace(e.text, "~", "", 1) == old {
+			return // A lookalike is no match.
+		}
+		excerpt := old
+		if e.private {
+			excerpt = e.text
+		}
+		l.note(side, s, path, excerpt, maphash.String(digestSeed, old), e.text)
+	}
+}
+
+func (l *ledger) noteText(side int, s spot, path, old, result string) {
+	l.note(side, s, path, old, maphash.String(digestSeed, old), result)
+}
+
+func (l *ledger) noteContent(side int, s spot, c observe.Content, result string) {
+	l.note(side, s, "", headOf(c.Bytes), digestContent(c), result)
+}
+
+// hide notes a difference that a rule removed by looking at both sides.
+func (l *ledger) hide(s spot, path, oracle, candidate string) {
+	l.note(0, s, path, oracle, 0, "=")
+	l.note(1, s, path, candidate, 1, "=")
+}
+
+// settle returns what was hidden, without the rule, and starts afresh.
+func (l *ledger) settle() (hidden []Hidden, matched bool) {
+	counts := map[string]int{}
+	for _, e := range l.paired() {
+		a, b := e.notes[0], e.notes[1]
+		i := 0
+		for i < len(a) && i < len(b) && a[i].digest == b[i].digest {
+			i++
+		}
+		// A match that one side lacks still shows, unless matches are removed.
+		hid := i < len(a) && i < len(b) || e.result == "" && len(a) != len(b)
+		if !hid || counts[e.channel] == hiddenPerChannel {
+			continue
+		}
+		counts[e.channel]++
+		h := Hidden{Channel: e.channel, Step: e.step, Path: joinWords(e.spot.path(), e.path)}
+		if i < len(a) {
+			h.Oracle = a[i].excerpt
+		}
+		if i < len(b) {
+			h.Candidate = b[i].excerpt
+		}
+		hidden = append(hidden, h)
+	}
+	matched = l.matched
+	*l = ledger{}
+	return hidden, matched
+}
+
+// paired joins the entries that only one side has. They stand in files, requests
+// or lists whose names or order another rule has yet to bring into line.
+func (l *ledger) paired() []*ledgerEntry {
+	var entries []*ledgerEntry
+	waiting := map[ledgerKey][]*ledgerEntry{}
+	for _, e := range l.order {
+		if len(e.notes[0]) > 0 && len(e.notes[1]) > 0 {
+			entries = append(entries, e)
+			continue
+		}
+		loose := ledgerKey{spot: e.spot, result: e.result}
+		loose.name = ""
+		switch queue := waiting[loose]; {
+		case e.result == "":
+			entries = append(entries, e)
+		case len(queue) > 0 && len(queue[0].notes[0]) > 0 && len(e.notes[1]) > 0:
+			queue[0].notes[1], waiting[loose] = e.notes[1], queue[1:]
+		default:
+			entries, waiting[loose] = append(entries, e), append(queue, e)
+		}
+	}
+	return entries
+}
+
+func digestContent(c observe.Content) uint64 {
+	if c.Data != nil {
+		return wire.Hash(c.Data)
+	}
+	var h maphash.Hash
+	h.SetSeed(digestSeed)
+	_, _ = io.Copy(&h, c.Bytes.Reader()) // A blob that cannot be read costs only an entry of the report.
+	return h.Sum64()
+}
+
+func headOf(blob observe.Blob) string {
+	head, err := blob.Slice(0, min(blob.Len(), keptExcerpt)).Bytes()
+	if err != nil {
+		return ""
+	}
+	return string(head)
+}
+
+// firstDifferingLines returns two contents from the line on which they part.
+func firstDifferingLines(a, b observe.Blob) (string, string) {
+	left, right := headOf(a), headOf(b)
+	same := 0
+	for same < len(left) && same < len(right) && left[same] == right[same] {
+		same++
+	}
+	start := strings.LastIndexByte(left[:same], '\n') + 1
+	return left[start:], right[start:]
+}
+
+// shorten makes an excerpt valid UTF-8 of a readable length.
+func shorten(text string) string {
+	if len(text) > shownExcerpt {
+		end := shownExcerpt
+		for end > shownExcerpt-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+			end--
+		}
+		text = text[:end] + "…"
+	}
+	if utf8.ValidString(text) {
+		return text
+	}
+	var out strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == utf8.RuneError && size == 1 {
+			const hex = "0123456789abcdef"
+			out.Write([]byte{'\\', 'x', hex[text[0]>>4], hex[text[0]&15]})
+		} else {
+			out.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}

@@ -1,0 +1,294 @@
+package normalize
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// The names with which the labels of secrets and of undeclared credentials begin.
+const (
+	secretLabel     = "secret"
+	credentialLabel = "credential"
+)
+
+// Secret is a value that must never be shown or kept.
+type Secret struct{ Name, Value string }
+
+// Masker masks a suite's secrets and applies its rules. It is safe for
+// concurrent use.
+type Masker struct {
+	secrets  []pattern
+	declared *dictionary
+}
+
+// NewMasker returns a Masker for secrets. It refuses one so short that masking
+// it would also hide ordinary output.
+func NewMasker(secrets []Secret) (*Masker, error) {
+	m := &Masker{}
+	for _, s := range secrets {
+		if strings.TrimSpace(s.Value) == "" {
+			return nil, fmt.Errorf("the secret %s is empty; give it a value, or remove it from \"secrets\"", s.Name)
+		}
+		if len(strings.TrimSpace(s.Value)) < shortestSecret {
+			return nil, fmt.Errorf("the secret %s is too short to mask safely: under %d characters it would also hide ordinary output; "+
+				"give it a longer value, or list it under \"pass_env\" if it is not secret", s.Name, shortestSecret)
+		}
+		m.secrets = append(m.secrets, spellingsOf(s.Value, secretLabel+":"+s.Name)...)
+	}
+	m.declared = newDictionary(m.secrets)
+	return m, nil
+}
+
+// Text masks the declared secrets in s, in any encoding. It is for messages:
+// masking a text twice does no harm.
+func (m *Masker) Text(s string) string {
+	if m == nil || len(m.secrets) == 0 {
+		return s
+	}
+	return m.declared.rewrite(s)
+}
+
+// For returns a function like Text that also masks an observation's places,
+// secret captures and undeclared credentials.
+func (m *Masker) For(o *observe.Observation) func(string) string {
+	if o == nil {
+		return m.Text
+	}
+	standing := newDictionary(m.standing(o.Facts))
+	found := newCredentials(labelNames(o.Facts))
+	// Listing the slots of facts assigns to them, and o may be shared.
+	for s := range everySlot(clone(o)) {
+		if s.holdsCredential() {
+			found.collect(s.key, standing.rewrite(*s.text))
+		}
+	}
+	if len(found.values) == 0 {
+		return standing.rewrite
+	}
+	undeclared := found.dictionary(anonymous)
+	return func(s string) string { return undeclared.rewrite(standing.rewrite(s)) }
+}
+
+// Mask returns a copy of an observation that is safe to keep: the always-on
+// masks are applied to all of it, its facts included.
+func (m *Masker) Mask(store *observe.Store, o *observe.Observation) (*observe.Observation, error) {
+	kept, err := m.keep(store, false, o)
+	if err != nil {
+		return nil, err
+	}
+	return kept[0], nil
+}
+
+// MaskPair is Mask for two observations that a person will compare. Undeclared
+// credentials are numbered, so that different ones still read differently.
+// Either observation may be nil.
+func (m *Masker) MaskPair(store *observe.Store, oracle, candidate *observe.Observation) (a, b *observe.Observation, err error) {
+	kept, err := m.keep(store, true, oracle, candidate)
+	if err != nil {
+		return nil, nil, err
+	}
+	return kept[0], kept[1], nil
+}
+
+func (m *Masker) keep(store *observe.Store, numbered bool, list ...*observe.Observation) ([]*observe.Observation, error) {
+	var facts []observe.Facts
+	for _, o := range list {
+		if o != nil {
+			facts = append(facts, o.Facts)
+		}
+	}
+	masks := m.masksOf(store, 0, facts)
+	found := newCredentials(labelNames(facts...))
+	kept := make([]*observe.Observation, len(list))
+	for i, o := range list {
+		if o == nil {
+			continue
+		}
+		kept[i] = clone(o)
+		if err := masks.applyToAll(kept[i]); err != nil {
+			return nil, err
+		}
+		found.collectAll(everySlot(kept[i]))
+	}
+	name := anonymous
+	if numbered {
+		name = found.numbered
+	}
+	for _, o := range kept {
+		if o == nil {
+			continue
+		}
+		if err := found.conceal(masks.concealer, everySlot(o), name); err != nil {
+			return nil, err
+		}
+		sortFiles(o)
+	}
+	return kept, nil
+}
+
+// standing returns the patterns of the always-on masks for some runs. All of
+// them apply to every run, so that equal texts stay equal.
+func (m *Masker) standing(runs ...observe.Facts) []pattern {
+	var patterns []pattern
+	if m != nil {
+		patterns = slices.Clone(m.secrets)
+	}
+	for _, f := range runs {
+		for _, c := range f.Captures {
+			if c.Secret && c.Value != nil && !f.Masked {
+				patterns = append(patterns, spellingsOf(c.Value.Plain(), secretLabel+":"+c.Name)...)
+			}
+		}
+		for _, place := range f.Places {
+			if place.Text != place.Label && place.Label != "" {
+				patterns = append(patterns, placePattern(place))
+			}
+		}
+	}
+	return patterns
+}
+
+func placePattern(place observe.Place) pattern {
+	name, ok := labelName(place.Label)
+	if !ok {
+		return pattern{text: place.Text, verbatim: place.Label, fits: wholePath}
+	}
+	p := pattern{text: place.Text, value: place.Text, label: name, allowed: anyEscape, private: strings.Contains(place.Text, "@")}
+	if host := strings.TrimRight(place.Text, "0123456789"); host == "" {
+		p.fits = wholeToken
+	} else if strings.HasSuffix(host, ":") {
+		p.fits = wholePort
+	}
+	return p
+}
+
+func labelName(label string) (string, bool) {
+	if len(label) < 3 || label[0] != '<' || label[len(label)-1] != '>' {
+		return "", false
+	}
+	return label[1 : len(label)-1], true
+}
+
+// labelNames lists the names of the labels that the always-on masks can write.
+func labelNames(runs ...observe.Facts) []string {
+	names := []string{secretLabel, credentialLabel}
+	for _, f := range runs {
+		for _, place := range f.Places {
+			if name, ok := labelName(place.Label); ok && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// masks are the always-on masks of some runs.
+type masks struct {
+	concealer
+	patterns  []pattern
+	names     []string
+	spellings map[spelled][]string
+	// fresh serves every observation that has not been masked before.
+	fresh *dictionary
+}
+
+func (m *Masker) masksOf(store *observe.Store, limit int64, runs []observe.Facts) *masks {
+	if store == nil {
+		store = new(observe.Store)
+	}
+	if limit == 0 {
+		limit = observe.DefaultLimits().OutputBytes
+	}
+	return &masks{
+		concealer: concealer{store: store, limit: limit},
+		patterns:  m.standing(runs...),
+		names:     labelNames(runs...),
+		spellings: map[spelled][]string{},
+	}
+}
+
+// dictionaryFor returns the masks for one run. The labels in a run that was
+// masked before are real, and must not be taken for lookalikes.
+func (m *masks) dictionaryFor(f observe.Facts) *dictionary {
+	build := func(names []string) *dictionary {
+		return newDictionary(slices.Concat(m.patterns, lookalikes(names...))).counting(m.spellings)
+	}
+	if f.Masked {
+		done := labelNames(f)
+		return build(slices.DeleteFunc(slices.Clone(m.names), func(name string) bool { return slices.Contains(done, name) }))
+	}
+	if m.fresh == nil {
+		m.fresh = build(m.names)
+	}
+	return m.fresh
+}
+
+// applyToAll masks an observation in place, with its facts.
+func (m *masks) applyToAll(o *observe.Observation) error {
+	if err := m.conceal(everySlot(o), m.dictionaryFor(o.Facts), nil); err != nil {
+		return err
+	}
+	for i, c := range o.Facts.Captures {
+		if c.Secret {
+			o.Facts.Captures[i].Value = wire.NewString("<" + secretLabel + ":" + c.Name + ">")
+		}
+	}
+	private := newDictionary(slices.DeleteFunc(slices.Clone(m.patterns), func(p pattern) bool { return !p.private }))
+	for i, place := range o.Facts.Places {
+		if private.rewrite(place.Text) != place.Text {
+			o.Facts.Places[i].Text = ""
+		}
+	}
+	o.Facts.Masked = true
+	return nil
+}
+
+// concealer applies a dictionary to every form in which a slot holds its text.
+type concealer struct {
+	store *observe.Store
+	// limit bounds the size of what one archive unpacks to.
+	limit int64
+}
+
+// slotWitness is a witness that is also told where the text stands.
+type slotWitness func(s spot, path, old string, e edit)
+
+func (c concealer) conceal(list iter.Seq[slot], d *dictionary, saw slotWitness) error {
+	for s := range list {
+		if err := c.concealSlot(s, d, saw); err != nil {
+			return fmt.Errorf("masking %s: %w", d.rewrite(s.String()), err)
+		}
+	}
+	return nil
+}
+
+func (c concealer) concealSlot(s slot, d *dictionary, saw slotWitness) (err error) {
+	if saw == nil {
+		saw = func(spot, string, string, edit) {}
+	}
+	inText := func(old string, e edit) { saw(s.spot, "", old, e) }
+	if s.text != nil {
+		*s.text = applyEdits(*s.text, d.find(*s.text, ""), inText)
+		return nil
+	}
+	content := s.content
+	if content.Data == nil {
+		content.Bytes, _, err = c.concealBlob(content.Bytes, d, inText, 0)
+		return err
+	}
+	w := valueRewriter{find: d.find, saw: func(path, old string, e edit) { saw(s.spot, path, old, e) }}
+	content.Data = w.value(content.Data, "")
+	// The bytes are not compared, so their spellings are not counted.
+	inBytes := 0
+	content.Bytes, _, err = d.counting(nil).rewriteBlob(c.store, content.Bytes, func(string, edit) { inBytes++ })
+	if inBytes < w.edits {
+		// The format has an escape that the dictionary does not know.
+		setData(content, content.Data)
+	}
+	return err
+}

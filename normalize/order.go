@@ -1,0 +1,226 @@
+package normalize
+
+import (
+	"cmp"
+	"fmt"
+	"hash/maphash"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+func permuted[T any](items []T, order []int) []T {
+	out := slices.Clone(items)
+	for i, from := range order {
+		out[i] = items[from]
+	}
+	return out
+}
+
+// noteOrder notes how a side's items were moved. A sort hid something if it
+// moved those of the two sides differently.
+func (l *ledger) noteOrder(side int, s spot, path, excerpt string, order []int) {
+	var digest uint64
+	for to, from := range order {
+		if to != from {
+			digest = maphash.Comparable(digestSeed, [3]uint64{digest, uint64(to), uint64(from)})
+		}
+	}
+	l.note(side, s, path, excerpt, digest, "sorted")
+}
+
+// textOrder sorts texts first by what is not a random id, so that ids are met
+// in the same order on both sides.
+func textOrder(texts []string) []int {
+	return orderBy(texts, func(text string) string {
+		if key := withoutUUIDs(text); key != text {
+			return key + "\x00" + text
+		}
+		return text
+	})
+}
+
+// sortLines keeps the presence of a final newline, which is not a line's order.
+func (p *pair) sortLines(r *compiled) error {
+	for side, o := range p.sides {
+		for s := range slots(o) {
+			c := s.content
+			if c == nil || !r.covers(s.spot) || c.Bytes.Len() == 0 {
+				continue
+			}
+			if c.Data != nil {
+				if c.Format == formatLines || c.Format == "ndjson" {
+					records := *c.Data
+					p.sortArray(side, s.spot, "", &records)
+					setData(c, &records)
+				}
+				continue
+			}
+			data, err := c.Bytes.Bytes()
+			if err != nil {
+				return err
+			}
+			text, ended := strings.CutSuffix(string(data), "\n")
+			lines := strings.Split(text, "\n")
+			if len(lines) == 1 {
+				continue
+			}
+			order := textOrder(lines)
+			p.ledger.noteOrder(side, s.spot, "", text, order)
+			sorted := io.Reader(strings.NewReader(strings.Join(permuted(lines, order), "\n")))
+			if ended {
+				sorted = io.MultiReader(sorted, strings.NewReader("\n"))
+			}
+			if c.Bytes, err = p.masks.store.Save(sorted); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *pair) sortPath(r *compiled) error {
+	isList := func(m wire.Match) bool { return m.Value.Kind == wire.Array }
+	err := p.decode(r.Rule, p.parseJSON, func(c observe.Content) bool { return slices.ContainsFunc(selectIn(c, r.path), isList) })
+	if err != nil {
+		return err
+	}
+	for side := range p.sides {
+		p.editMatches(side, r.Rule, r.path, func(s spot, matches []wire.Match) {
+			// Inner lists come first, because their order decides that of outer ones.
+			for _, m := range slices.Backward(matches) {
+				if isList(m) {
+					p.sortArray(side, s, m.Path, m.Value)
+				}
+			}
+		})
+	}
+	return nil
+}
+
+// sortKey orders values so that those which differ only in random ids, or
+// slightly in numbers, get the same place on both sides.
+type sortKey struct {
+	// shape is the value without its numbers and ids.
+	shape     []byte
+	numbers   []float64
+	canonical string
+}
+
+func (k *sortKey) add(v *wire.Value) {
+	k.shape = append(k.shape, byte(v.Kind))
+	if v.Kind == wire.Number && wire.IsNumber(v.Text) {
+		n, _ := strconv.ParseFloat(v.Text, 64) // Out of range gives an infinity, which sorts well.
+		k.numbers = append(k.numbers, n)
+	} else if v.Kind != wire.Null {
+		k.shape = append(k.shape, withoutUUIDs(v.Text)...)
+	}
+	for _, item := range v.Items {
+		k.add(item)
+	}
+	for _, i := range orderBy(v.Members, func(m wire.Member) string { return m.Key }) {
+		k.shape = append(k.shape, withoutUUIDs(v.Members[i].Key)...)
+		k.add(v.Members[i].Value)
+	}
+}
+
+func (p *pair) sortArray(side int, s spot, path string, v *wire.Value) {
+	keys, order := make([]sortKey, len(v.Items)), make([]int, len(v.Items))
+	for i, item := range v.Items {
+		order[i], keys[i].canonical = i, wire.Canonical(item)
+		keys[i].add(item)
+	}
+	slices.SortStableFunc(order, func(i, j int) int {
+		a, b := &keys[i], &keys[j]
+		return cmp.Or(slices.Compare(a.shape, b.shape), slices.Compare(a.numbers, b.numbers), cmp.Compare(a.canonical, b.canonical))
+	})
+	p.ledger.noteOrder(side, s, path, v.JSON(), order)
+	v.Items = permuted(v.Items, order)
+}
+
+func (p *pair) sortTraffic() {
+	for side, o := range p.sides {
+		if len(o.Traffic) < 2 {
+			continue
+		}
+		texts := make([]string, len(o.Traffic))
+		for i, r := range o.Traffic {
+			texts[i] = requestText(r)
+		}
+		order := textOrder(texts)
+		p.ledger.noteOrder(side, spot{channel: observe.ChannelTraffic}, "", outline(o.Traffic), order)
+		o.Traffic = permuted(o.Traffic, order)
+	}
+}
+
+func outline(traffic []observe.Request) string {
+	var lines []string
+	for _, r := range traffic[:min(len(traffic), 20)] {
+		lines = append(lines, r.Method+" "+r.Origin+r.Path)
+	}
+	return strings.Join(lines, ", ")
+}
+
+// requestText is the same for equal requests, and only for them. Headers come
+// last, so that a difference in one seldom changes a request's place in a sort.
+func requestText(r observe.Request) string {
+	var out strings.Builder
+	fields := func(list []observe.Field) {
+		for _, i := range orderBy(list, func(f observe.Field) string { return f.Name }) {
+			fmt.Fprintf(&out, "%q=%q", list[i].Name, list[i].Value)
+		}
+		out.WriteByte('\n')
+	}
+	fmt.Fprintf(&out, "%q %q %q", r.Origin, r.Path, r.Method)
+	fields(r.Query)
+	out.WriteString(contentText(r.Body))
+	fields(r.Header)
+	fields(r.Trailer)
+	out.WriteString(r.Fault)
+	return out.String()
+}
+
+// contentText is the same for equal contents, in every process. Beyond its
+// first bytes it is a digest.
+func contentText(c observe.Content) string {
+	if c.Data != nil {
+		return "data " + wire.Canonical(c.Data) + "\n"
+	}
+	text := fmt.Sprintf("bytes %q", headOf(c.Bytes))
+	if c.Bytes.Len() > keptExcerpt {
+		text += stableDigest(c.Bytes.Reader())
+	}
+	return text + "\n"
+}
+
+// sortFiles puts files back in the order of their paths. Files that a mask has
+// given one name are ordered by what they hold, and numbered from the second.
+func sortFiles(o *Observation) {
+	byPath := func(a, b observe.File) int { return cmp.Compare(a.Path, b.Path) }
+	for again := true; again; {
+		again = false
+		slices.SortStableFunc(o.Files, byPath)
+		for start, end := 0, 0; start < len(o.Files); start = end {
+			for end < len(o.Files) && o.Files[end].Path == o.Files[start].Path {
+				end++
+			}
+			if end-start == 1 {
+				continue
+			}
+			group := o.Files[start:end]
+			copy(group, permuted(group, orderBy(group, fileText)))
+			for i := 1; i < len(group); i++ {
+				group[i].Path += "#" + strconv.Itoa(i+1)
+			}
+			again = true
+		}
+	}
+}
+
+func fileText(f observe.File) string {
+	return fmt.Sprintf("%s %s %o %q", f.Type, contentText(f.Content), f.Mode, f.Target)
+}

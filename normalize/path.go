@@ -1,0 +1,163 @@
+package normalize
+
+import (
+	"math/big"
+	"slices"
+	"strconv"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// selectIn returns what a path selects in a content. In a list of records, such
+// as JSON Lines or a stream of messages, a path that finds nothing in the list
+// is tried on each record.
+func selectIn(c observe.Content, path *wire.Path) []wire.Match {
+	matches := path.Select(c.Data)
+	if len(matches) > 0 || c.Format == formatJSON || c.Format == formatYAML {
+		return matches
+	}
+	for i, record := range c.Data.Items {
+		for _, m := range path.Select(record) {
+			if m.Parent == nil {
+				m.Parent, m.Index = c.Data, i
+			}
+			m.Path = "$[" + strconv.Itoa(i) + "]" + m.Path[1:]
+			matches = append(matches, m)
+		}
+	}
+	return matches
+}
+
+// decodeFor turns the contents in which a path finds something into data.
+func (p *pair) decodeFor(r Rule, path *wire.Path) error {
+	return p.decode(r, p.parseJSON, func(c observe.Content) bool { return len(selectIn(c, path)) > 0 })
+}
+
+// editMatches lets change work on what a path selects on one side, in a copy of
+// each document.
+func (p *pair) editMatches(side int, r Rule, path *wire.Path, change func(s spot, matches []wire.Match)) {
+	for s := range slots(p.sides[side]) {
+		c := s.content
+		if c == nil || c.Data == nil || !r.covers(s.spot) || len(selectIn(*c, path)) == 0 {
+			continue
+		}
+		c.Data = c.Data.Clone()
+		change(s.spot, selectIn(*c, path))
+		setData(c, c.Data)
+	}
+}
+
+// maskPath applies a mask or an ignore rule.
+func (p *pair) maskPath(r *compiled) error {
+	if err := p.decodeFor(r.Rule, r.path); err != nil {
+		return err
+	}
+	for side := range p.sides {
+		p.editMatches(side, r.Rule, r.path, func(s spot, matches []wire.Match) {
+			removed, parents := map[*wire.Value]bool{}, map[*wire.Value]bool{}
+			for _, m := range matches {
+				v, result := m.Value, ""
+				if r.Mask != "" {
+					result = "<masked>" + v.Kind.String()
+				}
+				p.ledger.note(side, s, m.Path, v.JSON(), wire.Hash(v), result)
+				if r.Ignore != "" && m.Parent != nil {
+					removed[v], parents[m.Parent] = true, true
+				} else if v.Kind != wire.Null {
+					*v = wire.Value{Kind: v.Kind, Text: "<masked>"}
+				}
+			}
+			for parent := range parents {
+				parent.Items = slices.DeleteFunc(parent.Items, func(v *wire.Value) bool { return removed[v] })
+				parent.Members = slices.DeleteFunc(parent.Members, func(m wire.Member) bool { return removed[m.Value] })
+			}
+		})
+	}
+	return nil
+}
+
+// tolerate gives the candidate the oracle's number where the two are close.
+// Rounding both instead would part 0.49 and 0.51.
+func (p *pair) tolerate(r *compiled) error {
+	selected := func(c observe.Content) []wire.Match {
+		if r.path == nil {
+			return []wire.Match{{Value: c.Data, Path: "$"}}
+		}
+		return selectIn(c, r.path)
+	}
+	if err := p.decode(r.Rule, p.parseJSON, func(c observe.Content) bool { return len(selected(c)) > 0 }); err != nil {
+		return err
+	}
+	for _, c := range p.alignedContents(r.Rule) {
+		if !c.paired() || c.content[0].Data == nil || c.content[1].Data == nil {
+			continue
+		}
+		wanted := map[string][]*wire.Value{}
+		for _, m := range selected(*c.content[0]) {
+			wanted[m.Path] = append(wanted[m.Path], m.Value)
+		}
+		if len(wanted) == 0 {
+			continue
+		}
+		candidate := c.content[1]
+		candidate.Data = candidate.Data.Clone()
+		for _, m := range selected(*candidate) {
+			if queue := wanted[m.Path]; len(queue) > 0 {
+				wanted[m.Path] = queue[1:]
+				p.snap(c.spot, m.Path, queue[0], m.Value, r.tolerance)
+			}
+		}
+		setData(candidate, candidate.Data)
+	}
+	return nil
+}
+
+// alignedContents is contents for a rule that compares values. Requests are
+// paired by their target, so that an extra one does not shift the others.
+func (p *pair) alignedContents(r Rule) []counterparts {
+	sortFiles(p.sides[0])
+	sortFiles(p.sides[1])
+	list := p.contents(r, false)
+	waiting := map[string][]*observe.Content{}
+	target := func(r *observe.Request) string { return r.Method + " " + r.Origin + r.Path }
+	for i := range p.sides[0].Traffic {
+		request := &p.sides[0].Traffic[i]
+		waiting[target(request)] = append(waiting[target(request)], &request.Body)
+	}
+	for i := range p.sides[1].Traffic {
+		request := &p.sides[1].Traffic[i]
+		if queue := waiting[target(request)]; len(queue) > 0 && r.covers(requestSpot(i)) {
+			waiting[target(request)] = queue[1:]
+			list = append(list, counterparts{requestSpot(i), [2]*observe.Content{queue[0], &request.Body}})
+		}
+	}
+	return list
+}
+
+// snap works on every number at or below a pair of values.
+func (p *pair) snap(s spot, path string, oracle, candidate *wire.Value, tolerance *big.Rat) {
+	for i := range min(len(oracle.Items), len(candidate.Items)) {
+		p.snap(s, path+"["+strconv.Itoa(i)+"]", oracle.Items[i], candidate.Items[i], tolerance)
+	}
+	members := make(map[string][]*wire.Value, len(oracle.Members))
+	for _, m := range oracle.Members {
+		members[m.Key] = append(members[m.Key], m.Value)
+	}
+	for _, m := range candidate.Members {
+		if queue := members[m.Key]; len(queue) > 0 {
+			members[m.Key] = queue[1:]
+			p.snap(s, wire.ChildPath(path, m.Key), queue[0], m.Value, tolerance)
+		}
+	}
+	a, isNumber := wire.Decimal(oracle)
+	b, alsoNumber := wire.Decimal(candidate)
+	if !isNumber || !alsoNumber {
+		return
+	}
+	p.ledger.matched = true
+	if gap := new(big.Rat).Sub(a, b); gap.Sign() != 0 && gap.Abs(gap).Cmp(tolerance) <= 0 {
+		p.ledger.hide(s, path, oracle.Text, candidate.Text)
+		candidate.Text = oracle.Text
+	}
+}
