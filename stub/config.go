@@ -1,5 +1,3 @@
-// Package stub is an HTTP and RPC server that answers from routes and records
-// what it is asked.
 package stub
 
 import "time"

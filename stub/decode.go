@@ -1,0 +1,187 @@
+package stub
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// A decodeBudget bounds what many small requests can expand to together.
+type decodeBudget struct {
+	// stored counts decompressed bytes, and parsed those that became trees.
+	stored, parsed int64
+	// spent is the key of the limit that has been reached.
+	spent string
+}
+
+// decode makes a record comparable, with the session's store.
+func (s *Session) decode(rec *record, budget *decodeBudget) (Request, error) {
+	return s.decodeInto(s.options.Store, rec, budget)
+}
+
+func (s *Session) decodeInto(store *Store, rec *record, budget *decodeBudget) (Request, error) {
+	if rec.broken != nil {
+		request := *rec.broken
+		request.At = rec.at
+		return request, nil
+	}
+	request := Request{Method: rec.method, Origin: rec.origin, Header: observe.Fields(rec.header), At: rec.at}
+	request.Path, request.Query = splitTarget(rec.target)
+	if rec.host != "" {
+		request.Header = append(request.Header, Field{Name: "host", Value: rec.host})
+		slices.SortStableFunc(request.Header, byName)
+	}
+	_, request.Fault = rec.body.state()
+	raw, err := rec.body.snapshot(store)
+	rec.mu.Lock()
+	o := rec.outcome
+	request.Trailer = observe.Fields(rec.trailer)
+	rec.mu.Unlock()
+	request.Status, request.Unanswered, request.Nearest = o.status, o.unanswered, o.nearest
+
+	header := request.Header
+	if get, ok := parseConnectGet(rec); ok && raw.Len() == 0 {
+		request.Query, header, raw = get.query, get.header, observe.NewBlob(get.message)
+	} else if raw.Len() == 0 && !isRPCType(rec.header.Get("Content-Type")) {
+		header = nil
+	}
+	if err == nil && header != nil {
+		err = s.decodeBody(store, &request, header, raw, budget)
+	} else {
+		request.Body.Bytes = raw
+	}
+	if err != nil {
+		request.Fault = faultUnreadable
+	}
+	request.Fault = cmp.Or(request.Fault, o.fault)
+	return request, err
+}
+
+// isRPCType reports whether an empty body of this type still means something: an
+// empty message, or a stream of none.
+func isRPCType(contentType string) bool {
+	framing, ok := wire.ParseFraming(contentType)
+	return ok && (framing.Enveloped || framing.Codec == wire.CodecProto)
+}
+
+func (s *Session) decodeBody(store *Store, request *Request, header []Field, raw observe.Blob, budget *decodeBudget) error {
+	limits := s.options.Limits
+	request.Body.Bytes = raw
+	if budget.spent != "" {
+		request.Fault = cmp.Or(request.Fault, faultLimit+budget.spent)
+		return nil
+	}
+	schema, err := s.schema()
+	if err != nil {
+		return err
+	}
+	content, err := observe.DecodeBody(store, header, raw, observe.BodyOptions{Limits: limits, Schema: schema, Method: request.Path})
+	size := content.Bytes.Len()
+	if passed, ok := errors.AsType[*observe.LimitError](err); ok {
+		// Nothing is lost: the body is compared as it was sent.
+		request.Fault = cmp.Or(request.Fault, faultLimit+passed.Key)
+		if observe.Lookup(header, "content-encoding") != "" {
+			size = limits.OutputBytes
+		}
+	} else if err != nil {
+		return err
+	} else if request.Body = content; content.Data == nil && request.Fault == "" {
+		request.Fault = s.envelopeFault(header, content.Bytes)
+	}
+
+	if budget.stored += size; content.Data != nil {
+		budget.parsed += size
+	}
+	if budget.stored > limits.FileBytes {
+		budget.spent = limitFileBytes
+	} else if budget.parsed > max(limits.OutputBytes, observe.DefaultLimits().OutputBytes) {
+		budget.spent = limitOutputBytes
+	}
+	if budget.spent != "" {
+		s.passLimit(budget.spent)
+	}
+	return nil
+}
+
+// A connectGet is a Connect call whose message travels in the query.
+type connectGet struct {
+	codec   string
+	message []byte
+	// header describes the message as if it were a body, and query is what is left
+	// without the message and the library's way of writing it.
+	header, query []Field
+}
+
+func parseConnectGet(rec *record) (get connectGet, ok bool) {
+	if rec.method != http.MethodGet || !strings.Contains(rec.target, "message=") {
+		return get, false
+	}
+	own := map[string]string{}
+	for _, f := range rec.query() {
+		if _, repeated := own[f.Name]; repeated {
+			return get, false
+		}
+		if f.Name == "message" || f.Name == "compression" || f.Name == "base64" || f == (Field{Name: "connect", Value: "v1"}) {
+			own[f.Name] = f.Value
+		} else {
+			get.query = append(get.query, f)
+		}
+	}
+	text, ok := own["message"]
+	get.codec, get.message = firstValue(get.query, "encoding"), []byte(text)
+	if !ok || get.codec != wire.CodecJSON && get.codec != wire.CodecProto {
+		return get, false
+	}
+	var err error
+	if own["base64"] == "1" {
+		get.message, err = base64.RawURLEncoding.DecodeString(strings.TrimRight(text, "="))
+	}
+	get.header = []Field{{Name: "content-encoding", Value: own["compression"]}, {Name: "content-type", Value: "application/" + get.codec}}
+	return get, err == nil
+}
+
+// request returns the request as far as it has come. Its body lasts as long as
+// the call.
+func (c *call) request() Request {
+	if c.decoded != nil {
+		return *c.decoded
+	}
+	if c.scratch == nil {
+		c.scratch = new(Store)
+	}
+	whole := !c.record.body.open()
+	request, err := c.session.decodeInto(c.scratch, c.record, &decodeBudget{})
+	if err != nil {
+		c.session.fail(err)
+	}
+	if whole {
+		c.decoded = &request
+	}
+	return request
+}
+
+// message returns the request's data for conditions and templates, or nil. Of a
+// stream it is the message with this index, or else the last.
+func (c *call) message(index int) *Value {
+	if c.isEnveloped() {
+		return c.messages().get(index)
+	}
+	if c.plain == nil {
+		content := c.request().Body
+		c.plain = &content
+		// JSON sent under another type, as by curl -d, is still what the client means.
+		if content.Format != "json" && content.Bytes.Len() <= wire.MaxDecoded {
+			data, _ := content.Bytes.Bytes()
+			if value, err := wire.ParseJSON(data, c.session.options.Limits.Depth); err == nil && (content.Data == nil || content.Format == "form") {
+				c.plain.Data = value
+			}
+		}
+	}
+	return c.plain.Data
+}

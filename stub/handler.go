@@ -1,0 +1,274 @@
+package stub
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// mostHandlers keeps a client with many connections from starting as many
+// processes.
+const mostHandlers = 16
+
+// runHandler returns the reply that a route's script gives. What the route itself
+// says, such as a status, holds unless the script says otherwise.
+func (c *call) runHandler(r *route, t *template) (*template, error) {
+	e := c.expander(t)
+	base := Reply{Status: t.Status, Headers: e.fields(t.Headers), Trailers: e.fields(t.Trailers), Delay: t.Delay, Fault: t.Fault}
+	if t.Error != nil {
+		base.Error = &RPCError{Code: t.Error.Code, Message: e.text(t.Error.Message)}
+	}
+	c.awaitRequest(c.session.patience)
+	input, err := c.handlerInput()
+	if err = cmp.Or(e.err, err); err != nil {
+		return nil, err
+	}
+
+	s := c.session
+	run := s.options.Handler
+	if run == nil {
+		run = s.runScript
+	}
+	c.park()
+	s.handlers <- struct{}{}
+	output, err := run(s.ctx, t.Handler, append(input.AppendJSON(nil), '\n'))
+	<-s.handlers
+	if err != nil {
+		return nil, fmt.Errorf("handler: %w", err)
+	}
+
+	reply, err := readReply(output, s.options.Dir)
+	if err == nil {
+		t, err = compileReply(overlay(base, reply), r.Route)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the handler's output: %w", err)
+	}
+	t.literal = true
+	return t, nil
+}
+
+func (s *Session) runScript(ctx context.Context, script string, stdin []byte) ([]byte, error) {
+	text, env, err := placeholder.Script(script, s.options.Vars)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, "sh", "-ec", text)
+	if strings.HasPrefix(text, "#!") {
+		folder, err := os.MkdirTemp("", "lockstep-handler-")
+		if err != nil {
+			return nil, err
+		}
+		defer os.RemoveAll(folder)
+		path := filepath.Join(folder, "handler")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			return nil, err
+		}
+		// Naming the interpreter avoids ETXTBSY on a file that was just written.
+		line, _, _ := strings.Cut(text[2:], "\n")
+		words := append(strings.Fields(line), path)
+		cmd = exec.CommandContext(ctx, words[0], words[1:]...)
+	}
+	var stderr bytes.Buffer
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = s.options.Dir, append(os.Environ(), env...), bytes.NewReader(stdin), &stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = time.Second
+	output, err := cmd.Output()
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+		return output, nil
+	}
+	if tail := bytes.TrimSpace(stderr.Bytes()[max(0, stderr.Len()-2000):]); len(tail) > 0 {
+		return nil, fmt.Errorf("%w: %s", err, tail)
+	}
+	return nil, err
+}
+
+func (c *call) handlerInput() (*Value, error) {
+	request := c.request()
+	data, err := request.Body.Bytes.Bytes()
+	if err != nil {
+		return nil, err
+	}
+	input := wire.NewObject().
+		Add("method", wire.NewString(request.Method)).
+		Add("origin", textValue(request.Origin)).
+		Add("path", textValue(request.Path)).
+		Add("params", fieldsValue(c.params)).
+		Add("query", fieldsValue(request.Query)).
+		Add("headers", fieldsValue(request.Header)).
+		Add("state", textValue(c.state)).
+		Add("json", cmp.Or(c.message(0), &Value{Kind: wire.Null}))
+	if c.isEnveloped() && request.Body.Data != nil {
+		input.Add("messages", request.Body.Data)
+	}
+	if utf8.Valid(data) {
+		return input.Add("body", wire.NewString(string(data))), nil
+	}
+	return input.Add("body_base64", wire.NewString(base64.StdEncoding.EncodeToString(data))), nil
+}
+
+func textValue(text string) *Value { return wire.NewString(strings.ToValidUTF8(text, "\uFFFD")) }
+
+// fieldsValue maps each name to its value, or to a list if it has several.
+func fieldsValue(fields []observe.Field) *Value {
+	object := wire.NewObject()
+	places := map[string]*Value{}
+	for _, f := range fields {
+		switch seen := places[f.Name]; {
+		case seen == nil:
+			places[f.Name] = textValue(f.Value)
+			object.Add(textValue(f.Name).Text, places[f.Name])
+		case seen.Kind == wire.String:
+			*seen = *wire.NewArray(wire.NewString(seen.Text), textValue(f.Value))
+		default:
+			seen.Items = append(seen.Items, textValue(f.Value))
+		}
+	}
+	return object
+}
+
+// A replyReader reads the keys of a reply from JSON, and keeps the first error.
+type replyReader struct{ err error }
+
+func readReply(output []byte, dir string) (Reply, error) {
+	document, err := wire.ParseJSON(output, 0)
+	if err != nil {
+		return Reply{}, fmt.Errorf(`%w; print one object such as {"status": 200, "json": {}}`, err)
+	}
+	var r replyReader
+	r.keys(document, "a reply", "status", "headers", "trailers", "json", "body", "body_base64", "file",
+		"events", "messages", "error", "set_state", "delay", "fault")
+	reply := Reply{
+		Headers:  r.fields(document, "headers"),
+		Trailers: r.fields(document, "trailers"),
+		Body:     r.text(document, "body"),
+		File:     r.text(document, "file"),
+		SetState: r.text(document, "set_state"),
+		Delay:    r.delay(document),
+		Fault:    r.text(document, "fault"),
+	}
+	if status := r.text(document, "status"); status != "" {
+		if reply.Status, err = strconv.Atoi(status); err != nil {
+			r.fail("status %q is not a whole number", status)
+		}
+	}
+	if encoded := r.text(document, "body_base64"); encoded != "" {
+		data, err := base64.StdEncoding.DecodeString(encoded)
+		if err != nil || reply.Body != "" {
+			r.fail("body_base64 must be base64, and stand in place of body")
+		}
+		reply.Body = string(data)
+	}
+	if reply.File != "" && !filepath.IsAbs(reply.File) {
+		reply.File = filepath.Join(dir, reply.File)
+	}
+	if value := document.Get("json"); value != nil {
+		reply.JSON = value.JSON()
+	}
+	for _, message := range r.list(document, "messages") {
+		reply.Messages = append(reply.Messages, message.JSON())
+	}
+	for _, event := range r.list(document, "events") {
+		reply.Events = append(reply.Events, r.event(event))
+	}
+	if value := document.Get("error"); value != nil && value.Kind != wire.Null {
+		r.keys(value, "error", "code", "message")
+		reply.Error = &RPCError{Code: r.text(value, "code"), Message: r.text(value, "message")}
+	}
+	return reply, r.err
+}
+
+func (r *replyReader) fail(format string, args ...any) {
+	r.err = cmp.Or(r.err, fmt.Errorf(format, args...))
+}
+
+func (r *replyReader) keys(object *Value, what string, known ...string) {
+	if object.Kind != wire.Object {
+		r.fail("%s must be an object, not a %s", what, object.Kind)
+	}
+	for _, member := range object.Members {
+		if !slices.Contains(known, member.Key) {
+			r.fail("unknown key %q in %s, which may have %s", member.Key, what, strings.Join(known, ", "))
+		}
+	}
+}
+
+func (r *replyReader) scalar(value *Value, key string) string {
+	if value == nil || value.Kind == wire.Null {
+		return ""
+	} else if value.Kind == wire.Array || value.Kind == wire.Object {
+		r.fail("%s must be text, not an %s", key, value.Kind)
+	}
+	return value.Plain()
+}
+
+func (r *replyReader) text(object *Value, key string) string { return r.scalar(object.Get(key), key) }
+
+func (r *replyReader) member(object *Value, key string, kind wire.Kind) *Value {
+	value := object.Get(key)
+	if value == nil || value.Kind == wire.Null {
+		return &Value{Kind: kind}
+	} else if value.Kind != kind {
+		r.fail("%s must be an %s", key, kind)
+	}
+	return value
+}
+
+func (r *replyReader) list(object *Value, key string) []*Value {
+	return r.member(object, key, wire.Array).Items
+}
+
+func (r *replyReader) fields(object *Value, key string) map[string][]string {
+	fields := map[string][]string{}
+	for _, member := range r.member(object, key, wire.Object).Members {
+		values := []*Value{member.Value}
+		if member.Value.Kind == wire.Array {
+			values = member.Value.Items
+		}
+		for _, value := range values {
+			fields[member.Key] = append(fields[member.Key], r.scalar(value, key+"."+member.Key))
+		}
+	}
+	return fields
+}
+
+func (r *replyReader) delay(object *Value) time.Duration {
+	text := cmp.Or(r.text(object, "delay"), "0")
+	delay, err := time.ParseDuration(text)
+	if err != nil {
+		r.fail(`delay %q is not a duration such as "250ms"`, text)
+	}
+	return delay
+}
+
+func (r *replyReader) event(value *Value) Event {
+	if value.Kind == wire.String {
+		return Event{Data: value.Text}
+	}
+	r.keys(value, "an event", "event", "id", "data", "json", "delay")
+	event := Event{Event: r.text(value, "event"), ID: r.text(value, "id"), Delay: r.delay(value)}
+	if data := value.Get("data"); data != nil {
+		event.Data = data.Plain()
+	}
+	if data := value.Get("json"); data != nil {
+		event.JSON = data.JSON()
+	}
+	return event
+}

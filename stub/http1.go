@@ -1,0 +1,300 @@
+package stub
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// headLimit bounds a request line with its headers.
+const headLimit = 1 << 20
+
+// An http1Conn reads requests with net/http's parser but not with its server,
+// which answers a malformed request itself and never shows it.
+type http1Conn struct {
+	session *Session
+	link    link
+	conn    net.Conn
+	tape    *tape
+	in      *bufio.Reader
+	out     *bufio.Writer
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	// watching is closed when the watcher of a parked reply lets go of in.
+	watching chan struct{}
+}
+
+// A tape keeps the bytes of the head that is being parsed.
+type tape struct {
+	source io.Reader
+	on     bool
+	kept   []byte
+	// ended is set once source has no more.
+	ended bool
+}
+
+func (t *tape) Read(p []byte) (int, error) {
+	if t.on {
+		if len(t.kept) >= headLimit {
+			return 0, io.ErrShortBuffer
+		}
+		p = p[:min(len(p), headLimit-len(t.kept))]
+	}
+	n, err := t.source.Read(p)
+	if t.on {
+		t.kept = append(t.kept, p[:n]...)
+	}
+	if err != nil {
+		t.ended = true
+	}
+	if n > 0 {
+		// TLS may report the end together with the last bytes, or after them.
+		t.ended, err = false, nil
+	}
+	return n, err
+}
+
+func (c *http1Conn) serve() {
+	c.out = bufio.NewWriter(c.conn)
+	c.ctx, c.cancel = context.WithCancel(c.session.ctx)
+	defer c.cancel()
+
+	var ticket int64
+	if c.link.tunnel == "" && !c.link.secure {
+		ticket = c.link.socket.firstTicket()
+	}
+	for c.awaitRequest() {
+		r, size := c.readRequest(ticket)
+		if r == nil {
+			c.out.WriteString("HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+			break
+		}
+		if r.Method == http.MethodConnect && c.session.config.Proxy && c.link.tunnel == "" {
+			c.out.WriteString("HTTP/1.1 200 OK\r\n\r\n")
+			c.out.Flush()
+			c.session.serve(link{socket: c.link.socket, tunnel: r.Host}, bufferedConn{c.conn, c.in})
+			return
+		}
+		if !c.answer(r, &arrival{ctx: c.ctx, link: c.link, ticket: ticket, headSize: size, http1: c}) {
+			break
+		}
+		ticket = 0
+	}
+	c.hangUp()
+}
+
+func (c *http1Conn) hangUp() {
+	c.out.Flush()
+	if closer, ok := c.conn.(interface{ CloseWrite() error }); ok {
+		_ = closer.CloseWrite()
+	}
+	if tcp, ok := c.link.socket.Conn.(*net.TCPConn); ok {
+		_ = tcp.CloseWrite()
+	}
+	c.stopWatching()
+	c.link.socket.linger()
+}
+
+// awaitRequest skips the blank lines that some clients send after a body.
+func (c *http1Conn) awaitRequest() bool {
+	c.stopWatching()
+	for {
+		next, err := c.in.Peek(1)
+		if err != nil {
+			return false
+		}
+		if next[0] != '\r' && next[0] != '\n' {
+			return true
+		}
+		_, _ = c.in.Discard(1)
+	}
+}
+
+// readRequest returns a request and the size of its head, or records what came
+// in its place and returns nil.
+func (c *http1Conn) readRequest(ticket int64) (*http.Request, int) {
+	ahead, _ := c.in.Peek(c.in.Buffered())
+	c.tape.kept, c.tape.on = append(c.tape.kept[:0], ahead...), true
+	r, err := http.ReadRequest(c.in)
+	c.tape.on = false
+	head := c.tape.kept[:len(c.tape.kept)-c.in.Buffered()]
+
+	fault := faultMalformed
+	switch {
+	case err == nil && acceptable(r):
+		// The parser turns Pragma into a header that the client did not send.
+		if r.Header["Pragma"] != nil && !bytes.Contains(bytes.ToLower(head), []byte("\ncache-control:")) {
+			delete(r.Header, "Cache-Control")
+		}
+		return r, len(head)
+	case len(head) >= headLimit:
+		fault = faultHeadSize
+	case c.tape.ended:
+		fault = faultHungUp
+	}
+	c.session.recordBroken(ticket, salvage(c.link, string(head), fault))
+	return nil, 0
+}
+
+// acceptable applies the checks that a server makes and the parser does not.
+func acceptable(r *http.Request) bool {
+	for name := range r.Header {
+		if !isToken(name) {
+			return false
+		}
+	}
+	return r.ProtoMajor == 1 && (r.Host != "" || r.ProtoMinor == 0)
+}
+
+// answer reports whether the connection can carry another request.
+func (c *http1Conn) answer(r *http.Request, a *arrival) bool {
+	limit := c.session.options.Limits.OutputBytes
+	if r.ProtoMinor > 0 && r.ContentLength <= limit && strings.EqualFold(r.Header.Get("Expect"), "100-continue") {
+		c.out.WriteString("HTTP/1.1 100 Continue\r\n\r\n")
+		c.out.Flush()
+	}
+	body := r.Body
+	w := &http1Writer{out: c.out, request: r, header: make(http.Header, 4), last: r.Close}
+	complete := c.session.dispatch(w, r, a)
+	if a.reset {
+		c.link.socket.reset()
+	}
+	if !complete || !w.finish() {
+		return false
+	}
+	c.out.Flush()
+	if body == http.NoBody || c.watching != nil {
+		c.link.socket.parked.Store(false)
+		return true
+	}
+	_, err := io.CopyN(io.Discard, body, limit)
+	return err == io.EOF
+}
+
+// watch cancels the connection's context if the client leaves while its reply is
+// held back. The request's body must have been read.
+func (c *http1Conn) watch() {
+	c.link.socket.parked.Store(true)
+	if c.watching != nil {
+		return
+	}
+	done := make(chan struct{})
+	c.watching = done
+	go func() {
+		defer close(done)
+		if _, err := c.in.Peek(1); err != nil {
+			c.cancel()
+		}
+	}()
+}
+
+func (c *http1Conn) stopWatching() {
+	if c.watching != nil {
+		<-c.watching
+		c.watching = nil
+	}
+}
+
+// An http1Writer frames a reply, and adds nothing else to it.
+type http1Writer struct {
+	out     *bufio.Writer
+	request *http.Request
+	header  http.Header
+
+	started, chunked, bodiless bool
+	// owed is what is left of a declared length.
+	owed int64
+	// last is set when the connection ends with this reply.
+	last bool
+}
+
+func (w *http1Writer) Header() http.Header { return w.header }
+
+func (w *http1Writer) WriteHeader(status int) {
+	if w.started {
+		return
+	}
+	w.started = true
+	w.bodiless = w.request.Method == http.MethodHead || !allowsBody(status)
+	length, err := strconv.ParseInt(w.header.Get("Content-Length"), 10, 64)
+	switch {
+	case w.bodiless:
+	case err == nil:
+		w.owed = length
+	case w.request.ProtoMinor == 0:
+		w.last = true
+	default:
+		w.chunked = true
+		w.header["Transfer-Encoding"] = []string{"chunked"}
+	}
+	if w.last || strings.EqualFold(w.header.Get("Connection"), "close") {
+		w.last = true
+		w.header["Connection"] = []string{"close"}
+	} else if w.request.ProtoMinor == 0 {
+		w.header["Connection"] = []string{"keep-alive"}
+	}
+	w.out.WriteString("HTTP/1.1 ")
+	w.out.Write(strconv.AppendInt(w.out.AvailableBuffer(), int64(status), 10))
+	w.out.WriteByte(' ')
+	w.out.WriteString(http.StatusText(status))
+	w.out.WriteString("\r\n")
+	_ = w.header.Write(w.out)
+	w.out.WriteString("\r\n")
+}
+
+func (w *http1Writer) Write(p []byte) (int, error) {
+	w.WriteHeader(http.StatusOK)
+	switch {
+	case w.bodiless || len(p) == 0:
+		return len(p), nil
+	case w.chunked:
+		w.out.Write(strconv.AppendInt(w.out.AvailableBuffer(), int64(len(p)), 16))
+		w.out.WriteString("\r\n")
+		defer w.out.WriteString("\r\n")
+	default:
+		w.owed -= int64(len(p))
+	}
+	return w.out.Write(p)
+}
+
+func (w *http1Writer) Flush() {
+	w.WriteHeader(http.StatusOK)
+	w.out.Flush()
+}
+
+// finish ends the reply, and reports whether another may follow it.
+func (w *http1Writer) finish() bool {
+	w.WriteHeader(http.StatusOK)
+	if w.chunked {
+		trailer := http.Header{}
+		for key, values := range w.header {
+			if name, ok := strings.CutPrefix(key, http.TrailerPrefix); ok {
+				trailer[name] = values
+			}
+		}
+		w.out.WriteString("0\r\n")
+		_ = trailer.Write(w.out)
+		w.out.WriteString("\r\n")
+	}
+	return !w.last && w.owed == 0
+}
+
+func allowsBody(status int) bool {
+	return status >= 200 && status != http.StatusNoContent && status != http.StatusNotModified
+}
+
+// isToken reports whether s can be a method or the name of a header.
+func isToken(s string) bool {
+	for _, c := range []byte(s) {
+		if c <= ' ' || c > '~' || strings.IndexByte(`"(),/:;<=>?@[\]{}`, c) >= 0 {
+			return false
+		}
+	}
+	return s != ""
+}

@@ -1,0 +1,249 @@
+package stub
+
+import (
+	"context"
+	"encoding/binary"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/net/http2/hpack"
+)
+
+// serveHTTP2 hands one connection, already decrypted, to net/http.
+func (s *Session) serveHTTP2(l link, conn net.Conn) {
+	tapped := newFrameTap(conn, func(fields []Field) { s.announce(l, fields) })
+	var protocols http.Protocols
+	protocols.SetUnencryptedHTTP2(true)
+	var broken sync.Once
+	server := &http.Server{
+		Protocols:                    &protocols,
+		MaxHeaderBytes:               headLimit,
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     log.New(io.Discard, "", 0),
+		BaseContext:                  func(net.Listener) context.Context { return s.ctx },
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: mostAnnounced,
+			CountError: func(kind string) {
+				if strings.HasPrefix(kind, "conn_") || strings.HasPrefix(kind, "frame_") {
+					broken.Do(func() { s.recordBroken(0, Request{Origin: l.origin(), Fault: faultFrame}) })
+				}
+			},
+		},
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			// Left alone, net/http would add the time and guess a type.
+			w.Header()["Date"], w.Header()["Content-Type"] = nil, nil
+			if !s.dispatch(w, r, &arrival{ctx: r.Context(), link: l}) {
+				panic(http.ErrAbortHandler)
+			}
+		}),
+	}
+	_ = server.Serve(&oneConn{conn: tapped, addr: conn.LocalAddr()})
+	<-tapped.closed
+}
+
+// oneConn is a listener that yields a single connection.
+type oneConn struct {
+	conn net.Conn
+	addr net.Addr
+}
+
+func (l *oneConn) Accept() (conn net.Conn, err error) {
+	if conn, l.conn = l.conn, nil; conn == nil {
+		return nil, net.ErrClosed
+	}
+	return conn, nil
+}
+
+func (l *oneConn) Close() error   { return nil }
+func (l *oneConn) Addr() net.Addr { return l.addr }
+
+// An announcement is a stream that a client has opened and no handler has yet
+// claimed. Handlers start in any order and some time later, and net/http starts
+// none for a stream that it finds malformed.
+type announcement struct {
+	link           link
+	ticket         int64
+	method, target string
+	fields         []Field
+	size           int
+}
+
+const mostAnnounced = 1000
+
+func (s *Session) announce(l link, fields []Field) {
+	a := announcement{link: l, ticket: s.tickets.Add(1)}
+	for _, f := range fields {
+		a.size += len(f.Name) + len(f.Value)
+		switch {
+		case f.Name == ":method":
+			a.method = f.Value
+		case f.Name == ":path", f.Name == ":authority" && a.target == "":
+			a.target = f.Value
+		case !strings.HasPrefix(f.Name, ":"):
+			a.fields = append(a.fields, f)
+		}
+	}
+	s.mu.Lock()
+	s.announced = append(s.announced, a)
+	s.announcedSize += a.size
+	overdue := int64(0)
+	if len(s.announced) > 16*mostAnnounced || s.announcedSize > 64*headLimit {
+		overdue = s.announced[0].ticket
+	}
+	s.mu.Unlock()
+	if overdue > 0 {
+		s.recordUnclaimed(overdue)
+	}
+}
+
+// claim gives a request the place of its stream. The caller holds s.mu.
+func (s *Session) claim(r *http.Request, a *arrival) {
+	i := slices.IndexFunc(s.announced, func(n announcement) bool {
+		return n.link.socket == a.link.socket && n.method == r.Method && n.target == r.RequestURI
+	})
+	if i >= 0 {
+		a.ticket, a.headSize = s.announced[i].ticket, s.announced[i].size
+		s.announcedSize -= a.headSize
+		s.announced = slices.Delete(s.announced, i, i+1)
+	}
+}
+
+// recordUnclaimed records as malformed the streams up to a ticket that are still
+// without a handler.
+func (s *Session) recordUnclaimed(horizon int64) {
+	var overdue []announcement
+	s.mu.Lock()
+	s.announced = slices.DeleteFunc(s.announced, func(a announcement) bool {
+		if a.ticket <= horizon {
+			overdue = append(overdue, a)
+			s.announcedSize -= a.size
+		}
+		return a.ticket <= horizon
+	})
+	s.mu.Unlock()
+	for _, a := range overdue {
+		request := Request{Method: a.method, Origin: a.link.origin(), Header: a.fields, Fault: faultMalformed}
+		request.Path, request.Query = splitTarget(a.target)
+		s.recordBroken(a.ticket, request)
+	}
+}
+
+// A frameTap reads the headers of each new stream from the bytes that pass
+// through it (RFC 9113, sections 4.1, 6.2 and 6.10).
+type frameTap struct {
+	net.Conn
+	opened func([]Field)
+
+	closing sync.Once
+	closed  chan struct{}
+
+	// skip counts bytes of no interest; frame is the part of a frame seen so far.
+	skip  int
+	frame []byte
+
+	decoder    *hpack.Decoder
+	fields     []Field
+	size       int
+	lastStream uint32
+	// lost is set after an error that ends the connection.
+	lost bool
+}
+
+const (
+	prefaceSize     = 24
+	frameHeaderSize = 9
+
+	frameHeaders      = 0x1
+	frameContinuation = 0x9
+
+	flagEndHeaders = 0x4
+	flagPadded     = 0x8
+	flagPriority   = 0x20
+)
+
+func newFrameTap(conn net.Conn, opened func([]Field)) *frameTap {
+	const defaultTableSize = 4096
+	t := &frameTap{Conn: conn, opened: opened, closed: make(chan struct{}), skip: prefaceSize}
+	t.decoder = hpack.NewDecoder(defaultTableSize, func(f hpack.HeaderField) {
+		if t.size += int(f.Size()); t.size <= headLimit {
+			t.fields = append(t.fields, Field{Name: f.Name, Value: f.Value})
+		}
+	})
+	t.decoder.SetMaxStringLength(headLimit)
+	return t
+}
+
+func (t *frameTap) Read(p []byte) (int, error) {
+	n, err := t.Conn.Read(p)
+	t.scan(p[:n])
+	return n, err
+}
+
+func (t *frameTap) Close() error {
+	t.closing.Do(func() { close(t.closed) })
+	return t.Conn.Close()
+}
+
+func (t *frameTap) scan(p []byte) {
+	for len(p) > 0 && !t.lost {
+		if t.skip > 0 {
+			n := min(t.skip, len(p))
+			t.skip, p = t.skip-n, p[n:]
+			continue
+		}
+		n := min(t.frameSize()-len(t.frame), len(p))
+		t.frame, p = append(t.frame, p[:n]...), p[n:]
+		if len(t.frame) < frameHeaderSize {
+			continue
+		}
+		if kind := t.frame[3]; kind != frameHeaders && kind != frameContinuation {
+			t.skip, t.frame = t.frameSize()-frameHeaderSize, t.frame[:0]
+		} else if len(t.frame) == t.frameSize() {
+			t.lost = !t.readHeaders()
+			t.frame = t.frame[:0]
+		}
+	}
+}
+
+// frameSize returns the size of the current frame, as far as that is known.
+func (t *frameTap) frameSize() int {
+	if len(t.frame) < frameHeaderSize {
+		return frameHeaderSize
+	}
+	return frameHeaderSize + int(binary.BigEndian.Uint32(t.frame)>>8)
+}
+
+func (t *frameTap) readHeaders() bool {
+	flags, block := t.frame[4], t.frame[frameHeaderSize:]
+	if t.frame[3] == frameHeaders {
+		start, end := 0, len(block)
+		if flags&flagPadded != 0 && end > 0 {
+			start, end = 1, end-int(block[0])
+		}
+		if flags&flagPriority != 0 {
+			start += 5
+		}
+		if start > end {
+			return false
+		}
+		block = block[start:end]
+	}
+	if _, err := t.decoder.Write(block); err != nil {
+		return false
+	}
+	if flags&flagEndHeaders == 0 {
+		return true
+	}
+	// Headers on a stream that is already open are its trailers.
+	if stream := binary.BigEndian.Uint32(t.frame[5:]) &^ (1 << 31); stream > t.lastStream {
+		t.lastStream = stream
+		t.opened(t.fields)
+	}
+	t.fields, t.size = nil, 0
+	return t.decoder.Close() == nil
+}

@@ -1,0 +1,80 @@
+package stub
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// A rebaser replaces the upstream's URL with the stub's in what passes through
+// it. A candidate that followed a link to the upstream would go around the stub,
+// and its writes would be real.
+type rebaser struct {
+	out      io.Writer
+	from, to []byte
+	// held may be the start of from.
+	held []byte
+}
+
+// rebaser returns the writer for a reply's body, which changes only text.
+func (c *call) rebaser(exchange *Exchange, out io.Writer) *rebaser {
+	contentType := strings.ToLower(mark(exchange, "content-type"))
+	switch format := wire.FormatOf(contentType); {
+	case exchange.Status == http.StatusPartialContent:
+	case strings.HasPrefix(contentType, "text/"), format == "json", format == "ndjson", format == "xml":
+		return c.newRebaser(exchange, out)
+	}
+	return &rebaser{out: out}
+}
+
+func (c *call) newRebaser(exchange *Exchange, out io.Writer) *rebaser {
+	own := c.arrival.link.scheme() + "://" + c.arrival.link.socket.LocalAddr().String()
+	return &rebaser{out: out, from: []byte(mark(exchange, markBase)), to: []byte(own)}
+}
+
+func (r *rebaser) Write(p []byte) (int, error) {
+	if len(r.from) == 0 {
+		return r.out.Write(p)
+	}
+	rest := append(r.held, p...)
+	var done []byte
+	for {
+		at := bytes.Index(rest, r.from)
+		end := at + len(r.from)
+		if at < 0 || end == len(rest) {
+			break
+		}
+		// Port 900 is not the start of port 9000, nor /v1 of /v1beta.
+		if next := rest[end]; isAlphanumeric(next) || strings.IndexByte("-_.:@%~", next) >= 0 {
+			done = append(done, rest[:end]...)
+		} else {
+			done = append(append(done, rest[:at]...), r.to...)
+		}
+		rest = rest[end:]
+	}
+	keep := min(len(rest), len(r.from))
+	for keep > 0 && !bytes.HasPrefix(r.from, rest[len(rest)-keep:]) {
+		keep--
+	}
+	r.held = bytes.Clone(rest[len(rest)-keep:])
+	_, err := r.out.Write(append(done, rest[:len(rest)-keep]...))
+	return len(p), err
+}
+
+func (r *rebaser) Close() error {
+	if len(r.held) == 0 {
+		return nil
+	}
+	if bytes.Equal(r.held, r.from) {
+		r.held = r.to
+	}
+	_, err := r.out.Write(r.held)
+	return err
+}
+
+func isAlphanumeric(c byte) bool {
+	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+}

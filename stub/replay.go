@@ -1,0 +1,179 @@
+package stub
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// replay knows which of Options.Replay have been given out.
+type replay struct {
+	prepare sync.Once
+	// byTarget lists the exchanges for each method, origin and path, and targets
+	// those in order.
+	byTarget map[string][]int
+	targets  []string
+
+	mu sync.Mutex
+	// unused lists, for each key, the exchanges that have not been played, and
+	// latest the one played last.
+	unused map[string][]int
+	latest map[string]int
+	used   map[int]bool
+}
+
+func targetOf(r Request) string { return r.Method + " " + r.Origin + r.Path }
+
+func (s *Session) key(r Request) string {
+	if s.options.Key != nil {
+		return s.options.Key(r)
+	}
+	query := slices.SortedStableFunc(slices.Values(r.Query), byName)
+	sum := sha256.New()
+	fmt.Fprintf(sum, "%q %q %q %t ", targetOf(r), query, r.Fault, r.Body.Data != nil)
+	if r.Body.Data != nil {
+		io.WriteString(sum, wire.Canonical(r.Body.Data))
+	} else if _, err := io.Copy(sum, r.Body.Bytes.Reader()); err != nil {
+		s.fail(err)
+	}
+	return string(sum.Sum(nil))
+}
+
+func (s *Session) prepareReplay() {
+	r := &s.replay
+	r.byTarget, r.unused, r.latest, r.used = map[string][]int{}, map[string][]int{}, map[string]int{}, map[int]bool{}
+	for i, exchange := range s.options.Replay {
+		key, target := s.key(exchange.Request), targetOf(exchange.Request)
+		if r.unused[key] = append(r.unused[key], i); r.byTarget[target] == nil {
+			r.targets = append(r.targets, target)
+		}
+		r.byTarget[target] = append(r.byTarget[target], i)
+	}
+}
+
+// replay answers from the recording.
+func (c *call) replay(routes *router) error {
+	s := c.session
+	s.replay.prepare.Do(s.prepareReplay)
+	index := -1
+	// A client that falls quiet in mid-stream is waiting for a reply.
+	for _, patience := range []time.Duration{s.pause, s.patience} {
+		if c.awaitRequest(patience) {
+			request := c.request()
+			index = s.replay.take(s.key(request), request.Method)
+			break
+		}
+		if index = c.takeByOpening(); index >= 0 {
+			break
+		}
+	}
+	if index >= 0 {
+		return c.play(&s.options.Replay[index])
+	}
+
+	nearest := c.nearestRecorded()
+	if nearest == "" {
+		var err error
+		if nearest, err = routes.nearest(c); err != nil {
+			return err
+		}
+	}
+	c.leaveUnanswered(outcome{nearest: nearest, fault: faultNoReply})
+	return nil
+}
+
+// take returns the next exchange for a key, or -1. A read that is repeated more
+// often than it was recorded gets the last reply again, and a write gets none.
+func (r *replay) take(key, method string) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for len(r.unused[key]) > 0 {
+		index := r.unused[key][0]
+		if r.unused[key] = r.unused[key][1:]; !r.used[index] {
+			r.used[index], r.latest[key] = true, index
+			return index
+		}
+	}
+	if index, ok := r.latest[key]; ok && (method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions) {
+		return index
+	}
+	return -1
+}
+
+// takeByOpening returns the first unused stream that began with the messages sent
+// so far, or -1. If the client goes on differently, its traffic shows that.
+func (c *call) takeByOpening() int {
+	s, request := c.session, c.request()
+	if request.Body.Data == nil {
+		return -1
+	}
+	request.Fault = ""
+	key, sent := s.key(request), len(request.Body.Data.Items)
+	for _, index := range s.replay.byTarget[targetOf(request)] {
+		recorded := s.options.Replay[index].Request
+		if recorded.Body.Data == nil || len(recorded.Body.Data.Items) < sent {
+			continue
+		}
+		recorded.Fault = ""
+		recorded.Body = observe.DataContent(wire.NewArray(recorded.Body.Data.Items[:sent]...), recorded.Body.Format)
+		if s.key(recorded) == key && s.replay.claim(index) {
+			return index
+		}
+	}
+	return -1
+}
+
+func (r *replay) claim(index int) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	free := !r.used[index]
+	r.used[index] = true
+	return free
+}
+
+// nearestRecorded describes the recorded request that is most like this one.
+func (c *call) nearestRecorded() string {
+	const mostCompared = 1000
+	s, request := c.session, c.request()
+	target := targetOf(request)
+	if alike := s.replay.byTarget[target]; alike != nil {
+		var fewest []string
+		for i, index := range alike[:min(len(alike), 16)] {
+			if parts := s.differingParts(request, s.options.Replay[index].Request); i == 0 || len(parts) < len(fewest) {
+				fewest = parts
+			}
+		}
+		if len(fewest) == 0 {
+			return "recorded " + target + " (its reply has been used)"
+		}
+		return "recorded " + target + " (with other " + strings.Join(fewest, " and ") + ")"
+	}
+	nearest, best := "", 0
+	for _, other := range s.replay.targets[:min(len(s.replay.targets), mostCompared)] {
+		if d := distance(target, other); nearest == "" || d < best {
+			nearest, best = "recorded "+other, d
+		}
+	}
+	return nearest
+}
+
+// differingParts asks the key, so that it blames nothing that a rule hides.
+func (s *Session) differingParts(request, recorded Request) (parts []string) {
+	key := s.key(request)
+	query, header, body := request, request, request
+	query.Query, header.Header, body.Body = recorded.Query, recorded.Header, recorded.Body
+	for i, changed := range []Request{query, header, body} {
+		if s.key(changed) != key {
+			parts = append(parts, []string{"query values", "headers", "content"}[i])
+		}
+	}
+	return parts
+}

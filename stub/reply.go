@@ -1,0 +1,182 @@
+package stub
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/placeholder"
+)
+
+// The faults that a reply can play.
+const (
+	reset    = "reset"
+	truncate = "truncate"
+	hang     = "hang"
+)
+
+// reply answers with the route that was chosen.
+func (c *call) reply(routes *router, found choice) (err error) {
+	t := found.reply
+	if placeholder.Has(t.SetState) {
+		state, err := placeholder.Text(t.SetState, c.lookup)
+		if err != nil {
+			return err
+		}
+		routes.setState(state)
+	}
+	if t.Handler != "" {
+		if t, err = c.runHandler(found.route, t); err != nil {
+			return err
+		}
+		if t.SetState != "" {
+			routes.setState(t.SetState)
+		}
+	}
+	if found.route.RPC != "" && !t.isHTTP() {
+		return c.replyRPC(t)
+	}
+	r, err := c.render(t)
+	if err != nil {
+		return err
+	}
+	if found.route.resource != nil {
+		if r, err = found.route.resource.serve(c, found.member, r); err != nil {
+			return err
+		}
+	}
+	return c.deliver(r, t)
+}
+
+// deliver sends a plain reply with the delay and fault of its template.
+func (c *call) deliver(r *rendering, t *template) error {
+	if t.Fault == "" || t.Fault == truncate || r.chunks != nil {
+		c.record.conclude(outcome{status: r.status})
+	}
+	c.awaitRequest(c.session.patience)
+	c.sleep(t.Delay)
+	return c.send(r, t.Fault)
+}
+
+func (c *call) send(r *rendering, fault string) error {
+	if r.chunks == nil && (fault == reset || fault == hang) {
+		c.breakOff(fault, false)
+	}
+	var content io.Reader
+	size := int64(len(r.body))
+	if r.file != "" {
+		file, err := os.Open(r.file)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		info, err := file.Stat()
+		if err != nil {
+			return err
+		}
+		content, size = file, info.Size()
+	}
+
+	header := c.w.Header()
+	maps.Copy(header, r.header)
+	if fault == truncate {
+		// Even nothing can be cut short.
+		size = max(size, 1)
+	}
+	if r.chunks == nil && len(r.trailer) == 0 && allowsBody(r.status) {
+		header["Content-Length"] = []string{strconv.FormatInt(size, 10)}
+	}
+	c.writeHeader(r.status)
+	switch {
+	case r.chunks != nil:
+		c.sendChunks(r.chunks, fault)
+	case content == nil && fault == "":
+		c.write(r.body)
+	default:
+		if content == nil {
+			content = bytes.NewReader(r.body)
+		}
+		if fault == truncate {
+			size /= 2
+		}
+		if _, err := io.CopyN(c, content, size); err != nil {
+			return fmt.Errorf("reading %s: %w", r.file, err)
+		}
+	}
+	if fault != "" {
+		c.breakOff(fault, true)
+	}
+	c.setTrailers(r.trailer)
+	return nil
+}
+
+func (c *call) sendChunks(chunks []chunk, fault string) {
+	for i, chunk := range chunks {
+		c.flush()
+		c.sleep(chunk.delay)
+		if fault == truncate && i == len(chunks)-1 {
+			chunk.data = chunk.data[:len(chunk.data)/2]
+		}
+		c.write(chunk.data)
+	}
+	c.flush()
+}
+
+// breakOff plays a fault, and does not return. Once part of a reply has been
+// sent, HTTP/1 ends with a close and not a reset, which could overtake that part.
+func (c *call) breakOff(fault string, started bool) {
+	if started {
+		c.flush()
+	}
+	switch {
+	case fault == hang:
+		c.awaitHangUp()
+	case fault == reset && !started:
+		c.arrival.reset = true
+	}
+	panic(http.ErrAbortHandler)
+}
+
+func (c *call) setTrailers(trailer http.Header) {
+	for name, values := range trailer {
+		c.w.Header()[http.TrailerPrefix+name] = values
+	}
+}
+
+// lacksFile reports whether a client asked for a file that is not there. A file
+// that the suite alone names must exist.
+func (c *call) lacksFile(t *template, path string) bool {
+	if t.literal || !slices.ContainsFunc(placeholder.Names(t.File), fromRequest) {
+		return false
+	}
+	info, err := os.Stat(path)
+	return err != nil || !info.Mode().IsRegular()
+}
+
+// typeOfFile does not ask the system, whose table varies between machines.
+func typeOfFile(path string) string {
+	switch extension := strings.TrimPrefix(strings.ToLower(filepath.Ext(path)), "."); extension {
+	case "json", "xml", "yaml", "pdf", "zip":
+		return "application/" + extension
+	case "html", "css", "csv":
+		return "text/" + extension + "; charset=utf-8"
+	case "png", "gif", "jpeg", "webp":
+		return "image/" + extension
+	case "jpg":
+		return "image/jpeg"
+	case "txt", "md":
+		return "text/plain; charset=utf-8"
+	case "jsonl", "ndjson":
+		return "application/x-ndjson"
+	case "gz", "tgz":
+		return "application/gzip"
+	}
+	return "application/octet-stream"
+}

@@ -1,0 +1,290 @@
+package stub
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// framing returns the RPC protocol that the request could be in.
+func (c *call) framing() (wire.Framing, bool) {
+	if c.record.method == http.MethodPost {
+		return wire.ParseFraming(c.record.header.Get("Content-Type"))
+	}
+	get, ok := parseConnectGet(c.record)
+	return wire.Framing{Protocol: wire.Connect, Codec: get.codec}, ok
+}
+
+func (c *call) isEnveloped() bool {
+	if c.record.method != http.MethodPost {
+		return false
+	}
+	framing, ok := c.framing()
+	return ok && framing.Enveloped
+}
+
+// unknownMethod stands in for a method that no proto describes. It may stream
+// both ways.
+var unknownMethod = wire.Method{ClientStream: true, ServerStream: true}
+
+func (c *call) method() *wire.Method {
+	if c.rpc == nil {
+		c.rpc = &unknownMethod
+		if schema, err := c.session.schema(); err != nil {
+			c.session.fail(err)
+		} else if schema != nil {
+			known, _ := schema.Method(c.record.path())
+			c.rpc = cmp.Or(known, c.rpc)
+		}
+	}
+	return c.rpc
+}
+
+// mayBeDuplex reports whether the client may want replies before it has finished.
+func (c *call) mayBeDuplex(r *http.Request) bool {
+	if r.ProtoMajor < 2 || !c.isEnveloped() {
+		return false
+	}
+	framing, _ := c.framing()
+	return !framing.Text && c.method().ClientStream && c.method().ServerStream
+}
+
+// streamFault returns the status for a stream that has ended badly, or nil.
+func (c *call) streamFault() *wire.Status {
+	if c.record.body.open() || c.record.header["Content-Encoding"] != nil {
+		return nil
+	}
+	if c.scratch == nil {
+		c.scratch = new(Store)
+	}
+	_, fault := c.record.body.state()
+	if raw, err := c.record.body.snapshot(c.scratch); err == nil && fault == "" {
+		fault = c.session.envelopeFault(observe.Fields(c.record.header), raw)
+	}
+	switch {
+	case fault == "":
+		return nil
+	case strings.HasPrefix(fault, faultLimit):
+		return &wire.Status{Code: wire.CodeResourceExhausted, Message: fault}
+	}
+	return &wire.Status{Code: wire.CodeInvalidArgument, Message: fault}
+}
+
+// refuseStream answers a whole request whose envelopes are broken.
+func (c *call) refuseStream() bool {
+	status := c.streamFault()
+	if status != nil {
+		framing, _ := c.framing()
+		c.record.conclude(outcome{status: http.StatusOK})
+		c.w.Header().Set("Content-Type", c.record.header.Get("Content-Type"))
+		c.endStream(framing, *status, nil, true)
+	}
+	return status != nil
+}
+
+func checkCode(text string) error {
+	code, err := wire.ParseCode(text)
+	if err == nil && code == wire.CodeOK {
+		err = errors.New(`"ok" is not an error; leave error out`)
+	}
+	return err
+}
+
+// checkMessages holds an RPC route's replies against the protos.
+func (r *route) checkMessages(schema *wire.Schema) error {
+	if r.RPC == "" || placeholder.Has(r.RPC) || strings.ContainsAny(r.RPC, "*{") {
+		return nil
+	}
+	method, err := schema.Method(r.RPC)
+	if err != nil {
+		return err
+	}
+	for _, reply := range r.replies {
+		if reply.isHTTP() {
+			continue
+		}
+		if len(reply.messages) > 1 && !method.ServerStream {
+			return fmt.Errorf("it has %d messages, but %s returns one", len(reply.messages), method.Name)
+		}
+		for i, message := range reply.messages {
+			if slices.ContainsFunc(appendStrings(nil, message), placeholder.Has) {
+				continue
+			}
+			if _, err := method.Output.Encode(wire.CodecProto, message); err != nil {
+				return fmt.Errorf("message %d: %w", i+1, err)
+			}
+		}
+	}
+	return nil
+}
+
+// An rpcReply is a template being sent in the protocol that the client chose.
+type rpcReply struct {
+	*call
+	template *template
+	expand   *expander
+	framing  wire.Framing
+	messages []*Value
+	header   http.Header
+	// encoding compresses each message.
+	encoding string
+}
+
+func (c *call) replyRPC(t *template) error {
+	r := &rpcReply{call: c, template: t, expand: c.expander(t), messages: t.messages}
+	r.framing, _ = c.framing()
+	if len(r.messages) == 0 && t.Error == nil && t.Fault == "" && (!r.framing.Enveloped || !c.method().ServerStream) {
+		r.messages = []*Value{wire.NewObject()}
+	}
+	if r.header = r.expand.fields(t.Headers); r.expand.err != nil {
+		return r.expand.err
+	}
+	// One route serves every protocol, and each has its own name for this header.
+	for _, name := range []string{"Content-Encoding", "Connect-Content-Encoding", "Grpc-Encoding"} {
+		r.encoding = cmp.Or(r.encoding, r.header.Get(name))
+		delete(r.header, name)
+	}
+	if r.framing.Enveloped {
+		return r.sendStream()
+	}
+	return r.sendUnary()
+}
+
+func (r *rpcReply) encode(index int) ([]byte, error) {
+	r.replyIndex = index
+	message := r.expand.value(r.messages[index])
+	if r.expand.err != nil {
+		return nil, r.expand.err
+	}
+	data, err := r.method().Output.Encode(r.framing.Codec, message)
+	if err != nil {
+		return nil, fmt.Errorf("message %d: %w", index+1, err)
+	}
+	if wire.IsCompressed(r.encoding) {
+		return wire.Compress(r.encoding, data)
+	}
+	return data, nil
+}
+
+func (r *rpcReply) ending() (status wire.Status, trailer http.Header, err error) {
+	if failure := r.template.Error; failure != nil {
+		status.Code, _ = wire.ParseCode(failure.Code)
+		status.Message = r.expand.text(failure.Message)
+	}
+	trailer = r.expand.fields(r.template.Trailers)
+	return status, trailer, r.expand.err
+}
+
+func (r *rpcReply) sendUnary() error {
+	status, trailer, err := r.ending()
+	if err != nil {
+		return err
+	}
+	reply := &rendering{status: status.Code.HTTPStatus(), header: r.header}
+	for name, values := range trailer {
+		reply.header["Trailer-"+name] = values
+	}
+	contentType := r.framing.ContentType()
+	switch {
+	case len(r.messages) > 1 || r.method() != &unknownMethod && (r.method().ClientStream || r.method().ServerStream):
+		r.refuse(http.StatusUnsupportedMediaType, "this method streams, and the request is unary")
+		return nil
+	case status.Code != wire.CodeOK:
+		reply.body, contentType = status.ConnectJSON(), "application/json"
+	case len(r.messages) == 1:
+		if reply.body, err = r.encode(0); err != nil {
+			return err
+		}
+		if r.encoding != "" {
+			reply.header.Set("Content-Encoding", r.encoding)
+		}
+	}
+	if reply.header["Content-Type"] == nil {
+		reply.header.Set("Content-Type", contentType)
+	}
+	return r.deliver(reply, r.template)
+}
+
+func (r *rpcReply) sendStream() error {
+	fault := r.template.Fault
+	if len(r.messages) == 0 && (fault == reset || fault == hang) {
+		return r.deliver(&rendering{}, r.template)
+	}
+	r.record.conclude(outcome{status: http.StatusOK})
+	r.sleep(r.template.Delay)
+	header := r.w.Header()
+	header.Set("Content-Type", r.record.header.Get("Content-Type"))
+	if maps.Copy(header, r.header); r.encoding != "" {
+		header.Set(r.framing.EncodingHeader(), r.encoding)
+	}
+	if len(r.header) > 0 {
+		r.flush()
+	}
+	var flags byte
+	if wire.IsCompressed(r.encoding) {
+		flags = wire.FlagCompressed
+	}
+
+	// Each message answers one of the client's, as in a conversation. A client
+	// that falls quiet is waiting for more than that, and gets all the rest.
+	inTurn := r.duplex
+	for i := range r.messages {
+		if inTurn {
+			inTurn = r.call.messages().await(i, r.session.pause)
+		}
+		data, err := r.encode(i)
+		if err != nil {
+			return err
+		}
+		frame := wire.AppendFrame(nil, flags, data)
+		if fault == truncate && i == len(r.messages)-1 {
+			frame = frame[:len(frame)/2]
+		}
+		r.writeFrame(r.framing, frame)
+		r.flush()
+	}
+	status, trailer, err := r.ending()
+	if err != nil {
+		return err
+	}
+	if fault != hang && r.duplex && r.awaitRequest(r.session.patience) {
+		status = *cmp.Or(r.streamFault(), &status)
+	}
+	if fault != "" {
+		r.breakOff(fault, true)
+	}
+	r.endStream(r.framing, status, trailer, !r.started)
+	return nil
+}
+
+func (c *call) writeFrame(framing wire.Framing, frame []byte) {
+	if framing.Text {
+		frame = base64.StdEncoding.AppendEncode(nil, frame)
+	}
+	c.write(frame)
+}
+
+// endStream sends the status. A gRPC reply that is nothing else has it among its
+// headers, which is the only form that clients retry.
+func (c *call) endStream(framing wire.Framing, status wire.Status, trailer http.Header, alone bool) {
+	switch {
+	case framing.Protocol == wire.Connect:
+		c.writeFrame(framing, wire.AppendFrame(nil, wire.FlagEndStream, status.EndStream(trailer)))
+	case framing.Protocol == wire.GRPCWeb:
+		c.writeFrame(framing, wire.AppendFrame(nil, wire.FlagTrailers, wire.WebTrailer(status.GRPCTrailer(trailer))))
+	case alone:
+		maps.Copy(c.w.Header(), status.GRPCTrailer(trailer))
+		c.writeHeader(http.StatusOK)
+	default:
+		c.setTrailers(status.GRPCTrailer(trailer))
+	}
+}

@@ -1,0 +1,326 @@
+package stub
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// A template is a Reply with its JSON parsed.
+type template struct {
+	Reply
+	json     *Value
+	messages []*Value
+	// events holds the JSON of each event, or nil.
+	events []*Value
+	// literal is set for a handler's reply, which is data and is not expanded.
+	literal bool
+	// fixed is set when there are no placeholders, so that rendered can be kept.
+	fixed    bool
+	rendered atomic.Pointer[rendering]
+}
+
+// A rendering is a plain HTTP reply, ready to be sent.
+type rendering struct {
+	status          int
+	header, trailer http.Header
+	// The content is body, file or chunks.
+	body   []byte
+	file   string
+	chunks []chunk
+}
+
+type chunk struct {
+	data  []byte
+	delay time.Duration
+}
+
+// overlay returns top, with what it leaves out taken from base.
+func overlay(base, top Reply) Reply {
+	if top.contents() == 0 && top.Error == nil && (top.Status == 0 || allowsBody(top.Status)) {
+		top.JSON, top.Body, top.File, top.Events, top.Handler = base.JSON, base.Body, base.File, base.Events, base.Handler
+		if top.Status == 0 || top.Status == http.StatusOK {
+			top.Messages, top.Error = base.Messages, base.Error
+		}
+	}
+	top.Status = cmp.Or(top.Status, base.Status)
+	top.SetState = cmp.Or(top.SetState, base.SetState)
+	top.Delay = cmp.Or(top.Delay, base.Delay)
+	top.Fault = cmp.Or(top.Fault, base.Fault)
+	top.Headers, top.Trailers = mergeFields(base.Headers, top.Headers), mergeFields(base.Trailers, top.Trailers)
+	return top
+}
+
+func mergeFields(layers ...map[string][]string) http.Header {
+	merged := http.Header{}
+	for _, layer := range layers {
+		for name, values := range layer {
+			merged[http.CanonicalHeaderKey(name)] = values
+		}
+	}
+	return merged
+}
+
+func compileReply(reply Reply, route Route) (t *template, err error) {
+	if err := reply.check(route); err != nil {
+		return nil, err
+	}
+	t = &template{Reply: reply, events: make([]*Value, len(reply.Events))}
+	if reply.JSON != "" {
+		if t.json, err = parseJSON("json", reply.JSON); err != nil {
+			return nil, err
+		}
+		t.messages = []*Value{t.json}
+	}
+	for i, text := range reply.Messages {
+		message, err := parseJSON(fmt.Sprintf("message %d", i+1), text)
+		if err != nil {
+			return nil, err
+		}
+		t.messages = append(t.messages, message)
+	}
+	for i, event := range reply.Events {
+		if event.JSON == "" {
+			continue
+		}
+		if t.events[i], err = parseJSON(fmt.Sprintf("event %d", i+1), event.JSON); err != nil {
+			return nil, err
+		}
+	}
+	t.fixed = !slices.ContainsFunc(t.texts(), placeholder.Has)
+	return t, nil
+}
+
+// texts lists every string that is expanded with the request's values.
+func (t *template) texts() []string {
+	texts := []string{t.Body, t.File, t.SetState}
+	for _, values := range t.Headers {
+		texts = append(texts, values...)
+	}
+	for _, values := range t.Trailers {
+		texts = append(texts, values...)
+	}
+	for _, event := range t.Events {
+		texts = append(texts, event.Event, event.ID, event.Data)
+	}
+	if t.Error != nil {
+		texts = append(texts, t.Error.Message)
+	}
+	for _, value := range slices.Concat(t.messages, t.events) {
+		texts = appendStrings(texts, value)
+	}
+	return texts
+}
+
+func appendStrings(texts []string, value *Value) []string {
+	if value == nil {
+		return texts
+	}
+	if value.Kind == wire.String {
+		return append(texts, value.Text)
+	}
+	for _, item := range value.Items {
+		texts = appendStrings(texts, item)
+	}
+	for _, member := range value.Members {
+		texts = appendStrings(append(texts, member.Key), member.Value)
+	}
+	return texts
+}
+
+// checkNames finds the placeholders that no request could fill. A nil target has
+// names that are not known yet.
+func (t *template) checkNames(target *pattern) error {
+	for _, text := range t.texts() {
+		if err := placeholder.Check(text); err != nil {
+			return err
+		}
+		for _, name := range placeholder.Names(text) {
+			if param, ok := strings.CutPrefix(name, "path."); ok && target != nil && !slices.Contains(target.names(), param) {
+				return fmt.Errorf("${{ %s }} has no value; write {%s} in the route's path", name, param)
+			}
+		}
+	}
+	for _, name := range placeholder.Names(t.Handler) {
+		if kind, _, dotted := strings.Cut(name, "."); dotted && slices.Contains([]string{"path", "query", "header", "json"}, kind) {
+			return fmt.Errorf("a handler cannot use ${{ %s }}; it reads the request on its stdin", name)
+		}
+	}
+	return nil
+}
+
+// lookup gives a placeholder's value. What a client left out is empty or null:
+// that is its behaviour, to be compared, and no fault of the suite.
+func (c *call) lookup(name string) (*Value, bool) {
+	kind, rest, dotted := strings.Cut(name, ".")
+	switch {
+	case kind == "path" && dotted:
+		if i := slices.IndexFunc(c.params, func(f Field) bool { return f.Name == rest }); i >= 0 {
+			return wire.NewString(c.params[i].Value), true
+		}
+	case kind == "query" && dotted:
+		return wire.NewString(firstValue(c.record.query(), rest)), true
+	case kind == "header" && dotted:
+		return wire.NewString(strings.Join(c.headerValues(rest), ", ")), true
+	case kind == "json":
+		value := c.message(c.replyIndex)
+		for key := range strings.FieldsFuncSeq(rest, func(r rune) bool { return r == '.' || r == '[' || r == ']' }) {
+			value = child(value, key)
+		}
+		return cmp.Or(value, &Value{Kind: wire.Null}), true
+	}
+	if c.session.options.Vars == nil {
+		return nil, false
+	}
+	return c.session.options.Vars(name)
+}
+
+func firstValue(fields []Field, name string) string {
+	if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == name }); i >= 0 {
+		return fields[i].Value
+	}
+	return ""
+}
+
+func child(value *Value, key string) *Value {
+	if index, err := strconv.Atoi(key); err == nil && value != nil && index >= 0 && index < len(value.Items) {
+		return value.Items[index]
+	}
+	return value.Get(key)
+}
+
+// An expander fills in one template and keeps the first error.
+type expander struct {
+	vars    placeholder.Vars
+	literal bool
+	err     error
+}
+
+func (c *call) expander(t *template) *expander {
+	return &expander{vars: c.lookup, literal: t.literal}
+}
+
+func (e *expander) text(s string) string {
+	if e.literal {
+		return s
+	}
+	text, err := placeholder.Text(s, e.vars)
+	e.err = cmp.Or(e.err, err)
+	return text
+}
+
+// line is text for a place that a line break in a client's value would leave.
+func (e *expander) line(s string) string {
+	return strings.NewReplacer("\r", " ", "\n", " ", "\x00", " ").Replace(e.text(s))
+}
+
+func (e *expander) value(v *Value) *Value {
+	if e.literal {
+		return v
+	}
+	expanded, err := placeholder.JSON(v, e.vars)
+	e.err = cmp.Or(e.err, err)
+	return cmp.Or(expanded, v)
+}
+
+func (e *expander) fields(fields map[string][]string) http.Header {
+	header := make(http.Header, len(fields)+2)
+	for name, values := range fields {
+		for _, value := range values {
+			header.Add(name, e.line(value))
+		}
+	}
+	return header
+}
+
+// path expands a file's name. A client's value may pick a file, but not lead out
+// of the folder that the suite named; then the result is "".
+func (e *expander) path(name string) string {
+	if e.literal {
+		return name
+	}
+	escapes := false
+	path, err := placeholder.Text(name, func(name string) (*Value, bool) {
+		value, ok := e.vars(name)
+		if ok && fromRequest(name) && slices.Contains(strings.Split(value.Plain(), "/"), "..") {
+			escapes = true
+		}
+		return value, ok
+	})
+	if e.err = cmp.Or(e.err, err); escapes {
+		return ""
+	}
+	return path
+}
+
+func fromRequest(name string) bool {
+	kind, _, _ := strings.Cut(name, ".")
+	return kind == "path" || kind == "query" || kind == "header" || kind == "json"
+}
+
+func (c *call) render(t *template) (*rendering, error) {
+	if kept := t.rendered.Load(); kept != nil {
+		return kept, nil
+	}
+	e := c.expander(t)
+	r := &rendering{status: cmp.Or(t.Status, http.StatusOK), header: e.fields(t.Headers), trailer: e.fields(t.Trailers)}
+	contentType := ""
+	switch {
+	case t.json != nil:
+		r.body, contentType = e.value(t.json).AppendJSON(nil), "application/json"
+	case t.Body != "":
+		r.body, contentType = []byte(e.text(t.Body)), "text/plain; charset=utf-8"
+		if !utf8.Valid(r.body) {
+			contentType = "application/octet-stream"
+		}
+	case t.File != "":
+		if r.file = e.path(t.File); e.err == nil && c.lacksFile(t, r.file) {
+			return &rendering{status: http.StatusNotFound}, nil
+		}
+		contentType = typeOfFile(r.file)
+	case len(t.Events) > 0:
+		for i, event := range t.Events {
+			r.chunks = append(r.chunks, chunk{e.event(event, t.events[i]), event.Delay})
+		}
+		contentType = "text/event-stream"
+	}
+	if contentType != "" && r.header["Content-Type"] == nil {
+		r.header.Set("Content-Type", contentType)
+	}
+	// A file, or bytes that are not text, are taken to be encoded already.
+	if encoding := r.header.Get("Content-Encoding"); encoding != "" && e.err == nil && r.body != nil && utf8.Valid(r.body) {
+		r.body, e.err = wire.Compress(encoding, r.body)
+	}
+	if t.fixed && e.err == nil {
+		t.rendered.Store(r)
+	}
+	return r, e.err
+}
+
+func (e *expander) event(event Event, json *Value) []byte {
+	var out bytes.Buffer
+	if event.Event != "" {
+		fmt.Fprintf(&out, "event: %s\n", e.line(event.Event))
+	}
+	if event.ID != "" {
+		fmt.Fprintf(&out, "id: %s\n", e.line(event.ID))
+	}
+	data := e.text(event.Data)
+	if json != nil {
+		data = e.value(json).JSON()
+	}
+	for line := range strings.SplitSeq(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(data), "\n") {
+		fmt.Fprintf(&out, "data: %s\n", line)
+	}
+	return append(out.Bytes(), '\n')
+}

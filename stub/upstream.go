@@ -1,0 +1,310 @@
+package stub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// deliveryGrace is how long a request whose client has gone may still take to
+// reach the upstream and be answered.
+const deliveryGrace = time.Second
+
+// upstream is what a session has sent out.
+type upstream struct {
+	mu sync.Mutex
+	// transports is indexed by whether HTTP/2 is spoken in clear text.
+	transports map[bool]*http.Transport
+	relays     []relay
+	// unanswered counts the requests that have no reply yet.
+	unanswered atomic.Int64
+
+	// tune lets tests send invented hosts to loopback.
+	tune func(*http.Transport)
+}
+
+// A relay is an Exchange whose request has yet to be decoded.
+type relay struct {
+	record   *record
+	exchange Exchange
+}
+
+func (c *call) goesUpstream() bool {
+	cfg := c.session.config
+	return c.record.method != http.MethodConnect && (cfg.Upstream != "" || cfg.UpstreamAnyHost && c.record.origin != "")
+}
+
+// transport never reads the proxy variables, which may lead back to a stub.
+func (u *upstream) transport(clearHTTP2 bool) *http.Transport {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if t := u.transports[clearHTTP2]; t != nil {
+		return t
+	}
+	t := &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 30 * time.Second,
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: 16,
+		Protocols:           new(http.Protocols),
+	}
+	t.Protocols.SetUnencryptedHTTP2(clearHTTP2)
+	t.Protocols.SetHTTP1(!clearHTTP2)
+	t.Protocols.SetHTTP2(!clearHTTP2)
+	if u.tune != nil {
+		u.tune(t)
+	}
+	if u.transports == nil {
+		u.transports = map[bool]*http.Transport{}
+	}
+	u.transports[clearHTTP2] = t
+	return t
+}
+
+// awaitDelivery lets out the requests of a client that did not wait for replies.
+func (u *upstream) awaitDelivery() {
+	for start := time.Now(); u.unanswered.Load() > 0 && time.Since(start) < deliveryGrace; {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// exchanges closes the connections to the upstream, and returns what passed.
+func (s *Session) exchanges() []Exchange {
+	u := &s.upstream
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for _, t := range u.transports {
+		t.CloseIdleConnections()
+	}
+	slices.SortStableFunc(u.relays, func(a, b relay) int { return cmp.Compare(a.record.ticket, b.record.ticket) })
+	var exchanges []Exchange
+	var budget decodeBudget
+	for _, r := range u.relays {
+		// A request that cannot be read has a fault, and so matches none.
+		r.exchange.Request, _ = s.decode(r.record, &budget)
+		exchanges = append(exchanges, r.exchange)
+	}
+	return exchanges
+}
+
+// hopByHop lists the headers that are about one connection (RFC 9110, 7.6.1).
+var hopByHop = []string{
+	"Connection", "Keep-Alive", "Proxy-Connection", "Proxy-Authorization", "Proxy-Authenticate",
+	"Te", "Trailer", "Transfer-Encoding", "Upgrade", "Http2-Settings",
+}
+
+func endToEnd(header http.Header) http.Header {
+	kept := header.Clone()
+	for name := range strings.SplitSeq(strings.Join(header["Connection"], ","), ",") {
+		kept.Del(strings.TrimSpace(name))
+	}
+	for _, name := range hopByHop {
+		delete(kept, name)
+	}
+	return kept
+}
+
+// outgoing returns the request for the upstream, and the URL that it is under.
+func (c *call) outgoing(ctx context.Context) (*http.Request, string, error) {
+	base := c.record.origin
+	if !c.session.config.UpstreamAnyHost {
+		var err error
+		if base, err = placeholder.Text(c.session.config.Upstream, c.session.options.Vars); err != nil {
+			return nil, "", fmt.Errorf("upstream: %w", err)
+		}
+	}
+	base = strings.TrimSuffix(base, "/")
+	u, err := parseUpstream(base)
+	if err != nil {
+		return nil, "", err
+	}
+	if c.arrival.link.isOwn(u.Host) {
+		return nil, "", errors.New("upstream is the stub's own address; name the real service")
+	}
+	path, query, asks := strings.Cut(c.record.target, "?")
+	path = u.EscapedPath() + path
+	// Opaque sends the path as it came, but one starting with // reads as a host.
+	target := &url.URL{Scheme: u.Scheme, Host: u.Host, Opaque: path, RawQuery: query, ForceQuery: asks}
+	if strings.HasPrefix(path, "//") {
+		target.Opaque, target.Path, target.RawPath = "", unescape(path), path
+	}
+
+	out := &http.Request{Method: c.record.method, URL: target, Host: c.record.host, Header: endToEnd(c.record.header)}
+	// The recording must suit a client that accepts other encodings, or none.
+	for _, name := range []string{"Expect", "Grpc-Accept-Encoding", "Connect-Accept-Encoding"} {
+		delete(out.Header, name)
+	}
+	out.Header.Set("Accept-Encoding", "identity")
+	if out.Header["User-Agent"] == nil {
+		out.Header.Set("User-Agent", "")
+	}
+	if strings.Contains(c.record.header.Get("Te"), "trailers") {
+		out.Header.Set("Te", "trailers")
+	}
+	if password, _ := u.User.Password(); u.User != nil && out.Header["Authorization"] == nil {
+		out.SetBasicAuth(u.User.Username(), password)
+	}
+	out.ContentLength = -1
+	if !c.duplex {
+		out.ContentLength, _ = c.record.body.state()
+		if out.Trailer = c.record.trailer; len(out.Trailer) > 0 {
+			out.ContentLength = -1
+		}
+	}
+	if out.ContentLength != 0 {
+		out.GetBody = func() (io.ReadCloser, error) {
+			reading, stop := context.WithCancel(ctx)
+			return outgoingBody{&bodyReader{ctx: reading, body: &c.record.body}, stop}, nil
+		}
+		out.Body, _ = out.GetBody()
+	}
+	u.User = nil
+	return out.WithContext(ctx), u.String(), nil
+}
+
+// outgoingBody lets the transport interrupt a wait for the client.
+type outgoingBody struct {
+	io.Reader
+	stop context.CancelFunc
+}
+
+func (b outgoingBody) Close() error {
+	b.stop()
+	return nil
+}
+
+// needsClearHTTP2 reports whether an upstream without TLS must be spoken to in
+// HTTP/2.
+func (c *call) needsClearHTTP2() bool {
+	framing, _ := c.framing()
+	return c.arrival.http1 == nil && framing.Enveloped && (framing.Protocol == wire.GRPC || c.duplex && !c.arrival.link.secure)
+}
+
+// forward sends the request upstream, relays the reply and records it.
+func (c *call) forward() error {
+	s := c.session
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	var connected atomic.Bool
+	out, base, err := c.outgoing(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	}))
+	if err != nil {
+		return err
+	}
+
+	s.upstream.unanswered.Add(1)
+	c.park()
+	giveUp := time.AfterFunc(time.Duration(1<<62), cancel)
+	stop := context.AfterFunc(c.arrival.ctx, func() { giveUp.Reset(deliveryGrace) })
+	reply, err := s.upstream.transport(out.URL.Scheme == "http" && c.needsClearHTTP2()).RoundTrip(out)
+	s.upstream.unanswered.Add(-1)
+	defer giveUp.Stop()
+	if err != nil && ctx.Err() == nil && !connected.Load() {
+		return fmt.Errorf("cannot reach the upstream %s: %w", base, err)
+	}
+
+	var exchange Exchange
+	if c.arrival.ctx.Err() != nil {
+		exchange.Header = append(exchange.Header, Field{Name: markLate, Value: "yes"})
+	}
+	if c.record.origin == "" {
+		exchange.Header = append(exchange.Header, Field{Name: markBase, Value: base})
+	}
+	if s.options.Watch == nil {
+		defer func() {
+			s.upstream.mu.Lock()
+			defer s.upstream.mu.Unlock()
+			s.upstream.relays = append(s.upstream.relays, relay{c.record, exchange})
+		}()
+	}
+	if err != nil {
+		exchange.Cut = true
+		return c.play(&exchange)
+	}
+	defer reply.Body.Close()
+	if stop() {
+		defer context.AfterFunc(c.arrival.ctx, cancel)()
+	}
+	return c.relay(ctx, reply, &exchange)
+}
+
+// relay records a reply into exchange. One of known length is sent afterwards,
+// by the code that will replay it, and any other as it comes.
+func (c *call) relay(ctx context.Context, reply *http.Response, exchange *Exchange) error {
+	s := c.session
+	header := endToEnd(reply.Header)
+	content := io.Reader(reply.Body)
+	encoding := strings.Join(header["Content-Encoding"], ", ")
+	if wire.IsCompressed(encoding) && reply.ContentLength != 0 && c.record.method != http.MethodHead && reply.StatusCode != http.StatusPartialContent {
+		plain, err := wire.Decompress(encoding, reply.Body)
+		if err != nil {
+			return fmt.Errorf("the upstream's reply is not the %s that it claims to be: %w", encoding, err)
+		}
+		defer plain.Close()
+		content = plain
+		delete(header, "Content-Encoding")
+	}
+	exchange.Status, exchange.Header = reply.StatusCode, append(exchange.Header, observe.Fields(header)...)
+
+	kept := s.options.Store.Writer()
+	var live io.WriteCloser
+	sink := io.Writer(kept)
+	if reply.ContentLength < 0 {
+		live = c.playHead(exchange, -1)
+		c.flush()
+		c.arrival.idle.Store(true)
+		sink = io.MultiWriter(kept, flushed{live, c})
+	}
+	_, readErr := io.Copy(sink, io.LimitReader(content, s.options.Limits.OutputBytes+1))
+	if kept.Len() > s.options.Limits.OutputBytes {
+		readErr = errors.New(faultLimit)
+		s.passLimit(limitOutputBytes)
+	} else if s.bodyBytes.Add(kept.Len()) > s.options.Limits.FileBytes && s.options.Watch == nil {
+		readErr = errors.New(faultLimit)
+		s.passLimit(limitFileBytes)
+	}
+	var err error
+	if exchange.Body, err = kept.Blob(); err != nil {
+		return err
+	}
+	exchange.Trailer, exchange.Cut = observe.Fields(reply.Trailer), readErr != nil
+	if exchange.Cut && ctx.Err() != nil {
+		exchange.Header = append(exchange.Header, Field{Name: markOpen, Value: "yes"})
+	}
+	if err := pack(s.options.Store, exchange); err != nil {
+		return err
+	}
+	if live == nil {
+		return c.play(exchange)
+	}
+	live.Close()
+	c.playEnd(exchange)
+	return nil
+}
+
+// flushed passes each write on to the client at once.
+type flushed struct {
+	io.Writer
+	call *call
+}
+
+func (f flushed) Write(p []byte) (int, error) {
+	defer f.call.flush()
+	return f.Writer.Write(p)
+}

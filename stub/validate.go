@@ -1,0 +1,224 @@
+package stub
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// Validate reports the first thing that would keep the configuration from
+// working. It reads the protos, and checks the RPC routes against them.
+func (c *Config) Validate() error {
+	switch {
+	case c.UpstreamAnyHost && c.Upstream != "":
+		return errors.New("upstream is both true and a URL; keep one")
+	case c.UpstreamAnyHost && !c.Proxy:
+		return errors.New(`"upstream: true" forwards to the host that a request names, which needs "proxy: true"; set that, or give upstream a URL`)
+	case c.Upstream != "" && !placeholder.Has(c.Upstream):
+		if _, err := parseUpstream(c.Upstream); err != nil {
+			return err
+		}
+	}
+	schema, err := c.loadSchema()
+	if err != nil {
+		return err
+	}
+	for _, source := range c.Routes {
+		compiled, err := source.check()
+		if err == nil && schema != nil {
+			err = compiled.checkMessages(schema)
+		}
+		if err != nil {
+			return fmt.Errorf("route %q: %w", source.label(), err)
+		}
+	}
+	return nil
+}
+
+func (c *Config) loadSchema() (*wire.Schema, error) {
+	if len(c.Protos) == 0 {
+		return nil, nil
+	}
+	return wire.LoadSchema(c.Protos)
+}
+
+func parseUpstream(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery != "" || u.Fragment != "" {
+		return nil, fmt.Errorf("upstream %q is not a URL such as http://localhost:9000 or https://api.example.com/v1", text)
+	}
+	return u, nil
+}
+
+// Validate reports the first thing that would keep the route from working.
+func (r Route) Validate() error {
+	_, err := r.check()
+	return err
+}
+
+func (r Route) check() (*route, error) {
+	compiled, err := compileRoute(r)
+	if err != nil {
+		return nil, err
+	}
+	for _, reply := range compiled.replies {
+		if reply.File == "" || placeholder.Has(reply.File) {
+			continue
+		}
+		if info, err := os.Stat(reply.File); err != nil {
+			return nil, fmt.Errorf("file: %w", err)
+		} else if !info.Mode().IsRegular() {
+			return nil, fmt.Errorf("file: %s is not a regular file", reply.File)
+		}
+	}
+	return compiled, nil
+}
+
+func compileRoute(source Route) (*route, error) {
+	r := &route{Route: source, name: source.label()}
+	target, err := r.compileTarget()
+	if err != nil {
+		return nil, err
+	}
+	if r.conditions, err = compileConditions(source.When); err != nil {
+		return nil, err
+	}
+	if source.Resource != "" {
+		if r.resource, err = newResource(source); err != nil {
+			return nil, err
+		}
+	} else if len(source.Items) > 0 || source.IDField != "" || source.Template != "" {
+		return nil, errors.New(`items, id_field and template belong to a "resource" route`)
+	}
+	steps := source.Sequence
+	if len(steps) == 0 {
+		steps = []Reply{{}}
+	}
+	for i, step := range steps {
+		reply, err := compileReply(overlay(source.Reply, step), source)
+		if err == nil {
+			err = reply.checkNames(target)
+		}
+		if err != nil && len(source.Sequence) > 0 {
+			err = fmt.Errorf("reply %d of the sequence: %w", i+1, err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		r.replies = append(r.replies, reply)
+	}
+	return r, nil
+}
+
+// compileTarget returns the pattern with stand-ins for its placeholders.
+func (r *route) compileTarget() (*pattern, error) {
+	if given(r.Match != "", r.Resource != "", r.RPC != "") != 1 {
+		return nil, errors.New("a route needs exactly one of match, resource and rpc")
+	}
+	text := cmp.Or(r.Match, r.Resource, r.RPC)
+	if err := placeholder.Check(text); err != nil {
+		return nil, err
+	}
+	open := placeholder.Has(text)
+	p, err := r.parseTarget(func(string) (*Value, bool) { return wire.NewString("x"), true })
+	switch {
+	case err != nil && open:
+		// The missing part may be in a value, as in "GET ${{ path }}".
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("cannot read %q: %w", text, err)
+	case open:
+		return p, nil
+	case r.RPC != "" && (len(p.segments) != 2 || p.segments[0].text == "" || p.segments[1].text == "" || strings.Contains(text, " ")):
+		return nil, fmt.Errorf(`rpc %q is not a method such as "notes.v1.Notes/Get"`, text)
+	case r.Resource != "" && (p.method != "" || p.segments[len(p.segments)-1].rest):
+		return nil, fmt.Errorf(`resource %q is not the path of a collection, such as "/v1/boxes"`, text)
+	}
+	r.pattern = p
+	return p, nil
+}
+
+func given(conditions ...bool) (n int) {
+	for _, set := range conditions {
+		if set {
+			n++
+		}
+	}
+	return n
+}
+
+func (r Reply) contents() int {
+	return given(r.JSON != "", r.Body != "", r.File != "", len(r.Events) > 0, len(r.Messages) > 0, r.Handler != "")
+}
+
+// check holds a reply against the kind of route that it belongs to.
+func (r Reply) check(route Route) error {
+	switch {
+	case r.Status != 0 && (r.Status < 200 || r.Status > 599):
+		return fmt.Errorf("status %d is not between 200 and 599", r.Status)
+	case r.contents() > 1:
+		return errors.New("a reply has only one of json, body, file, events, messages and handler")
+	case r.Status != 0 && !allowsBody(r.Status) && r.contents() > 0 && r.Handler == "":
+		return fmt.Errorf("a reply with status %d cannot have a body", r.Status)
+	case r.Delay < 0:
+		return errors.New("delay is negative")
+	case !slices.Contains([]string{"", reset, truncate, hang}, r.Fault):
+		return fmt.Errorf("unknown fault %q; use reset, truncate or hang", r.Fault)
+	case route.RPC == "" && (len(r.Messages) > 0 || r.Error != nil):
+		return errors.New(`messages and error belong to an "rpc" route; use json, events or status here`)
+	case route.Resource != "" && (r.contents() > 0 || r.Status != 0 || len(route.Sequence) > 0):
+		return errors.New(`a resource makes its own replies; put a "match" route before it to give another`)
+	case route.RPC != "" && r.isHTTP() && (len(r.Messages) > 0 || r.Error != nil):
+		return errors.New("status, body, file and events make a plain HTTP reply, which has no messages or error")
+	}
+	if r.Error != nil {
+		if err := checkCode(r.Error.Code); err != nil {
+			return err
+		}
+	}
+	for _, event := range r.Events {
+		if event.Data != "" && event.JSON != "" {
+			return errors.New("an event has data or json, not both")
+		} else if event.Delay < 0 {
+			return errors.New("an event's delay is negative")
+		}
+	}
+	return cmp.Or(checkFields("headers", r.Headers), checkFields("trailers", r.Trailers))
+}
+
+// isHTTP reports whether an RPC route answers below the RPC protocols, as a
+// gateway in trouble would.
+func (r Reply) isHTTP() bool {
+	return r.Status != 0 && r.Status != http.StatusOK || r.Body != "" || r.File != "" || len(r.Events) > 0
+}
+
+func checkFields(key string, fields map[string][]string) error {
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		switch {
+		case !isToken(name):
+			return fmt.Errorf("%s: %q is not the name of a header", key, name)
+		case strings.EqualFold(name, "Content-Length"), strings.EqualFold(name, "Transfer-Encoding"):
+			return fmt.Errorf(`%s: the stub sets %s itself; use "fault: truncate" for a body that falls short`, key, name)
+		case strings.ContainsAny(strings.Join(fields[name], ""), "\r\n\x00"):
+			return fmt.Errorf("%s: the value of %s has a line break or NUL", key, name)
+		}
+	}
+	return nil
+}
+
+func parseJSON(key, text string) (*Value, error) {
+	value, err := wire.ParseJSON([]byte(text), 0)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", key, err)
+	}
+	return value, nil
+}
