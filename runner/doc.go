@@ -1,2 +1,6 @@
 // Package runner runs cases on both sides and gives verdicts.
+//
+// Run does all of it. The other commands open a Session and use the same
+// steps, which a Trial offers for one case: observe a side, compare two
+// observations, judge.
 package runner

@@ -169,6 +169,8 @@ type SideResult struct {
 	Alive bool `json:"alive"`
 	// Seconds is the mean time of the steps of one run.
 	Seconds float64 `json:"seconds"`
+	// Drift is "same", "differs" or "missing" when a gate has a reference.
+	Drift string `json:"drift,omitempty"`
 	// Files, Traffic and Log are outlines, kept for a case that needs attention.
 	Files   []string `json:"files,omitempty"`
 	Traffic []Call   `json:"traffic,omitempty"`

@@ -1,0 +1,123 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+func (v *visit) cleanups() []cases.Field {
+	return slices.DeleteFunc([]cases.Field{{Name: "cleanup", Value: v.c.Cleanup}, {Name: "the side's cleanup", Value: v.side.config.Cleanup}},
+		func(script cases.Field) bool { return script.Value == "" })
+}
+
+// cleanUp runs the case's cleanup and then the side's, each whatever became of
+// the other.
+func (v *visit) cleanUp(ctx context.Context) error {
+	var errs []error
+	for _, script := range v.cleanups() {
+		// A script stops where it needs a name that has no value: "DELETE
+		// /notes/${{ id }}" must never become "DELETE /notes/". The step that did
+		// not yield the name is the finding, so the stop is no second one.
+		text, values, missing, err := placeholder.Partial(script.Value, v.lookup)
+		if err == nil {
+			_, err = v.runExpanded(ctx, script.Name, text, values)
+		}
+		if err != nil && len(missing) > 0 {
+			v.trial.hint("%s: %s was never captured, so look for what is left: %v", v.side.role, strings.Join(missing, ", "), err)
+			continue
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(append(errs, v.pending.done())...)
+}
+
+// Cleanup finishes the cleanups that killed runs of a suite left pending, and
+// then runs its leak check. The report has a case for each cleanup.
+func Cleanup(ctx context.Context, suite *cases.Suite, options Options) (*Report, error) {
+	records := newJournal(suite).abandoned()
+	options.Command, options.Jobs, options.cleaning = "cleanup", 1, true
+	s, err := Open(ctx, suite, options)
+	if err != nil {
+		return nil, err
+	}
+	var results []*Result
+	for _, path := range records {
+		if ctx.Err() != nil {
+			break
+		}
+		if r := s.finishCleanup(ctx, path); r != nil {
+			results = append(results, r)
+		}
+	}
+	return s.Finish(ctx, results), nil
+}
+
+func (s *Session) finishCleanup(ctx context.Context, path string) *Result {
+	pending, record, err := adoptCleanup(path)
+	if errors.Is(err, errCleanupTaken) {
+		return nil
+	}
+	r := &Result{ID: path, Verdict: Passed, Differences: []Difference{}}
+	if err == nil {
+		defer pending.release()
+		r.ID = record.Case + " (" + record.Side + ")"
+		err = s.redoCleanup(ctx, record, r)
+	}
+	if err == nil {
+		err = pending.done()
+	}
+	if err != nil {
+		r.Verdict = Error
+		r.Reason = s.masker.Text(fmt.Sprintf("%v\nit stays pending until it succeeds, or %s is deleted", err, path))
+	}
+	return r
+}
+
+func (s *Session) redoCleanup(ctx context.Context, record cleanupRecord, r *Result) error {
+	at := slices.IndexFunc(s.suite.Cases, func(c *cases.Case) bool { return c.ID == record.Case })
+	if at < 0 {
+		return fmt.Errorf("the suite no longer has the case %q", record.Case)
+	}
+	c := s.suite.Cases[at]
+	r.Index, r.Family, r.Severity = at, c.Family, c.Severity
+	which := slices.IndexFunc(s.sides, func(side *liveSide) bool { return side.origin == record.Side })
+	if which < 0 {
+		return fmt.Errorf("the suite names no %s: give the one of the killed run with --%[1]s", record.Side)
+	}
+	side := s.sides[which]
+	if target := side.Info().Target; target != record.Target {
+		return fmt.Errorf("the killed run's %s was %s, and is now %s: give the same one with --%[1]s", record.Side, record.Target, target)
+	}
+	var visitErr error
+	err := s.workers[0].try(c, func(t *Trial) {
+		v, err := side.newVisit(t)
+		if err != nil {
+			visitErr = err
+			return
+		}
+		v.resumed, v.forwarded = true, record.Forwarded
+		v.bind("run", wire.NewString(record.Run))
+		v.bind("worker", number(record.Worker))
+		for name, value := range record.values {
+			v.bind(name, value)
+		}
+		visitErr = v.within(ctx, func(ctx context.Context) error {
+			if err := v.layFiles(); err != nil || side.config.Serve == nil {
+				return err
+			}
+			return v.serve(ctx)
+		})
+		if visitErr == nil && len(t.hints) > 0 && record.withheld {
+			visitErr = errors.New("it needs a secret capture, and those are not written down")
+		}
+		r.Hints = t.hints
+	})
+	return errors.Join(visitErr, err)
+}

@@ -1,0 +1,96 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/lockstep/lockstep/internal/expect"
+	"github.com/lockstep/lockstep/internal/placeholder"
+)
+
+// holdToContract evaluates the case's expectations on each run of each side.
+func (j *judgement) holdToContract(ctx context.Context) (err error) {
+	contract := expect.Contract{Case: j.c.Expect, MustSucceed: j.session.options.Check || j.c.ExpectOnly}
+	stated := j.c.Expect != nil
+	for _, step := range j.c.Steps {
+		stated = stated || step.Expect != nil
+	}
+	if !stated && !contract.MustSucceed {
+		return nil
+	}
+	for _, step := range j.c.Steps {
+		contract.Steps = append(contract.Steps, step.Expect)
+	}
+	r := j.result
+	if r.Quirks, err = j.evaluate(ctx, contract, roleOracle, j.oracle, r.Oracle); err != nil {
+		return err
+	}
+	r.Failures, err = j.evaluate(ctx, contract, roleCandidate, j.candidate, r.Candidate)
+	return err
+}
+
+func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role string, runs []*Observation, summary *SideResult) ([]Failure, error) {
+	if len(runs) == 0 {
+		return nil, nil
+	}
+	var outcomes []expect.Outcome
+	for _, o := range runs {
+		vars := j.sideVariables(role, o)
+		env := j.expectEnv(vars, o)
+		env.Normalized = sync.OnceValues(func() (*Observation, error) {
+			outcome, err := j.session.masker.Apply(ctx, j.c.Normalize, o, o, j.NormalizeOptions())
+			return outcome.Oracle, err
+		})
+		env.Judge = func(ctx context.Context, judge expect.Judge, step string) (*float64, string, error) {
+			masked, err := j.Mask(o)
+			if err != nil {
+				return nil, "", err
+			}
+			subject := expect.Subject{ID: j.result.ID, Notes: j.mask(j.c.Notes), Inputs: j.Inputs(o), Side: role, Step: step, Normalized: env.Normalized}
+			return j.session.panel.Score(context.WithValue(ctx, judgeVariables{}, vars), judge, subject, masked)
+		}
+		outcome, err := expect.Evaluate(ctx, contract, o, env)
+		if err != nil {
+			return nil, fmt.Errorf("%s: expect: %s", role, env.Mask(err.Error()))
+		}
+		summary.Alive = summary.Alive || outcome.MetStatus
+		outcomes = append(outcomes, outcome)
+	}
+	all, passes := expect.Combine(outcomes)
+	summary.Outcome, summary.Score, summary.Runs, summary.Passes = all.Label(), all.Score, len(runs), passes
+	return all.Failures, nil
+}
+
+func (t *Trial) expectEnv(vars placeholder.Vars, o *Observation) expect.Env {
+	s := t.session
+	masker := sync.OnceValue(func() func(string) string {
+		if !o.Facts.Masked {
+			return s.masker.For(o)
+		}
+		// What is expected of a frozen side was expanded here and now.
+		today := *o
+		today.Facts.Places = s.places
+		return s.masker.For(&today)
+	})
+	return expect.Env{
+		Vars:    vars,
+		Mask:    func(text string) string { return masker()(text) },
+		Refusal: s.suite.Refusal,
+		Depth:   s.suite.Limits.Depth,
+	}
+}
+
+// judgeVariables is the context key of the placeholders for a judge's script:
+// one panel serves every case, so that it reads people's scores once.
+type judgeVariables struct{}
+
+func (s *Session) newPanel() *expect.Panel {
+	return &expect.Panel{
+		Dir:        s.suite.Dir,
+		ScoresPath: s.suite.Gate.Scores,
+		Run: func(ctx context.Context, script string, stdin []byte) ([]byte, error) {
+			return s.hostScript(script, ctx.Value(judgeVariables{}).(placeholder.Vars)).exchange(ctx, judgeTimeout, stdin)
+		},
+	}
+}

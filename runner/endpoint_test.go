@@ -1,0 +1,152 @@
+package runner_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/lockstep/lockstep/runner"
+)
+
+// The test binary is also the server under test: with SERVE_AS set, it serves.
+func TestMain(m *testing.M) {
+	os.Setenv("GORACE", "atexit_sleep_ms=0")
+	switch who := os.Getenv("SERVE_AS"); who {
+	case "":
+		os.Exit(m.Run())
+	case "broken":
+		fmt.Println("cannot open the database")
+		os.Exit(3)
+	default:
+		panic(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT"), service(who)))
+	}
+}
+
+func service(who string) http.Handler {
+	var count atomic.Int32
+	mux := http.NewServeMux()
+	mux.HandleFunc("/self", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Location", "http://"+r.Host+"/next")
+		w.WriteHeader(http.StatusFound)
+	})
+	mux.HandleFunc("/count", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, count.Add(1)) })
+	mux.HandleFunc("POST /store/{name}", func(_ http.ResponseWriter, r *http.Request) {
+		os.WriteFile(strings.ReplaceAll(r.PathValue("name"), "@", os.Getenv("TMPDIR")+"/"), []byte(r.FormValue(who)), 0o644)
+	})
+	mux.HandleFunc("POST /notify", func(w http.ResponseWriter, r *http.Request) {
+		if reply, err := http.Post(os.Getenv("HOOK"), "text/plain", strings.NewReader(r.FormValue(who))); err == nil {
+			reply.Body.Close()
+		}
+	})
+	mux.HandleFunc("/fragile", func(http.ResponseWriter, *http.Request) {
+		if who == "new" {
+			os.Exit(1)
+		}
+	})
+	mux.HandleFunc("/slow", func(_ http.ResponseWriter, r *http.Request) {
+		if who == "new" {
+			<-r.Context().Done()
+		}
+	})
+	mux.HandleFunc("POST /login", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"token":"token-of-%s"}`, who) })
+	mux.HandleFunc("/private", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer token-of-"+who {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	})
+	return mux
+}
+
+func servedSides(t *testing.T, candidate, more string) string {
+	t.Helper()
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprintf(`
+oracle: {serve: [%[1]q], env: {SERVE_AS: old, HOOK: '${{ stub }}/hook'}%[3]s}
+candidate: {serve: [%[1]q], env: {SERVE_AS: %[2]s, HOOK: '${{ stub }}/hook'}%[3]s}
+`, self, candidate, more)
+}
+
+func TestServedSides(t *testing.T) {
+	suite := load(t, servedSides(t, "new", "")+`
+cases:
+  - {id: own-address, request: GET /self}
+  - {id: fresh, matrix: {n: [1, 2]}, request: GET /count, expect: {body: {equals: "1"}}}
+  - {id: writes, request: 'POST /store/row?old=a&new=b'}
+  - {id: stores, request: 'POST /store/@db?old=a&new=b', observe: {db: 'cat "$TMPDIR/db"'}}
+  - {id: calls, request: 'POST /notify?old=a&new=b'}
+  - {id: dies, steps: [{request: GET /count}, {request: GET /fragile}]}
+  - {id: hangs, request: GET /slow, timeout: 2s}
+`)
+	expectOutcomes(t, run(t, suite, runner.Options{Jobs: 3}), map[string]string{
+		"own-address": "same", "fresh[n=1]": "same", "fresh[n=2]": "same",
+		"writes": "differs files", "stores": "differs state", "calls": "differs traffic",
+		"dies": "differs exit response", "hangs": "differs exit response",
+	})
+}
+
+func TestAReusedServerChargesEachCaseWithItsOwnDoings(t *testing.T) {
+	suite := load(t, servedSides(t, "new", ", reuse: true")+`
+cases:
+  - {id: first, request: GET /count}
+  - {id: writes, request: 'POST /store/row?old=a&new=b'}
+  - {id: calls, request: 'POST /notify?old=a&new=b'}
+  - {id: second, request: GET /count, expect: {body: {equals: "2"}}}
+`)
+	expectOutcomes(t, run(t, suite, runner.Options{Jobs: 4}), map[string]string{
+		"first": "same", "writes": "differs files", "calls": "differs traffic", "second": "same",
+	})
+}
+
+func TestEachSideLogsInForItself(t *testing.T) {
+	login := `, login: [{request: POST /login, capture: {token: {json: $.token, secret: true}}}], headers: {Authorization: 'Bearer ${{ token }}'}`
+	suite := load(t, servedSides(t, "new", login)+"cases: [{id: private, request: GET /private, expect: {status: 200}}]")
+	report := run(t, suite, runner.Options{})
+	expectOutcomes(t, report, map[string]string{"private": "same"})
+	if quirks := report.Cases[0].Quirks; len(quirks) > 0 {
+		t.Errorf("the oracle was not logged in: %+v", quirks)
+	}
+}
+
+func TestAServerThatNeverStartsIsAnErrorWithItsLog(t *testing.T) {
+	report := run(t, load(t, servedSides(t, "broken", "")+"cases: [{id: a, request: GET /count}]"), runner.Options{})
+	if r := report.Cases[0]; r.Verdict != runner.Error || !strings.Contains(r.Reason, "cannot open the database") {
+		t.Errorf("%s: %s", r.Verdict, r.Reason)
+	}
+}
+
+func TestTwoRefusedConnectionsAreNotTheSame(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	listener.Close()
+	suite := load(t, fmt.Sprintf("oracle: http://%[1]s/a\ncandidate: http://%[1]s/b\ncases: [{id: a, request: GET /}]", listener.Addr()))
+	if r := run(t, suite, runner.Options{}).Cases[0]; r.Verdict != runner.Error || !strings.Contains(r.Reason, "unreachable") {
+		t.Errorf("%s: %s", r.Verdict, r.Reason)
+	}
+}
+
+func TestAWriteToAURLSideIsSentOnce(t *testing.T) {
+	var reads, writes atomic.Int32
+	oracle := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		map[string]*atomic.Int32{"GET": &reads, "POST": &writes}[r.Method].Add(1)
+		io.WriteString(w, "old")
+	}))
+	defer oracle.Close()
+	candidate := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "new") }))
+	defer candidate.Close()
+	suite := load(t, fmt.Sprintf("oracle: %s\ncandidate: %s\ncases: [{id: read, request: GET /}, {id: write, request: POST /}]", oracle.URL, candidate.URL))
+	expectOutcomes(t, run(t, suite, runner.Options{}), map[string]string{"read": "differs response", "write": "differs response"})
+	if reads.Load() != 2 || writes.Load() != 1 {
+		t.Errorf("the oracle got %d reads and %d writes, want a rechecked read and one write", reads.Load(), writes.Load())
+	}
+}

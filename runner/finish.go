@@ -1,0 +1,112 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Finish runs the suite's leak check and after script, closes the session and
+// returns its report. results is parallel to Cases, with nil for a case that
+// was not reached; it is nil as a whole for a command that judges no case.
+func (s *Session) Finish(ctx context.Context, results []*Result) *Report {
+	report := &Report{Version: 1, Run: s.runInfo(), Cases: make([]*Result, 0, len(results))}
+	for i, r := range results {
+		if r == nil {
+			report.Run.Partial = true
+			continue
+		}
+		if i < len(s.indexes) && s.suite.Cases[s.indexes[i]].ID == r.ID {
+			r.Index = s.indexes[i]
+		}
+		report.Cases = append(report.Cases, r)
+	}
+	if ctx.Err() != nil {
+		report.Run.Partial = true
+		s.notify("interrupted", 2, "the run was interrupted")
+	}
+	if err := s.closeStations(); err != nil {
+		s.notify("sandbox", 2, "%v", err)
+	}
+	s.checkLeaks(ctx)
+	s.noteUncalled()
+	if n := len(s.journal.abandoned()); n > 0 {
+		s.notify("pending-cleanup", 0, "%d cleanups of a killed run are pending; \"lockstep cleanup\" runs them", n)
+	}
+	if err := s.Close(); err != nil {
+		s.notify("after", 2, "%v", err)
+	}
+	if s.options.Pins != nil {
+		report.Stale = s.options.Pins.Orphans(s.suite)
+	}
+	report.Rules = s.rules.list()
+	report.Notices = s.notices
+	report.Run.Seconds = time.Since(s.started).Seconds()
+	report.Tally()
+	return report
+}
+
+func (s *Session) runInfo() RunInfo {
+	info := RunInfo{
+		Command:     s.options.Command,
+		ID:          s.id,
+		Lockstep:    Version(),
+		Platform:    runtime.GOOS + "/" + runtime.GOARCH,
+		Suite:       s.masker.Text(s.suite.Path),
+		SuiteDigest: s.suite.Digest,
+		Sides:       map[string]SideInfo{},
+		Selection:   s.options.Selection,
+		Shard:       s.options.Shard,
+		SuiteCases:  len(s.suite.Cases),
+		Selected:    s.selected,
+		Strict:      s.options.Strict,
+		Sanity:      s.options.Sanity,
+		Started:     s.started.UTC(),
+	}
+	for _, arg := range s.options.Args {
+		info.Args = append(info.Args, s.masker.Text(hideUserinfo(arg)))
+	}
+	if s.oracle != nil {
+		info.Sides[roleOracle] = s.oracle.Info()
+	}
+	if s.candidate != nil {
+		info.Sides[roleCandidate] = s.candidate.Info()
+	}
+	return info
+}
+
+func (s *Session) checkLeaks(ctx context.Context) {
+	if s.suite.LeakCheck == "" {
+		return
+	}
+	if s.options.Shard != nil {
+		s.notify("leak-check-skipped", 0, "leak_check was skipped, since other shards may still be running; \"lockstep cleanup\" runs it")
+		return
+	}
+	out, err := s.hostScript(s.suite.LeakCheck, s.variables("")).logged(context.WithoutCancel(ctx))
+	switch {
+	case err != nil:
+		s.notify("leak-check-failed", 2, "leak_check failed: %v%s", err, tail(out, s.masker.Text))
+	case len(bytes.TrimSpace(out)) > 0:
+		s.notify("leak", 1, "leak_check found something left behind:%s", tail(out, s.masker.Text))
+	}
+}
+
+// noteUncalled speaks of shell cases that agree because neither side took part.
+func (s *Session) noteUncalled() {
+	if len(s.uncalled) == 0 {
+		return
+	}
+	slices.Sort(s.uncalled)
+	ids := slices.Compact(s.uncalled)
+	named := strings.Join(ids[:min(len(ids), 5)], ", ")
+	if len(ids) > 5 {
+		named += ", ..."
+	}
+	s.notify("side-not-called", s.strictExit(),
+		"the shell script of %d case(s) never ran a side, so it says nothing about them (%s); scripts call the side %q, or the suite's \"program\"",
+		len(ids), named, s.programName())
+}

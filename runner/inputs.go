@@ -1,0 +1,123 @@
+package runner
+
+import (
+	"encoding/json"
+	"io"
+	"net/url"
+	"strings"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/expect"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// inputBytes bounds the text of one input.
+const inputBytes = 64 << 10
+
+// Input is what one step was given.
+type Input = expect.Input
+
+// Inputs returns what each step was given in the run that made o, masked. With
+// a nil o, the placeholders that only a run gives a value stay as written.
+func (t *Trial) Inputs(o *Observation) []Input {
+	w := inputWriter{vars: t.lookup, mask: t.session.masker.Text}
+	if o != nil {
+		w = inputWriter{vars: t.sideVariables("", o), mask: t.session.masker.For(o)}
+	}
+	inputs := make([]Input, len(t.c.Steps))
+	for i, step := range t.c.Steps {
+		inputs[i] = w.step(step)
+	}
+	return inputs
+}
+
+type inputWriter struct {
+	vars placeholder.Vars
+	mask func(string) string
+}
+
+func (w inputWriter) step(step cases.Step) Input {
+	in := Input{Step: step.ID, Shell: w.text(step.Shell), Stdin: w.data(step.Stdin)}
+	args, err := placeholder.Args(step.Args, w.vars)
+	if err != nil {
+		args = step.Args
+	}
+	for _, arg := range args {
+		in.Args = append(in.Args, w.mask(arg))
+	}
+	switch {
+	case step.Request != nil:
+		in.Request, in.Body = w.request(step.Request)
+	case step.RPC != nil:
+		in.Request, in.Body = w.text(step.RPC.Method), w.value(wire.NewArray(step.RPC.Messages...))
+	case step.Send != nil:
+		in.Request, in.Body = w.text(step.Send.Method), w.value(step.Send.Params)
+	case step.Input != nil:
+		// A mask inside a number leaves text that is no longer JSON.
+		if text := w.value(step.Input); json.Valid([]byte(text)) {
+			in.Input = json.RawMessage(text)
+		} else {
+			in.Input = json.RawMessage(wire.NewString(text).JSON())
+		}
+	}
+	return in
+}
+
+func (w inputWriter) request(r *cases.Request) (line, body string) {
+	line = r.Method + " " + w.text(r.Path)
+	if len(r.Query) > 0 {
+		line += "?" + w.form(r.Query)
+	}
+	switch {
+	case r.JSON != nil:
+		return line, w.value(r.JSON)
+	case r.Body != nil:
+		return line, w.data(*r.Body)
+	}
+	parts := []string{w.form(r.Form)}
+	for _, part := range r.Multipart {
+		parts = append(parts, part.Name+": "+w.data(part.Data))
+	}
+	return line, strings.TrimSpace(strings.Join(parts, "\n"))
+}
+
+func (w inputWriter) form(fields []cases.Field) string {
+	var pairs []string
+	for _, field := range fields {
+		pairs = append(pairs, url.QueryEscape(field.Name)+"="+w.text(field.Value))
+	}
+	return strings.Join(pairs, "&")
+}
+
+func (w inputWriter) text(template string) string {
+	if text, err := placeholder.Text(template, w.vars); err == nil {
+		return w.mask(text)
+	}
+	return w.mask(template)
+}
+
+func (w inputWriter) value(template *wire.Value) string {
+	if template == nil {
+		return ""
+	}
+	if value, err := placeholder.JSON(template, w.vars); err == nil {
+		return w.mask(value.JSON())
+	}
+	return w.mask(template.JSON())
+}
+
+func (w inputWriter) data(d cases.Data) string {
+	content, err := d.Open(w.vars)
+	if err != nil {
+		return w.mask(d.Text)
+	}
+	defer content.Close()
+	// Twice the bound is masked, so that the cut cannot fall inside a secret.
+	data, _ := io.ReadAll(io.LimitReader(content, 2*inputBytes))
+	text := w.mask(string(data))
+	if len(data) > inputBytes {
+		text = text[:min(len(text), inputBytes)] + "\n(cut)"
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}

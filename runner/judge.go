@@ -1,0 +1,316 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// judgement is a case on its way to a verdict.
+type judgement struct {
+	*Trial
+	result *Result
+	// oracle and candidate hold a raw observation for each run.
+	oracle, candidate []*Observation
+	// shown is the comparison whose observations a report outlines.
+	shown Comparison
+	// lateErr is a failed cleanup: the sides can still be compared, but the case
+	// cannot pass.
+	lateErr error
+}
+
+// Judge runs the case on both sides and gives its verdict.
+func (t *Trial) Judge(ctx context.Context) *Result {
+	started := time.Now()
+	mask, c := t.session.masker.Text, t.c
+	j := &judgement{Trial: t, result: &Result{
+		ID: mask(c.ID), File: c.Position.File, Line: c.Position.Line, Tags: c.Tags, Surface: c.Surface,
+		Family: c.Family, Severity: c.Severity, FailureIDs: c.FailureIDs, Differences: []Difference{},
+	}}
+	r := j.result
+	if err := errors.Join(guard(func() error { return j.decide(ctx) }), j.lateErr); err != nil {
+		r.Verdict, r.Reason = Error, j.mask(err.Error())
+	}
+	r.Seconds = time.Since(started).Seconds()
+	if err := guard(func() error { return j.publish(ctx) }); err != nil {
+		r.Verdict, r.Reason = Error, strings.TrimSpace(r.Reason+"\n"+j.mask(err.Error()))
+	}
+	return r
+}
+
+// guard turns a panic into an error, so that it costs one case and not the run.
+func guard(fn func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = errors.New(panicText(cause))
+		}
+	}()
+	return fn()
+}
+
+func panicText(cause any) string {
+	return fmt.Sprintf("lockstep panicked; please report this: %v\n%s", cause, debug.Stack())
+}
+
+// mask hides whatever any run of the case makes secret.
+func (j *judgement) mask(text string) string {
+	for _, o := range slices.Concat(j.oracle, j.candidate) {
+		if len(o.Facts.Captures) > 0 {
+			text = j.session.masker.For(o)(text)
+		}
+	}
+	return j.session.masker.Text(text)
+}
+
+func (j *judgement) decide(ctx context.Context) error {
+	r, s := j.result, j.session
+	if reason := j.Skip(ctx); reason != "" {
+		r.Verdict, r.Reason = Skipped, reason
+		return ctx.Err()
+	}
+	// Neither side runs unless both can, since a run may not be free of effects.
+	for _, side := range s.sides {
+		if side.unfit != nil {
+			return side.unfit
+		}
+	}
+	if err := j.observeBoth(ctx); err != nil {
+		return err
+	}
+	compared := s.oracle != nil && !j.c.ExpectOnly
+	if compared {
+		if err := j.compare(ctx); err != nil {
+			return err
+		}
+	}
+	if err := j.holdToContract(ctx); err != nil {
+		return err
+	}
+	j.applyPins(compared)
+	if err := j.recheck(ctx); err != nil {
+		return err
+	}
+	r.Verdict = verdict(r, compared)
+	return nil
+}
+
+func (j *judgement) observeBoth(ctx context.Context) error {
+	s, runs := j.session, 1
+	if s.options.Repeat {
+		runs = max(1, j.c.Repeat)
+	}
+	for range runs {
+		if s.oracle != nil {
+			o, err := j.observeSide(ctx, s.oracle, &j.oracle, &j.result.Oracle)
+			if err != nil {
+				return err
+			}
+			// A contract can judge an oracle that broke off, but nothing can be compared with it.
+			if !j.c.ExpectOnly {
+				if err := j.unfairOracle(o); err != nil {
+					return err
+				}
+			}
+		}
+		if _, err := j.observeSide(ctx, s.candidate, &j.candidate, &j.result.Candidate); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *judgement) observeSide(ctx context.Context, side Side, runs *[]*Observation, summary **SideResult) (*Observation, error) {
+	o, err := j.Observe(ctx, side)
+	if o == nil {
+		return nil, err
+	}
+	j.lateErr = errors.Join(j.lateErr, err)
+	*runs = append(*runs, o)
+	if *summary == nil {
+		*summary = &SideResult{}
+	}
+	sum, seconds := *summary, 0.0
+	for _, step := range o.Steps {
+		seconds += step.Elapsed.Seconds()
+		sum.Alive = sum.Alive || step.Succeeded
+	}
+	sum.Seconds += (seconds - sum.Seconds) / float64(len(*runs))
+	return o, nil
+}
+
+func (j *judgement) unfairOracle(o *Observation) error {
+	step := o.Incomplete()
+	if step == nil {
+		return nil
+	}
+	var why string
+	switch step.Exit.Ending {
+	case observe.TimedOut:
+		var timeout time.Duration
+		if n := len(o.Steps) - 1; n < len(j.c.Steps) {
+			timeout = j.timeout(&j.c.Steps[n])
+		}
+		why = fmt.Sprintf("timed out after %v; raise \"timeout\" if it needs longer", timeout)
+	case observe.OverLimit:
+		why = fmt.Sprintf("passed the limit %s; raise it under \"limits\" in the suite", step.Exit.Detail)
+	default:
+		why = step.Exit.Detail
+	}
+	if v := j.visits[o]; v != nil {
+		why += v.tail(step.Stdout.Bytes, step.Stderr.Bytes)
+	}
+	return fmt.Errorf("oracle: step %s: %s", step.ID, why)
+}
+
+func (j *judgement) compare(ctx context.Context) error {
+	r, rules := j.result, j.c.Normalize
+	for i, oracle := range j.oracle {
+		equal := observe.Equal(oracle, j.candidate[i])
+		// Most cases end here, without masks or rules having been run.
+		if equal && !j.session.rules.needsLook(rules) {
+			continue
+		}
+		comparison, err := j.Compare(ctx, oracle, j.candidate[i], rules)
+		if err != nil {
+			return err
+		}
+		if equal {
+			comparison.Differences, comparison.Hidden = nil, nil
+		}
+		j.session.rules.note(rules, comparison, j.session.masker)
+		if len(r.Differences) == 0 {
+			j.shown, r.Hidden = comparison, comparison.Hidden
+		}
+		r.Differences = union(r.Differences, comparison.Differences, func(d Difference) string { return d.Fingerprint })
+	}
+	return nil
+}
+
+// union adds to known those of found that it lacks, so that what recurs in
+// every repeat is listed as often as in one.
+func union[T Difference | Failure](known, found []T, fingerprint func(T) string) []T {
+	if len(known) == 0 && len(found) > 0 {
+		return found
+	}
+	seen := map[string]int{}
+	for _, item := range known {
+		seen[fingerprint(item)]++
+	}
+	for _, item := range found {
+		if seen[fingerprint(item)]--; seen[fingerprint(item)] < 0 {
+			known = append(known, item)
+		}
+	}
+	return known
+}
+
+func (j *judgement) applyPins(compared bool) {
+	r, baseline := j.result, j.session.options.Pins
+	if baseline == nil {
+		return
+	}
+	var fingerprints []string
+	for _, d := range r.Differences {
+		fingerprints = append(fingerprints, d.Fingerprint)
+	}
+	for _, f := range r.Failures {
+		fingerprints = append(fingerprints, f.Fingerprint)
+	}
+	var pins []*Pin
+	pins, r.Stale = baseline.Match(r.ID, fingerprints)
+	for i, pin := range pins {
+		if i < len(r.Differences) {
+			r.Differences[i].Pin = pin
+		} else {
+			r.Failures[i-len(r.Differences)].Pin = pin
+		}
+	}
+}
+
+func unpinned(d Difference) bool { return d.Pin == nil }
+
+func firm(d Difference) bool { return d.Pin == nil && !d.Noisy }
+
+// recheck runs the oracle again, to see whether it differs from itself where
+// the candidate differs from it.
+func (j *judgement) recheck(ctx context.Context) error {
+	s, r := j.session, j.result
+	times := 1
+	for _, set := range []*int{j.c.Recheck, s.options.Recheck} {
+		if set != nil {
+			times = *set
+		}
+	}
+	if !slices.ContainsFunc(r.Differences, unpinned) || times == 0 || s.reuse || s.oracle.Info().Kind == "frozen" {
+		return nil
+	}
+	if s.live(j.c) && !s.options.AllowLive {
+		j.hint("the case is live, so the oracle was not run again to look for noise; \"live: false\" or --allow-live allows it")
+		return nil
+	}
+	runs := slices.Clone(j.oracle)
+	for ; times > 0 && slices.ContainsFunc(r.Differences, firm); times-- {
+		again, err := j.Observe(ctx, s.oracle)
+		if again != nil {
+			j.lateErr = errors.Join(j.lateErr, err)
+			err = j.unfairOracle(again)
+		}
+		if err != nil {
+			return fmt.Errorf("on the recheck, %w", err)
+		}
+		if observe.Equal(j.oracle[0], again) {
+			continue
+		}
+		runs = append(runs, again)
+		self, err := s.masker.Apply(ctx, j.c.Normalize, j.oracle[0], again, j.NormalizeOptions())
+		if err != nil {
+			return err
+		}
+		if observe.Equal(self.Oracle, self.Candidate) {
+			continue
+		}
+		if err := differ.MarkNoise(r.Differences, j.shown.Oracle, j.shown.Candidate, self.Candidate); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(r.Differences, func(d Difference) bool { return d.Noisy }) {
+		j.suggest(ctx, runs)
+	}
+	return nil
+}
+
+func (j *judgement) suggest(ctx context.Context, runs []*Observation) {
+	rules, _, err := j.session.masker.Infer(ctx, j.c.Normalize, runs, j.NormalizeOptions())
+	if err != nil || len(rules) == 0 {
+		j.hint("two runs suggest no narrow rule for this noise; \"lockstep calibrate\" looks at more")
+		return
+	}
+	for _, rule := range rules {
+		j.result.Suggested = append(j.result.Suggested, j.mask(rule.String()))
+	}
+}
+
+func verdict(r *Result, compared bool) Verdict {
+	switch {
+	case slices.ContainsFunc(r.Differences, firm):
+		return Differs
+	case slices.ContainsFunc(r.Differences, unpinned):
+		return Noisy
+	case slices.ContainsFunc(r.Failures, func(f Failure) bool { return f.Pin == nil }):
+		return Failed
+	case len(r.Differences)+len(r.Failures) > 0:
+		return Known
+	case len(r.Stale) > 0:
+		return Fixed
+	case compared:
+		return Same
+	}
+	return Passed
+}

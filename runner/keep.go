@@ -1,0 +1,255 @@
+package runner
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// keptList names, in each case's folder, everything that lockstep wrote there.
+// It is all that a later run may delete.
+const keptList = ".lockstep-kept"
+
+// keeper writes one case's folder. Through a Root, no name that a side chose
+// and no link that it left can lead outside.
+type keeper struct {
+	root *os.Root
+	list *os.File
+}
+
+// keep writes masked copies of the case's observations under --keep.
+func (j *judgement) keep() (err error) {
+	if err := os.MkdirAll(j.session.options.Keep, 0o700); err != nil {
+		return err
+	}
+	k, err := openKeeper(j.session.options.Keep, folderName(j.result.ID))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, k.list.Close(), k.root.Close()) }()
+	for role, runs := range map[string][]*Observation{roleOracle: j.oracle, roleCandidate: j.candidate} {
+		for i, raw := range runs {
+			dir := role
+			if i > 0 {
+				dir += "." + strconv.Itoa(i+1)
+			}
+			o, err := j.Mask(raw)
+			if err == nil {
+				err = k.observation(dir, o, len(j.c.Steps) > 1)
+			}
+			if errors.Is(err, fs.ErrExist) {
+				return fmt.Errorf("in %s, something that lockstep did not write is in the way: %w", k.root.Name(), err)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// folderName makes one readable file name of any text, and a different one of
+// any other.
+func folderName(text string) string {
+	name := strings.Map(func(r rune) rune {
+		if r < ' ' || r == 0x7f || r == '/' {
+			return '_'
+		}
+		return r
+	}, text)
+	if name == text && len(name) <= 200 && strings.Trim(name, ".") != "" {
+		return name
+	}
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%s-%x", strings.ToValidUTF8(name[:min(len(name), 180)], ""), sum[:4])
+}
+
+func openKeeper(dir, name string) (*keeper, error) {
+	parent, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer parent.Close()
+	if err := parent.MkdirAll(name, 0o700); err != nil {
+		return nil, err
+	}
+	root, err := parent.OpenRoot(name)
+	if err != nil {
+		return nil, err
+	}
+	old, _ := root.ReadFile(keptList)
+	for _, line := range slices.Backward(strings.Split(string(old), "\n")) {
+		// A folder to which the user has added something is not empty, and stays.
+		if entry, err := strconv.Unquote(line); err == nil {
+			_ = root.Remove(entry)
+		}
+	}
+	list, err := root.Create(keptList)
+	if err != nil {
+		return nil, errors.Join(err, root.Close())
+	}
+	return &keeper{root, list}, nil
+}
+
+func (k *keeper) wrote(name string) error {
+	_, err := fmt.Fprintln(k.list, strconv.Quote(name))
+	return err
+}
+
+func (k *keeper) mkdir(name string) error {
+	if info, err := k.root.Lstat(name); name == "." || err == nil && info.IsDir() {
+		return nil
+	}
+	if err := k.mkdir(path.Dir(name)); err != nil {
+		return err
+	}
+	if err := k.root.Mkdir(name, 0o700); err != nil {
+		return err
+	}
+	return k.wrote(name)
+}
+
+func (k *keeper) file(name string, mode fs.FileMode, content io.Reader) error {
+	if err := k.mkdir(path.Dir(name)); err != nil {
+		return err
+	}
+	file, err := k.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode|0o600)
+	if err != nil {
+		return err
+	}
+	if err = k.wrote(name); err == nil {
+		_, err = io.Copy(file, content)
+	}
+	return errors.Join(err, file.Close())
+}
+
+func (k *keeper) text(name, text string) error { return k.file(name, 0, strings.NewReader(text)) }
+
+func (k *keeper) content(name string, c observe.Content) error {
+	if c.Data != nil && c.Bytes.Len() == 0 {
+		return k.text(name, c.Data.Indented()+"\n")
+	}
+	return k.file(name, 0, c.Bytes.Reader())
+}
+
+func (k *keeper) observation(dir string, o *Observation, severalSteps bool) error {
+	var errs []error
+	for _, step := range o.Steps {
+		at := dir
+		if severalSteps {
+			at = path.Join(dir, "steps", folderName(step.ID))
+		}
+		errs = append(errs, k.text(at+"/exit", step.Exit.String()+"\n"))
+		if r := step.Response; r == nil {
+			errs = append(errs, k.content(at+"/stdout", step.Stdout), k.content(at+"/stderr", step.Stderr))
+		} else {
+			errs = append(errs, k.response(at, r))
+		}
+	}
+	for i, r := range o.Traffic {
+		at := fmt.Sprintf("%s/traffic/%04d", dir, i+1)
+		head := requestLine(r) + "\n" + fieldLines("query ", r.Query) + fieldLines("", r.Header) + fieldLines("trailer ", r.Trailer)
+		if r.Fault != "" {
+			head += "fault: " + r.Fault + "\n"
+		}
+		errs = append(errs, k.text(at+".request", head))
+		if r.Body.Bytes.Len() > 0 {
+			errs = append(errs, k.content(at+".body", r.Body))
+		}
+	}
+	for _, state := range o.State {
+		errs = append(errs, k.content(path.Join(dir, "state", folderName(state.Name)), state.Content))
+	}
+	if o.Facts.Log != "" {
+		errs = append(errs, k.text(dir+"/log", o.Facts.Log))
+	}
+	// One cause, such as a full disk, fails many writes.
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return k.tree(dir, o.Files)
+}
+
+func (k *keeper) response(at string, r *observe.Response) error {
+	status := strings.TrimSpace(r.Code + " " + r.Message)
+	if r.Status != 0 {
+		status = strings.TrimSpace(strconv.Itoa(r.Status) + " " + status)
+	}
+	err := errors.Join(k.text(at+"/response", status+"\n"+fieldLines("", r.Header)+fieldLines("trailer ", r.Trailer)), k.content(at+"/body", r.Body))
+	if r.Notifications.Data != nil {
+		err = errors.Join(err, k.content(at+"/notifications", r.Notifications))
+	}
+	return err
+}
+
+func fieldLines(prefix string, fields []observe.Field) string {
+	var b strings.Builder
+	for _, field := range fields {
+		b.WriteString(prefix + field.Name + ": " + field.Value + "\n")
+	}
+	return b.String()
+}
+
+// tree copies files, folders and links, and lists every entry with its type and
+// mode, which the copies do not keep.
+func (k *keeper) tree(dir string, files []observe.File) error {
+	var listing strings.Builder
+	for _, file := range files {
+		fmt.Fprintf(&listing, "%-9s %04o %q", file.Type, file.Mode, file.Path)
+		if file.Type == observe.Link {
+			fmt.Fprintf(&listing, " -> %q", file.Target)
+		}
+		listing.WriteByte('\n')
+
+		at, rest := dir+"/files", strings.TrimPrefix(file.Path, "./")
+		if inHome, ok := strings.CutPrefix(file.Path, "~/"); ok {
+			at, rest = dir+"/home", inHome
+		}
+		if file.Path == "." || file.Path == "~" {
+			continue
+		}
+		for part := range strings.SplitSeq(rest, "/") {
+			// A mask's label can make a name too long.
+			if len(part) > 255 {
+				part = folderName(part)
+			}
+			at += "/" + part
+		}
+		if err := k.entry(at, file); err != nil {
+			return err
+		}
+	}
+	if len(files) == 0 {
+		return nil
+	}
+	return k.text(dir+"/files.txt", listing.String())
+}
+
+func (k *keeper) entry(name string, file observe.File) error {
+	switch file.Type {
+	case observe.Dir:
+		return k.mkdir(name)
+	case observe.Regular:
+		return k.file(name, fs.FileMode(file.Mode&0o755), file.Content.Bytes.Reader())
+	case observe.Link:
+		if err := k.mkdir(path.Dir(name)); err != nil {
+			return err
+		}
+		if err := k.root.Symlink(file.Target, name); err != nil {
+			return err
+		}
+		return k.wrote(name)
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// outlineSize bounds the lists of files and requests in a result.
+const outlineSize = 200
+
+// publish hands the observations to whoever wants them before they are freed,
+// and gives a case that needs attention what a reader needs.
+func (j *judgement) publish(ctx context.Context) error {
+	s, r := j.session, j.result
+	if r.exitCode(false) != 0 {
+		r.Notes, r.OnFail = j.mask(j.c.Notes), j.mask(j.c.OnFail)
+		if s.options.Rerun != nil {
+			words := s.options.Rerun(j.c.ID)
+			for i, word := range words {
+				words[i] = s.masker.Text(hideUserinfo(word))
+			}
+			r.Rerun = joinQuoted(words, readableQuote)
+		}
+		j.outline(r.Oracle, j.oracle, j.shown.Oracle)
+		j.outline(r.Candidate, j.candidate, j.shown.Candidate)
+	}
+	j.explainTraffic()
+	for _, hint := range j.hints {
+		r.Hints = append(r.Hints, j.mask(hint))
+	}
+	if s.options.Keep != "" && len(j.oracle)+len(j.candidate) > 0 {
+		if err := j.keep(); err != nil {
+			s.notify("keep", 2, "--keep: %v", err)
+		}
+	}
+	if s.options.Inspect != nil && (ctx.Err() == nil || r.Verdict != Error) {
+		s.options.Inspect(j.Trial, r, j.oracle, j.candidate)
+	}
+	return nil
+}
+
+func (j *judgement) outline(summary *SideResult, runs []*Observation, normalized *Observation) {
+	if len(runs) == 0 {
+		return
+	}
+	raw := runs[0]
+	if raw.Facts.Log != "" {
+		summary.Log = tail([]byte(raw.Facts.Log), j.session.masker.For(raw))
+	}
+	if normalized == nil {
+		return
+	}
+	for _, file := range normalized.Files[:min(len(normalized.Files), outlineSize)] {
+		if file.Type == observe.Dir {
+			file.Path += "/"
+		}
+		summary.Files = append(summary.Files, readable(file.Path))
+	}
+	for _, request := range normalized.Traffic[:min(len(normalized.Traffic), outlineSize)] {
+		summary.Traffic = append(summary.Traffic, Call{Request: readable(requestLine(request)), Status: request.Status, Seconds: request.At.Seconds()})
+	}
+	if more := len(normalized.Files) - outlineSize; more > 0 {
+		summary.Files = append(summary.Files, fmt.Sprintf("(%d more)", more))
+	}
+	if more := len(normalized.Traffic) - outlineSize; more > 0 {
+		summary.Traffic = append(summary.Traffic, Call{Request: fmt.Sprintf("(%d more)", more)})
+	}
+}
+
+func readable(text string) string {
+	excerpt, _ := differ.Excerpt([]byte(text))
+	return excerpt
+}
+
+func requestLine(r observe.Request) string { return r.Method + " " + r.Origin + r.Path }
+
+// explainTraffic points at the likely causes of odd traffic. It speaks even when
+// the sides agree, since two 404s from a mistyped route agree too.
+func (j *judgement) explainTraffic() {
+	var active []string
+	for i, runs := range [][]*Observation{j.oracle, j.candidate} {
+		if len(runs) > 0 && len(runs[0].Traffic) > 0 {
+			role := []string{roleOracle, roleCandidate}[i]
+			active = append(active, role)
+			j.explainUnanswered(runs[0])
+		}
+	}
+	if len(active) == 1 && len(j.oracle) > 0 && len(j.candidate) > 0 {
+		j.hint("only the %s made requests to the stub; the other side may ignore its base URL or proxy, and --confine would stop it", active[0])
+	}
+	differsOn := func(channel string) bool {
+		return slices.ContainsFunc(j.result.Differences, func(d Difference) bool { return d.Channel == channel })
+	}
+	for _, side := range j.session.sides {
+		if side.config.URL != "" && (differsOn(observe.ChannelFiles) || differsOn(observe.ChannelTraffic)) {
+			j.hint("the files and calls of a url side cannot be seen; \"ignore_channel\" leaves them out")
+		}
+	}
+}
+
+func (j *judgement) explainUnanswered(o *Observation) {
+	const most = 3
+	told := 0
+	for _, request := range o.Traffic {
+		if !request.Unanswered || told == most {
+			continue
+		}
+		text := "nothing answered " + requestLine(request)
+		if request.Nearest != "" {
+			text += "; the nearest is " + request.Nearest
+		}
+		j.hint("%s", readable(j.session.masker.For(o)(text)))
+		told++
+	}
+}

@@ -1,0 +1,137 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// A worker runs one case at a time, both of its sides on one station.
+type worker struct {
+	session *Session
+	number  int
+	home    *station
+	// spare is the worker that Elsewhere uses.
+	spare *worker
+}
+
+// Each calls fn with a Trial for every case of list, in parallel but for the
+// serial ones. The cases need not be the suite's. Each returns when all calls
+// have, with ctx's error if it was cancelled and with any panic as an error.
+func (s *Session) Each(ctx context.Context, list []*cases.Case, fn func(ctx context.Context, i int, t *Trial)) error {
+	return s.each(ctx, list, new(atomic.Bool), fn)
+}
+
+func (s *Session) each(ctx context.Context, list []*cases.Case, stop *atomic.Bool, fn func(context.Context, int, *Trial)) error {
+	errs := make([]error, len(s.workers))
+	for start := 0; start < len(list); {
+		// A stretch is either all serial or all parallel, and ends before the next begins.
+		serial := s.serial(list[start])
+		end := start + 1
+		for end < len(list) && s.serial(list[end]) == serial {
+			end++
+		}
+		workers := s.workers[:min(len(s.workers), end-start)]
+		if serial {
+			workers = workers[:1]
+		}
+		var next atomic.Int64
+		next.Store(int64(start))
+		var wg sync.WaitGroup
+		for n, w := range workers {
+			wg.Go(func() {
+				for ctx.Err() == nil && !stop.Load() {
+					i := int(next.Add(1)) - 1
+					if i >= end {
+						return
+					}
+					if err := w.try(list[i], func(t *Trial) { fn(ctx, i, t) }); errs[n] == nil {
+						errs[n] = err
+					}
+				}
+			})
+		}
+		wg.Wait()
+		start = end
+	}
+	return errors.Join(append(errs, ctx.Err())...)
+}
+
+func (w *worker) try(c *cases.Case, fn func(*Trial)) (err error) {
+	t := &Trial{session: w.session, worker: w, c: c, store: new(observe.Store)}
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("case %s: %s", c.ID, w.session.masker.Text(panicText(cause)))
+		}
+		err = errors.Join(err, t.store.Close())
+	}()
+	fn(t)
+	return nil
+}
+
+func (s *Session) serial(c *cases.Case) bool {
+	if s.reuse {
+		return true
+	}
+	if c.Serial != nil {
+		return *c.Serial
+	}
+	return s.writesToURL(c)
+}
+
+// live reports whether running a case may change something that lockstep did
+// not start.
+func (s *Session) live(c *cases.Case) bool {
+	if c.Live != nil {
+		return *c.Live
+	}
+	if len(c.PassEnv) > 0 || c.Cleanup != "" || s.writesToURL(c) {
+		return true
+	}
+	for _, side := range s.sides {
+		if side.config.Cleanup != "" {
+			return true
+		}
+	}
+	for _, name := range s.suite.Secrets {
+		if !unsets(c, name) {
+			return true
+		}
+	}
+	return false
+}
+
+func unsets(c *cases.Case, name string) bool {
+	for _, v := range c.Env {
+		if v.Name == name {
+			return v.Unset
+		}
+	}
+	return false
+}
+
+func (s *Session) writesToURL(c *cases.Case) bool {
+	for _, side := range s.sides {
+		if side.config.URL == "" {
+			continue
+		}
+		for i := range c.Steps {
+			step := &c.Steps[i]
+			if step.Input != nil && side.config.Ask != nil {
+				step = &side.config.Ask.Step
+			}
+			if step.RPC != nil || step.Send != nil {
+				return true
+			}
+			if r := step.Request; r != nil && r.Method != "GET" && r.Method != "HEAD" && r.Method != "OPTIONS" {
+				return true
+			}
+		}
+	}
+	return false
+}

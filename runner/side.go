@@ -1,0 +1,216 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/runner/internal/endpoint"
+)
+
+// liveSide is a side that really runs: a command, a served command or a URL.
+type liveSide struct {
+	session *Session
+	// role is the side's place in the comparison, and origin the key of the
+	// suite that describes it. They differ in a sanity run.
+	role, origin string
+	config       cases.Side
+	variant      *Variant
+
+	program program
+	// unfit says why the side cannot be started.
+	unfit error
+	info  func() SideInfo
+
+	// kept is the station of a side that reuses its server.
+	kept *station
+
+	mu      sync.Mutex
+	clients map[string]*endpoint.Client
+}
+
+// Variant describes a changed oracle, such as a mutant.
+type Variant struct {
+	// Command replaces the oracle's, as the flag --oracle would.
+	Command string
+	// Wrapper is launched in the oracle's place, with the oracle's executable,
+	// argv[0] and arguments after its own.
+	Wrapper []string
+	// Traffic stands between the side and the stub.
+	Traffic func(http.Handler) http.Handler
+	// Front makes the handler of a proxy that stands before an endpoint.
+	Front func(target *url.URL, transport http.RoundTripper) http.Handler
+}
+
+// Variant returns the oracle as v changes it.
+func (s *Session) Variant(v Variant) (Side, error) {
+	oracle, ok := s.oracle.(*liveSide)
+	if !ok {
+		return nil, errors.New("a frozen oracle cannot be run, and so cannot be mutated; give the real one with --oracle")
+	}
+	side := &liveSide{session: s, role: "mutant", origin: roleOracle, config: oracle.config, variant: &v}
+	if v.Command == "" {
+		side.program, side.unfit, side.info = oracle.program, oracle.unfit, oracle.info
+		return side, side.unfit
+	}
+	changed := *s.suite
+	if err := changed.SetSide(roleOracle, v.Command); err != nil {
+		return nil, err
+	}
+	side.config = changed.Oracle
+	side.resolve()
+	return side, side.unfit
+}
+
+func (l *liveSide) Info() SideInfo { return l.info() }
+
+func (l *liveSide) words() []string {
+	if l.config.Serve != nil {
+		return l.config.Serve
+	}
+	return l.config.Command
+}
+
+func (l *liveSide) isEndpoint() bool { return l.config.URL != "" || l.config.Serve != nil }
+
+func (l *liveSide) reuses() bool {
+	return l.config.Reuse && l.config.Serve != nil && !l.session.options.Study
+}
+
+func (s *Session) chooseSides() (err error) {
+	if !s.options.Check {
+		if s.oracle, err = s.chooseSide(roleOracle, roleOracle, s.suite.Oracle, s.options.Oracle); err != nil {
+			return err
+		}
+	}
+	switch {
+	case s.options.OracleOnly:
+	case s.options.Sanity:
+		s.candidate, err = s.chooseSide(roleCandidate, roleOracle, s.suite.Oracle, s.options.Oracle)
+	default:
+		s.candidate, err = s.chooseSide(roleCandidate, roleCandidate, s.suite.Candidate, s.options.Candidate)
+	}
+	return err
+}
+
+func (s *Session) chooseSide(role, origin string, config cases.Side, standIn Side) (Side, error) {
+	switch {
+	case standIn != nil:
+		return standIn, nil
+	case config.Frozen != "":
+		return nil, fmt.Errorf("the %s is frozen:%s: open it with baseline.OpenFrozen and pass it in the options", origin, config.Frozen)
+	case len(config.Command) == 0 && len(config.Serve) == 0 && config.URL == "":
+		if s.options.cleaning {
+			return nil, nil
+		}
+		return nil, fmt.Errorf("there is no %s: name it with \"%[1]s:\" in the suite or with --%[1]s", origin)
+	}
+	side := &liveSide{session: s, role: role, origin: origin, config: config}
+	s.sides = append(s.sides, side)
+	s.reuse = s.reuse || side.reuses()
+	return side, nil
+}
+
+// comparesChanges reports whether files shows what a case changed rather than
+// all that there is. It holds for both sides once either is written to keep its
+// sandbox, so that they are seen alike.
+func (s *Session) comparesChanges() bool { return s.suite.Oracle.Reuse || s.suite.Candidate.Reuse }
+
+func (s *Session) buildSides(ctx context.Context) error {
+	for i, side := range s.sides {
+		if i > 0 && side.origin == s.sides[0].origin {
+			continue
+		}
+		if err := s.runSuiteScript(ctx, "the "+side.origin+"'s build", side.config.Build, side.origin); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Session) resolveSides() {
+	s.places = []observe.Place{{Text: s.id, Label: "<run>"}}
+	// A folder as high as /tmp is part of too many paths that are not the suite's.
+	if parent := filepath.Dir(s.suite.Dir); parent != filepath.Dir(parent) {
+		s.places = append(s.places, observe.Place{Text: s.suite.Dir, Label: "<suite>"})
+	}
+	for _, side := range s.sides {
+		side.resolve()
+		s.places = append(s.places, side.program.places...)
+	}
+	if len(s.sides) == 2 && !s.options.Sanity && !s.options.cleaning && identical(s.sides[0], s.sides[1]) {
+		s.notify("identical-sides", s.strictExit(),
+			"the oracle and the candidate are the same (%s), so agreement says nothing about a port; use --sanity if that is meant", s.oracle.Info().Target)
+	}
+}
+
+func (l *liveSide) resolve() {
+	if l.config.URL == "" {
+		l.config.Locate()
+		if l.program, l.unfit = l.findProgram(); l.unfit != nil {
+			l.unfit = fmt.Errorf("the %s cannot be started: %w", l.role, l.unfit)
+		}
+	}
+	l.info = sync.OnceValue(l.describe)
+	// Digests of large executables are worked out beside the first cases.
+	go l.info()
+}
+
+func identical(a, b *liveSide) bool {
+	if a.unfit != nil || b.unfit != nil || !a.program.same(b.program) {
+		return false
+	}
+	x, y := a.config, b.config
+	for _, side := range []*cases.Side{&x, &y} {
+		if usesSide(*side) {
+			return false
+		}
+		side.Command, side.Serve, side.Label, side.Build, side.Artifacts = nil, nil, "", "", nil
+	}
+	return reflect.DeepEqual(x, y)
+}
+
+// usesSide reports whether a side's description tells the two roles apart.
+func usesSide(side cases.Side) bool {
+	texts := slices.Concat(side.Command, side.Serve, []string{side.URL, side.Setup})
+	for _, v := range side.Env {
+		texts = append(texts, v.Value)
+	}
+	return mentions("side", texts...)
+}
+
+// client returns the side's client for a URL, which keeps its connections from
+// case to case.
+func (l *liveSide) client(address string) (*endpoint.Client, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if client := l.clients[address]; client != nil {
+		return client, nil
+	}
+	client, err := endpoint.NewClient(endpoint.Config{URL: address, TLS: l.config.TLS, Limits: l.session.suite.Limits})
+	if err != nil {
+		return nil, err
+	}
+	if l.clients == nil {
+		l.clients = map[string]*endpoint.Client{}
+	}
+	l.clients[address] = client
+	return client, nil
+}
+
+func (l *liveSide) closeClients() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, client := range l.clients {
+		client.Close()
+	}
+	l.clients = nil
+}

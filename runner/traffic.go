@@ -1,0 +1,122 @@
+package runner
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/stub"
+)
+
+// recordingKey names a case in a study, whose callers may copy a case to change
+// its rules, or invent one under any id.
+type recordingKey struct {
+	id    string
+	steps *cases.Step
+}
+
+func (t *Trial) hasUpstream() bool {
+	return t.c.Stub != nil && (t.c.Stub.Upstream != "" || t.c.Stub.UpstreamAnyHost)
+}
+
+// recorder returns the one side whose requests may go upstream.
+func (s *Session) recorder() Side {
+	if s.options.Check {
+		return s.candidate
+	}
+	return s.oracle
+}
+
+func (t *Trial) remember(facts observe.Facts) {
+	t.recorded = &facts
+	if t.session.options.Study {
+		t.session.recordings.Store(recordingKey{t.c.ID, &t.c.Steps[0]}, t.recorded)
+	}
+}
+
+func (t *Trial) recall() *observe.Facts {
+	if t.recorded == nil {
+		if facts, ok := t.session.recordings.Load(recordingKey{t.c.ID, &t.c.Steps[0]}); ok {
+			t.recorded = facts.(*observe.Facts)
+		}
+	}
+	return t.recorded
+}
+
+// openStub gives the visit a fresh stub. When the side passes one of the stub's
+// limits, overrun is called with it.
+func (v *visit) openStub(overrun func(error)) (err error) {
+	s, t := v.session, v.trial
+	options := stub.Options{
+		Dir:     s.suite.Dir,
+		Vars:    v.lookup,
+		Store:   t.store,
+		Limits:  s.suite.Limits,
+		OnLimit: func(key string) { overrun(&observe.LimitError{Key: key}) },
+		Handler: func(ctx context.Context, script string, stdin []byte) ([]byte, error) {
+			return s.hostScript(script, v.lookup).exchange(ctx, t.scriptTimeout(), stdin)
+		},
+	}
+	if v.side.variant != nil {
+		options.Middleware = v.side.variant.Traffic
+	}
+	if t.hasUpstream() {
+		v.planUpstream(&options)
+	}
+	if v.c.Stub != nil && v.c.Stub.Proxy {
+		if options.Authority, err = s.authority(); err != nil {
+			return err
+		}
+		certificate := filepath.Join(v.station.box.Bin, "ca.pem")
+		if err := replaceEntry(certificate, func() error { return os.WriteFile(certificate, options.Authority.PEM(), 0o644) }); err != nil {
+			return err
+		}
+		v.proxyEnv = stub.ProxyEnv(v.station.stubURL, certificate)
+	}
+	v.stub, err = v.station.stub.Begin(v.c.Stub, options)
+	return err
+}
+
+func (v *visit) planUpstream(options *stub.Options) {
+	s, t := v.session, v.trial
+	recorded := t.recall()
+	if recorded == nil {
+		if !v.resumed {
+			v.forwarded = Side(v.side) == s.recorder()
+		}
+		options.Forward = v.forwarded
+		if s.options.Study {
+			options.Store = &s.recordingStore
+		}
+		return
+	}
+	// One key serves recorded and new requests, so it knows the circumstances of both.
+	facts := observe.Facts{
+		Start:    recorded.Start,
+		End:      time.Now().Add(t.scriptTimeout() * time.Duration(len(v.c.Steps)+2)),
+		Places:   slices.Concat(recorded.Places, v.station.places),
+		Captures: recorded.Captures,
+		PIDs:     recorded.PIDs,
+	}
+	options.Replay = recorded.Recording
+	options.Key = func(r observe.Request) string {
+		return s.masker.RequestKey(v.c.Normalize, facts, r, t.NormalizeOptions())
+	}
+}
+
+// collectTraffic adds what has reached the stub to the observation.
+func (v *visit) collectTraffic() error {
+	requests, err := v.stub.Take()
+	v.o.Traffic = append(v.o.Traffic, requests...)
+	return err
+}
+
+// dropTraffic forgets the requests of a setup or a login.
+func (v *visit) dropTraffic() error {
+	_, err := v.stub.Take()
+	return err
+}

@@ -1,0 +1,171 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/normalize"
+)
+
+// Trial is one case on one worker. Every side that it observes runs in the same
+// place, and the observations can be read until the trial ends.
+type Trial struct {
+	session *Session
+	worker  *worker
+	c       *cases.Case
+	store   *observe.Store
+	// visits tells under which placeholders an observation was made.
+	visits map[*Observation]*visit
+	// recorded holds what an upstream answered the case's first run.
+	recorded *observe.Facts
+	hints    []string
+}
+
+// Comparison is what two observations come to under a list of rules.
+type Comparison struct {
+	Differences []Difference
+	Hidden      []normalize.Hidden
+	// Oracle and Candidate are the observations after masks and rules.
+	Oracle, Candidate *Observation
+
+	matched []bool
+}
+
+// Case returns the trial's case.
+func (t *Trial) Case() *cases.Case { return t.c }
+
+// Masker returns the masker of the suite's secrets.
+func (t *Trial) Masker() *normalize.Masker { return t.session.masker }
+
+// Store returns the store of the trial's blobs.
+func (t *Trial) Store() *observe.Store { return t.store }
+
+// Live reports whether running the case again could change something: outside
+// lockstep, or in a server that later cases will meet.
+func (t *Trial) Live() bool { return t.session.reuse || t.session.live(t.c) }
+
+// Skip returns why the case cannot run here, or "".
+func (t *Trial) Skip(ctx context.Context) string {
+	return t.session.masker.Text(t.skip(ctx))
+}
+
+func (t *Trial) skip(ctx context.Context) string {
+	needs := t.c.Requires
+	if t.c.Skip != "" || needs == nil {
+		return t.c.Skip
+	}
+	if len(needs.OS) > 0 && !slices.Contains(needs.OS, runtime.GOOS) {
+		return fmt.Sprintf("requires the system %s, and this is %s", strings.Join(needs.OS, " or "), runtime.GOOS)
+	}
+	var unmet []string
+	for _, name := range needs.Env {
+		if value, _ := callerVariable(t.session.suite, name); value == "" {
+			unmet = append(unmet, "the variable "+name+", which is not set")
+		}
+	}
+	for _, name := range needs.Commands {
+		if strings.Contains(name, "/") {
+			if _, err := findExecutable(name, t.session.suite.Dir); err != nil {
+				unmet = append(unmet, "the command "+name+", which is missing or not executable")
+			}
+		} else if _, err := exec.LookPath(name); err != nil {
+			unmet = append(unmet, "the command "+name+", which is not on PATH")
+		}
+	}
+	if len(unmet) > 0 {
+		return "requires " + strings.Join(unmet, ", and ")
+	}
+	if needs.Script != "" {
+		ctx, cancel := context.WithTimeout(ctx, t.scriptTimeout())
+		defer cancel()
+		if out, err := t.session.hostScript(needs.Script, t.lookup).logged(ctx); err != nil {
+			line, _, _ := strings.Cut(strings.TrimSpace(needs.Script), "\n")
+			return fmt.Sprintf("requires the script %q, which failed: %v%s", line, err, tail(out, t.session.masker.Text))
+		}
+	}
+	return ""
+}
+
+// Observe runs the case on a side, from setup to cleanup. The observation is
+// raw: it must be masked before any of it is shown or kept. When only the
+// cleanup failed, the observation comes with the error.
+func (t *Trial) Observe(ctx context.Context, side Side) (*Observation, error) {
+	o, err := side.Observe(ctx, t)
+	if o != nil && t.recorded == nil && t.hasUpstream() && side == t.session.recorder() {
+		t.remember(o.Facts)
+	}
+	return o, err
+}
+
+// Mask returns o with the always-on masks applied.
+func (t *Trial) Mask(o *Observation) (*Observation, error) {
+	return t.session.masker.Mask(t.store, o)
+}
+
+// NormalizeOptions returns what the case's rules need in order to run.
+func (t *Trial) NormalizeOptions() normalize.Options {
+	return normalize.Options{
+		Store: t.store,
+		Depth: t.session.suite.Limits.Depth,
+		Vars:  t.lookup,
+		Filter: func(ctx context.Context, script string, in observe.Blob) (observe.Blob, error) {
+			return t.session.hostScript(script, t.lookup).pipe(ctx, max(t.timeout(nil), defaultTimeout), t.store, in.Reader())
+		},
+	}
+}
+
+// Compare masks two observations, applies rules and says where they differ.
+func (t *Trial) Compare(ctx context.Context, oracle, candidate *Observation, rules []normalize.Rule) (Comparison, error) {
+	outcome, err := t.session.masker.Apply(ctx, rules, oracle, candidate, t.NormalizeOptions())
+	if err != nil {
+		return Comparison{}, err
+	}
+	comparison := Comparison{Hidden: outcome.Hidden, Oracle: outcome.Oracle, Candidate: outcome.Candidate, matched: outcome.Matched}
+	if comparison.Differences, err = differ.Compare(outcome.Oracle, outcome.Candidate); err != nil {
+		return Comparison{}, err
+	}
+	// Two separate pieces of code must agree before the sides are called the same.
+	if len(comparison.Differences) == 0 && !observe.Equal(outcome.Oracle, outcome.Candidate) {
+		return Comparison{}, fmt.Errorf("the sides differ, but lockstep could not say where; please report this")
+	}
+	return comparison, nil
+}
+
+// Elsewhere calls fn with the same case in a second sandbox, which has another
+// path, stub address and port.
+func (t *Trial) Elsewhere(ctx context.Context, fn func(*Trial)) error {
+	w := t.worker
+	if w.spare == nil {
+		w.spare = &worker{session: w.session, number: w.number}
+	}
+	fn(&Trial{session: t.session, worker: w.spare, c: t.c, store: t.store, recorded: t.recorded})
+	return ctx.Err()
+}
+
+func (t *Trial) timeout(step *cases.Step) time.Duration {
+	switch {
+	case step != nil && step.Timeout > 0:
+		return step.Timeout
+	case t.session.options.Timeout > 0:
+		return t.session.options.Timeout
+	case t.c.Timeout > 0:
+		return t.c.Timeout
+	}
+	return defaultTimeout
+}
+
+func (t *Trial) scriptTimeout() time.Duration { return max(t.timeout(nil), leastScriptTimeout) }
+
+func (t *Trial) hint(format string, args ...any) {
+	if text := t.session.masker.Text(fmt.Sprintf(format, args...)); !slices.Contains(t.hints, text) {
+		t.hints = append(t.hints, text)
+	}
+}
