@@ -33,7 +33,7 @@ func (d *Document) ExitCode() int {
 		// A shard only gathers evidence. A case that differs may not hold the gate.
 		return d.noticeCode()
 	}
-	return any(d.Report).(interface{ ExitCode() int }).ExitCode()
+	return d.Report.ExitCode()
 }
 
 func (d *Document) noticeCode() int {

@@ -39,6 +39,10 @@ func splitLines(text string) []string {
 // markLines splits two texts into visible lines, pairs them in order, and marks
 // what changed within each pair. Line ends show only where they tell something.
 func markLines(oracle, candidate string) (left, right []markedLine) {
+	// A text that the differ cut says nothing of how its last line ends.
+	if strings.TrimSuffix(oracle, "\n") != strings.TrimSuffix(candidate, "\n") && (strings.HasSuffix(oracle, "…") || strings.HasSuffix(candidate, "…")) {
+		oracle, candidate = terminated(oracle), terminated(candidate)
+	}
 	a, b := splitLines(oracle), splitLines(candidate)
 	for i := range max(len(a), len(b)) {
 		switch {
@@ -61,6 +65,13 @@ func markLines(oracle, candidate string) (left, right []markedLine) {
 		}
 	}
 	return left, right
+}
+
+func terminated(text string) string {
+	if text == "" || strings.HasSuffix(text, "\n") {
+		return text
+	}
+	return text + "\n"
 }
 
 // reveal makes the raw spans of a line visible. Beyond the usual escapes it

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -47,7 +48,7 @@ func Merge(parts []*Document) (*Document, error) {
 	slices.SortStableFunc(whole.Cases, func(a, b *runner.Result) int { return a.Index - b.Index })
 	whole.Notices, whole.Stale, whole.Rules = distinct(whole.Notices), distinct(whole.Stale), mergeRules(whole.Rules)
 	whole.mergeMutants()
-	any(whole.Report).(interface{ Tally() }).Tally()
+	whole.Tally()
 	return whole, nil
 }
 
@@ -159,13 +160,14 @@ func wholeRun(shards []*Document) runner.RunInfo {
 	return run
 }
 
+// withoutShard drops the flags that each shard has a value of its own for.
 func withoutShard(args []string) []string {
 	var kept []string
 	for i := 0; i < len(args); i++ {
 		switch name, _, joined := strings.Cut(args[i], "="); {
 		case args[i] == "--":
 			return append(kept, args[i:]...)
-		case name != "--shard" && name != "-shard":
+		case name != "--shard" && name != "--json":
 			kept = append(kept, args[i])
 		case !joined:
 			i++
@@ -192,6 +194,9 @@ func mergeRules(uses []runner.RuleUse) []runner.RuleUse {
 		}
 		merged = append(merged, sum)
 	}
+	slices.SortFunc(merged, func(a, b runner.RuleUse) int {
+		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Rule, b.Rule))
+	})
 	return merged
 }
 

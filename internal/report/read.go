@@ -25,6 +25,9 @@ func Read(path string) (*Document, error) {
 	defer file.Close()
 	d := &Document{Report: &runner.Report{}, path: path}
 	err = d.decode(json.NewDecoder(bufio.NewReader(file)))
+	if err != nil && d.Version == 0 {
+		d.Version = versionOf(file)
+	}
 	if d.Version > formatVersion {
 		return nil, fmt.Errorf("%s has report version %d, and this lockstep reads version %d; upgrade lockstep", path, d.Version, formatVersion)
 	}
@@ -38,6 +41,15 @@ func Read(path string) (*Document, error) {
 		return nil, fmt.Errorf("%s is not a usable report: %w; write it again with --json", path, err)
 	}
 	return d, nil
+}
+
+// versionOf finds the version of a report whose other keys make no sense, or 0.
+func versionOf(file *os.File) int {
+	var top struct{ Version int }
+	if _, err := file.Seek(0, io.SeekStart); err != nil || json.NewDecoder(file).Decode(&top) != nil {
+		return 0
+	}
+	return top.Version
 }
 
 // decode reads the cases one at a time, so that their text is never all in memory.

@@ -64,17 +64,23 @@ func disagreementsOf(r *runner.Result) []disagreement {
 	for _, d := range r.Differences {
 		if d.Pin == nil {
 			where := strings.TrimSpace(d.Channel + " " + place(d, namedStep(d.Step)))
-			list = append(list, disagreement{r, d.Category, where, sideText(d, "oracle", d.Oracle), sideText(d, "candidate", d.Candidate)})
+			left, right := markLines(d.Oracle, d.Candidate)
+			list = append(list, disagreement{r, d.Category, where, gist(left), gist(right)})
 		}
 	}
 	return list
 }
 
-func sideText(d runner.Difference, role, text string) string {
-	if d.Absent == role || text == "" {
-		return "(none)"
+// gist returns the part of a side's text in which it first differs.
+func gist(lines []markedLine) string {
+	if len(lines) == 0 {
+		return "(nothing)"
 	}
-	return text
+	first, cut := window(lines[0], maxCell-2)
+	if len(lines) > 1 && !cut {
+		return first.String() + " …"
+	}
+	return first.String()
 }
 
 // disagreements is empty for a run without broken expectations or a gate: its
@@ -135,7 +141,7 @@ func advice(category string) string {
 	case differ.Latency:
 		return "The candidate was too slow: profile it, or allow the case more time."
 	}
-	return "A value is wrong: fix the candidate, or pin the change with `lockstep accept` if it is meant."
+	return `A value is wrong: fix the candidate, or pin the change with "lockstep accept" if it is meant.`
 }
 
 func (d *Document) quirks() section {
@@ -193,7 +199,7 @@ func (d *Document) staleEntries() section {
 		Title:  "Stale baseline entries",
 		Tone:   doubtful,
 		Header: []string{"case", "state", "place", "was accepted as"},
-		Notes:  []string{"`lockstep accept --prune` drops them."},
+		Notes:  []string{`"lockstep accept --prune" drops them.`},
 	}
 	add := func(entries []runner.StaleEntry) {
 		for _, e := range entries {

@@ -115,8 +115,12 @@ func (s *share) add(r *runner.Result) {
 
 func (s share) percent() string { return percent(s.Agree, s.Ran) }
 
-// parityName is empty for a command whose cases are not held against a candidate.
+// parityName is empty where a percentage would mislead: for a command that has
+// no candidate, and for a run that was cut short or had a dead oracle.
 func (d *Document) parityName() string {
+	if d.Run.Partial || d.noticeCode() > 1 {
+		return ""
+	}
 	switch d.Run.Command {
 	case "run":
 		return "parity"
@@ -231,9 +235,12 @@ func reach(g runner.Group) string {
 
 // notices returns the run's notices, with one more if the run is partial.
 func (d *Document) notices() []runner.Notice {
-	if !d.Run.Partial || slices.ContainsFunc(d.Notices, func(n runner.Notice) bool { return n.Kind == "partial" }) {
+	if !d.Run.Partial {
 		return d.Notices
 	}
-	text := "the run stopped early: it says nothing of the cases that it left out"
-	return append(slices.Clip(d.Notices), runner.Notice{Kind: "partial", Text: text, Exit: d.ExitCode()})
+	partial := runner.Notice{Kind: "partial", Text: "this report is partial: it says nothing of the cases that were not reached"}
+	if d.noticeCode() == 0 && len(d.failing()) == 0 {
+		partial.Exit = d.ExitCode()
+	}
+	return append(slices.Clip(d.Notices), partial)
 }

@@ -46,10 +46,11 @@ func (p *printer) findingsOf(d *Document, verbose bool) {
 		p.byCause(d)
 		return
 	}
+	shown := failing
 	if verbose {
-		failing = d.Cases
+		shown = d.Cases
 	}
-	for _, r := range failing {
+	for _, r := range shown {
 		if r.Verdict == runner.Same || r.Verdict == runner.Passed {
 			p.caseHeading(r)
 			for _, hint := range r.Hints {
@@ -61,7 +62,7 @@ func (p *printer) findingsOf(d *Document, verbose bool) {
 		p.result(r, "")
 		p.block()
 	}
-	if len(d.Groups) > 0 {
+	if len(d.Groups) > 0 && (verbose || len(failing) > 1) {
 		p.section(causes(d.Groups))
 	}
 }

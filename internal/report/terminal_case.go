@@ -23,11 +23,14 @@ func (p *printer) result(r *runner.Result, group string) {
 	p.paragraph("reason:", r.Reason)
 	p.differences(r, group)
 	p.failures(r.Failures)
-	for _, rule := range r.Suggested {
-		p.field("rule:", p.paint(plain, rule))
-	}
-	if r.Verdict == runner.Noisy {
-		p.field("hint:", "the oracle differs from itself here; `lockstep calibrate --write` saves rules for such noise")
+	if len(r.Suggested) > 0 {
+		p.field("noise:", `add to the case, or run "lockstep calibrate --write":`)
+		p.field("", "normalize:")
+		for _, rule := range r.Suggested {
+			p.field("", "  - ", p.paint(plain, rule))
+		}
+	} else if r.Verdict == runner.Noisy {
+		p.field("noise:", `"lockstep calibrate" looks for a rule over more runs`)
 	}
 	for _, hint := range r.Hints {
 		p.paragraph("hint:", hint)

@@ -95,6 +95,7 @@ function drawFiles(files) {
   for (const file of files) {
     let node = root;
     for (const name of file.path.split("/")) {
+      /** @type {Folder} */
       const child = node.children.get(name) ?? { children: new Map() };
       node.children.set(name, child);
       child.touched ||= Boolean(file.change);
@@ -143,7 +144,7 @@ function drawTraffic(exchanges) {
     return element("div", "lane", element("span", "", role), track);
   };
   /** @param {Call} [call] */
-  const cell = (call) => call && element("code", "", call.request, element("span", "muted", `  ${call.status || "no reply"}`));
+  const cell = (call) => call && element("code", "", call.request, call.status > 0 && element("span", "muted", `  ${call.status}`));
   const axis = element("div", "axis", element("span", "", "0"), element("span", "", milliseconds(end)));
   return element("div", "", lane("oracle"), lane("candidate"), element("div", "lane", element("span", ""), axis),
     table(["oracle", "candidate", ""], exchanges, (x) => [cell(x.oracle), cell(x.candidate), x.change && badge(x.change)]));
