@@ -79,6 +79,8 @@ func TestEveryFormatIsTrueToTheExitCode(t *testing.T) {
 		{"a promotion with a leak", with(gated(baseline.Promote), func(d *Document) { d.Notices = leak }), 1},
 		{"a blocked gate", gated(baseline.Blocked), 2},
 		{"a shard of a gate", with(gated(""), func(d *Document) { d.Gate, d.Run.Shard = nil, &cases.Shard{Index: 1, Count: 2} }), 0},
+		{"the merged shards of a gate", with(gated(""), func(d *Document) { d.Gate = nil }), 2},
+		{"accept, with another cause left", document("accept", result("a", runner.Differs, exits("0", "1"))), 0},
 		{"a survivor", selftested(), 1},
 		{"hostile output", attacked(), 1},
 	} {

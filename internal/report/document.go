@@ -29,11 +29,20 @@ func (d *Document) ExitCode() int {
 	switch {
 	case d.Gate != nil:
 		return max(d.Gate.ExitCode(), d.noticeCode())
-	case d.Run.Command == "gate" && d.Run.Shard != nil && !d.Run.Partial:
-		// A shard only gathers evidence. A case that differs may not hold the gate.
+	case d.undecided():
+		return 2
+	case (d.Run.Command == "gate" || d.Run.Command == "accept") && !d.Run.Partial:
+		// A case that differs fails neither: a gate's shard only gathers
+		// evidence, and accept may have been asked to pin only some causes.
 		return d.noticeCode()
 	}
 	return d.Report.ExitCode()
+}
+
+// undecided reports whether d holds the merged shards of a gate. Deciding from
+// them takes the rules in the suite.
+func (d *Document) undecided() bool {
+	return d.Run.Command == "gate" && d.Gate == nil && d.Run.Shard == nil
 }
 
 func (d *Document) noticeCode() int {

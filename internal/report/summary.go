@@ -233,8 +233,12 @@ func reach(g runner.Group) string {
 	return fmt.Sprintf("%s, a fix clears %d", count(len(g.Cases), "case"), g.Clears)
 }
 
-// notices returns the run's notices, with one more if the run is partial.
+// notices returns the run's notices, with one more if the report is incomplete.
 func (d *Document) notices() []runner.Notice {
+	if d.undecided() {
+		text := `these are the shards of a gate, and hold no decision; give them to "lockstep gate --from"`
+		return append(slices.Clip(d.Notices), runner.Notice{Kind: "undecided", Text: text, Exit: 2})
+	}
 	if !d.Run.Partial {
 		return d.Notices
 	}

@@ -27,8 +27,9 @@
   stdout   - at 12:00:01
            + at 12:00:02
            (noise: the oracle varies here too)
-  rule:    now
-  hint:    the oracle differs from itself here; `lockstep calibrate --write` saves rules for such noise
+  noise:   add to the case, or run &#34;lockstep calibrate --write&#34;:
+           normalize:
+             - now
   again:   lockstep run --case clock --keep out
 </failure>
     </testcase>
