@@ -1,0 +1,20 @@
+package main
+
+import "github.com/urfave/cli/v2"
+
+func init() { register(checkCommand) }
+
+func checkCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "check",
+		Usage:     "run the candidate alone against each case's expect",
+		UsageText: "lockstep check [SUITE] [FLAGS]",
+		Description: `A case without expect must succeed. No oracle is needed.
+
+Examples:
+  lockstep check e2e --candidate ./bin/notes
+  lockstep check --family safety --junit safety.xml`,
+		Flags:  without(caseFlags(), "oracle", "recheck", "allow-live"),
+		Action: runSuite,
+	}
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/runner"
+)
+
+func init() { register(cleanupCommand) }
+
+func cleanupCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "cleanup",
+		Usage:     "run the cleanups that a killed run left pending, then the leak check",
+		UsageText: "lockstep cleanup [SUITE] [FLAGS]",
+		Description: `Each cleanup gets the values that its case had captured, in a fresh sandbox. Give the
+sides and the secrets that the killed run had.
+
+Example:
+  lockstep cleanup e2e --candidate https://staging.example.com`,
+		Flags: slices.Concat(sideFlags(), without(outputFlags(), "provenance")),
+		Action: func(c *cli.Context) error {
+			path, err := suiteArgument(c)
+			if err != nil {
+				return err
+			}
+			inv, err := prepare(c, path)
+			if err != nil {
+				return err
+			}
+			inv.options.Pins = nil
+			result, err := runner.Cleanup(c.Context, inv.suite, inv.options)
+			if err != nil {
+				return err
+			}
+			return inv.finish(&report.Document{Report: result})
+		},
+	}
+}

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/runner"
+)
+
+// caseFlags returns the flags of every command that runs cases.
+func caseFlags() []cli.Flag {
+	return slices.Concat(sideFlags(), selectionFlags(), runningFlags(), outputFlags())
+}
+
+func sideFlags() []cli.Flag {
+	const category = "Sides"
+	return []cli.Flag{
+		&cli.StringFlag{Category: category, Name: "oracle", EnvVars: []string{"LOCKSTEP_ORACLE"}, Usage: "the original `SIDE`: a command, a URL or frozen:TAG"},
+		&cli.StringFlag{Category: category, Name: "candidate", EnvVars: []string{"LOCKSTEP_CANDIDATE"}, Usage: "the `SIDE` under test"},
+	}
+}
+
+func selectionFlags() []cli.Flag {
+	const category = "Selection"
+	list := func(name, usage string) cli.Flag {
+		return &cli.StringSliceFlag{Category: category, Name: name, Usage: usage, KeepSpace: true}
+	}
+	return []cli.Flag{
+		list("case", "only cases with this id, or whose id matches this `GLOB`"),
+		list("tag", "only cases with this `TAG`"),
+		list("skip-tag", "no cases with this `TAG`"),
+		list("family", "only cases of this `FAMILY`"),
+		list("surface", "only cases of this `SURFACE`"),
+		&cli.StringFlag{Category: category, Name: "shard", Usage: "only part `I/N` of the selection, from 1"},
+		&cli.StringFlag{Category: category, Name: "failed", Usage: "only cases that did not pass in this JSON `REPORT`"},
+	}
+}
+
+func runningFlags() []cli.Flag {
+	const category = "Running"
+	return []cli.Flag{
+		&cli.IntFlag{Category: category, Name: "jobs", Aliases: []string{"j"}, DefaultText: "the number of cores", Usage: "run `N` cases at once"},
+		&cli.DurationFlag{Category: category, Name: "timeout", DefaultText: "the case's, or 60s", Usage: "give each step this `DURATION`, such as 30s"},
+		&cli.IntFlag{Category: category, Name: "recheck", DefaultText: "the case's, or 1", Usage: "run the oracle of a differing case up to `N` more times, to find noise"},
+		toggle(category, "allow-live", "let a live case be run more than once"),
+		toggle(category, "fail-fast", "start no case after one has not passed"),
+		&cli.StringFlag{Category: category, Name: "keep", Usage: "write masked copies of what the sides did under `DIR`"},
+		toggle(category, "confine", "let a side write only in its sandbox, and reach only the stub (Linux)"),
+		toggle(category, "strict", "also fail on skipped cases, stale baseline entries and identical sides"),
+	}
+}
+
+func outputFlags() []cli.Flag {
+	const category = "Output"
+	var flags []cli.Flag
+	for _, format := range formats {
+		flags = append(flags, &cli.StringFlag{Category: category, Name: format.flag, Usage: "write " + format.what + " to `FILE`, or - for stdout"})
+	}
+	return append(flags,
+		&cli.StringFlag{Category: category, Name: "provenance", Usage: "write a record of each case and side to `FILE`, or - for stdout"},
+		toggle(category, "verbose", "show every case"),
+		toggle(category, "quiet", "show only the counts"),
+		&cli.StringFlag{Category: category, Name: "color", Value: "auto", Usage: "`WHEN` to use colour: auto, always or never"},
+	)
+}
+
+// toggle returns a flag that is off unless it is given.
+func toggle(category, name, usage string) cli.Flag {
+	return &cli.BoolFlag{Category: category, Name: name, Usage: usage, DisableDefaultText: true}
+}
+
+// without returns flags less those named, for a command on which they would do nothing.
+func without(flags []cli.Flag, names ...string) []cli.Flag {
+	return slices.DeleteFunc(flags, func(flag cli.Flag) bool { return slices.Contains(names, flag.Names()[0]) })
+}
+
+// selectionOf reads the selection flags.
+func selectionOf(c *cli.Context) (cases.Selection, *cases.Shard, error) {
+	selection := cases.Selection{
+		Cases:    c.StringSlice("case"),
+		Tags:     c.StringSlice("tag"),
+		SkipTags: c.StringSlice("skip-tag"),
+		Families: c.StringSlice("family"),
+		Surfaces: c.StringSlice("surface"),
+	}
+	if c.IsSet("failed") {
+		earlier, err := report.Read(c.String("failed"))
+		if err != nil {
+			return selection, nil, fmt.Errorf("--failed: %w", err)
+		}
+		for _, r := range earlier.Cases {
+			if needsAttention(r) {
+				selection.Failed = append(selection.Failed, r.ID)
+			}
+		}
+		if len(selection.Failed) == 0 {
+			return selection, nil, fmt.Errorf("--failed: no case failed in %s, so there is nothing to run", c.String("failed"))
+		}
+	}
+	if !c.IsSet("shard") {
+		return selection, nil, nil
+	}
+	shard, err := cases.ParseShard(c.String("shard"))
+	return selection, &shard, err
+}
+
+// optionsOf reads the selection and running flags.
+func optionsOf(c *cli.Context) (options runner.Options, err error) {
+	options = runner.Options{
+		Command:   c.Command.Name,
+		Args:      callOf(c).typed,
+		Jobs:      c.Int("jobs"),
+		Timeout:   c.Duration("timeout"),
+		AllowLive: c.Bool("allow-live"),
+		FailFast:  c.Bool("fail-fast"),
+		Confine:   c.Bool("confine"),
+		Strict:    c.Bool("strict"),
+		Sanity:    c.Bool("sanity"),
+		Keep:      c.String("keep"),
+		Check:     c.Command.Name == "check",
+		Repeat:    c.Command.Name == "check" || c.Command.Name == "gate",
+		Study:     slices.Contains([]string{"calibrate", "selftest", "explore"}, c.Command.Name),
+	}
+	switch {
+	case c.IsSet("jobs") && options.Jobs < 1:
+		return options, errors.New("--jobs must be 1 or more")
+	case c.IsSet("timeout") && options.Timeout <= 0:
+		return options, errors.New("--timeout must be longer than 0, as in 30s")
+	case c.Int("recheck") < 0:
+		return options, errors.New("--recheck must be 0 or more")
+	case c.IsSet("keep") && options.Keep == "":
+		return options, errors.New("--keep needs a folder")
+	}
+	if c.IsSet("recheck") {
+		options.Recheck = new(c.Int("recheck"))
+	}
+	options.Selection, options.Shard, err = selectionOf(c)
+	return options, err
+}

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/runner"
+)
+
+// invocation is a suite with the flags of a command that runs its cases.
+type invocation struct {
+	suite   *cases.Suite
+	options runner.Options
+	// console is where text for a person goes.
+	console  io.Writer
+	progress *report.Progress
+	// protected lists the files that no output may replace.
+	protected []string
+
+	outputs *outputs
+}
+
+// prepare loads a suite and applies the flags to it.
+func prepare(c *cli.Context, suitePath string) (*invocation, error) {
+	suite, err := cases.Load(suitePath)
+	if err != nil {
+		return nil, err
+	}
+	return prepareSuite(c, suite)
+}
+
+func prepareSuite(c *cli.Context, suite *cases.Suite) (*invocation, error) {
+	masker, err := runner.Masker(suite)
+	if err != nil {
+		return nil, err
+	}
+	callOf(c).hide = masker.Text
+
+	inv := &invocation{suite: suite}
+	if inv.options, err = optionsOf(c); err != nil {
+		return nil, err
+	}
+	inv.protected = slices.Concat(suite.Sources, sideFiles(suite))
+	for _, role := range []string{"oracle", "candidate"} {
+		spec := c.String(role)
+		if spec == "" && slices.ContainsFunc(callOf(c).typed, func(word string) bool { return word == "--"+role || word == "--"+role+"=" }) {
+			return nil, fmt.Errorf("--%s is empty; give a command, a URL or frozen:TAG", role)
+		}
+		if spec != "" {
+			if err := suite.SetSide(role, spec); err != nil {
+				return nil, fmt.Errorf("--%s: %w", role, err)
+			}
+		}
+	}
+	inv.protected = append(inv.protected, sideFiles(suite)...)
+	if suite.Path != "" {
+		inv.protected = slices.Concat(inv.protected, []string{suite.NoisePath()})
+		inv.options.Rerun = rerunCommand(c, suite)
+	}
+	if keep := inv.options.Keep; keep != "" {
+		if own := protectedBy(keep, inv.protected); own != "" {
+			return nil, fmt.Errorf("--keep: %s would change %s, which belongs to the suite; choose another folder", keep, own)
+		}
+		if err := os.MkdirAll(keep, 0o700); err != nil {
+			return nil, fmt.Errorf("--keep: %w", err)
+		}
+	}
+	if inv.outputs, err = newOutputs(c, inv.protected); err != nil {
+		return nil, err
+	}
+	inv.console = inv.outputs.console
+	inv.showProgress(c)
+	return inv, nil
+}
+
+func (inv *invocation) showProgress(c *cli.Context) {
+	where := c.App.ErrWriter
+	if c.Bool("quiet") {
+		where = io.Discard
+	}
+	inv.progress = report.NewProgress(where)
+	troubled := 0
+	inv.options.Progress = func(done, total int, r *runner.Result) {
+		if needsAttention(r) {
+			troubled++
+		}
+		label := r.ID
+		if troubled > 0 {
+			label = fmt.Sprintf("%d not passing  %s", troubled, r.ID)
+		}
+		inv.progress.Update(done, total, label)
+	}
+}
+
+func needsAttention(r *runner.Result) bool {
+	return r.Verdict == runner.Differs || r.Verdict == runner.Noisy || r.Verdict == runner.Failed || r.Verdict == runner.Error
+}
+
+// finish writes every report, and returns the command's exit status.
+func (inv *invocation) finish(doc *report.Document) error {
+	inv.progress.Clear()
+	if err := inv.outputs.write(doc); err != nil {
+		return err
+	}
+	return exitStatus(doc.ExitCode())
+}
+
+// sideFiles returns the files that the sides' commands name.
+func sideFiles(suite *cases.Suite) []string {
+	var files []string
+	for _, side := range []cases.Side{suite.Oracle, suite.Candidate} {
+		for i, word := range slices.Concat(side.Command, side.Serve) {
+			if i == 0 && !filepath.IsAbs(word) {
+				word, _ = exec.LookPath(word)
+			}
+			if info, err := os.Stat(word); filepath.IsAbs(word) && err == nil && info.Mode().IsRegular() {
+				files = append(files, word)
+			}
+		}
+	}
+	return files
+}
+
+// rerunCommand repeats those flags of this run that decide what a case does.
+func rerunCommand(c *cli.Context, suite *cases.Suite) func(string) []string {
+	words := []string{"lockstep", "run"}
+	if c.Command.Name == "check" {
+		words[1] = "check"
+	}
+	if realPath(suite.Path) != realPath("lockstep.yaml") && realPath(suite.Path) != realPath(".") {
+		path := suite.Path
+		if filepath.Base(path) == "lockstep.yaml" {
+			path = filepath.Dir(path)
+		}
+		if path[0] == '-' {
+			path = "./" + path
+		}
+		words = append(words, path)
+	}
+	for _, role := range []string{"oracle", "candidate"} {
+		if spec := c.String(role); spec != "" {
+			words = append(words, "--"+role, spec)
+		}
+	}
+	if c.IsSet("timeout") {
+		words = append(words, "--timeout", c.Duration("timeout").String())
+	}
+	for _, name := range []string{"sanity", "confine"} {
+		if c.Bool(name) {
+			words = append(words, "--"+name)
+		}
+	}
+	if !c.Bool("sanity") && (c.Command.Name == "selftest" || c.Command.Name == "calibrate" || c.Command.Name == "freeze") {
+		words = append(words, "--sanity")
+	}
+	return func(id string) []string {
+		if id != "" && id[0] == '-' {
+			return slices.Concat(words, []string{"--case=" + id, "--keep", "out"})
+		}
+		return slices.Concat(words, []string{"--case", id, "--keep", "out"})
+	}
+}

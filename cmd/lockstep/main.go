@@ -1,0 +1,162 @@
+// Lockstep gives the same inputs to an oracle and a candidate, and says where
+// their behaviour differs.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/runner"
+)
+
+// exitTrouble is the code for everything that keeps lockstep from a fair
+// comparison, wrong usage included.
+const exitTrouble = 2
+
+var commands []func() *cli.Command
+
+func register(command func() *cli.Command) { commands = append(commands, command) }
+
+var commandOrder = []string{"run", "check", "calibrate", "selftest", "accept", "freeze", "gate", "explore", "report", "import", "stub", "cleanup", "init", "list", "schema", "completion"}
+
+func main() {
+	ctx := interruptible()
+	code := execute(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	if by, ok := errors.AsType[interruption](context.Cause(ctx)); ok {
+		code = 128 + int(by.signal)
+	}
+	os.Exit(code)
+}
+
+type interruption struct{ signal syscall.Signal }
+
+func (interruption) Error() string { return "interrupted" }
+
+// interruptible returns a context that the first signal cancels. A second one
+// gives up on the cleanups, which "lockstep cleanup" can still finish.
+func interruptible() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	// A reader that has gone must be an error to report, not a death that skips cleanups.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	go func() {
+		first := (<-signals).(syscall.Signal)
+		cancel(interruption{first})
+		// Wrappers such as timeout send one signal twice, to the process and its group.
+		drain(signals)
+		<-signals
+		fmt.Fprintln(os.Stderr, "lockstep: stopped without waiting; \"lockstep cleanup\" runs the cleanups that are pending")
+		os.Exit(128 + int(first))
+	}()
+	return ctx
+}
+
+func drain(signals <-chan os.Signal) {
+	for quiet := time.After(300 * time.Millisecond); ; {
+		select {
+		case <-signals:
+		case <-quiet:
+			return
+		}
+	}
+}
+
+// status is an exit code that needs no message.
+type status int
+
+func (s status) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// exitStatus returns the error with which a command exits with code.
+func exitStatus(code int) error {
+	if code == 0 {
+		return nil
+	}
+	return status(code)
+}
+
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	app := newApp(stdout, stderr)
+	call, err := arrange(app, args)
+	if err == nil {
+		err = app.RunContext(context.WithValue(ctx, callKey{}, call), call.ordered)
+	}
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[status](err); ok {
+		return int(code)
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = context.Cause(ctx)
+	}
+	fmt.Fprintln(stderr, report.Safe(call.mask(describe(err))))
+	return exitTrouble
+}
+
+// describe leaves an error that begins with its position as it is, for editors
+// to jump to.
+func describe(err error) string {
+	if positioned, ok := errors.AsType[*cases.Error](err); ok && strings.HasPrefix(err.Error(), positioned.Error()) {
+		return err.Error()
+	}
+	return "lockstep: " + err.Error()
+}
+
+func newApp(stdout, stderr io.Writer) *cli.App {
+	app := &cli.App{
+		Name:    "lockstep",
+		Usage:   "give two programs the same inputs, and say where they differ",
+		Version: runner.Version(),
+		Description: `Examples:
+  lockstep init                                       write a suite that runs at once
+  lockstep run                                        compare the suite in this folder
+  lockstep run --oracle jq --candidate gojq -- -n 1   compare one invocation
+
+Exit codes: 0 the sides agree, 1 they do not, 2 there was no fair comparison.`,
+		UsageText:                 "lockstep COMMAND [SUITE] [FLAGS]",
+		Writer:                    stdout,
+		ErrWriter:                 stderr,
+		DisableSliceFlagSeparator: true,
+		ExitErrHandler:            func(*cli.Context, error) {},
+		OnUsageError:              usageError,
+		Action: func(c *cli.Context) error {
+			c.App.Writer = stderr
+			return errors.Join(cli.ShowAppHelp(c), exitStatus(exitTrouble))
+		},
+	}
+	for _, build := range commands {
+		command := build()
+		// Without this, "run help" would print help and exit 0, having compared nothing.
+		command.HideHelpCommand = true
+		command.OnUsageError = usageError
+		app.Commands = append(app.Commands, command)
+	}
+	slices.SortFunc(app.Commands, func(a, b *cli.Command) int {
+		return slices.Index(commandOrder, a.Name) - slices.Index(commandOrder, b.Name)
+	})
+	return app
+}
+
+func usageError(c *cli.Context, err error, isSubcommand bool) error {
+	help := "lockstep --help"
+	if isSubcommand {
+		help = "lockstep " + c.Command.Name + " --help"
+	}
+	return fmt.Errorf("%s; see %q", strings.Replace(err.Error(), "flag -", "flag --", 1), help)
+}

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/runner"
+)
+
+func init() { register(runCommand) }
+
+func runCommand() *cli.Command {
+	const oneOff = "One invocation"
+	return &cli.Command{
+		Name:      "run",
+		Usage:     "compare the oracle and the candidate",
+		UsageText: "lockstep run [SUITE] [FLAGS]\nlockstep run --oracle A --candidate B [FLAGS] -- ARGS...",
+		Description: `SUITE is a file, or a folder that holds lockstep.yaml; the default is this folder.
+
+Examples:
+  lockstep run --case 'add/*' --keep out
+  lockstep run --sanity --junit parity.xml
+  lockstep run --oracle sort --candidate 'busybox sort' --stdin names.txt -- -f`,
+		Flags: append(caseFlags(),
+			toggle("Sides", "sanity", "put the oracle on both sides"),
+			&cli.StringFlag{Category: oneOff, Name: "stdin", Usage: "give both sides `FILE` as input, or - for the caller's"},
+			&cli.StringSliceFlag{Category: oneOff, Name: "file", KeepSpace: true, Usage: "copy `PATH` into the working directory"},
+			&cli.StringFlag{Category: oneOff, Name: "save", Usage: "append the invocation to `FILE` as a case"},
+		),
+		Action: run,
+	}
+}
+
+func run(c *cli.Context) error {
+	if c.Bool("sanity") && slices.Contains(callOf(c).ordered, "--candidate") {
+		return errors.New("--sanity puts the oracle on both sides, so it takes no --candidate")
+	}
+	if callOf(c).oneOff {
+		return runOneOff(c)
+	}
+	for _, name := range []string{"stdin", "file", "save"} {
+		if c.IsSet(name) {
+			return fmt.Errorf("--%s belongs to a single invocation: end the command with \"--\" and the arguments for the sides, if any", name)
+		}
+	}
+	return runSuite(c)
+}
+
+// runSuite is all of run and check, which differ only in their options.
+func runSuite(c *cli.Context) error {
+	path, err := suiteArgument(c)
+	if err != nil {
+		return err
+	}
+	inv, err := prepare(c, path)
+	if err != nil {
+		return err
+	}
+	return inv.run(c)
+}
+
+func (inv *invocation) run(c *cli.Context) error {
+	result, err := runner.Run(c.Context, inv.suite, inv.options)
+	if err != nil {
+		return err
+	}
+	return inv.finish(&report.Document{Report: result})
+}
+
+func runOneOff(c *cli.Context) error {
+	if c.NArg() > 0 {
+		return fmt.Errorf("arguments after \"--\" make a single invocation, which takes no suite (%s); to choose cases use --case", c.Args().First())
+	}
+	stdin, err := oneOffInput(c)
+	if err != nil {
+		return fmt.Errorf("--stdin: %w", err)
+	}
+	suite, err := cases.OneOff(callOf(c).passed, stdin, c.StringSlice("file"))
+	if err != nil {
+		return err
+	}
+	inputs := slices.Clone(c.StringSlice("file"))
+	if path := c.String("stdin"); path != "" && path != "-" {
+		inputs = append(inputs, path)
+	}
+	suite.Sources = append(suite.Sources, inputs...)
+	save := c.String("save")
+	if c.IsSet("save") {
+		if err := refuseOverwrite(save, suite.Sources, true); err != nil {
+			return fmt.Errorf("--save: %w", err)
+		}
+		suite.Sources = append(suite.Sources, save)
+	}
+	inv, err := prepareSuite(c, suite)
+	if err != nil {
+		return err
+	}
+	if suite.Oracle.Frozen != "" || suite.Candidate.Frozen != "" {
+		return errors.New("a frozen side holds the cases of a suite, and cannot answer a single invocation")
+	}
+	if own := protectedBy(save, sideFiles(suite)); save != "" && own != "" {
+		return fmt.Errorf("--save: %s is one of the sides; choose another name", own)
+	}
+	result, err := runner.Run(c.Context, suite, inv.options)
+	if err != nil {
+		return err
+	}
+	outcome := inv.finish(&report.Document{Report: result})
+	if save == "" || c.Context.Err() != nil {
+		return outcome
+	}
+	_, err = secretsOf(save)
+	if err == nil {
+		err = errors.ErrUnsupported
+	}
+	if err != nil {
+		return fmt.Errorf("--save: %w", err)
+	}
+	fmt.Fprintf(inv.console, "saved as a case in %s\n", report.Safe(save))
+	return outcome
+}
+
+// secretsOf returns a mask for the secrets of the suite into which a case is
+// saved, or beside which its file lies: a single invocation declares none.
+func secretsOf(path string) (func(string) string, error) {
+	for _, place := range []string{path, filepath.Dir(path), "."} {
+		if suite, err := cases.Load(place); err == nil && len(suite.Secrets) > 0 {
+			masker, err := runner.Masker(suite)
+			if err != nil {
+				return nil, err
+			}
+			return masker.Text, nil
+		}
+	}
+	return func(text string) string { return text }, nil
+}
+
+func oneOffInput(c *cli.Context) ([]byte, error) {
+	if !c.IsSet("stdin") {
+		return nil, nil
+	}
+	in := os.Stdin
+	if path := c.String("stdin"); path != "-" {
+		var err error
+		if in, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer in.Close()
+	}
+	type outcome struct {
+		data []byte
+		err  error
+	}
+	// A read from a terminal cannot be cancelled, and Ctrl-C must still work.
+	read := make(chan outcome, 1)
+	go func() {
+		data, err := io.ReadAll(in)
+		read <- outcome{data, err}
+	}()
+	select {
+	case <-c.Context.Done():
+		return nil, c.Context.Err()
+	case got := <-read:
+		return got.data, got.err
+	}
+}
