@@ -80,7 +80,8 @@ type BodyOptions struct {
 }
 
 // DecodeBody decompresses a body and decodes it by its content type. What fails
-// to decode stays bytes. The error is a *LimitError or one of I/O.
+// to decode stays bytes, with the Format "encoded" if it failed to decompress.
+// The error is a *LimitError or one of I/O.
 func DecodeBody(store *Store, header []Field, raw Blob, o BodyOptions) (Content, error) {
 	limit := o.Limits.OutputBytes
 	if limit <= 0 {
@@ -99,7 +100,7 @@ func DecodeBody(store *Store, header []Field, raw Blob, o BodyOptions) (Content,
 			return tooLarge()
 		}
 		if !whole {
-			return Content{Bytes: body}, err
+			return Content{Bytes: body, Format: "encoded"}, err
 		}
 	}
 
