@@ -85,7 +85,7 @@ type runView struct {
 	Tone     tone         `json:"tone"`
 	Counts   string       `json:"counts"`
 	Verdicts []string     `json:"verdicts"`
-	Parity   *shareView   `json:"parity,omitempty"`
+	Headline *shareView   `json:"headline,omitempty"`
 	Surfaces []shareView  `json:"surfaces,omitempty"`
 	Groups   []groupView  `json:"groups"`
 	Banners  []section    `json:"banners,omitempty"`
@@ -125,6 +125,7 @@ type mutantView struct {
 
 func (d *Document) runView() runView {
 	v := runView{Command: visible(d.title()), Status: d.status(), Tone: exitTone(d.ExitCode(), good), Counts: d.counts(), Sides: []sideView{}, Groups: []groupView{}}
+	v.Headline = d.headlineShare()
 	for _, role := range []string{"oracle", "candidate"} {
 		if side, ok := d.Run.Sides[role]; ok {
 			v.Sides = append(v.Sides, sideView{role, visible(sideName(side))})
@@ -132,9 +133,6 @@ func (d *Document) runView() runView {
 	}
 	for _, verdict := range verdicts {
 		v.Verdicts = append(v.Verdicts, string(verdict))
-	}
-	if s := d.parity(); s.Ran > 0 {
-		v.Parity = &shareView{d.parityName(), s.percent(), s}
 	}
 	for name, s := range d.surfaces() {
 		v.Surfaces = append(v.Surfaces, shareView{visible(name), s.percent(), s})
@@ -147,7 +145,7 @@ func (d *Document) runView() runView {
 		v.Banners = append(v.Banners, s.visible())
 	}
 	for _, n := range d.notices() {
-		s := section{Title: noticeLabel(n), Tone: exitTone(n.Exit, doubtful), Lead: strings.Split(strings.TrimSpace(n.Text), "\n")}
+		s := section{Title: noticeLabel(n) + " " + n.Kind, Tone: exitTone(n.Exit, doubtful), Lead: strings.Split(strings.TrimSpace(n.Text), "\n")}
 		v.Banners = append(v.Banners, s.visible())
 	}
 	for _, tab := range []tabView{
@@ -168,6 +166,18 @@ func (d *Document) runView() runView {
 		}
 	}
 	return v
+}
+
+// headlineShare returns the one figure that sums up the run, if there is one.
+func (d *Document) headlineShare() *shareView {
+	name, s := d.parityName(), d.parity()
+	for _, score := range d.Scores {
+		name, s = "of mutants caught", share{s.Agree + score.Caught, s.Ran + score.Total}
+	}
+	if s.Ran == 0 {
+		return nil
+	}
+	return &shareView{name, s.percent(), s}
 }
 
 func sideName(side runner.SideInfo) string {

@@ -60,6 +60,7 @@ func TestPageInABrowser(t *testing.T) {
 
 	t.Run("a selftest opens on its matrix", func(t *testing.T) {
 		b.open(t, selftested(), "")
+		b.expect(`all(".figure")`, "33.3%")
 		b.expect(`all("#matrix td")`, "add,1/1,0/2,quiet,0/1,")
 		b.eval(`one("#matrix tr:last-child .link").click()`)
 		b.expect(`all("#detail h2") + one("#cases").hidden`, "quietfalse")

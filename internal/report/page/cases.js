@@ -64,7 +64,7 @@ function applyFilter(change) {
   if (control("search").value !== search) control("search").value = search;
   control("verdict").value = verdict;
   control("facet").value = facet;
-  byId("count").textContent = `${matches.length.toLocaleString("en")} of ${counted(cases.length, "case")}${group && `, cause ${group}`}`;
+  byId("count").textContent = `${figure(matches.length)} of ${counted(cases.length, "case")}${group && `, cause ${group}`}`;
   byId("reset").hidden = !Object.values(filter).some(Boolean);
   for (const toggle of document.querySelectorAll("[data-filter]")) {
     const key = /** @type {keyof typeof filter} */ (toggle.getAttribute("data-filter"));
@@ -84,7 +84,9 @@ function choose(index) {
   list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + rowHeight - list.clientHeight));
   drawRows();
   const item = matches[chosen];
-  byId("detail").replaceChildren(item ? drawCase(item, (group) => applyFilter({ group })) : element("p", "muted", "No case matches."));
+  // The cause that the reader is looking into comes first.
+  const differences = item?.differences?.toSorted((a, b) => Number(b.group === filter.group) - Number(a.group === filter.group));
+  byId("detail").replaceChildren(item ? drawCase({ ...item, differences }, (group) => applyFilter({ group })) : element("p", "muted", "No case matches."));
 }
 
 /**
@@ -93,7 +95,7 @@ function choose(index) {
  */
 function visit(index) {
   choose(index);
-  if (matches[chosen]) location.replace(`#case=${encodeURIComponent(matches[chosen].id)}`);
+  if (matches[chosen]) history.replaceState(null, "", `#case=${encodeURIComponent(matches[chosen].id)}`);
 }
 
 /** Draws only the rows in view, so that the number of cases costs nothing. */

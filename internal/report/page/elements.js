@@ -15,7 +15,7 @@
  * @typedef {{id: string, title: string, cases: number, clears: number}} Group
  * @typedef {{case: string, channel: string, status: string, text: string}} Mutant
  * @typedef {{command: string, sides: {role: string, name: string}[], status: string, tone: string, counts: string,
- *   verdicts: string[], parity?: Share, surfaces?: Share[], groups: Group[], banners?: Section[],
+ *   verdicts: string[], headline?: Share, surfaces?: Share[], groups: Group[], banners?: Section[],
  *   tabs: {name: string, sections: Section[]}[], mutants?: Mutant[]}} Run
  * @typedef {Node | string | undefined | false} Child
  */
@@ -63,11 +63,14 @@ const badge = (kind, text = kind) => element("span", `badge ${kind}`, text);
  */
 const clipped = (tag, text) => Object.assign(element(tag, "clipped", text), { title: text });
 
+/** @param {number} n */
+const figure = (n) => n.toLocaleString("en");
+
 /**
  * @param {number} n
  * @param {string} noun
  */
-const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+const counted = (n, noun) => `${figure(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 /**
  * Draws shares of a whole side by side.

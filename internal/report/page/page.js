@@ -35,14 +35,14 @@ function drawHeader() {
 }
 
 function drawSummary() {
-  const { parity, surfaces } = run;
+  const { headline, surfaces } = run;
   const chart = bar(verdicts.map((verdict) => [verdict, tally.get(verdict) ?? 0]), cases.length);
   Object.assign(chart, { role: "img", ariaLabel: run.counts });
   byId("summary").append(
-    element("p", "", element("span", "figure", parity?.percent ?? counted(cases.length, "case")),
-      parity && element("span", "muted", `${parity.name}: ${parity.agree.toLocaleString("en")} of ${counted(parity.ran, "case")}`)),
+    element("p", "", element("span", "figure", headline?.percent ?? counted(cases.length, "case")),
+      headline && element("span", "muted", `${headline.name}, ${figure(headline.agree)} of ${figure(headline.ran)}`)),
     chart,
-    element("div", "legend", ...verdicts.map((verdict) => toggle("verdict", verdict, verdict, `${tally.get(verdict)} ${verdict}`))),
+    element("div", "legend", ...verdicts.map((verdict) => toggle("verdict", verdict, verdict, `${figure(tally.get(verdict) ?? 0)} ${verdict}`))),
     element("div", "ranking", ...(surfaces ?? []).map((surface) => toggle("facet", `surface: ${surface.name}`, "",
       clipped("span", surface.name), bar([["good", surface.agree]], surface.ran), element("span", "", surface.percent)))));
 }
@@ -53,7 +53,7 @@ function drawCauses() {
   const more = paged(list, run.groups, (group) => toggle("group", group.id, "",
     element("code", "muted", group.id), clipped("code", group.title),
     bar([["bad", group.clears], ["doubtful", group.cases - group.clears]], most),
-    element("span", "muted", `${counted(group.cases, "case")}, a fix clears ${group.clears}`)));
+    element("span", "muted", `${counted(group.cases, "case")}, a fix clears ${figure(group.clears)}`)));
   byId("causes").append(element("h2", "", counted(run.groups.length, "cause")), list, more);
   byId("causes").hidden = run.groups.length === 0;
 }
@@ -126,6 +126,7 @@ function stepCause(step) {
   const ids = ["", ...run.groups.map((group) => group.id)];
   showTab("Cases");
   applyFilter({ group: ids.at((ids.indexOf(filter.group) + step) % ids.length) });
+  byId("causes").querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest" });
 }
 
 const keysDialog = /** @type {HTMLDialogElement} */ (byId("keys"));

@@ -1,0 +1,193 @@
+package schema
+
+import (
+	"bytes"
+	"encoding/json"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/keys"
+)
+
+// compile also holds the schema against the meta-schema of its draft.
+func compile(t *testing.T, name string) *jsonschema.Schema {
+	t.Helper()
+	var text bytes.Buffer
+	if err := Write(&text, name); err != nil {
+		t.Fatal(err)
+	}
+	document, err := jsonschema.UnmarshalJSON(&text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	compiler := jsonschema.NewCompiler()
+	if err := compiler.AddResource(name, document); err != nil {
+		t.Fatal(err)
+	}
+	compiled, err := compiler.Compile(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return compiled
+}
+
+// validate reads YAML as an editor would, with scalars of their YAML types.
+func validate(t *testing.T, schema *jsonschema.Schema, text []byte) error {
+	t.Helper()
+	var value any
+	if err := yaml.Unmarshal(text, &value); err != nil {
+		t.Fatal(err)
+	}
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if value, err = jsonschema.UnmarshalJSON(bytes.NewReader(encoded)); err != nil {
+		t.Fatal(err)
+	}
+	return schema.Validate(value)
+}
+
+func TestEachMappingHasTheLoadersKeys(t *testing.T) {
+	suite := suiteSchema()
+	mappings := merge(suite.Definitions, members{"suite": suite, "included": file(nil)})
+	want := map[string][]string{
+		"suite": keys.Suite, "included": keys.Included, "limits": keys.Limits, "gate": keys.Gate, "failure": keys.Failure,
+		"side": keys.Side, "tls": keys.TLS, "ask": keys.Ask, "answer": keys.Answer,
+		"case": keys.Case, "step": keys.Step, "data": keys.Data, "file": keys.File, "signal": keys.Signal,
+		"capture": keys.Capture, "requires": keys.Requires, "axis": keys.Axis, "rule": keys.Rule,
+		"request": keys.Request, "part": keys.Part, "rpc": keys.RPC, "send": keys.Send,
+		"stub": keys.Stub, "reply": keys.Reply, "route": keys.Route, "when": keys.When, "event": keys.Event, "rpcError": keys.RPCError,
+		"expect": keys.Expect, "text": keys.Text, "namedText": keys.NamedText, "jsonMatcher": keys.JSONMatcher,
+		"traffic": keys.Traffic, "trafficRequest": keys.TrafficRequest, "judge": keys.Judge,
+		"defaults": slices.DeleteFunc(slices.Clone(keys.Case), func(key string) bool { return key == "id" || key == "use" }),
+	}
+	for name, mapping := range mappings {
+		if diff := cmp.Diff(slices.Sorted(slices.Values(want[name])), slices.Sorted(maps.Keys(mapping.Properties))); diff != "" {
+			t.Errorf("%s (-loader +schema):\n%s", name, diff)
+		}
+		for key, value := range mapping.Properties {
+			if value.Description == "" {
+				t.Errorf("%s.%s has no description", name, key)
+			}
+		}
+	}
+}
+
+func TestSchemaAndLoaderAgree(t *testing.T) {
+	type row struct {
+		reason, suite string
+		valid         bool
+	}
+	one := func(keys string) string { return "cases: [{id: a, " + keys + "}]" }
+	rows := []row{
+		{"scalars are taken as typed", one("args: [010, no, ~, 1.10], env: {A: 1, B: null}"), true},
+		{"a list may be one string", one("tags: smoke, pass_env: HOME"), true},
+		{"null clears a default", "defaults: {timeout: 2s, stub: {}}\n" + one("timeout: null, stub: null"), true},
+		{"short forms", one("steps: [{request: GET /x}, {send: tools/list}, {args: [], signal: {name: INT, after: 1}, tty: [stdout]}]"), true},
+		{"a place for anchors", "x-shared: &a {A: b}\n" + one("env: *a"), true},
+		{"a synonym of a severity", one("severity: important"), true},
+		{"sizes with units", "limits: {output_bytes: 64MiB, depth: 10}\n" + one("args: []"), true},
+		{"a bare expectation", one("expect: {exit: [0, timeout], stdout: hi, files: {a: {absent: true}}}"), true},
+		{"a misspelt key", one("stdn: x"), false},
+		{"a misspelt key deep down", one("stub: {routes: [{match: GET /, wen: {}}]}"), false},
+		{"a misspelt suite key", "oracel: x\n" + one("args: []"), false},
+		{"no id", "cases: [{args: []}]", false},
+		{"an id in the defaults", "defaults: {id: x}\n" + one("args: []"), false},
+		{"args that are no list", one("args: a b"), false},
+		{"an unknown family", one("family: fast"), false},
+		{"an unknown preset", one("normalize: [clock]"), false},
+		{"an unknown fault", one("stub: {routes: [{match: GET /, fault: melt}]}"), false},
+		{"no repeat at all", one("repeat: 0"), false},
+	}
+	for _, preset := range presets {
+		rows = append(rows, row{"the preset " + preset, one("normalize: [" + preset + "]"), true})
+	}
+	schema := compile(t, "suite")
+	for _, test := range rows {
+		path := filepath.Join(t.TempDir(), "lockstep.yaml")
+		if err := os.WriteFile(path, []byte(test.suite), 0o666); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := cases.Load(path); (err == nil) != test.valid {
+			t.Errorf("%s: the loader says %v", test.reason, err)
+		}
+		if err := validate(t, schema, []byte(test.suite)); (err == nil) != test.valid {
+			t.Errorf("%s: the schema says %v", test.reason, err)
+		}
+	}
+}
+
+// TestTheRepositorysSuitesAreValid covers the examples, the loader's own test
+// data, and the files that they include.
+func TestTheRepositorysSuitesAreValid(t *testing.T) {
+	suiteSchema, casesSchema := compile(t, "suite"), compile(t, "cases")
+	checked := 0
+	check := func(schema *jsonschema.Schema, path string) {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		parts := [][]byte{text}
+		if strings.HasSuffix(path, ".jsonl") {
+			parts = bytes.Split(text, []byte("\n"))
+		}
+		for _, part := range parts {
+			if err := validate(t, schema, part); err != nil {
+				t.Errorf("%s: %v", path, err)
+			}
+		}
+		checked++
+	}
+	t.Chdir("../..")
+	for _, root := range []string{"examples", "cases/testdata"} {
+		err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+			if err != nil || !strings.HasSuffix(path, ".yaml") {
+				return err
+			}
+			suite, err := cases.Load(path)
+			if err != nil {
+				return nil // Not every YAML file is a suite.
+			}
+			check(suiteSchema, path)
+			seen := map[string]bool{path: true}
+			for _, c := range suite.Cases {
+				if !seen[c.Position.File] {
+					seen[c.Position.File] = true
+					check(casesSchema, c.Position.File)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	}
+	if checked == 0 {
+		t.Error("found no suite")
+	}
+}
+
+func TestEachMeaningBelongsToAKeyOfTheReport(t *testing.T) {
+	root := reportSchema()
+	types := merge(root.Definitions, members{"Document": root})
+	for id := range meanings {
+		name, key, _ := strings.Cut(id, ".")
+		if types[name] == nil || types[name].Properties[key] == nil {
+			t.Errorf("the report has no %s", id)
+		}
+	}
+	if err := validate(t, compile(t, "report"), []byte(`{"version": 1, "cases": []}`)); err == nil {
+		t.Error("a report without its run is valid")
+	}
+}
