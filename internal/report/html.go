@@ -184,7 +184,7 @@ func sideName(side runner.SideInfo) string {
 	if side.Label != "" {
 		return side.Label
 	}
-	return side.Target
+	return invocation(side)
 }
 
 func (s section) visible() section {

@@ -54,6 +54,14 @@ func markLines(oracle, candidate string) (left, right []markedLine) {
 			x, y := markPair(a[i], b[i])
 			ends := strings.HasSuffix(a[i], "\n") != strings.HasSuffix(b[i], "\n")
 			left, right = append(left, reveal(x, ends)), append(right, reveal(y, ends))
+			// A tab and the two characters \t are spelled alike.
+			if more := strings.Count(a[i], `\`) - strings.Count(b[i], `\`); more != 0 && visible(a[i]) == visible(b[i]) {
+				literal := &left[i]
+				if more < 0 {
+					literal = &right[i]
+				}
+				literal.Note = "the backslash is literal"
+			}
 		}
 	}
 	if len(a) > 0 && len(b) > 0 {

@@ -35,6 +35,7 @@ func TestMarks(t *testing.T) {
 		{"a decomposed accent looks like a composed one", "café", "cafe\u0301", "[café]", `[cafe\u0301]`},
 		{"an extra blank line", "", "\n", "", "⏎"},
 		{"a text that was cut may well end in a newline", "a b\n", "a…", "a[ b]", "a[…]"},
+		{"an escape that was not expanded", "a\tb", `a\tb`, `a[\tb]`, `a[\tb] (the backslash is literal)`},
 		{"two invalid bytes", "\xff", "\xfe", `[\xff]`, `[\xfe]`},
 	} {
 		left, right := markLines(test.oracle, test.candidate)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -137,7 +138,7 @@ func invocation(side runner.SideInfo) string {
 	words := strings.Fields(side.Target)
 	for i, word := range words {
 		if strings.HasPrefix(word, "/") {
-			words[i] = word[strings.LastIndexByte(word, '/'):]
+			words[i] = path.Base(word)
 		}
 	}
 	return strings.Join(words, " ")

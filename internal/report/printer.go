@@ -49,6 +49,7 @@ type printer struct {
 	budget
 	// started and gap put one blank line between blocks, and none before the first.
 	started, gap bool
+	lastAdvice   string
 }
 
 func newPrinter(w io.Writer, color bool, b budget) *printer {

@@ -38,7 +38,11 @@ func (p *printer) result(r *runner.Result, group string) {
 	p.log("oracle", r.Oracle)
 	p.log("candidate", r.Candidate)
 	p.paragraph("notes:", r.Notes)
-	p.paragraph("next:", nextStep(r))
+	// Most cases have their family's advice, which is worth reading once.
+	if advice := nextStep(r); advice != "" && advice != p.lastAdvice {
+		p.paragraph("next:", advice)
+		p.lastAdvice = advice
+	}
 	if r.Rerun != "" {
 		p.field("again:", p.paint(plain, pastable(r.Rerun)))
 	}
@@ -128,16 +132,22 @@ func (p *printer) difference(d runner.Difference, withStep bool) {
 	isShort := func(side []markedLine) bool {
 		return len(side) == 0 || len(side) == 1 && side[0].Note == "" && columns(side[0].String()) <= shortValue
 	}
-	if d.Line == 0 && isShort(left) && isShort(right) {
-		if where != "" {
-			where += ": "
-		}
-		p.field(d.Channel, p.paint(plain, where),
-			"oracle ", p.value(left, red, d.Absent == "oracle"), ", candidate ", p.value(right, green, d.Absent == "candidate"))
-	} else {
-		if d.Absent != "" && d.Line == 0 {
-			where = strings.TrimPrefix(where+": missing from the "+d.Absent, ": ")
-		}
+	short, lead := d.Line == 0 && isShort(left) && isShort(right), ""
+	if where != "" {
+		lead = where + ": "
+	}
+	switch {
+	case short && d.Absent == "oracle":
+		p.field(d.Channel, p.paint(plain, lead), "only in the candidate: ", p.value(right, green))
+	case short && d.Absent == "candidate":
+		p.field(d.Channel, p.paint(plain, lead), "only in the oracle: ", p.value(left, red))
+	case short:
+		p.field(d.Channel, p.paint(plain, lead), "oracle ", p.value(left, red), ", candidate ", p.value(right, green))
+	case d.Absent == "oracle":
+		p.hunk(d, lead+"only in the candidate", left, right)
+	case d.Absent == "candidate":
+		p.hunk(d, lead+"only in the oracle", left, right)
+	default:
 		p.hunk(d, where, left, right)
 	}
 	for _, remark := range remarks(d) {
@@ -145,11 +155,8 @@ func (p *printer) difference(d runner.Difference, withStep bool) {
 	}
 }
 
-func (p *printer) value(side []markedLine, s style, absent bool) string {
-	switch {
-	case absent:
-		return p.paint(faint, "(none)")
-	case len(side) == 0:
+func (p *printer) value(side []markedLine, s style) string {
+	if len(side) == 0 {
 		return p.paint(faint, "(empty)")
 	}
 	return p.paint(s, side[0].String())

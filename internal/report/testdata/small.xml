@@ -15,9 +15,9 @@
            + the quick brown fox costs 18 coins in all·\r
                                        ^^             ^^^
              end
-  files    out/debug.log: oracle (none), candidate a file
+  files    out/debug.log: only in the candidate: a file
   traffic  #2 POST /v1/notes $.title: oracle null, candidate &#34;&#34;
-  traffic  #1 GET /v1/me: oracle GET /v1/me, candidate (none)
+  traffic  #1 GET /v1/me: only in the oracle: GET /v1/me
            and 1 known difference in the baseline
   again:   lockstep run --case add/empty-title --keep out
 </failure>

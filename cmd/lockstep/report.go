@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/report"
+)
+
+func init() { register(reportCommand) }
+
+func reportCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "report",
+		Usage:     "merge the JSON reports of shards, or render one again",
+		UsageText: "lockstep report FILE... [FLAGS]",
+		Description: `Runs nothing, and exits as the whole run would. It refuses a shard that is
+missing, repeated, partial or from another run.
+
+Examples:
+  lockstep report parity.json --html parity.html
+  lockstep report shard-*.json --junit parity.xml`,
+		Flags:  without(outputFlags(), "provenance"),
+		Action: mergeReports,
+	}
+}
+
+func mergeReports(c *cli.Context) error {
+	paths := append(c.Args().Slice(), callOf(c).passed...)
+	if len(paths) == 0 {
+		return errors.New("report needs the JSON report of a run, or those of all its shards, as in: lockstep report shard-*.json")
+	}
+	var parts []*report.Document
+	for _, path := range paths {
+		part, err := report.Read(path)
+		if err != nil {
+			return err
+		}
+		parts = append(parts, part)
+	}
+	whole, err := report.Merge(parts)
+	if err != nil {
+		return err
+	}
+	for _, format := range formats {
+		if own := protectedBy(c.String(format.flag), paths); c.IsSet(format.flag) && own != "" {
+			return errors.New("--" + format.flag + " would replace " + own + ", which is being read; choose another name")
+		}
+	}
+	out, err := newOutputs(c, suiteFilesOf(whole))
+	if err != nil {
+		return err
+	}
+	if err := out.write(whole); err != nil {
+		return err
+	}
+	return exitStatus(whole.ExitCode())
+}
+
+// suiteFilesOf returns the files that no output may replace: those which the
+// report names, and all of its suite's if that is at hand.
+func suiteFilesOf(doc *report.Document) []string {
+	files := map[string]bool{doc.Run.Suite: true}
+	for _, r := range doc.Cases {
+		files[r.File] = true
+	}
+	delete(files, "")
+	list := slices.Collect(maps.Keys(files))
+	if doc.Run.Suite == "" {
+		return list
+	}
+	if suite, err := cases.Load(doc.Run.Suite); err == nil {
+		list = slices.Concat(list, suite.Sources, sideFiles(suite))
+	}
+	return list
+}
