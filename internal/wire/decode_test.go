@@ -47,6 +47,8 @@ func TestDecode(t *testing.T) {
 		{"text after the last boundary is kept", partsType, field + "--B--junk", `{"a":"1","(epilogue)":{"(epilogue)":{"text":"junk"}}}`},
 		{"no last boundary", partsType, field, bytesInstead},
 		{"bare line feeds", partsType, strings.ReplaceAll(field, "\r", "") + "--B--", bytesInstead},
+		{"outside a form a charset counts", "multipart/byteranges; boundary=B", "--B\r\nContent-Type: text/plain; charset=utf-8\r\n\r\nx\r\n--B--",
+			`[{"headers":{"content-type":"text/plain; charset=utf-8"},"text":"x"}]`},
 		{"mixed parts keep their order", "multipart/mixed; boundary=B", "--B\r\n\r\nx\r\n--B\r\n\r\ny\r\n--B--", `[{"text":"x"},{"text":"y"}]`},
 
 		{"XML by name", xmlType, "<?xml version=\"1.0\"?>\n<n id='1'>\n <t> a<!-- c --><![CDATA[<]]></t>\n <k/><k/>\n</n>\n", `{"n":{"@id":"1","t":" a<","k":["",""],"#order":"t k"}}`},

@@ -96,7 +96,7 @@ func decodePart(raw []byte, isForm bool, o DecodeOptions) (name string, part *Va
 		}
 	}
 	contentType := header.Get("Content-Type")
-	dropDefaults(header, len(content))
+	dropDefaults(header, len(content), isForm)
 	if len(header) > 0 {
 		part.Add("headers", headerValue(header))
 	}
@@ -126,7 +126,7 @@ func splitHeader(raw []byte) (textproto.MIMEHeader, []byte, error) {
 
 // dropDefaults removes the headers that say nothing, and that some libraries
 // send while others do not.
-func dropDefaults(header textproto.MIMEHeader, size int) {
+func dropDefaults(header textproto.MIMEHeader, size int, isForm bool) {
 	for name, values := range header {
 		if len(values) != 1 {
 			continue
@@ -135,7 +135,7 @@ func dropDefaults(header textproto.MIMEHeader, size int) {
 		switch value := strings.ToLower(values[0]); name {
 		case "Content-Type":
 			values[0] = CanonicalContentType(values[0])
-			idle = values[0] == "text/plain" || values[0] == "text/plain; charset=utf-8"
+			idle = values[0] == "text/plain" || isForm && values[0] == "text/plain; charset=utf-8"
 		case "Content-Length":
 			idle = value == strconv.Itoa(size)
 		case "Content-Transfer-Encoding":
