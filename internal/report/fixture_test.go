@@ -140,7 +140,7 @@ func everyVerdict() *Document {
 			runner.Difference{Channel: "traffic", Request: 1, Path: "#1 GET /v1/me", Category: "shape", Absent: "candidate", Oracle: "GET /v1/me", Group: "me", Cause: "traffic: missing"},
 			pinned,
 		), func(r *runner.Result) {
-			r.Surface, r.Tags = "api", []string{"smoke"}
+			r.Surface, r.Tags, r.Candidate.Outcome = "api", []string{"smoke"}, "pass"
 			r.Oracle.Files, r.Candidate.Files = []string{"in.txt", "out/notes.txt"}, []string{"in.txt", "out/debug.log", "out/notes.txt"}
 			r.Oracle.Traffic = []runner.Call{{Request: "GET /v1/me", Status: 200, Seconds: 0.01}, {Request: "POST /v1/notes", Status: 201, Seconds: 0.03}}
 			r.Candidate.Traffic = []runner.Call{{Request: "POST /v1/notes", Status: 201, Seconds: 0.02}}

@@ -88,13 +88,7 @@ func viewCase(r *runner.Result) caseView {
 	)
 	steps := hasSteps(r)
 	for _, d := range r.Differences {
-		pair := viewPair(d.Channel, place(d, steps), d.Oracle, d.Candidate, remarks(d))
-		pair.Absent, pair.Line = d.Absent, [2]int{d.Line, d.CandidateLine}
-		pair.Before, pair.After = visibleLines(d.Before), visibleLines(d.After)
-		if d.Pin == nil {
-			pair.Group = visible(d.Group)
-		}
-		v.Differences = append(v.Differences, pair)
+		v.Differences = append(v.Differences, viewDifference(d, steps))
 	}
 	for _, h := range r.Hidden {
 		why := "hidden by " + h.Rule
@@ -104,8 +98,8 @@ func viewCase(r *runner.Result) caseView {
 		if h.Reason != "" {
 			why += ": " + h.Reason
 		}
-		where := place(runner.Difference{Step: h.Step, Path: h.Path}, namedStep(h.Step))
-		v.Hidden = append(v.Hidden, viewPair(h.Channel, where, h.Oracle, h.Candidate, []string{why}))
+		hidden := runner.Difference{Channel: h.Channel, Step: h.Step, Path: h.Path, Oracle: h.Oracle, Candidate: h.Candidate, Note: why}
+		v.Hidden = append(v.Hidden, viewDifference(hidden, namedStep(h.Step)))
 	}
 	if r.Oracle != nil && r.Candidate != nil {
 		v.Files = viewFiles(oracle.Files, candidate.Files, r.Differences)
@@ -118,20 +112,23 @@ func visibleLines(text string) []string {
 	return each(splitLines(text), func(line string) string { return visible(strings.TrimSuffix(line, "\n")) })
 }
 
-func viewPair(channel, where, left, right string, notes []string) pairView {
-	pair := pairView{Channel: visible(channel), Place: visible(where), Remarks: each(notes, visible)}
-	pair.Left, pair.Right = markLines(left, right)
+func viewDifference(d runner.Difference, withStep bool) pairView {
+	pair := pairView{
+		Channel: visible(d.Channel), Place: visible(place(d, withStep)), Remarks: each(remarks(d), visible),
+		Absent: visible(d.Absent), Line: [2]int{d.Line, d.CandidateLine}, Before: visibleLines(d.Before), After: visibleLines(d.After),
+	}
+	pair.Left, pair.Right = markDifference(d)
+	if d.Pin == nil {
+		pair.Group = visible(d.Group)
+	}
 	return pair
 }
 
 // viewFailure marks nothing: an expectation describes a text, and is not one.
 func viewFailure(f runner.Failure) pairView {
-	pair := viewPair(f.Channel, place(runner.Difference{Step: f.Step, Path: f.Path}, namedStep(f.Step)), "", "", []string{categoryName(f.Category)})
+	pair := viewDifference(runner.Difference{Channel: f.Channel, Step: f.Step, Path: f.Path, Note: categoryName(f.Category), Pin: f.Pin}, namedStep(f.Step))
 	pair.Left, _ = markLines(f.Expected, "")
 	_, pair.Right = markLines("", f.Actual)
-	if f.Pin != nil {
-		pair.Remarks = append(pair.Remarks, visible(pinText(*f.Pin)))
-	}
 	return pair
 }
 

@@ -6,6 +6,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/sergi/go-diff/diffmatchpatch"
+
+	"github.com/lockstep/lockstep/runner"
 )
 
 // span is a run of visible text within a line.
@@ -36,13 +38,19 @@ func splitLines(text string) []string {
 	return lines
 }
 
+// markDifference returns the two sides of d as marked lines. How a text ends
+// tells nothing if it was cut, or if it only describes what stands at a place.
+func markDifference(d runner.Difference) (left, right []markedLine) {
+	a, b := terminated(d.Oracle), terminated(d.Candidate)
+	if a != b && (d.Line == 0 || strings.HasSuffix(d.Oracle, "…") || strings.HasSuffix(d.Candidate, "…")) {
+		return markLines(a, b)
+	}
+	return markLines(d.Oracle, d.Candidate)
+}
+
 // markLines splits two texts into visible lines, pairs them in order, and marks
 // what changed within each pair. Line ends show only where they tell something.
 func markLines(oracle, candidate string) (left, right []markedLine) {
-	// A text that the differ cut says nothing of how its last line ends.
-	if strings.TrimSuffix(oracle, "\n") != strings.TrimSuffix(candidate, "\n") && (strings.HasSuffix(oracle, "…") || strings.HasSuffix(candidate, "…")) {
-		oracle, candidate = terminated(oracle), terminated(candidate)
-	}
 	a, b := splitLines(oracle), splitLines(candidate)
 	for i := range max(len(a), len(b)) {
 		switch {

@@ -38,7 +38,7 @@ func TestMarks(t *testing.T) {
 		{"an escape that was not expanded", "a\tb", `a\tb`, `a[\tb]`, `a[\tb] (the backslash is literal)`},
 		{"two invalid bytes", "\xff", "\xfe", `[\xff]`, `[\xfe]`},
 	} {
-		left, right := markLines(test.oracle, test.candidate)
+		left, right := markDifference(prints("g", test.oracle, test.candidate))
 		if l, r := bracketed(left), bracketed(right); l != test.left || r != test.right {
 			t.Errorf("%s: got %s and %s, want %s and %s", test.reason, l, r, test.left, test.right)
 		}

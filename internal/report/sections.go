@@ -64,7 +64,7 @@ func disagreementsOf(r *runner.Result) []disagreement {
 	for _, d := range r.Differences {
 		if d.Pin == nil {
 			where := strings.TrimSpace(d.Channel + " " + place(d, namedStep(d.Step)))
-			left, right := markLines(d.Oracle, d.Candidate)
+			left, right := markDifference(d)
 			list = append(list, disagreement{r, d.Category, where, gist(left), gist(right)})
 		}
 	}
@@ -83,17 +83,15 @@ func gist(lines []markedLine) string {
 	return first.String()
 }
 
-// disagreements is empty for a run without broken expectations or a gate: its
-// groups say the same more briefly.
+// disagreements covers the cases that have a contract, which under a gate is all
+// of them. Of the others, the groups say the same more briefly.
 func (d *Document) disagreements() section {
 	s := section{Title: "Disagreements", Header: []string{"case", "surface", "severity", "category", "place", "expected", "actual"}}
-	broken := func(r *runner.Result) bool { return slices.ContainsFunc(r.Failures, unpinnedFailure) }
-	if d.Run.Command != "gate" && !slices.ContainsFunc(d.Cases, broken) {
-		return s
-	}
 	var all []disagreement
 	for _, r := range d.failing() {
-		all = append(all, disagreementsOf(r)...)
+		if d.Run.Command == "gate" || len(r.Failures) > 0 || r.Candidate != nil && r.Candidate.Outcome != "" {
+			all = append(all, disagreementsOf(r)...)
+		}
 	}
 	if len(all) == 0 {
 		return s

@@ -57,7 +57,6 @@ func ids(list []*runner.Result) []string {
 	return names
 }
 
-func unpinnedFailure(f runner.Failure) bool       { return f.Pin == nil }
 func unpinnedDifference(d runner.Difference) bool { return d.Pin == nil }
 
 func duration(seconds float64) string {

@@ -128,7 +128,7 @@ const shortValue = 40
 
 func (p *printer) difference(d runner.Difference, withStep bool) {
 	where := place(d, withStep)
-	left, right := markLines(d.Oracle, d.Candidate)
+	left, right := markDifference(d)
 	isShort := func(side []markedLine) bool {
 		return len(side) == 0 || len(side) == 1 && side[0].Note == "" && columns(side[0].String()) <= shortValue
 	}
