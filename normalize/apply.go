@@ -79,6 +79,8 @@ type pair struct {
 	runs        []observe.Facts
 	masks       *masks
 	credentials *credentials
+	// oneOfMany is set when the sides will be compared with those of other pairs.
+	oneOfMany bool
 	// decoded holds the masks for text that decoding brings out.
 	decoded *dictionary
 	ledger  ledger

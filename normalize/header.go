@@ -2,36 +2,35 @@ package normalize
 
 import (
 	"iter"
-	"mime"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
 )
 
-// message is the headers or trailers of a request or response, with its body.
+// message is the headers or trailers of a request or response.
 type message struct {
 	spot
 	fields *[]observe.Field
-	body   *observe.Content
 }
 
 func messages(o *Observation) iter.Seq[message] {
 	return func(yield func(message) bool) {
-		both := func(s spot, header, trailer *[]observe.Field, body *observe.Content) bool {
+		both := func(s spot, header, trailer *[]observe.Field) bool {
 			last := s
 			s.part, last.part = partHeader, partTrailer
-			return yield(message{s, header, body}) && yield(message{last, trailer, body})
+			return yield(message{s, header}) && yield(message{last, trailer})
 		}
 		for _, step := range o.Steps {
-			if r := step.Response; r != nil && !both(spot{channel: observe.ChannelResponse, step: step.ID}, &r.Header, &r.Trailer, &r.Body) {
+			if r := step.Response; r != nil && !both(spot{channel: observe.ChannelResponse, step: step.ID}, &r.Header, &r.Trailer) {
 				return
 			}
 		}
 		for i := range o.Traffic {
-			if r := &o.Traffic[i]; !both(requestSpot(i), &r.Header, &r.Trailer, &r.Body) {
+			if r := &o.Traffic[i]; !both(requestSpot(i), &r.Header, &r.Trailer) {
 				return
 			}
 		}
@@ -70,9 +69,9 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 			for _, f := range *m.fields {
 				asked := slices.ContainsFunc(rules, func(r *compiled) bool { return namesHeader(r.CompareHeaders, f.Name) && r.covers(m.spot) })
 				if !asked && f.Name == "content-type" {
-					f.Value = canonicalContentType(f.Value, m)
+					f.Value = canonicalContentType(f.Value, m.channel)
 				}
-				if asked || !chosenByLibrary(f, m) {
+				if asked || !chosenByLibrary(f) {
 					kept = append(kept, f)
 				}
 			}
@@ -81,16 +80,14 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 	}
 }
 
-func chosenByLibrary(f observe.Field, m message) bool {
+func chosenByLibrary(f observe.Field) bool {
 	switch f.Name {
 	case "user-agent", "x-user-agent", "server", "date", "connection", "keep-alive", "proxy-connection",
-		"content-length", "transfer-encoding", "te", "trailer", "accept-encoding", "http2-settings", "sec-fetch-mode",
+		"content-length", "transfer-encoding", "te", "trailer", "accept-encoding", "content-encoding",
+		"http2-settings", "sec-fetch-mode",
 		"grpc-encoding", "grpc-accept-encoding", "grpc-timeout", "grpc-previous-rpc-attempts", "x-grpc-web",
 		"connect-protocol-version", "connect-content-encoding", "connect-accept-encoding", "connect-timeout-ms":
 		return true
-	case "content-encoding":
-		// A body that is not in the encoding which it claims is a fault of the program.
-		return m.body.Format != "encoded"
 	case "accept":
 		return slices.Contains([]string{
 			"*/*",
@@ -107,27 +104,12 @@ func chosenByLibrary(f observe.Field, m message) bool {
 	return false
 }
 
-func canonicalContentType(value string, m message) string {
-	kind, parameters, err := mime.ParseMediaType(value)
-	if err != nil {
-		return value
-	}
-	if m.body.Data != nil {
-		delete(parameters, "boundary")
-	}
-	if charset, ok := parameters["charset"]; ok {
-		parameters["charset"] = strings.ToLower(charset)
-		// A browser reads text without a charset in another encoding, so there it counts.
-		shown := m.channel == observe.ChannelResponse && strings.HasPrefix(kind, "text/") && kind != "text/event-stream"
-		if strings.EqualFold(charset, "utf-8") && !shown {
-			delete(parameters, "charset")
-		}
-	}
-	if strings.HasPrefix(kind, "application/grpc") {
-		kind = strings.TrimSuffix(kind, "+proto")
-	}
-	if canonical := mime.FormatMediaType(kind, parameters); canonical != "" {
-		return canonical
+// canonicalContentType also drops the charset that fetch adds to a request's
+// text. In a response it counts, since a browser reads the text differently.
+func canonicalContentType(value, channel string) string {
+	value = wire.CanonicalContentType(value)
+	if channel == observe.ChannelTraffic {
+		return strings.TrimSuffix(value, "; charset=utf-8")
 	}
 	return value
 }

@@ -97,7 +97,7 @@ func (p *pair) filter(r *compiled) error {
 			continue
 		}
 		p.ledger.matched = true
-		if c.paired() && c.content[0].Equal(*c.content[1]) {
+		if !p.oneOfMany && c.paired() && c.content[0].Equal(*c.content[1]) {
 			continue
 		}
 		var before [2]observe.Blob

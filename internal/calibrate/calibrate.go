@@ -1,0 +1,300 @@
+// Package calibrate runs the oracle repeatedly, and finds and verifies rules for
+// its noise. It never runs the candidate.
+package calibrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/normalize"
+	"github.com/lockstep/lockstep/runner"
+)
+
+const (
+	// DefaultRuns misses a coin flip once in 32 cases.
+	DefaultRuns = 6
+	// spread separates the first run of a case from the others, so that a clock
+	// that shows seconds has moved.
+	spread = 1100 * time.Millisecond
+	// batch is how many cases share one wait, and have a first run kept at once.
+	batch = 500
+	// rounds is how often rules are inferred anew after fresh runs refuted them.
+	rounds = 4
+)
+
+// Run calibrates the selected cases, inferring rules from so many runs of each
+// and verifying them on as many more.
+func Run(ctx context.Context, suite *cases.Suite, options runner.Options, runs int) (*Outcome, error) {
+	if runs < 2 {
+		return nil, errors.New("noise shows only between two or more runs")
+	}
+	if suite.Oracle.Frozen != "" {
+		return nil, errors.New("a frozen oracle never varies; give --oracle the program itself")
+	}
+	options.OracleOnly, options.Study = true, true
+	session, err := runner.Open(ctx, suite, options)
+	if err != nil {
+		return nil, err
+	}
+	c := &calibration{session: session, options: options, runs: runs, rules: map[string][]normalize.Rule{}}
+	for _, original := range session.Cases() {
+		c.studies = append(c.studies, newStudy(suite, original))
+	}
+	for studies := range slices.Chunk(c.studies, batch) {
+		if err := c.runBatch(ctx, studies); ctx.Err() != nil {
+			break
+		} else if err != nil {
+			return nil, errors.Join(err, session.Close())
+		}
+	}
+	results := make([]*runner.Result, len(c.studies))
+	for i, s := range c.studies {
+		if s.result.Verdict != "" {
+			results[i] = s.result
+		}
+	}
+	return &Outcome{Report: session.Finish(ctx, results), Rules: c.rules}, nil
+}
+
+type calibration struct {
+	session *runner.Session
+	options runner.Options
+	runs    int
+	studies []*study
+
+	mu    sync.Mutex
+	rules map[string][]normalize.Rule
+	done  int
+}
+
+// study is one case under calibration.
+type study struct {
+	// c is a copy, whose rules follow what has been proposed: a replay matches
+	// requests by them.
+	c *cases.Case
+	// given are the rules that the suite's author wrote.
+	given  []normalize.Rule
+	first  *runner.Observation
+	result *runner.Result
+}
+
+func newStudy(suite *cases.Suite, original *cases.Case) *study {
+	c := *original
+	c.Normalize = slices.DeleteFunc(slices.Clone(c.Normalize), func(r normalize.Rule) bool {
+		return strings.HasPrefix(r.Source, filepath.Base(suite.NoisePath()))
+	})
+	return &study{c: &c, given: c.Normalize, result: &runner.Result{
+		ID: c.ID, File: c.Position.File, Line: c.Position.Line, Tags: c.Tags, Surface: c.Surface,
+		Family: c.Family, Severity: c.Severity, FailureIDs: c.FailureIDs, Differences: []runner.Difference{},
+	}}
+}
+
+// runBatch runs every case once, and then each again once its first run is old
+// enough. The wait for the first case is thus the wait for all.
+func (c *calibration) runBatch(ctx context.Context, studies []*study) (err error) {
+	kept := new(observe.Store)
+	defer func() { err = errors.Join(err, kept.Close()) }()
+	phases := [...]func(context.Context, *study, *runner.Trial) error{
+		func(ctx context.Context, s *study, t *runner.Trial) error { return c.begin(ctx, s, t, kept) },
+		c.complete,
+	}
+	for _, phase := range phases {
+		studies = slices.DeleteFunc(slices.Clone(studies), func(s *study) bool { return s.result.Verdict != "" })
+		list := make([]*cases.Case, len(studies))
+		for i, s := range studies {
+			list[i] = s.c
+		}
+		err := c.session.Each(ctx, list, func(ctx context.Context, i int, t *runner.Trial) {
+			s, started := studies[i], time.Now()
+			err := phase(ctx, s, t)
+			s.result.Seconds += time.Since(started).Seconds()
+			if err != nil && ctx.Err() == nil {
+				s.result.Verdict, s.result.Reason = runner.Error, c.session.Masker().For(s.first)(err.Error())
+			}
+			if s.result.Verdict != "" {
+				c.publish(s)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *calibration) publish(s *study) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r, mask := s.result, c.session.Masker().Text
+	r.ID, s.first = mask(r.ID), nil
+	if r.Verdict == runner.Same || r.Verdict == runner.Noisy {
+		c.rules[s.c.ID] = s.c.Normalize[len(s.given):]
+		for _, rule := range c.rules[s.c.ID] {
+			r.Suggested = append(r.Suggested, mask(rule.String()))
+		}
+	}
+	if c.done++; c.options.Progress != nil {
+		c.options.Progress(c.done, len(c.studies), r)
+	}
+}
+
+func (c *calibration) begin(ctx context.Context, s *study, t *runner.Trial, kept *observe.Store) error {
+	reason := t.Skip(ctx)
+	switch {
+	case reason != "":
+	case s.c.ExpectOnly:
+		reason = `it has "compare: false", so its noise does not count`
+	case t.Live() && !c.options.AllowLive:
+		reason = `it is live, and would be run many times; "live: false" or --allow-live allows it`
+	}
+	if reason != "" {
+		if ctx.Err() == nil {
+			s.result.Verdict, s.result.Reason = runner.Skipped, reason
+		}
+		return nil
+	}
+	runs, err := c.observe(ctx, s, t, 1)
+	if err == nil {
+		s.first, err = moveTo(kept, runs[0])
+	}
+	return err
+}
+
+// observe returns n fresh runs of the oracle.
+func (c *calibration) observe(ctx context.Context, s *study, t *runner.Trial, n int) (runs []*runner.Observation, err error) {
+	for range n {
+		o, err := t.Observe(ctx, c.session.Oracle())
+		if err != nil {
+			return nil, err
+		}
+		if s.result.Oracle == nil {
+			s.result.Oracle = &runner.SideResult{}
+		}
+		if step := o.Incomplete(); step != nil {
+			return nil, errors.New(c.session.Masker().For(o)(fmt.Sprintf("oracle: step %s did not run to its end: %s", step.ID, step.Exit)))
+		}
+		s.result.Oracle.Alive = s.result.Oracle.Alive || alive(s.c, o)
+		runs = append(runs, o)
+	}
+	return runs, nil
+}
+
+func (c *calibration) complete(ctx context.Context, s *study, t *runner.Trial) error {
+	runs, err := c.sample(ctx, s, t)
+	if err != nil {
+		return err
+	}
+	var uncovered []string
+	var differences []runner.Difference
+	for round, settled := 0, s.given; round < rounds; round++ {
+		var proposed []normalize.Rule
+		if proposed, uncovered, err = c.session.Masker().Infer(ctx, settled, runs, t.NormalizeOptions()); err != nil {
+			return err
+		}
+		s.c.Normalize = slices.Concat(settled, proposed)
+		if differences, err = firstDifferences(ctx, t, runs, s.c.Normalize); err != nil {
+			return err
+		}
+		// A replay refused noisy requests that it can match now, so what followed
+		// them in the runs so far says little.
+		refused := len(differences) > 0 && s.c.Stub != nil && (s.c.Stub.Upstream != "" || s.c.Stub.UpstreamAnyHost)
+		if len(proposed) == 0 || len(differences) > 0 && !refused {
+			break
+		}
+		fresh, err := c.observe(ctx, s, t, c.runs)
+		if err != nil {
+			return err
+		}
+		if refused {
+			runs, settled = nil, s.c.Normalize
+		}
+		runs = append(runs, fresh...)
+		if differences, err = firstDifferences(ctx, t, append(runs[:1:1], fresh...), s.c.Normalize); err != nil {
+			return err
+		}
+		if len(differences) == 0 {
+			break
+		}
+	}
+	s.conclude(differences, uncovered)
+	return nil
+}
+
+// sample returns runs that are spread over more than a second, and all in one
+// place, as the two sides of a case are.
+func (c *calibration) sample(ctx context.Context, s *study, t *runner.Trial) ([]*runner.Observation, error) {
+	if err := waitUntil(ctx, s.first.Facts.End.Add(spread)); err != nil {
+		return nil, err
+	}
+	runs, err := c.observe(ctx, s, t, c.runs-1)
+	if err != nil {
+		return nil, err
+	}
+	all := append(runs, s.first)
+	if slices.Equal(s.first.Facts.Places, runs[0].Facts.Places) {
+		return all, nil
+	}
+	// The first run was in another worker's sandbox. It serves if it shows nothing
+	// new; what it does show could be due to the place, such as a hash of the path.
+	var rules []normalize.Rule
+	if len(runs) > 1 {
+		if rules, _, err = c.session.Masker().Infer(ctx, s.given, runs, t.NormalizeOptions()); err != nil {
+			return nil, err
+		}
+	}
+	differences, err := firstDifferences(ctx, t, []*runner.Observation{runs[0], s.first}, slices.Concat(s.given, rules))
+	if err != nil || len(differences) == 0 {
+		return all, err
+	}
+	if err := waitUntil(ctx, runs[0].Facts.End.Add(spread)); err != nil {
+		return nil, err
+	}
+	late, err := c.observe(ctx, s, t, 1)
+	return append(runs, late...), err
+}
+
+func (s *study) conclude(differences []runner.Difference, uncovered []string) {
+	r := s.result
+	if r.Verdict = runner.Same; len(differences) == 0 {
+		return
+	}
+	r.Verdict, r.Differences, r.Notes = runner.Noisy, differences, s.c.Notes
+	for i := range differences {
+		differences[i].Noisy = true
+	}
+	r.Reason = "the rules that were found did not hold on fresh runs"
+	if len(uncovered) > 0 {
+		r.Reason = "no narrow rule covers the noise in " + strings.Join(uncovered, ", ")
+	}
+	r.Hints = append(r.Hints, `both sides above are runs of the oracle: make it deterministic (a seed, a fixed clock), write a rule with a reason, or use "compare: false" with "expect"`)
+}
+
+// firstDifferences compares the first run with each of the others, until one differs.
+func firstDifferences(ctx context.Context, t *runner.Trial, runs []*runner.Observation, rules []normalize.Rule) ([]runner.Difference, error) {
+	for _, run := range runs[1:] {
+		if observe.Equal(runs[0], run) {
+			continue
+		}
+		if comparison, err := t.Compare(ctx, runs[0], run, rules); err != nil || len(comparison.Differences) > 0 {
+			return comparison.Differences, err
+		}
+	}
+	return nil, nil
+}
+
+func waitUntil(ctx context.Context, when time.Time) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(time.Until(when)):
+		return nil
+	}
+}

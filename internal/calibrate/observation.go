@@ -1,0 +1,66 @@
+package calibrate
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/runner"
+)
+
+// alive reports whether a step succeeded, or failed in the way that is expected.
+func alive(c *cases.Case, o *runner.Observation) bool {
+	for i, step := range o.Steps {
+		expects := []*cases.Expect{c.Steps[i].Expect}
+		if i == len(c.Steps)-1 {
+			expects = append(expects, c.Expect)
+		}
+		if step.Succeeded || slices.ContainsFunc(expects, func(e *cases.Expect) bool { return e != nil && meetsStatus(e, step) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func meetsStatus(e *cases.Expect, step observe.Step) bool {
+	if r := step.Response; r != nil {
+		return slices.Contains(e.Status, strconv.Itoa(r.Status)) || slices.Contains(e.Status, r.Code)
+	}
+	return slices.Contains(e.Exit, step.Exit.String()) || slices.Contains(e.Exit, step.Exit.Detail)
+}
+
+// moveTo returns a copy of what is compared in an observation, with its blobs
+// in a store that outlives the trial.
+func moveTo(store *observe.Store, o *runner.Observation) (*runner.Observation, error) {
+	moved := *o
+	moved.Steps, moved.Files, moved.Traffic, moved.State = slices.Clone(o.Steps), slices.Clone(o.Files), slices.Clone(o.Traffic), slices.Clone(o.State)
+	var contents []*observe.Content
+	for i := range moved.Steps {
+		step := &moved.Steps[i]
+		if contents = append(contents, &step.Stdout, &step.Stderr); step.Response != nil {
+			step.Response = new(*step.Response)
+			contents = append(contents, &step.Response.Body, &step.Response.Notifications)
+		}
+	}
+	for i := range moved.Files {
+		contents = append(contents, &moved.Files[i].Content)
+	}
+	for i := range moved.Traffic {
+		contents = append(contents, &moved.Traffic[i].Body)
+	}
+	for i := range moved.State {
+		contents = append(contents, &moved.State[i].Content)
+	}
+	moved.Facts.Recording = nil
+	for _, c := range contents {
+		var err error
+		if c.Bytes.Len() == 0 {
+			continue
+		}
+		if c.Bytes, err = store.Save(c.Bytes.Reader()); err != nil {
+			return nil, err
+		}
+	}
+	return &moved, nil
+}

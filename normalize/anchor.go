@@ -1,0 +1,300 @@
+package normalize
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	// longestContext bounds the stable text that anchors a pattern.
+	longestContext = 60
+	// longestToken is as far as a regular expression can count.
+	longestToken = 1000
+	// mostTokens bounds the tokens of one pattern, as in 3f2a-91bc-77de.
+	mostTokens = 8
+)
+
+func commonPrefix(texts []string) string {
+	common := texts[0]
+	for _, text := range texts[1:] {
+		n := 0
+		for n < len(common) && n < len(text) && common[n] == text[n] {
+			n++
+		}
+		common = common[:n]
+	}
+	return common
+}
+
+// looksRandom tells tokens from words. A choice between "ok" and "failed" is
+// flaky behaviour, which a person should see.
+func looksRandom(tokens []string) bool {
+	if slices.Contains(tokens, "") {
+		return false
+	}
+	if slices.ContainsFunc(tokens, func(token string) bool { return strings.ContainsAny(token, "0123456789") }) {
+		return true
+	}
+	distinct := len(slices.Compact(slices.Sorted(slices.Values(tokens)))) == len(tokens)
+	return distinct && len(tokens[0]) >= 4 && allEqual(mapped(tokens, func(token string) int { return len(token) }))
+}
+
+// token is a stretch of noise: a pattern for it, what it is to read as, and
+// what follows it in each run.
+type token struct {
+	pattern, label string
+	rest           []string
+}
+
+func cut(texts []string, end func(string) int) (heads, rest []string) {
+	for _, text := range texts {
+		n := end(text)
+		heads, rest = append(heads, text[:n]), append(rest, text[n:])
+	}
+	return heads, rest
+}
+
+// readNumber accepts any number of digits, since a count or a time that has
+// three today has four tomorrow.
+func readNumber(texts []string) (token, bool) {
+	heads, rest := cut(texts, func(text string) int {
+		end := skip(text, len(text)-len(strings.TrimPrefix(text, "-")), isDigit)
+		if at(text, end) == '.' && isDigit(at(text, end+1)) {
+			end = skip(text, end+1, isDigit)
+		}
+		return end
+	})
+	units, _ := cut(rest, func(text string) int { return skip(text, 0, isAlnum) })
+	if allEqual(heads) || !allEqual(units) || slices.ContainsFunc(heads, func(head string) bool { return !isDigit(at(strings.TrimPrefix(head, "-"), 0)) }) {
+		return token{}, false
+	}
+	t, joined := token{pattern: `\d+`, label: "<number>", rest: rest}, strings.Join(heads, "")
+	if strings.Contains(joined, ".") {
+		t.pattern += `(?:\.\d+)?`
+	}
+	if strings.Contains(joined, "-") {
+		t.pattern = "-?" + t.pattern
+	}
+	return t, true
+}
+
+// readWord accepts a random word, or failing that a run of base64.
+func readWord(texts []string) (token, bool) {
+	inBase64 := func(c byte) bool { return isWord(c) || c == '+' || c == '/' || c == '-' }
+	for _, wantFixed := range [...]bool{true, false} {
+		for _, class := range [...]func(byte) bool{isAlnum, isWord, inBase64} {
+			heads, rest := cut(texts, func(text string) int { return skip(text, 0, class) })
+			fixed := allEqual(mapped(heads, func(head string) int { return len(head) }))
+			followers := mapped(rest, func(text string) byte { return at(text, 0) })
+			if fixed == wantFixed && !allEqual(heads) && allEqual(followers) && looksRandom(heads) && len(heads[0]) <= longestToken {
+				return token{pattern: classOf(heads, fixed), label: "<token>", rest: rest}, true
+			}
+		}
+	}
+	return token{}, false
+}
+
+// classOf allows for the characters of an alphabet that a few runs did not show.
+func classOf(tokens []string, fixed bool) string {
+	joined := strings.Join(tokens, "")
+	class := `\w`
+	switch {
+	case all(joined, isHex) && joined == strings.ToLower(joined):
+		class = "[0-9a-f]"
+	case all(joined, isHex) && joined == strings.ToUpper(joined):
+		class = "[0-9A-F]"
+	case strings.ContainsAny(joined, "+/"):
+		class = `[\w+/-]`
+	case strings.Contains(joined, "-"):
+		class = `[\w-]`
+	case fixed && len(tokens[0]) >= 8 && joined != strings.ToLower(joined) && joined != strings.ToUpper(joined):
+		class = `[\w+/-]`
+	}
+	if !fixed {
+		return class + "+"
+	}
+	return class + "{" + strconv.Itoa(len(tokens[0])) + "}"
+}
+
+func readToken(texts []string) (token, bool) {
+	if t, ok := readNumber(texts); ok {
+		return t, true
+	}
+	return readWord(texts)
+}
+
+// firstToken returns the first token that varies, whole, and the text before it.
+func firstToken(texts []string) (before string, t token, ok bool) {
+	common := commonPrefix(texts)
+	from := func(start int) []string { return mapped(texts, func(text string) string { return text[start:] }) }
+
+	start := len(strings.TrimRight(common, "0123456789"))
+	if at(common, start-1) == '.' && isDigit(at(common, start-2)) {
+		start = len(strings.TrimRight(common[:start-1], "0123456789"))
+	}
+	word := start
+	for isAlnum(at(common, word-1)) && joinedBefore(common, word) {
+		word--
+	}
+	// A number in a column moves left as it grows.
+	padding := len(strings.TrimRight(common[:start], " "))
+	spaces, digits := cut(from(padding), func(text string) int { return skip(text, 0, func(c byte) bool { return c == ' ' }) })
+	if t, ok = readNumber(digits); ok && all(common[word:start], isLetter) {
+		if allEqual(spaces) && len(spaces[0]) < 2 {
+			return common[:start], t, true
+		}
+		t.pattern, t.label = " *"+t.pattern, " "+t.label
+		return common[:padding], t, true
+	}
+	// The start of an id may be a clock that stood still, but "tmp" is a prefix.
+	if prefix := common[word:]; len(prefix) >= 3 {
+		if n := skip(prefix, 0, func(c byte) bool { return 'a' <= c && c <= 'z' }); n >= 3 && !all(prefix[:n], isHex) {
+			word += n
+		}
+	}
+	t, ok = readWord(from(word))
+	return common[:word], t, ok
+}
+
+// extend takes in the tokens that follow after nothing but punctuation.
+func (t token) extend() token {
+	for range mostTokens {
+		common := commonPrefix(t.rest)
+		n := skip(common, 0, func(c byte) bool { return strings.IndexByte("-_.:/, ", c) >= 0 })
+		next, ok := readToken(mapped(t.rest, func(text string) string { return text[n:] }))
+		if n == 0 || n > 2 || !ok {
+			break
+		}
+		t = token{t.pattern + regexp.QuoteMeta(common[:n]) + next.pattern, t.label + common[:n] + next.label, next.rest}
+	}
+	return t
+}
+
+// credentialToken returns the first credential that varies, all of it, so that
+// no part of one ends up in a pattern.
+func credentialToken(s *sample, found *credentials) (before string, t token, ok bool) {
+	common := commonPrefix(s.texts)
+	for _, piece := range found.pieces(s.key, s.texts[0]) {
+		if piece.start > len(common) || piece.end <= len(common) {
+			continue
+		}
+		inCredential := func(c byte) bool { return isWord(c) || strings.IndexByte(".+/=~%|:-", c) >= 0 }
+		heads, rest := cut(mapped(s.texts, func(text string) string { return text[piece.start:] }), func(text string) int { return skip(text, 0, inCredential) })
+		t = token{pattern: `[\w.+/=~%|:-]+`, label: "<token>", rest: rest}
+		if word, ok := readWord(heads); ok && strings.Join(word.rest, "") == "" {
+			t.pattern = word.pattern
+		}
+		return common[:piece.start], t, looksRandom(heads)
+	}
+	return "", token{}, false
+}
+
+// tokenRules returns patterns for the first token that varies, the one with the
+// least context first: the less a pattern quotes, the less of it can change.
+func tokenRules(s *sample, found *credentials) (rules []Rule) {
+	// Output that comes and goes is not a token.
+	if !allEqual(mapped(s.texts, func(text string) int { return strings.Count(text, "\n") })) {
+		return nil
+	}
+	before, t, ok := credentialToken(s, found)
+	if !ok || !s.holdsCredential() {
+		if before, t, ok = firstToken(s.texts); !ok {
+			return nil
+		}
+		t = t.extend()
+	}
+	add := func(start, left, right, end string) {
+		literal := func(text string) string { return strings.ReplaceAll(text, "$", "$$") }
+		tail, with := t.pattern+quoteContext(right)+end, literal(t.label+right)
+		// "row 1: " and "row 2: " are one context.
+		if general := generalContext(left); general != quoteContext(left) {
+			rules = append(rules, Rule{Replace: start + "(" + general + ")" + tail, With: "${1}" + with})
+		}
+		rules = append(rules, Rule{Replace: start + quoteContext(left) + tail, With: literal(left) + with})
+	}
+	after := commonPrefix(t.rest)
+	line := before[strings.LastIndexByte(before, '\n')+1:]
+	right, end := rightContext(after, allEqual(t.rest)), ""
+	if right == "" && (strings.HasPrefix(after, "\n") || after == "" && allEqual(t.rest)) {
+		end = "$"
+	}
+	left := leftContext(before)
+	onLine := left != "" && len(left) <= len(line)
+	if onLine {
+		add("", left, "", "")
+		add("", left, right, end)
+	}
+	// The name of a header or a parameter is its context.
+	named := s.part == partHeader || s.part == partTrailer || s.part == partQuery
+	if len(line) <= longestContext && (onLine || hasWord(right) || named || s.part == partFileName && right != "") {
+		add("^", line, right, end)
+	} else if hasWord(right) {
+		add("", "", right, "")
+	}
+	if left != "" && !onLine {
+		add("", left, right, end)
+	}
+	return rules
+}
+
+// hasWord reports whether a text has two letters in a row outside its labels.
+func hasWord(text string) bool { return leftContext(text) != "" }
+
+// leftContext returns the end of a text from its last word, which may be on the
+// line above. Labels do not count, or noise could anchor more noise.
+func leftContext(text string) string {
+	lines := 0
+	for i := len(text) - 1; i > 0 && len(text)-i < longestContext && lines < 2; i-- {
+		switch open := strings.LastIndexByte(text[max(i-longestContext, 0):i], '<'); {
+		case text[i] == '\n':
+			lines++
+		case text[i] == '>' && open >= 0 && slices.Contains([]string{"<token>", "<number>"}, text[max(i-longestContext, 0)+open:i+1]):
+			i = max(i-longestContext, 0) + open
+		case isText(text[i]) && isText(text[i-1]):
+			start := i
+			for start > 0 && (isText(text[start-1]) || isDigit(text[start-1])) {
+				start--
+			}
+			if len(text)-start > longestContext {
+				return ""
+			}
+			if at(text, start-1) == '<' {
+				start--
+			}
+			return text[start:]
+		}
+	}
+	return ""
+}
+
+// isText accepts letters of any script.
+func isText(c byte) bool { return isLetter(c) || c >= 0x80 }
+
+// rightContext returns the start of a text up to the end of its first word. The
+// last word of an incomplete text may be the start of more noise.
+func rightContext(text string, complete bool) string {
+	if line, _, ended := strings.Cut(text, "\n"); ended {
+		text, complete = line, true
+	}
+	start := skip(text, 0, func(c byte) bool { return !isText(c) && !isDigit(c) })
+	end := skip(text, start, isText)
+	if end == len(text) && !complete || end > longestContext {
+		end = min(start, longestContext)
+	}
+	return text[:end]
+}
+
+func quoteContext(text string) string {
+	return strings.NewReplacer("\n", `\n`, "\r", `\r`, "\t", `\t`, "\x1b", `\x1b`).Replace(regexp.QuoteMeta(text))
+}
+
+func generalContext(text string) string {
+	pattern, done := "", 0
+	numbers(text, func(start, end int) int {
+		pattern, done = pattern+quoteContext(text[done:start])+`\d+`, end
+		return end
+	})
+	return pattern + quoteContext(text[done:])
+}

@@ -1,0 +1,342 @@
+package normalize
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// largestSample bounds the contents in which noise is looked for.
+const largestSample = 8 << 20
+
+// sampleKind says what can be done about a sample that varies.
+type sampleKind uint8
+
+const (
+	// sampleText is a stream, a name or a header.
+	sampleText sampleKind = iota
+	// sampleLeaf is a string or a number in a document.
+	sampleLeaf
+	// sampleShuffled is a list, or the traffic, in more than one order.
+	sampleShuffled
+	// sampleBehaviour is something that no narrow rule should hide, such as an
+	// exit code, the number of requests or the type of a value.
+	sampleBehaviour
+)
+
+// sample is what each run has at one place.
+type sample struct {
+	spot
+	kind sampleKind
+	// jsonPath is the place within a document, and general the same with a star
+	// for each index.
+	jsonPath, general string
+	texts             []string
+}
+
+func (s *sample) varies() bool { return !allEqual(s.texts) }
+
+func (s *sample) String() string {
+	step := ""
+	if s.step != "" && s.step != "1" {
+		step = "of step " + s.step
+	}
+	return joinWords(s.spot.String(), s.jsonPath, step)
+}
+
+func allEqual[T comparable](list []T) bool {
+	return !slices.ContainsFunc(list, func(item T) bool { return item != list[0] })
+}
+
+func mapped[T, U any](list []T, fn func(T) U) []U {
+	out := make([]U, len(list))
+	for i, item := range list {
+		out[i] = fn(item)
+	}
+	return out
+}
+
+// shuffled reports whether lists hold the same items in more than one order.
+func shuffled(lists [][]string) bool {
+	join := func(list []string) string { return strings.Join(list, "\x00") }
+	sorted := func(list []string) string { return join(slices.Sorted(slices.Values(list))) }
+	return !allEqual(mapped(lists, join)) && allEqual(mapped(lists, sorted))
+}
+
+// survey lines up several normalized runs, place by place.
+type survey struct {
+	samples []*sample
+	// pair gives access to the runs' facts, labels and credentials.
+	pair *pair
+}
+
+func (v *survey) add(s spot, kind sampleKind, texts []string) {
+	v.samples = append(v.samples, &sample{spot: s, kind: kind, texts: texts})
+}
+
+func (v *survey) addRuns(runs []*Observation) error {
+	v.addTraffic(runs)
+	runs = v.addFileNames(runs)
+	var order []placed
+	found := map[placed][]slot{}
+	for _, o := range runs {
+		seen := map[spot]int{}
+		for _, s := range slices.AppendSeq(outcomes(o), slots(o)) {
+			key := placed{s.spot, seen[s.spot]}
+			if seen[s.spot]++; found[key] == nil {
+				order = append(order, key)
+			}
+			found[key] = append(found[key], s)
+		}
+	}
+	for _, key := range order {
+		if err := v.addSlots(key.spot, found[key], len(runs)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// placed tells apart the repeats of a header or a query parameter.
+type placed struct {
+	spot
+	repeat int
+}
+
+// outcomes lists as slots what is compared but is not text.
+func outcomes(o *Observation) (list []slot) {
+	add := func(s spot, key, text string) {
+		s.part, s.key = partFixed, key
+		list = append(list, slot{spot: s, text: &text})
+	}
+	for _, step := range o.Steps {
+		add(spot{channel: observe.ChannelExit, step: step.ID}, "code", step.Exit.String())
+		if step.Response != nil {
+			add(spot{channel: observe.ChannelResponse, step: step.ID}, "status", strconv.Itoa(step.Response.Status))
+		}
+	}
+	for _, f := range o.Files {
+		add(spot{channel: observe.ChannelFiles, name: f.Path}, "mode", fmt.Sprintf("%s %o", f.Type, f.Mode))
+	}
+	return list
+}
+
+// addTraffic looks at the requests as a whole, and leaves out the details of
+// those that cannot be lined up.
+func (v *survey) addTraffic(runs []*Observation) {
+	s := spot{channel: observe.ChannelTraffic, part: partFixed}
+	counts := mapped(runs, func(o *Observation) string { return strconv.Itoa(len(o.Traffic)) })
+	if !allEqual(counts) {
+		s.key = "count"
+		v.add(s, sampleBehaviour, counts)
+		for _, o := range runs {
+			o.Traffic = nil
+		}
+		return
+	}
+	target := func(r observe.Request) string { return r.Method + " " + r.Origin + r.Path }
+	withQuery := func(r observe.Request) string { return target(r) + fmt.Sprint(r.Query) }
+	for _, text := range [...]func(observe.Request) string{requestText, withQuery, target} {
+		if lists := mapped(runs, func(o *Observation) []string { return mapped(o.Traffic, text) }); shuffled(lists) {
+			s.key = "order"
+			v.add(s, sampleShuffled, mapped(lists, func(list []string) string { return strings.Join(list, "\n") }))
+			return
+		}
+	}
+}
+
+// addFileNames lines up the names that not every run has, and returns the runs
+// without those files.
+func (v *survey) addFileNames(runs []*Observation) []*Observation {
+	inRuns := map[string]int{}
+	for _, o := range runs {
+		for _, f := range o.Files {
+			inRuns[f.Path]++
+		}
+	}
+	odd := make([][]string, len(runs))
+	for i, o := range runs {
+		o.Files = slices.DeleteFunc(o.Files, func(f observe.File) bool {
+			if inRuns[f.Path] < len(runs) {
+				odd[i] = append(odd[i], f.Path)
+			}
+			return inRuns[f.Path] < len(runs)
+		})
+	}
+	s := spot{channel: observe.ChannelFiles, part: partFileName}
+	if counts := mapped(odd, func(names []string) string { return strconv.Itoa(len(names)) }); !allEqual(counts) {
+		v.add(spot{channel: s.channel, part: partFixed, key: "count"}, sampleBehaviour, counts)
+		return runs
+	}
+	isSeparator := func(r rune) bool { return r < 0x80 && !isAlnum(byte(r)) }
+	words := map[string]int{}
+	for _, names := range odd {
+		for _, word := range slices.Compact(slices.Sorted(strings.FieldsFuncSeq(strings.Join(names, "/"), isSeparator))) {
+			words[word]++
+		}
+	}
+	for i, names := range odd {
+		odd[i] = permuted(names, orderBy(names, func(name string) string {
+			stable := slices.DeleteFunc(strings.FieldsFunc(name, isSeparator), func(word string) bool { return words[word] < len(runs) })
+			return strconv.Itoa(strings.Count(name, "/")) + strings.Join(stable, "/")
+		}))
+	}
+	for n := range odd[0] {
+		v.add(s, sampleText, mapped(odd, func(names []string) string { return names[n] }))
+	}
+	return runs
+}
+
+func (v *survey) addSlots(s spot, list []slot, runs int) error {
+	absent := []string{"present", "absent"}
+	switch {
+	case len(list) < runs:
+		v.add(s, sampleBehaviour, absent)
+	case s.part == partFixed:
+		v.add(s, sampleBehaviour, mapped(list, func(s slot) string { return *s.text }))
+	case list[0].text != nil:
+		v.add(s, sampleText, mapped(list, func(s slot) string { return *s.text }))
+	case !allEqual(mapped(list, func(s slot) bool { return s.content.Data == nil })):
+		v.add(s, sampleBehaviour, absent)
+	case list[0].content.Data != nil:
+		v.addValues(sample{spot: s, kind: sampleLeaf, jsonPath: "$", general: "$"}, mapped(list, func(s slot) *wire.Value { return s.content.Data }))
+	case slices.ContainsFunc(list, func(s slot) bool { return s.content.Bytes.Len() > largestSample }):
+		v.add(s, sampleBehaviour, mapped(list, func(s slot) string { return contentText(*s.content) }))
+	default:
+		texts := make([]string, runs)
+		for i, s := range list {
+			data, err := s.content.Bytes.Bytes()
+			if err != nil {
+				return err
+			}
+			texts[i] = string(data)
+		}
+		v.add(s, sampleText, texts)
+	}
+	return nil
+}
+
+// addValues adds the leaves of documents, as far down as their shapes agree.
+func (v *survey) addValues(s sample, values []*wire.Value) {
+	first := values[0]
+	if shapes := mapped(values, shapeOf); !allEqual(shapes) {
+		s.kind, s.texts = sampleBehaviour, shapes
+		v.samples = append(v.samples, &s)
+		return
+	}
+	if len(first.Items)+len(first.Members) == 0 {
+		// Equal numbers may be written differently.
+		s.texts = mapped(values, func(value *wire.Value) string {
+			if wire.Equal(value, first) {
+				return first.Text
+			}
+			return value.Text
+		})
+		if first.Kind == wire.Bool {
+			s.kind = sampleBehaviour
+		}
+		v.samples = append(v.samples, &s)
+		return
+	}
+	if first.Kind == wire.Array {
+		v.addItems(s, values)
+		return
+	}
+	sorted := mapped(values, func(value *wire.Value) []wire.Member {
+		return permuted(value.Members, orderBy(value.Members, func(m wire.Member) string { return m.Key }))
+	})
+	for i, m := range sorted[0] {
+		child := s
+		child.jsonPath, child.general = wire.ChildPath(s.jsonPath, m.Key), wire.ChildPath(s.general, m.Key)
+		v.addValues(child, mapped(sorted, func(members []wire.Member) *wire.Value { return members[i].Value }))
+	}
+}
+
+func shapeOf(v *wire.Value) string {
+	keys := mapped(v.Members, func(m wire.Member) string { return m.Key })
+	slices.Sort(keys)
+	return fmt.Sprintf("%s %d %q", v.Kind, len(v.Items), keys)
+}
+
+// addItems takes a list for shuffled if its items, or any field of them, come
+// in more than one order. Such a field is no noise of its own, and must not be masked.
+func (v *survey) addItems(s sample, lists []*wire.Value) {
+	column := func(of func(*wire.Value) *wire.Value) [][]string {
+		return mapped(lists, func(list *wire.Value) []string {
+			return mapped(list.Items, func(item *wire.Value) string {
+				if value := of(item); value != nil {
+					return wire.Canonical(value)
+				}
+				return ""
+			})
+		})
+	}
+	var moved []string
+	whole := column(func(item *wire.Value) *wire.Value { return item })
+	if shuffled(whole) {
+		moved = append(moved, s.general+"[*]")
+	}
+	for _, m := range lists[0].Items[0].Members {
+		if shuffled(column(func(item *wire.Value) *wire.Value { return item.Get(m.Key) })) {
+			moved = append(moved, wire.ChildPath(s.general+"[*]", m.Key))
+		}
+	}
+	if len(moved) > 0 {
+		order := s
+		order.kind, order.texts = sampleShuffled, mapped(whole, func(items []string) string { return strings.Join(items, ",") })
+		v.samples = append(v.samples, &order)
+	}
+	start := len(v.samples)
+	for i := range lists[0].Items {
+		child := s
+		child.jsonPath, child.general = s.jsonPath+"["+strconv.Itoa(i)+"]", s.general+"[*]"
+		v.addValues(child, mapped(lists, func(list *wire.Value) *wire.Value { return list.Items[i] }))
+	}
+	for _, leaf := range v.samples[start:] {
+		if leaf.kind == sampleLeaf && slices.ContainsFunc(moved, func(path string) bool {
+			rest, below := strings.CutPrefix(leaf.general, path)
+			return below && !isWord(at(rest, 0))
+		}) {
+			leaf.kind = sampleBehaviour
+		}
+	}
+}
+
+// tally counts the matches of a finder.
+type tally struct {
+	// varying matches differ between runs, and stable ones do not.
+	varying, stable int
+	// shuffled is set when the matches are the same but for their order.
+	shuffled bool
+}
+
+func (v *survey) tally(find finder, accepts func(*sample) bool) (t tally) {
+	for _, s := range v.samples {
+		if s.kind > sampleLeaf || !accepts(s) {
+			continue
+		}
+		if !s.varies() {
+			t.stable += len(find(s.texts[0], s.key+s.name))
+			continue
+		}
+		matches := mapped(s.texts, func(text string) []string {
+			return mapped(find(text, s.key+s.name), func(e edit) string { return text[e.start:e.end] })
+		})
+		if !allEqual(mapped(matches, func(list []string) int { return len(list) })) {
+			continue
+		}
+		t.shuffled = t.shuffled || shuffled(matches)
+		for i := range matches[0] {
+			if allEqual(mapped(matches, func(list []string) string { return list[i] })) {
+				t.stable++
+			} else {
+				t.varying++
+			}
+		}
+	}
+	return t
+}
