@@ -37,7 +37,8 @@ type Options struct {
 // called concurrently; the methods that read or change files may not.
 type Box struct {
 	Cwd, Home, Tmp string
-	// Bin is for shims. It is not observed, and Reset leaves it alone.
+	// Bin is for shims. It is not observed, and Reset leaves it alone. Like
+	// the other three it is writable when the box is confined.
 	Bin string
 
 	root     *Root
@@ -51,7 +52,7 @@ type Box struct {
 	// jailed launches confined programs, and free all others.
 	free, jailed *link
 	listeners    []*twinListener
-	port         int
+	ports        []portClaim
 	closed       bool
 }
 
@@ -226,7 +227,7 @@ func (b *Box) Close() error {
 			k.close()
 		}
 	}
-	b.releasePort()
+	b.releasePorts()
 	b.top.close()
 	for i := range b.inner {
 		b.inner[i].close()

@@ -51,7 +51,7 @@ func hostSockets(root string) []string {
 }
 
 // confine runs in the supervisor, on the thread that launches. Afterwards only
-// dir is writable, and no launch has the capabilities to change that.
+// dir and its Bin are writable, and no launch has the capabilities to change that.
 func confine(dir string, sockets []string) error {
 	steps := []struct {
 		what string
@@ -83,7 +83,7 @@ func protectMounts(dir string) error {
 	if err := unix.MountSetattr(unix.AT_FDCWD, "/", unix.AT_RECURSIVE, &all); err != nil {
 		return err
 	}
-	return bind(dir, dir, unix.MOUNT_ATTR_RDONLY)
+	return errors.Join(bind(dir, dir, unix.MOUNT_ATTR_RDONLY), bind(dir+binSuffix, dir+binSuffix, unix.MOUNT_ATTR_RDONLY))
 }
 
 // bind mounts source on target, without the restrictions in lift.

@@ -45,14 +45,14 @@ func TestConfinedWrites(t *testing.T) {
 	must(t, os.WriteFile(file, []byte("kept"), 0o644))
 	for _, attempt := range []string{
 		"echo a >" + file, "rm " + file, "chmod 0 " + file, "touch " + outside + "/new", "ln -s " + file + " l && echo a >l",
-		"ln " + file + " h && echo a >h", "touch " + neighbour.Cwd + "/a", "touch " + root.Dir() + "/a", "touch " + b.Bin + "/a",
+		"ln " + file + " h && echo a >h", "touch " + neighbour.Cwd + "/a", "touch " + root.Dir() + "/a", "touch " + neighbour.Bin + "/a",
 	} {
 		if !fails(t, b, script(b, attempt)) {
 			t.Errorf("%s was allowed", attempt)
 		}
 	}
 	must(t, b.Reset())
-	if got := sh(t, b, "cat "+file+" && echo a >f && mv f ~ && touch $TMPDIR/t && echo a >/dev/null && echo >/dev/stdout && head -c1 /dev/urandom >/dev/null && id -u"); got != fmt.Sprint("kept\n", os.Geteuid()) {
+	if got := sh(t, b, "cat "+file+" && echo a >f && mv f ~ && touch $TMPDIR/t "+b.Bin+"/calls && echo a >/dev/null && echo >/dev/stdout && head -c1 /dev/urandom >/dev/null && id -u"); got != fmt.Sprint("kept\n", os.Geteuid()) {
 		t.Errorf("got %q", got)
 	}
 	wantListing(t, b, "~/f file 644 a")

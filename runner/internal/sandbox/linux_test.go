@@ -299,3 +299,20 @@ func TestOwnMounts(t *testing.T) {
 		}
 	}
 }
+
+func TestPortIsClaimedUntilTheBoxCloses(t *testing.T) {
+	b := newBox(t)
+	port, err := b.FreePort()
+	must(t, err)
+	// As another process would find it.
+	claimedPorts.Delete(port)
+	if _, err := claimPort(port); !errors.Is(err, unix.EADDRINUSE) {
+		t.Errorf("claimed twice: %v", err)
+	}
+	must(t, b.Close())
+	eventually(t, "the port is free again", func() bool {
+		claim, err := claimPort(port)
+		claim.release()
+		return err == nil
+	})
+}

@@ -22,58 +22,10 @@ import (
 // namespace in which it was made, so the supervisor makes sockets and lockstep
 // listens and connects with them.
 
-// portOwners holds the port that FreePort last gave to each open box. The
-// kernel may offer such a port again until the box's server has bound it.
-var portOwners = struct {
-	sync.Mutex
-	boxes map[int]*Box
-}{boxes: map[int]*Box{}}
-
-// listenFree listens on a loopback port that no box was promised. If heir is
-// not nil, the port is promised to it.
-func listenFree(heir *Box) (net.Listener, error) {
-	portOwners.Lock()
-	defer portOwners.Unlock()
-	for {
-		l, err := net.Listen("tcp4", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		if portOwners.boxes[portOf(l)] != nil {
-			defer l.Close()
-			continue
-		}
-		if heir != nil {
-			delete(portOwners.boxes, heir.port)
-			heir.port = portOf(l)
-			portOwners.boxes[heir.port] = heir
-		}
-		return l, nil
-	}
-}
-
-func (b *Box) releasePort() {
-	portOwners.Lock()
-	defer portOwners.Unlock()
-	delete(portOwners.boxes, b.port)
-	b.port = 0
-}
-
-func portOf(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
-
-// FreePort returns a loopback port for a server of the box to listen on.
-func (b *Box) FreePort() (int, error) {
-	l, err := listenFree(b)
-	if err != nil {
-		return 0, err
-	}
-	return portOf(l), l.Close()
-}
-
 // Listen listens on a loopback address that every process of the box can
 // reach, whether it is confined or not.
 func (b *Box) Listen() (net.Listener, error) {
-	outer, err := listenFree(nil)
+	outer, err := net.Listen("tcp4", "127.0.0.1:0")
 	if err != nil || !b.confined {
 		return outer, err
 	}
@@ -158,9 +110,7 @@ func (b *Box) Dial(ctx context.Context, network, addr string) (net.Conn, error) 
 // publishPort lets the suite's unconfined scripts reach a confined server on
 // the port from FreePort, until withdraw is called.
 func (b *Box) publishPort() (withdraw func()) {
-	portOwners.Lock()
-	port := b.port
-	portOwners.Unlock()
+	port := b.newestPort()
 	if port == 0 {
 		return func() {}
 	}

@@ -1,0 +1,153 @@
+package explore
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+const (
+	largestCorpus = 4000
+	// largestParent keeps a long line from being handed down for ever.
+	largestParent = 2 << 10
+	largestPool   = 2000
+)
+
+// record says how often a choice led to something other than a rejection or a
+// known difference, and so how often it should be made.
+type record struct{ uses, useful int }
+
+func (r *record) note(useful bool) {
+	if r.uses++; useful {
+		r.useful++
+	}
+}
+
+// weight never reaches 0: what is rejected in one place may work in another.
+func (r *record) weight() float64 {
+	rate := float64(r.useful+1) / float64(r.uses+1)
+	return max(rate*rate, 0.01)
+}
+
+// pickWeighted returns a random element of a list that is not empty.
+func pickWeighted[T any](random *rand.Rand, list []T, weight func(T) float64) T {
+	for {
+		if item := pick(random, list); random.Float64() < weight(item) {
+			return item
+		}
+	}
+}
+
+func pick[T any](random *rand.Rand, list []T) T { return list[random.IntN(len(list))] }
+
+// parent is an input from which others are made.
+type parent struct {
+	*input
+	record
+}
+
+// corpus holds the seeds, and the inputs on which the oracle did something new.
+type corpus struct {
+	seeds, grown []*parent
+	behaviours   map[string]bool
+	// moves are the records of the ways to vary an input, by name.
+	moves map[string]*record
+
+	// words, tokens and lines are the seeds' own, for recombining.
+	words, tokens, lines pool
+}
+
+// pool is a set with a fixed order.
+type pool struct {
+	list []string
+	has  map[string]bool
+}
+
+func (p *pool) add(texts ...string) {
+	if p.has == nil {
+		p.has = map[string]bool{}
+	}
+	for _, text := range texts {
+		if !p.has[text] && len(p.list) < largestPool && len(text) < largestParent {
+			p.has[text], p.list = true, append(p.list, text)
+		}
+	}
+}
+
+func (p *pool) pick(random *rand.Rand) string {
+	if len(p.list) == 0 {
+		return "a"
+	}
+	return pick(random, p.list)
+}
+
+func newCorpus() *corpus {
+	return &corpus{behaviours: map[string]bool{}, moves: map[string]*record{}}
+}
+
+func (c *corpus) plant(in *input) {
+	c.seeds = append(c.seeds, &parent{input: in})
+	for i, v := range in.values {
+		if in.seed.slots[i].form == formBytes {
+			c.lines.add(splitLines(v.Text)...)
+			continue
+		}
+		for node := range nodes(v) {
+			if node.Kind == wire.String {
+				c.words.add(node.Text)
+				c.tokens.add(tokenize(node.Text)...)
+			}
+		}
+	}
+}
+
+// offer keeps an input if the oracle's behaviour on it is new, for its seed or
+// for any flag that it has.
+func (c *corpus) offer(in *input, behaviour string) {
+	if len(c.grown) == largestCorpus || in.size() > in.seed.original.size()+largestParent {
+		return
+	}
+	contexts := []string{in.seed.c.ID}
+	for i, v := range in.values {
+		if in.seed.slots[i].form != formWords {
+			continue
+		}
+		for _, word := range wordsOf(v) {
+			if isFlag(word) {
+				contexts = append(contexts, flagName(word))
+			}
+		}
+	}
+	fresh := false
+	for _, context := range contexts {
+		key := context + "\x00" + behaviour
+		fresh, c.behaviours[key] = fresh || !c.behaviours[key], true
+	}
+	if fresh {
+		c.grown = append(c.grown, &parent{input: &input{seed: in.seed, values: in.values}})
+	}
+}
+
+// pick favours the seeds, recent discoveries, and parents whose children fare well.
+func (c *corpus) pick(random *rand.Rand) *parent {
+	list := c.grown
+	switch n := random.IntN(4); {
+	case n == 0 || len(list) == 0:
+		list = c.seeds
+	case n == 1:
+		list = list[max(0, len(list)-32):]
+	}
+	return pickWeighted(random, list, (*parent).weight)
+}
+
+func (c *corpus) move(name string) *record {
+	if c.moves[name] == nil {
+		c.moves[name] = &record{}
+	}
+	return c.moves[name]
+}
+
+// splitLines keeps each line's ending.
+func splitLines(text string) []string { return slices.Collect(strings.Lines(text)) }

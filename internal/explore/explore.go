@@ -1,0 +1,263 @@
+// Package explore searches for differences that no case of a suite shows, by
+// varying the inputs of those cases. It knows nothing about any program.
+//
+// The search goes in rounds. A round's inputs are invented from the random seed
+// and from what earlier rounds taught, run in parallel, and then studied in the
+// order of their invention. So the number of workers changes only the speed.
+package explore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/runner"
+)
+
+const (
+	roundSize = 48
+	// An invented input may take this many times as long as its seed, and at
+	// least shortestTimeout.
+	timeoutFactor   = 20
+	shortestTimeout = 2 * time.Second
+	// exhaustedAfter is how many rounds in a row may invent nothing new.
+	exhaustedAfter = 20
+)
+
+// Options says how to search. At least one of Runs and Time must be set.
+type Options struct {
+	// Run is how cases are run. Its FailFast ends the search at the first finding.
+	Run  runner.Options
+	Seed uint64
+	// Runs is how many inputs to invent, and Time how long to search.
+	Runs int
+	Time time.Duration
+	// Progress is called after each round and each finding, with the outcome so
+	// far. An error from it ends the search.
+	Progress func(*Outcome) error
+}
+
+// Finding is a minimal input that shows a new cause.
+type Finding struct {
+	Case   *cases.Case
+	Result *runner.Result
+}
+
+// Outcome is what a search found.
+type Outcome struct {
+	Findings []Finding
+	// Suite is the suite that was given, with the limits under which the
+	// findings reproduce.
+	Suite *cases.Suite
+	// Report has a case for each finding. It is set when the search has ended.
+	Report *runner.Report
+
+	Seeds, Flags int
+	// Runs counts the invented inputs that were tried. Of those, both sides
+	// rejected Rejected, Discarded gave no fair comparison, and Repeated showed
+	// only causes that were known.
+	Runs, Rejected, Discarded, Repeated int
+	// Noisy counts the differences that did not survive their confirmation.
+	Noisy int
+}
+
+type search struct {
+	options Options
+	session *runner.Session
+	// limits are the small ones of invented inputs.
+	limits  observe.Limits
+	outcome *Outcome
+	notices []runner.Notice
+
+	seeds  []*seed
+	helps  []*help
+	corpus *corpus
+	tried  map[digest]bool
+	// known holds the causes that are not new, and given those of them that the
+	// suite showed. doubts counts the failed confirmations of others.
+	known, given map[string]bool
+	doubts       map[string]int
+}
+
+// Run searches until its budget is spent or ctx is cancelled, and in either case
+// returns what it has found.
+func Run(ctx context.Context, suite *cases.Suite, options Options) (*Outcome, error) {
+	if err := refuse(suite, options); err != nil {
+		return nil, err
+	}
+	limited := *suite
+	limited.Limits = smallLimits(suite.Limits)
+	run := options.Run
+	run.Study, run.FailFast, run.Recheck = true, false, nil
+	session, err := runner.Open(ctx, &limited, run)
+	if err != nil {
+		return nil, err
+	}
+	s := &search{
+		options: options, session: session, limits: limited.Limits, outcome: &Outcome{Suite: suite}, corpus: newCorpus(),
+		tried: map[digest]bool{}, known: map[string]bool{}, given: map[string]bool{}, doubts: map[string]int{},
+	}
+	started := time.Now()
+	if err := s.sow(ctx, suite); err != nil && ctx.Err() == nil {
+		return nil, errors.Join(err, session.Close())
+	}
+	budget := ctx
+	if options.Time > 0 {
+		var cancel context.CancelFunc
+		budget, cancel = context.WithDeadline(ctx, started.Add(options.Time))
+		defer cancel()
+	}
+	if err := s.rounds(budget, ctx); err != nil && budget.Err() == nil {
+		s.notify("explore-failed", 2, "the search ended early: %v", err)
+	} else if o := s.outcome; o.Runs == o.Discarded && len(o.Findings) == 0 && ctx.Err() == nil && len(s.seeds) > 0 {
+		s.notify("explore-nothing", 2, "no invented input was compared, so the search says nothing; give it more --time or --runs")
+	}
+	return s.finish(ctx), nil
+}
+
+func refuse(suite *cases.Suite, options Options) error {
+	if options.Runs <= 0 && options.Time <= 0 {
+		return errors.New("a search needs a number of runs or a time")
+	}
+	for _, side := range []cases.Side{suite.Oracle, suite.Candidate} {
+		if side.Frozen != "" {
+			return fmt.Errorf("frozen:%s cannot answer an input that was never run; give the real program with --oracle or --candidate", side.Frozen)
+		}
+		if side.URL != "" && !options.Run.AllowLive {
+			return errors.New("explore would send invented requests to a url side, which lockstep did not start; use \"serve\", or allow it with --allow-live")
+		}
+	}
+	return nil
+}
+
+// smallLimits lowers the limits that the suite has not set, so that an input
+// such as a count of 2^31 costs little.
+func smallLimits(limits observe.Limits) observe.Limits {
+	usual := observe.DefaultLimits()
+	lower(&limits.OutputBytes, usual.OutputBytes, 8<<20)
+	lower(&limits.FileBytes, usual.FileBytes, 64<<20)
+	lower(&limits.FileCount, usual.FileCount, 5000)
+	lower(&limits.Requests, usual.Requests, 2000)
+	return limits
+}
+
+func lower[T comparable](limit *T, usual, small T) {
+	if *limit == usual {
+		*limit = small
+	}
+}
+
+// rounds searches within budget. whole outlasts it, for the last word on a
+// finding that was being shrunk when the time ran out.
+func (s *search) rounds(budget, whole context.Context) error {
+	for invented, barren := uint64(0), 0; len(s.seeds) > 0 && !s.enough(); {
+		if err := s.admitFlags(budget); err != nil {
+			return err
+		}
+		size := roundSize
+		if s.options.Runs > 0 {
+			size = min(size, s.options.Runs-s.outcome.Runs)
+		}
+		var inputs []*input
+		for attempts := 0; len(inputs) < size && attempts < 10*roundSize; attempts++ {
+			invented++
+			if in := s.invent(invented); in != nil && !s.tried[in.digest()] {
+				s.tried[in.digest()] = true
+				inputs = append(inputs, in)
+			}
+		}
+		if barren++; len(inputs) > 0 {
+			barren = 0
+		} else if barren == exhaustedAfter {
+			s.notify("explore-exhausted", 0, "the seeds allow no more variations")
+			return nil
+		}
+		trials, runErr := s.try(budget, inputs)
+		if err := s.study(budget, whole, inputs, trials); err != nil || runErr != nil {
+			return cmp.Or(err, runErr)
+		}
+		if err := s.progress(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *search) enough() bool {
+	return s.options.Runs > 0 && s.outcome.Runs >= s.options.Runs || s.options.Run.FailFast && len(s.outcome.Findings) > 0
+}
+
+func (s *search) progress() error {
+	if s.options.Progress == nil {
+		return nil
+	}
+	return s.options.Progress(s.outcome)
+}
+
+// study learns from a round, and turns its new causes into findings.
+func (s *search) study(budget, whole context.Context, inputs []*input, trials []trial) error {
+	for i, t := range trials {
+		if !t.ran {
+			continue
+		}
+		in, o := inputs[i], s.outcome
+		o.Runs++
+		useful := false
+		switch {
+		case t.unfair:
+			o.Discarded++
+		case t.rejected:
+			o.Rejected++
+		case !slices.ContainsFunc(t.causes, func(cause string) bool { return !s.given[cause] }):
+			// Only an input without a difference of its own is a good parent: the
+			// children of any other would show that difference again.
+			useful = true
+			if t.accepted {
+				s.corpus.offer(in, t.behaviour)
+			}
+		case !slices.ContainsFunc(t.causes, s.isNew):
+			o.Repeated++
+		}
+		for _, cause := range t.causes {
+			if !s.isNew(cause) || budget.Err() != nil || s.options.Run.FailFast && len(o.Findings) > 0 {
+				continue
+			}
+			useful = true
+			if err := s.pursue(budget, whole, in, cause); err != nil {
+				return err
+			}
+		}
+		in.credit(useful)
+	}
+	return nil
+}
+
+func (s *search) isNew(cause string) bool { return !s.known[cause] }
+
+func (s *search) notify(kind string, exit int, format string, args ...any) {
+	s.notices = append(s.notices, runner.Notice{Kind: kind, Exit: exit, Text: s.session.Masker().Text(fmt.Sprintf(format, args...))})
+}
+
+func (s *search) finish(ctx context.Context) *Outcome {
+	o := s.outcome
+	var results []*runner.Result
+	for i, f := range o.Findings {
+		f.Result.Index = i
+		results = append(results, f.Result)
+	}
+	s.notify("explore", 0, "tried %d inputs from %d seeds and %d flags with --seed %d: both sides rejected %d, %d showed a known cause, %d were noise, and %d had no fair comparison",
+		o.Runs, o.Seeds, o.Flags, s.options.Seed, o.Rejected, o.Repeated, o.Noisy, o.Discarded)
+	o.Report = s.session.Finish(ctx, results)
+	// The report's cases are not the suite's, so what follows from their number
+	// or from the baseline does not apply.
+	o.Report.Run.SuiteCases, o.Report.Stale, o.Report.Rules = 0, nil, nil
+	o.Report.Notices = slices.DeleteFunc(o.Report.Notices, func(n runner.Notice) bool { return n.Kind == "side-not-called" })
+	o.Report.Notices = append(o.Report.Notices, s.notices...)
+	o.Report.Tally()
+	return o
+}

@@ -1,0 +1,165 @@
+package explore
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/runner"
+)
+
+const (
+	// mostSubcommands bounds the help texts that are read, and flagsPerRound the
+	// flags that are checked for noise before one round.
+	mostSubcommands = 32
+	flagsPerRound   = 12
+)
+
+// help holds the flags of one subcommand, or of the program itself.
+type help struct {
+	// subcommand is what stands before the flags.
+	subcommand []string
+	text       string
+	seeds      []*seed
+	// flags are in use, and waiting have yet to be checked for noise.
+	flags, waiting []*flag
+}
+
+// argsSlot returns the slot of the last arguments of a seed, or -1. Earlier
+// steps usually prepare for the last one.
+func (sd *seed) argsSlot() int {
+	for i, slot := range slices.Backward(sd.slots) {
+		if slot.form == formWords {
+			return i
+		}
+	}
+	return -1
+}
+
+var subcommandWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z][a-z-]+$`) })
+
+// readHelp asks the oracle for its flags. A seed's first words count as a
+// subcommand if the program's help mentions the first, and they have a help of
+// their own.
+func (s *search) readHelp(ctx context.Context) error {
+	var top *help
+	var topText string
+	helps := map[string]*help{}
+	for _, sd := range s.seeds {
+		slot := sd.argsSlot()
+		if slot < 0 {
+			continue
+		}
+		if top == nil {
+			var err error
+			if topText, err = s.helpText(ctx, sd, nil); err != nil {
+				return err
+			}
+			top = &help{waiting: parseFlags(topText)}
+		}
+		sd.help = top
+		words, above := wordsOf(sd.original.values[slot]), topText
+		for n := 1; n <= min(len(words), 2) && subcommandWord().MatchString(words[n-1]); n++ {
+			key := strings.Join(words[:n], " ")
+			h, asked := helps[key]
+			if !asked && len(helps) < mostSubcommands && strings.Contains(above, words[n-1]) {
+				text, err := s.helpText(ctx, sd, words[:n])
+				if err != nil {
+					return err
+				}
+				if flags := parseFlags(text); text != above && len(flags) > 0 {
+					h = &help{subcommand: words[:n], waiting: flags, text: text}
+				}
+				helps[key] = h
+			}
+			if h == nil {
+				break
+			}
+			sd.help, above = h, h.text
+		}
+		if len(sd.help.seeds) == 0 {
+			s.helps = append(s.helps, sd.help)
+		}
+		sd.help.seeds = append(sd.help.seeds, sd)
+	}
+	return nil
+}
+
+func (s *search) helpText(ctx context.Context, sd *seed, subcommand []string) (text string, err error) {
+	slot := sd.argsSlot()
+	for _, ask := range []string{"--help", "-h"} {
+		in := sd.original.with(slot, wordsValue(append(slices.Clone(subcommand), ask)))
+		err = s.each(ctx, []*input{in}, func(ctx context.Context, _ int, t *runner.Trial) {
+			o, err := t.Observe(ctx, s.session.Oracle())
+			if err == nil {
+				// What is read here ends up in cases, so it must hold no secret.
+				o, err = t.Mask(o)
+			}
+			if step := sd.slots[slot].step; err == nil && step < len(o.Steps) {
+				text = head(o.Steps[step].Stdout.Bytes, largestInput) + head(o.Steps[step].Stderr.Bytes, largestInput)
+			}
+		})
+		if err != nil || len(parseFlags(text)) > 0 {
+			break
+		}
+	}
+	return text, err
+}
+
+// admitFlags takes a few more flags into use. One that makes the oracle differ
+// from itself is dropped: its inputs would be noise, and would make the course
+// of the search depend on chance.
+func (s *search) admitFlags(ctx context.Context) error {
+	const mostSeeds = 3
+	var inputs []*input
+	var flags []*flag
+	room := flagsPerRound
+	for _, h := range s.helps {
+		batch := h.waiting[:min(len(h.waiting), room)]
+		h.waiting, room = h.waiting[len(batch):], room-len(batch)
+		for _, f := range batch {
+			for _, sd := range h.seeds[:min(len(h.seeds), mostSeeds)] {
+				slot := sd.argsSlot()
+				words := slices.Insert(wordsOf(sd.original.values[slot]), len(h.subcommand), f.spell(func() string { return "1" }, false)...)
+				inputs, flags = append(inputs, sd.original.with(slot, wordsValue(words))), append(flags, f)
+			}
+		}
+		h.flags = append(h.flags, batch...)
+	}
+	varies := make([]bool, len(inputs))
+	err := s.each(ctx, inputs, func(ctx context.Context, i int, t *runner.Trial) {
+		varies[i] = !inputs[i].seed.noisy && s.varies(ctx, t)
+	})
+	noisy := map[*flag]bool{}
+	for i, f := range flags {
+		noisy[f] = noisy[f] || varies[i]
+	}
+	s.outcome.Flags = 0
+	for _, h := range s.helps {
+		h.flags = slices.DeleteFunc(h.flags, func(f *flag) bool { return noisy[f] })
+		s.outcome.Flags += len(h.flags)
+	}
+	return err
+}
+
+// varies reports whether the oracle differs from itself on a trial's case.
+func (s *search) varies(ctx context.Context, t *runner.Trial) bool {
+	const repeats = 3
+	first, err := t.Observe(ctx, s.session.Oracle())
+	if err != nil || first.Incomplete() != nil || rejects(&first.Steps[len(first.Steps)-1]) {
+		return false
+	}
+	for range repeats {
+		again, err := t.Observe(ctx, s.session.Oracle())
+		if err != nil || observe.Equal(first, again) {
+			continue
+		}
+		if comparison, err := t.Compare(ctx, first, again, t.Case().Normalize); err == nil && len(comparison.Differences) > 0 {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,136 @@
+package explore
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// input is a value for each slot of a seed. Values are shared between inputs,
+// and never changed in place.
+type input struct {
+	seed   *seed
+	values []*wire.Value
+	// choices are the records of what went into its invention.
+	choices []*record
+}
+
+type digest [16]byte
+
+func (in *input) with(slot int, v *wire.Value) *input {
+	changed := &input{seed: in.seed, values: slices.Clone(in.values), choices: slices.Clip(in.choices)}
+	changed.values[slot] = v
+	return changed
+}
+
+func (in *input) credit(useful bool) {
+	for _, choice := range in.choices {
+		choice.note(useful)
+	}
+}
+
+// encoded returns a slot's value as text that no other value has.
+func (in *input) encoded(slot int) string {
+	if in.seed.slots[slot].form == formBytes {
+		return in.values[slot].Text
+	}
+	return in.values[slot].JSON()
+}
+
+func (in *input) digest() digest {
+	h := sha256.New()
+	h.Write([]byte(in.seed.c.ID))
+	for i := range in.values {
+		text := in.encoded(i)
+		fmt.Fprintf(h, "\x00%d\x00%s", len(text), text)
+	}
+	return digest(h.Sum(nil))
+}
+
+func (in *input) size() (n int) {
+	for i := range in.values {
+		n += len(in.encoded(i))
+	}
+	return n
+}
+
+// valid reports whether a suite could hold a slot's value, and a program be
+// given it. A variation may drop a placeholder, but not make one.
+func (in *input) valid(slot int) bool {
+	f, original := in.seed.slots[slot].form, in.seed.original.encoded(slot)
+	ok := len(in.encoded(slot)) <= 2*largestInput
+	for node := range nodes(in.values[slot]) {
+		texts := []string{node.Text}
+		for i, member := range node.Members {
+			texts = append(texts, member.Key)
+			ok = ok && (f == formFields || !slices.ContainsFunc(node.Members[:i], func(m wire.Member) bool { return m.Key == member.Key }))
+		}
+		for _, text := range texts {
+			names := placeholder.Names(text)
+			ok = ok && placeholder.Check(text) == nil &&
+				!slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(placeholder.Names(original), name) }) &&
+				(utf8.ValidString(text) || f == formBytes && len(names) == 0) &&
+				(f != formWords || len(text) < 100_000 && !strings.Contains(text, "\x00"))
+		}
+	}
+	return ok
+}
+
+// toCase returns the seed's case with this input, and without the expectations
+// that were written for another. A timeout of 0 keeps the seed's own.
+func (in *input) toCase(id string, timeout time.Duration) *cases.Case {
+	c := *in.seed.c
+	c.ID, c.Position, c.Notes, c.OnFail, c.Repeat = id, cases.Position{}, "", "", 0
+	c.Family, c.Severity, c.FailureIDs = "functional", "medium", nil
+	c.Steps, c.Files = slices.Clone(c.Steps), slices.Clone(c.Files)
+	if c.Steps[len(c.Steps)-1].Eventually == 0 {
+		c.Expect = nil
+	}
+	for i := range c.Steps {
+		step := &c.Steps[i]
+		// To eventually, an expectation says what to wait for.
+		if step.Eventually == 0 {
+			step.Expect = nil
+		}
+		if timeout > 0 {
+			c.Timeout, step.Timeout, step.Eventually = timeout, min(step.Timeout, timeout), min(step.Eventually, timeout)
+		}
+	}
+	for i, slot := range in.seed.slots {
+		// Arguments are always written out, so that a reader sees what a matrix gave.
+		if in.values[i] != in.seed.original.values[i] || slot.form == formWords {
+			slot.set(&c, in.values[i])
+		}
+	}
+	return &c
+}
+
+// describe returns a line for the arguments, and for each input that was varied.
+// It masks before it cuts or quotes, so that the mask sees a secret whole.
+func (in *input) describe(mask func(string) string) (lines []string) {
+	const most = 160
+	for i, slot := range in.seed.slots {
+		v := in.values[i]
+		if empty := len(v.Items) == 0 && v.Text == ""; v == in.seed.original.values[i] && (slot.form != formWords && !strings.HasSuffix(slot.name, "stdin") || empty) {
+			continue
+		}
+		text := mask(in.encoded(i))
+		suffix := ""
+		if len(text) > most {
+			text, suffix = text[:most], fmt.Sprintf("… (%d bytes)", len(text))
+		}
+		if slot.form == formBytes {
+			text = strconv.Quote(text)
+		}
+		lines = append(lines, mask(slot.name)+": "+strings.ToValidUTF8(text, "")+suffix)
+	}
+	return lines
+}

@@ -1,0 +1,166 @@
+package explore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/runner"
+)
+
+// seed is a case of the suite whose inputs can be varied.
+type seed struct {
+	c     *cases.Case
+	slots []slot
+	// original holds the case's own inputs.
+	original *input
+	timeout  time.Duration
+	// noisy is set when the oracle differs from itself on the case as it is.
+	noisy bool
+	// help is what the oracle says about the seed's subcommand, or nil.
+	help *help
+}
+
+// sow runs the suite's cases, to learn which causes are known and which cases
+// can be seeds.
+func (s *search) sow(ctx context.Context, suite *cases.Suite) error {
+	selected := s.session.Cases()
+	list := slices.Concat(selected, s.pinnedBesides(suite, selected))
+	results, unfit := make([]*runner.Result, len(list)), make([]string, len(list))
+	err := s.session.Each(ctx, list, func(ctx context.Context, i int, t *runner.Trial) {
+		if unfit[i] = s.unfit(t); unfit[i] == "" {
+			results[i] = t.Judge(ctx)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	var left leftOut
+	for i, r := range results {
+		if r != nil {
+			for _, d := range r.Differences {
+				s.known[d.Group], s.given[d.Group] = true, true
+			}
+		}
+		if i >= len(selected) {
+			continue
+		}
+		if r != nil && (r.Verdict == runner.Error || r.Verdict == runner.Skipped) {
+			unfit[i] = fmt.Sprintf("%s: %s", r.Verdict, r.Reason)
+		}
+		if unfit[i] == "" && !s.plant(suite, list[i], r) {
+			unfit[i] = "no input that explore may vary"
+		}
+		left.add(unfit[i], list[i].ID)
+	}
+	if s.outcome.Seeds = len(s.seeds); len(s.seeds) == 0 && len(selected) > 0 {
+		return errors.New(s.session.Masker().Text("no case can be a seed:\n  " + strings.Join(left.lines(), "\n  ")))
+	}
+	for _, line := range left.lines() {
+		s.notify("explore-skipped", 0, "not used as a seed: %s", line)
+	}
+	if len(s.seeds) > 0 && !slices.ContainsFunc(results, func(r *runner.Result) bool { return r != nil && r.Oracle != nil && r.Oracle.Alive }) {
+		s.notify("explore-dead", 0, "the oracle succeeds on no seed, so most variations will be rejected; add a case on which it does")
+	}
+	return s.readHelp(ctx)
+}
+
+// pinnedBesides returns the cases outside the selection that have entries in
+// the baseline, whose causes are not new either.
+func (s *search) pinnedBesides(suite *cases.Suite, selected []*cases.Case) (pinned []*cases.Case) {
+	if s.options.Run.Pins == nil {
+		return nil
+	}
+	chosen := map[string]bool{}
+	for _, c := range selected {
+		chosen[c.ID] = true
+	}
+	for _, c := range suite.Cases {
+		if _, entries := s.options.Run.Pins.Match(c.ID, nil); len(entries) > 0 && !chosen[c.ID] {
+			pinned = append(pinned, c)
+		}
+	}
+	return pinned
+}
+
+// unfit says why a case must not even be run, or returns "".
+func (s *search) unfit(t *runner.Trial) string {
+	c := t.Case()
+	switch {
+	case c.ExpectOnly:
+		return "compare: false"
+	case s.options.Run.AllowLive:
+		return ""
+	case t.Live():
+		return "live, which takes --allow-live"
+	case c.Stub != nil && (c.Stub.Upstream != "" || c.Stub.UpstreamAnyHost):
+		return "has an upstream, which takes --allow-live"
+	}
+	return ""
+}
+
+// plant makes a seed of a case, if it has anything to vary.
+func (s *search) plant(suite *cases.Suite, c *cases.Case, r *runner.Result) bool {
+	sd := &seed{c: c, noisy: slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return d.Noisy })}
+	sd.original = &input{seed: sd}
+	sd.findSlots(suite)
+	if len(sd.slots) == 0 {
+		return false
+	}
+	var seconds float64
+	for _, side := range []*runner.SideResult{r.Oracle, r.Candidate} {
+		if side != nil {
+			seconds = max(seconds, side.Seconds)
+		}
+	}
+	sd.timeout = max(shortestTimeout, time.Duration(seconds*timeoutFactor)*time.Second)
+	if c.Timeout > 0 {
+		sd.timeout = min(sd.timeout, c.Timeout)
+	}
+	if s.options.Run.Timeout > 0 {
+		sd.timeout = s.options.Run.Timeout
+	}
+	s.seeds = append(s.seeds, sd)
+	s.tried[sd.original.digest()] = true
+	s.corpus.plant(sd.original)
+	return true
+}
+
+// leftOut collects the cases that are no seeds, by reason.
+type leftOut struct {
+	reasons []string
+	ids     map[string][]string
+}
+
+func (l *leftOut) add(reason, id string) {
+	if reason == "" {
+		return
+	}
+	if l.ids == nil {
+		l.ids = map[string][]string{}
+	}
+	if l.ids[reason] == nil {
+		l.reasons = append(l.reasons, reason)
+	}
+	l.ids[reason] = append(l.ids[reason], id)
+}
+
+func (l *leftOut) lines() (lines []string) {
+	const most = 5
+	for _, reason := range l.reasons[:min(len(l.reasons), most)] {
+		ids := l.ids[reason]
+		names := strings.Join(ids[:min(len(ids), most)], ", ")
+		if len(ids) > most {
+			names += fmt.Sprintf(" and %d more", len(ids)-most)
+		}
+		lines = append(lines, names+" ("+reason+")")
+	}
+	if more := len(l.reasons) - most; more > 0 {
+		lines = append(lines, fmt.Sprintf("other cases, for %d more reasons that \"lockstep run\" shows", more))
+	}
+	return lines
+}

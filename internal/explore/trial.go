@@ -1,0 +1,174 @@
+package explore
+
+import (
+	"context"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/runner"
+)
+
+// trial is what one run of an input on both sides came to.
+type trial struct {
+	// ran is false when the search was stopped first.
+	ran bool
+	// unfair is set when a side could not be run, or the oracle did not finish.
+	unfair bool
+	// rejected is set when both sides refused the input, and accepted when the
+	// oracle did not.
+	rejected, accepted bool
+	// hung is set when a side timed out.
+	hung bool
+	// causes are the groups of the differences.
+	causes    []string
+	behaviour string
+}
+
+func (s *search) try(ctx context.Context, inputs []*input) ([]trial, error) {
+	trials := make([]trial, len(inputs))
+	err := s.each(ctx, inputs, func(ctx context.Context, i int, t *runner.Trial) {
+		result := s.compare(ctx, t)
+		if result.ran = true; ctx.Err() == nil {
+			trials[i] = result
+		}
+	})
+	return trials, err
+}
+
+func (s *search) each(ctx context.Context, inputs []*input, fn func(context.Context, int, *runner.Trial)) error {
+	list := make([]*cases.Case, len(inputs))
+	for i, in := range inputs {
+		list[i] = in.toCase(in.seed.c.ID, in.seed.timeout)
+	}
+	return s.session.Each(ctx, list, fn)
+}
+
+func (s *search) compare(ctx context.Context, t *runner.Trial) trial {
+	oracle, err := t.Observe(ctx, s.session.Oracle())
+	if err != nil || oracle.Incomplete() != nil {
+		return trial{unfair: true, hung: err == nil && timedOut(oracle)}
+	}
+	candidate, err := t.Observe(ctx, s.session.Candidate())
+	if err != nil {
+		return trial{unfair: true}
+	}
+	if bothReject(oracle, candidate) {
+		return trial{rejected: true}
+	}
+	result := trial{accepted: slices.ContainsFunc(oracle.Steps, func(step observe.Step) bool { return !rejects(&step) })}
+	result.hung = timedOut(candidate)
+	if !observe.Equal(oracle, candidate) {
+		comparison, err := t.Compare(ctx, oracle, candidate, t.Case().Normalize)
+		if err != nil {
+			return trial{unfair: true}
+		}
+		result.causes = causesOf(comparison.Differences)
+	}
+	// Masked, because the sandbox's path depends on which worker ran the input.
+	masked, err := t.Mask(oracle)
+	if err != nil {
+		return trial{unfair: true}
+	}
+	result.behaviour = behaviourOf(masked)
+	return result
+}
+
+func timedOut(o *runner.Observation) bool {
+	step := o.Incomplete()
+	return step != nil && step.Exit.Ending == observe.TimedOut
+}
+
+func causesOf(differences []runner.Difference) (causes []string) {
+	for _, d := range differences {
+		if !d.Noisy && !slices.Contains(causes, d.Group) {
+			causes = append(causes, d.Group)
+		}
+	}
+	return causes
+}
+
+// bothReject reports whether the sides part, if at all, at a step that both
+// refuse. How two programs word a refusal is rarely meant to agree.
+func bothReject(oracle, candidate *runner.Observation) bool {
+	refused := 0
+	for i := range min(len(oracle.Steps), len(candidate.Steps)) {
+		a, b := &oracle.Steps[i], &candidate.Steps[i]
+		both := rejects(a) && rejects(b)
+		if !a.Equal(*b) {
+			return both
+		}
+		if both {
+			refused++
+		}
+	}
+	return refused == len(oracle.Steps) && observe.Equal(oracle, candidate)
+}
+
+// rejects tells a refusal from a crash, and from an exit code that is an answer:
+// one that comes without a complaint, as from a search that finds nothing.
+func rejects(step *observe.Step) bool {
+	if step.Succeeded || step.Exit.Ending != observe.Exited {
+		return false
+	}
+	if r := step.Response; r != nil {
+		return r.Status < 500
+	}
+	return step.Stderr.Bytes.Len() > 0 || strings.Contains(strings.ToLower(head(step.Stdout.Bytes, 200)), "usage:")
+}
+
+func head(blob observe.Blob, size int64) string {
+	data, _ := blob.Slice(0, min(blob.Len(), size)).Bytes()
+	return string(data)
+}
+
+// behaviourOf sums up a run so coarsely that other data gives the same summary,
+// and another path through the program probably does not.
+func behaviourOf(o *runner.Observation) string {
+	var summary strings.Builder
+	for _, step := range o.Steps {
+		fmt.Fprint(&summary, step.Exit, outline(step.Stdout.Bytes), wording(head(step.Stderr.Bytes, 200)))
+		if r := step.Response; r != nil {
+			fmt.Fprint(&summary, r.Status, r.Code, len(r.Header), outline(r.Body.Bytes))
+		}
+	}
+	for _, file := range o.Files[:min(len(o.Files), 8)] {
+		fmt.Fprint(&summary, file.Type, file.Mode, outline(file.Content.Bytes))
+	}
+	for _, request := range o.Traffic[:min(len(o.Traffic), 8)] {
+		fmt.Fprint(&summary, request.Method, request.Status, len(request.Query), outline(request.Body.Bytes))
+	}
+	for _, state := range o.State {
+		summary.WriteString(outline(state.Content.Bytes))
+	}
+	return summary.String()
+}
+
+// outline gives the order of magnitude of some output, and the kinds of
+// character in it.
+func outline(blob observe.Blob) string {
+	const marks = "\t\r\x00\x1b \"[{-.\\"
+	text := head(blob, 4096)
+	var kinds uint
+	for _, r := range text {
+		kind := strings.IndexRune(marks, r)
+		if kind < 0 {
+			kind = len(marks) + slices.Index([]bool{r == utf8.RuneError, r > unicode.MaxASCII, unicode.IsDigit(r), unicode.IsUpper(r), unicode.IsLower(r), true}, true)
+		}
+		kinds |= 1 << kind
+	}
+	return fmt.Sprint(bits.Len64(uint64(blob.Len()))/2, bits.Len(uint(strings.Count(text, "\n"))), kinds, strings.HasSuffix(text, "\n"), ";")
+}
+
+// wording returns the first few words of a message that are not data.
+func wording(message string) []string {
+	words := slices.DeleteFunc(strings.Fields(message), func(word string) bool {
+		return strings.ContainsFunc(strings.TrimRight(word, ":,."), func(r rune) bool { return !unicode.IsLetter(r) })
+	})
+	return words[:min(len(words), 4)]
+}
