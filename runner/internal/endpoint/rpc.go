@@ -62,9 +62,16 @@ func (v *Conversation) RPC(ctx context.Context, spec *cases.RPC, sideHeaders []c
 }
 
 func (v *Conversation) planCall(spec *cases.RPC) (*call, error) {
-	name, err := placeholder.Text(spec.Method, v.vars)
+	texts, err := expandAll(v.vars, spec.Method, cmp.Or(spec.Protocol, wire.Connect), spec.Codec)
 	if err != nil {
 		return nil, err
+	}
+	name, protocol, codec := texts[0], texts[1], texts[2]
+	if protocol != wire.Connect && protocol != wire.GRPC && protocol != wire.GRPCWeb {
+		return nil, fmt.Errorf("unknown protocol %q; use connect, grpc or grpc-web", protocol)
+	}
+	if codec != "" && codec != wire.CodecJSON && codec != wire.CodecProto {
+		return nil, fmt.Errorf("unknown codec %q; use json or proto", codec)
 	}
 	c := &call{method: wire.Method{Name: strings.TrimPrefix(name, "/")}}
 	for _, message := range spec.Messages {
@@ -76,17 +83,17 @@ func (v *Conversation) planCall(spec *cases.RPC) (*call, error) {
 	if c.schema, err = wire.LoadSchema(spec.Protos); err != nil {
 		return nil, err
 	}
-	c.framing = wire.Framing{Protocol: cmp.Or(spec.Protocol, wire.Connect), Codec: cmp.Or(spec.Codec, wire.CodecProto)}
+	c.framing = wire.Framing{Protocol: protocol, Codec: cmp.Or(codec, wire.CodecProto)}
 	switch typed, err := c.schema.Method(name); {
 	case err == nil:
 		c.method = *typed
-	case spec.Codec == "" && c.schema.HasService(name):
+	case codec == "" && c.schema.HasService(name):
 		// Two servers would agree that a misspelt method is unimplemented.
 		return nil, fmt.Errorf("%w (to call it all the same, give a codec)", err)
 	default:
 		c.method.ServerStream = spec.Stream || len(c.messages) > 1
 		c.method.ClientStream = len(c.messages) > 1
-		if spec.Codec == "" && (c.framing.Protocol == wire.Connect || slices.ContainsFunc(c.messages, hasNamedField)) {
+		if codec == "" && (c.framing.Protocol == wire.Connect || slices.ContainsFunc(c.messages, hasNamedField)) {
 			c.framing.Codec = wire.CodecJSON
 		}
 	}

@@ -189,6 +189,7 @@ func TestRPCMistakesOfTheSuite(t *testing.T) {
 	for want, call := range map[string]cases.RPC{
 		"have no method":    {Method: "echo.v1.Echo/Once"},
 		"takes one message": {Method: "echo.v1.Echo/One", Messages: parse(`[{},{}]`).Items},
+		`protocol "7"`:      {Method: "echo.v1.Echo/One", Protocol: "${{ n }}"},
 		"not a valid":       {Method: "echo.v1.Echo/One", Messages: parse(`[1]`).Items},
 	} {
 		call.Protos = echoProtos
