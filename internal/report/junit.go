@@ -28,7 +28,7 @@ func JUnit(w io.Writer, d *Document) error {
 		attribute(d.title()), totals, tally[skipped], d.Run.Started.UTC().Format("2006-01-02T15:04:05"))
 	room := junitDetailBytes
 	element := func(name, attributes string, c check) {
-		text := "The detail is left out to keep this file small; " + excerpt.more + "."
+		text := "detail is left out; see --json"
 		if room > 0 {
 			text = characters(c.detail())
 			room -= len(text)
