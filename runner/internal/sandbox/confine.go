@@ -1,9 +1,13 @@
 package sandbox
 
-import (
-	"errors"
-	"fmt"
-)
+import "errors"
+
+// confineError is the system's refusal to confine. It matches errors.ErrUnsupported.
+type confineError struct{ cause error }
+
+func (e confineError) Error() string { return e.cause.Error() }
+
+func (e confineError) Unwrap() []error { return []error{e.cause, errors.ErrUnsupported} }
 
 // CanConfine says why boxes cannot be confined on this system, or returns nil.
 func CanConfine() error {
@@ -19,14 +23,14 @@ func CanConfine() error {
 func (b *Box) startJailed() (*link, error) {
 	k, err := startLink(b.dir, true)
 	if err != nil {
-		return nil, fmt.Errorf("cannot confine: %w", explainIsolation(err))
+		return nil, confineError{explainIsolation(err)}
 	}
 	var payload encoder
 	payload.string(b.dir)
 	payload.strings(hostSockets(b.root.dir))
 	if err := k.ask(frameConfine, payload); err != nil {
 		k.close()
-		return nil, fmt.Errorf("cannot confine: %w", err)
+		return nil, confineError{err}
 	}
 	for _, l := range b.listeners {
 		if err := l.extend(k); err != nil {
