@@ -64,7 +64,7 @@ func suggestKey(p source.Pair, allowed []string) string {
 		return "this is a key of the case, not of a step"
 	case slices.Contains(allowed, "cases") && slices.Contains(keys.Suite, key), slices.Contains(allowed, "steps") && slices.Contains(keys.Suite, key):
 		return "this key belongs at the top of the suite's own file"
-	case source.Nearest(key, allowed) != "":
+	case keys.Nearest(key, allowed) != "":
 	case p.Value.IsNull() && p.Value.Text == "":
 		return `if this goes on from the value before it, put that value in quotes`
 	case len(allowed) > 20:

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/normalize"
@@ -101,13 +103,20 @@ func (d *decoder) errorf(n *node, format string, args ...any) *Error {
 	return err
 }
 
-// check gives a position to the verdict of another package, whose errors read
-// "cause; remedy".
+var remedyPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`; (.)|: ((?:use|give|write|say|put|to ask|did you) )`)
+})
+
+// check gives a position to the verdict of another package, and sets its remedy
+// apart from its cause.
 func (d *decoder) check(n *node, err error) {
 	if err == nil {
 		return
 	}
-	cause, remedy, _ := strings.Cut(err.Error(), "; ")
+	cause, remedy := err.Error(), ""
+	if at := remedyPattern().FindStringSubmatchIndex(cause); at != nil {
+		cause, remedy = cause[:at[0]], cause[max(at[2], at[4]):]
+	}
 	if d.owner != "" {
 		cause = d.owner + ": " + cause
 	}
@@ -440,7 +449,7 @@ func either(choices []string) string {
 }
 
 func suggest(word string, choices []string) string {
-	if nearest := source.Nearest(word, choices); nearest != "" {
+	if nearest := keys.Nearest(word, choices); nearest != "" {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}
 	if len(choices) > 20 {

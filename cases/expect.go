@@ -23,7 +23,7 @@ func (d *decoder) expect(n *node) *Expect {
 			}
 			d.expectKey(spec, p.Key.Text, p.Value)
 			// All that came before was valid, so a fault is this key's.
-			d.check(p.Key, validate(spec))
+			d.check(p.Key, spec.Validate())
 		}
 		return unlessEmpty(spec)
 	})
@@ -122,7 +122,7 @@ func (d *decoder) expectJSON(p source.Pair) expect.JSON {
 		return want
 	}
 	for _, p := range n.Pairs {
-		if !slices.Contains(keys.JSONMatcher, p.Key.Text) && source.Nearest(p.Key.Text, keys.JSONMatcher) == "" {
+		if !slices.Contains(keys.JSONMatcher, p.Key.Text) && keys.Nearest(p.Key.Text, keys.JSONMatcher) == "" {
 			fail(d.errorf(p.Key, "unknown matcher %q", p.Key.Text).Hint("to expect this very object, write {equals: {...}}"))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -39,12 +40,14 @@ func (d Data) Open(vars func(name string) (*Value, bool)) (io.ReadCloser, error)
 	return io.NopCloser(strings.NewReader(text)), nil
 }
 
+func (d Data) isEmpty() bool { return d.Text == "" && d.File == "" && len(d.Bytes) == 0 }
+
 func (d *decoder) data(n *node, allowed []string) Data {
 	if n == nil || n.Kind == source.Scalar {
 		return Data{Text: d.text(n)}
 	}
-	if n.Kind == source.List || len(n.Pairs) == 0 || n.Pairs[0].Key.Quoted && !source.IsJSON(n.File.Path) && source.Nearest(n.Pairs[0].Key.Text, allowed) == "" {
-		fail(d.errorf(n, "expected text, {file: PATH} or {base64: DATA}").Hint("to give JSON as text, put all of it in single quotes"))
+	if n.Kind == source.List || len(n.Pairs) == 0 || n.Pairs[0].Key.Quoted && keys.Nearest(n.Pairs[0].Key.Text, allowed) == "" {
+		fail(d.errorf(n, "expected text, {file: PATH} or {base64: DATA}").Hint("to give JSON as text, put all of it in quotes"))
 	}
 	d.mapping(n, allowed)
 	switch p := d.one(n, "text", "file", "base64", "link"); {
@@ -74,6 +77,9 @@ func (d *decoder) files(n *node) []File {
 			file := File{Path: d.argument(p.Key), Data: d.data(p.Value, keys.File), Link: d.filled(p.Value.Get("link"))}
 			file.Path = trimPlace(file.Path)
 			d.whenKnown(file.Path, func(path string) { d.checkInside(p.Key, path) })
+			if strings.HasSuffix(file.Path, "/") && (!file.Data.isEmpty() || file.Link != "") {
+				fail(d.errorf(p.Key, "the folder %q cannot have content", file.Path).Hint(`give each file its whole path, or copy a folder with "fixtures"`))
+			}
 			if mode := p.Value.Get("mode"); mode != nil {
 				d.one(p.Value, "link", "mode")
 				bits, err := strconv.ParseUint(strings.TrimPrefix(d.raw(mode), "0o"), 8, 12)
@@ -105,60 +111,37 @@ func (d *decoder) checkInside(key *node, path string) {
 	switch {
 	case inner != "" && !filepath.IsLocal(inner):
 		fail(d.errorf(key, "the path %q leaves the sandbox", path).Hint(`give a path below the working directory, or below "~/" for HOME`))
-	case filepath.Clean(inner) == "." || path == "~" || strings.HasSuffix(path, "/"):
-		fail(d.errorf(key, "the path %q names a folder", path).Hint(`folders are made for the files in them; make an empty one in "setup"`))
+	case filepath.Clean(inner) == "." || path == "~":
+		fail(d.errorf(key, "the path %q names no file", path).Hint(`give a name, such as "a.txt" or "~/.config/a"`))
 	}
-}
-
-// sandboxKey spells a path so that equal places give equal text, and so that
-// ".." from a root stays visible.
-func sandboxKey(p string) string {
-	if inner, home := strings.CutPrefix(p, "~/"); home {
-		return "home/" + path.Clean(inner)
-	}
-	return "work/" + path.Clean(p)
 }
 
 // checkLayout refuses a file that another entry of the case is in the way of:
-// a file where its folder should be, or a link that leads out of the sandbox.
+// a file where its folder should be, or a link, which could lead anywhere.
 func (d *decoder) checkLayout(n *node, files []File, fixtures []string) {
 	if len(files) == 0 || len(files) == 1 && len(fixtures) == 0 {
 		return
 	}
-	byKey := make(map[string]*File, len(files))
+	byPath := make(map[string]*File, len(files))
 	for i := range files {
 		file := &files[i]
-		if byKey[sandboxKey(file.Path)] != nil {
+		if byPath[path.Clean(file.Path)] != nil {
 			fail(d.errorf(keyOf(n, file), "the file %q is given twice", file.Path).Hint("keep one spelling of its path"))
 		}
-		byKey[sandboxKey(file.Path)] = file
-	}
-	link := func(key string) string {
-		if file := byKey[key]; file != nil {
-			return file.Link
-		}
-		for _, folder := range fixtures {
-			if inner, inWork := strings.CutPrefix(key, "work/"); inWork {
-				if target, err := os.Readlink(filepath.Join(folder, inner)); err == nil {
-					return target
-				}
-			}
-		}
-		return ""
+		byPath[path.Clean(file.Path)] = file
 	}
 	for i := range files {
 		file := &files[i]
-		root, rest, _ := strings.Cut(sandboxKey(file.Path), "/")
-		at, ahead := ".", strings.Split(path.Dir(rest), "/")
-		for hops := 0; len(ahead) > 0; {
-			at, ahead = path.Join(at, ahead[0]), ahead[1:]
-			target := link(root + "/" + at)
-			if hops > 40 || path.IsAbs(target) || !filepath.IsLocal(at) {
-				fail(d.errorf(keyOf(n, file), "the path %q leaves the sandbox through a link", file.Path).Hint("put the file where no link leads outside"))
+		for folder := path.Dir(path.Clean(file.Path)); folder != "." && folder != "/"; folder = path.Dir(folder) {
+			other := byPath[folder]
+			isLink := other != nil && other.Link != "" || slices.ContainsFunc(fixtures, func(fixture string) bool {
+				_, err := os.Readlink(filepath.Join(fixture, folder))
+				return err == nil
+			})
+			if isLink {
+				fail(d.errorf(keyOf(n, file), "the path %q could leave the sandbox through the link %q", file.Path, folder).Hint("name the real folder"))
 			}
-			if target != "" {
-				at, ahead, hops = path.Dir(at), append(strings.Split(target, "/"), ahead...), hops+1
-			} else if other := byKey[root+"/"+at]; other != nil {
+			if other != nil && !strings.HasSuffix(other.Path, "/") {
 				fail(d.errorf(keyOf(n, file), "%q is a file, so %q cannot lie in it", other.Path, file.Path).Hint("rename one of them"))
 			}
 		}

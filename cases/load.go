@@ -3,24 +3,21 @@ package cases
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/normalize"
 )
 
@@ -88,7 +85,7 @@ func tooLarge(path string, limit int64) *Error {
 // A loader gathers the cases of a suite's files.
 type loader struct {
 	*decoder
-	defaults *node
+	root, defaults *node
 	// captured holds the names that the sides' login and ask bring in.
 	captured []string
 	noise    map[string][]normalize.Rule
@@ -117,7 +114,7 @@ func (e *entry) tree() *node {
 
 func load(path string, file *source.File, limit int64) (suite *Suite, err error) {
 	defer catch(&err)
-	s := &Suite{Path: path, Dir: file.Dir, Limits: observe.DefaultLimits(), Gate: defaultGate(), documents: []*source.File{file}}
+	s := &Suite{Path: path, Dir: file.Dir, Limits: observe.DefaultLimits(), Gate: defaultGate(), documents: []*source.File{file}, hashes: &sync.Map{}}
 	l := &loader{decoder: newDecoder(s), ids: map[string]*Case{}}
 	l.addSource(file.Path)
 
@@ -150,7 +147,7 @@ func (l *loader) suiteFile(file *source.File, root *node) {
 	if l.limits(root.Get("limits")); int64(len(file.Text)) > s.Limits.SuiteBytes {
 		fail(tooLarge(file.Name, s.Limits.SuiteBytes))
 	}
-	l.captured = l.settings(root)
+	l.root, l.captured = root, l.settings(root)
 	l.defaults = l.checkDefaults(root.Get("defaults"))
 	l.owner = "the defaults"
 	l.setScope(scope{fixed: builtinNames, open: true})
@@ -250,10 +247,40 @@ func (l *loader) gather(file *source.File, root *node) {
 		fail(root.Errorf("the file holds a case, not a list of cases").Hint(`start the case with "- ", or put it under "cases"`))
 	default:
 		l.version(root)
-		l.mapping(withoutExtensions(root), keys.Included)
+		l.guest(withoutExtensions(root))
 		defaults := l.checkDefaults(root.Get("defaults"))
 		if list := root.Get("cases"); list != nil {
 			l.gatherList(list, defaults)
+		}
+	}
+}
+
+// guest checks the keys of an included file. That may be a suite of its own, as
+// --save, import and explore write them, if it asks for nothing that the
+// including suite lacks. Its secrets are added.
+func (l *loader) guest(root *node) {
+	s := l.suite
+	l.mapping(root, keys.Suite)
+	for _, p := range root.Pairs {
+		agrees := l.root.Get(p.Key.Text) != nil
+		switch key := p.Key.Text; key {
+		case "secrets":
+			for _, name := range each(root.Get(key), l.variableName) {
+				if !slices.Contains(s.Secrets, name) {
+					s.Secrets = append(s.Secrets, name)
+				}
+			}
+			agrees = true
+		case "oracle", "candidate":
+			own := map[string]Side{"oracle": s.Oracle, "candidate": s.Candidate}[key]
+			agrees = own.String() == "" || own.String() == l.side(root.Get(key)).String()
+		case "program":
+			agrees = p.Value.Text == s.Program || s.Program == "" && (s.Oracle.Command == nil || p.Value.Text == filepath.Base(s.Oracle.Command[0]))
+		case "include", "gate":
+			agrees = false
+		}
+		if !agrees && !slices.Contains(keys.Included, p.Key.Text) {
+			fail(p.Key.Errorf("an included file cannot have its own %q", p.Key.Text).Hint("move it to %s, or remove it", s.documents[0].Name))
 		}
 	}
 }
@@ -263,124 +290,4 @@ func (l *loader) gatherList(list, defaults *node) {
 	for _, n := range list.Items {
 		l.entries = append(l.entries, entry{node: n, defaults: defaults})
 	}
-}
-
-// checkCase checks a case as it is written, and makes it the owner of errors.
-func (l *loader) checkCase(n *node) {
-	l.owner = ""
-	l.want(n, source.Map, "write a case as {id: NAME, args: [...]}")
-	if id := n.Get("id"); id != nil {
-		l.owner = fmt.Sprintf("case %q", l.word(id))
-	}
-	l.mapping(n, keys.Case)
-	l.require(n, "id", "id: sorts-numbers")
-	l.one(n, actionKeys...)
-}
-
-// inherit returns the case own of entry i laid over all that it inherits.
-func (l *loader) inherit(i int, own *node) *node {
-	chain, defaults := []*node{own}, []*node{l.entries[i].defaults}
-	visited := map[int]bool{i: true}
-	owner := l.owner
-	for use := own.Get("use"); use != nil; use = chain[len(chain)-1].Get("use") {
-		base := l.used(use)
-		if visited[base] {
-			fail(l.errorf(use, `"use: %s" goes round in a circle`, use.Text).Hint("let one of these cases stand on its own"))
-		}
-		if len(chain) > 100 {
-			fail(l.errorf(use, `"use" goes through more than 100 cases`).Hint("start from a case nearer the root"))
-		}
-		visited[base] = true
-		if chain = append(chain, l.entries[base].tree()); !slices.Contains(defaults, l.entries[base].defaults) {
-			defaults = append(defaults, l.entries[base].defaults)
-		}
-		l.checkCase(chain[len(chain)-1])
-	}
-	l.owner = owner
-	merged := l.defaults
-	for _, layer := range slices.Backward(append(chain, defaults...)) {
-		if layer != nil {
-			merged = merge(merged, layer, "")
-		}
-	}
-	return merged
-}
-
-func (l *loader) used(use *node) int {
-	if l.written == nil {
-		l.written = map[string]int{}
-		for i := range slices.Backward(l.entries) {
-			if id := l.entries[i].tree().Get("id"); id != nil {
-				l.written[id.Text] = i
-			}
-		}
-	}
-	i, found := l.written[l.word(use)]
-	if !found {
-		err := l.errorf(use, "there is no case %q to use", use.Text).Hint("give the id of a case in the suite or in a file that it includes")
-		if nearest := source.Nearest(use.Text, slices.Sorted(maps.Keys(l.written))); nearest != "" {
-			err.Hint("did you mean %q?", nearest)
-		}
-		fail(err)
-	}
-	// Its tree is now wanted more than once.
-	l.entries[i].node = l.entries[i].tree()
-	l.entries[i].node.Share()
-	return i
-}
-
-// addCases adds the case of entry i, or those of its matrix.
-func (l *loader) addCases(i int) {
-	s, own := l.suite, l.entries[i].tree()
-	l.checkCase(own)
-	n := l.inherit(i, own)
-	room := s.Limits.Cases - len(s.Cases)
-	if room < 1 {
-		fail(l.tooManyCases(own))
-	}
-	axes := l.matrix(n.Get("matrix"), room)
-	l.setScope(scope{fixed: builtinNames, matrix: firstBindings(axes), captured: slices.Clip(l.captured)})
-	l.perCombination = nil
-	add := func(c *Case) {
-		if first := l.ids[c.ID]; first != nil {
-			fail(own.Get("id").Errorf("duplicate id %q", c.ID).Hint("the first is at %s:%d; give each case its own", first.Position.File, first.Position.Line))
-		}
-		if rules := l.noise[c.ID]; rules != nil {
-			c.Normalize = slices.Concat(c.Normalize, rules)
-		}
-		l.ids[c.ID] = c
-		s.Cases = append(s.Cases, c)
-	}
-	c := l.testCase(n, own)
-	if axes != nil {
-		l.expand(c, axes, add)
-		return
-	}
-	if placeholder.Has(c.ID) {
-		c.ID = strings.ReplaceAll(c.ID, "$${{", "${{")
-	}
-	add(c)
-}
-
-// digest covers the text of the suite's files and the cases that it gave, but
-// not where the suite lies or how its files were saved.
-func (s *Suite) digest() string {
-	h := sha256.New()
-	buffer := make([]byte, 32<<10)
-	write := func(text string) {
-		fmt.Fprintf(h, "%d:", len(text))
-		// In pieces, since converting a whole file would copy it.
-		for len(text) > 0 {
-			n := copy(buffer, text)
-			h.Write(buffer[:n])
-			text = text[n:]
-		}
-	}
-	for _, file := range s.documents {
-		write(file.Text)
-	}
-	for _, c := range s.Cases {
-		write(c.ID)
-	}
-	return hex.EncodeToString(h.Sum(nil))
 }

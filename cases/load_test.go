@@ -47,5 +47,3 @@ func everything(t testing.TB) *Suite {
 	extract(t, string(archive))
 	return mustLoad(t, ".")
 }
-
-func TestEverythingLoads(t *testing.T) { t.Log(len(everything(t).Cases)) }

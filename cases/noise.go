@@ -4,9 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/normalize"
 )
@@ -50,4 +54,35 @@ func (d *decoder) noiseRules() map[string][]normalize.Rule {
 		}
 	}
 	return rules
+}
+
+// WriteNoise replaces the rules of these cases in the noise file, and keeps
+// those of all others. An empty list drops a case's entry.
+func (s *Suite) WriteNoise(rules map[string][]normalize.Rule) (err error) {
+	defer catch(&err)
+	// Shards that calibrate at once must not lose each other's rules.
+	defer lockFolder(s.Dir)()
+	scratch := &Suite{Dir: s.Dir, Limits: s.Limits}
+	all := newDecoder(scratch).noiseRules()
+	maps.Copy(all, rules)
+	maps.DeleteFunc(all, func(_ string, list []normalize.Rule) bool { return len(list) == 0 })
+	if len(all) == 0 && scratch.documents == nil {
+		return nil
+	}
+	var text strings.Builder
+	text.WriteString("# Rules for the oracle's own noise, from \"lockstep calibrate --write\". Review and commit them.\nversion: 1\ncases:")
+	if len(all) == 0 {
+		text.WriteString(" {}")
+	}
+	for _, id := range slices.Sorted(maps.Keys(all)) {
+		if name := source.Quote(id); len(name) > 1000 {
+			fmt.Fprintf(&text, "\n  ? %s\n  :", name)
+		} else {
+			fmt.Fprintf(&text, "\n  %s:", name)
+		}
+		for _, rule := range all[id] {
+			text.WriteString("\n    - " + source.Flow((&encoder{}).rule(rule)))
+		}
+	}
+	return atomicfile.Write(s.NoisePath(), []byte(text.String()+"\n"))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/wire"
 )
@@ -111,7 +112,7 @@ func (d *decoder) stat(n *node, path string) fs.FileInfo {
 		for _, entry := range entries {
 			names = append(names, entry.Name())
 		}
-		if nearest := source.Nearest(filepath.Base(path), names); nearest != "" && nearest != filepath.Base(path) {
+		if nearest := keys.Nearest(filepath.Base(path), names); nearest != "" && nearest != filepath.Base(path) {
 			fault.Hint("did you mean %q?", nearest)
 		} else if strings.Contains(n.Text, `\`) {
 			fault.Hint(`separate folders with "/"`)
@@ -171,6 +172,10 @@ func (d *decoder) protoFiles(n *node) []string {
 			d.addSource(path)
 			paths = append(paths, path)
 		}
+	}
+	if paths != nil {
+		_, err := wire.LoadSchema(paths)
+		d.check(n, err)
 	}
 	return paths
 }

@@ -58,14 +58,7 @@ func (d *decoder) rule(n *node) normalize.Rule {
 			}
 		}
 		rule.Source = fmt.Sprintf("%s:%d", n.File.Name, n.Line)
-		d.check(n, validate(rule))
+		d.check(n, rule.Validate())
 		return rule
 	})
-}
-
-func validate(v interface{}) error {
-	if v, ok := v.(interface{ Validate() error }); ok {
-		return v.Validate()
-	}
-	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/wire"
 )
@@ -96,7 +97,7 @@ func (d *decoder) checkNames(n *node, text string) {
 			err = d.errorf(at, "${{ %s }} has no value at this place", name).Hint("%s", suggest("", append(known, "env.NAME")))
 		case strings.HasPrefix(name, "matrix.") && d.scope.inMatrix(bare):
 			err.Hint("did you mean %q?", bare)
-		case source.Nearest(name, known) != "":
+		case keys.Nearest(name, known) != "":
 			err.Hint("%s", suggest(name, known))
 		case strings.HasPrefix(name, "secrets."), name == strings.ToUpper(name):
 			err.Hint("did you mean %q?", "env."+bare)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/keys"
 )
 
 // Selection chooses cases. Within a field any entry may match; all the fields
@@ -119,7 +119,7 @@ func matching(pattern string, holders map[string][]int, ids bool) []int {
 func noneMatch(flag, pattern string, holders map[string][]int) error {
 	names := slices.Sorted(maps.Keys(holders))
 	remedy := `"lockstep list" shows the cases`
-	if nearest := source.Nearest(pattern, names); nearest != "" {
+	if nearest := keys.Nearest(pattern, names); nearest != "" {
 		remedy = fmt.Sprintf("did you mean %q?", nearest)
 	} else if flag != "case" && len(names) > 0 {
 		remedy = suggest(pattern, names)

@@ -33,7 +33,9 @@ func (d *decoder) settings(root *node) (captured []string) {
 	s.Before, s.After, s.LeakCheck = d.script(root.Get("before")), d.script(root.Get("after")), d.script(root.Get("leak_check"))
 	s.Gate = d.gate(root.Get("gate"))
 	d.setScope(scope{fixed: builtinNames})
-	s.Refusal = d.expect(root.Get("refusal"))
+	if s.Refusal = d.expect(root.Get("refusal")); s.Refusal != nil {
+		d.check(root.Find("refusal").Key, s.Refusal.ValidateRefusal())
+	}
 
 	d.owner = "the oracle"
 	s.Oracle = d.side(root.Get("oracle"))
@@ -86,6 +88,7 @@ func (d *decoder) envFile(n *node) map[string]string {
 		return nil
 	}
 	path := d.path(n)
+	d.suite.envPath = path
 	// Such a file is not committed, and CI gives the secrets as variables.
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && d.suite.Secrets != nil &&
 		!slices.ContainsFunc(d.suite.Secrets, func(name string) bool { return os.Getenv(name) == "" }) {

@@ -233,7 +233,7 @@ func (d *decoder) ask(n *node) *Ask {
 		return nil
 	}
 	d.mapping(n, keys.Ask)
-	defer d.allow("input", "input.")()
+	defer d.allow("input")()
 	// What one turn captures, the same action uses in the next.
 	d.scope.captured = append(d.scope.captured, capturedNames(n)...)
 	ask := &Ask{Step: d.step(n, n, "1"), Answer: d.answers(n.Get("answer"))}
@@ -248,7 +248,7 @@ func (d *decoder) ask(n *node) *Ask {
 }
 
 func mentionsInput(n *node) bool {
-	return slices.ContainsFunc(placeholder.Names(n.Text), func(name string) bool { return name == "input" || strings.HasPrefix(name, "input.") }) ||
+	return slices.Contains(placeholder.Names(n.Text), "input") ||
 		slices.ContainsFunc(n.Items, mentionsInput) ||
 		slices.ContainsFunc(n.Pairs, func(p source.Pair) bool { return mentionsInput(p.Value) })
 }

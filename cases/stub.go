@@ -24,13 +24,13 @@ func (d *decoder) stub(n *node) *stub.Config {
 			config.Upstream = d.text(upstream)
 			d.check(upstream, checkURL(config.Upstream))
 		}
-		d.check(n, validate(config))
+		d.check(n, config.Validate())
 		config.Routes = each(n.Get("routes"), d.route)
 		if config.Protos != nil {
 			// A route may be wrong only in the light of the protos.
 			for i, item := range items(n.Get("routes")) {
 				if config.Routes[i].RPC != "" {
-					d.check(item, validate(&stub.Config{Routes: config.Routes[i : i+1], Protos: config.Protos}))
+					d.check(item, (&stub.Config{Routes: config.Routes[i : i+1], Protos: config.Protos}).Validate())
 				}
 			}
 		}
@@ -68,7 +68,7 @@ func (d *decoder) route(n *node) stub.Route {
 			d.mapping(n, keys.Reply)
 			return d.reply(n)
 		})
-		d.check(n, validate(route))
+		d.check(n, route.Validate())
 		return route
 	})
 }

@@ -2,6 +2,8 @@
 package cases
 
 import (
+	"sync"
+
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -36,7 +38,9 @@ type Suite struct {
 	Oracle, Candidate Side
 	Secrets           []string
 	// EnvFile holds the variables of env_file.
-	EnvFile                  map[string]string
+	EnvFile map[string]string
+	envPath string
+
 	Before, After, LeakCheck string
 	Refusal                  *Expect
 	Gate                     Gate
@@ -49,6 +53,8 @@ type Suite struct {
 	// folders that its cases give to a side.
 	documents []*source.File
 	inputs    []string
+	// hashes caches the digest of each input by its path. It may be nil.
+	hashes *sync.Map
 }
 
 // Side is an oracle or a candidate. At most one of Command, Serve, URL and

@@ -199,3 +199,13 @@ func (f *File) Parse(limit int64) (*Node, error) {
 	}
 	return f.parseYAML(limit)
 }
+
+// OffsetOf returns where a node of f starts in Text.
+func (f *File) OffsetOf(n *Node) int {
+	offset := f.Offset(int(n.Line))
+	for range n.Column - 1 {
+		_, size := utf8.DecodeRuneInString(f.Text[offset:])
+		offset += size
+	}
+	return offset
+}

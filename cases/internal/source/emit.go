@@ -1,0 +1,144 @@
+package source
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+// flowWidth is the longest list or mapping that is written on one line.
+const flowWidth = 88
+
+// YAML writes a list or mapping in block style, with each line indented, so
+// that Parse reads back the same text and types.
+func YAML(v *wire.Value, indent int) string {
+	var out strings.Builder
+	block(&out, v, strings.Repeat(" ", indent), strings.Repeat(" ", indent))
+	return out.String()
+}
+
+// block writes the entries of v: the first after lead, the others after indent.
+func block(out *strings.Builder, v *wire.Value, lead, indent string) {
+	for _, item := range v.Items {
+		// A case starts with its id, and always gets lines of its own.
+		isCase := len(item.Members) > 0 && item.Members[0].Key == "id"
+		if text, fits := inline(item, indent+"  "); fits && !isCase {
+			out.WriteString(lead + "- " + text + "\n")
+		} else {
+			block(out, item, lead+"- ", indent+"  ")
+		}
+		lead = indent
+	}
+	for _, m := range v.Members {
+		key := Quote(m.Key)
+		if len(key) > 1000 {
+			// YAML reads a long key only in this form.
+			key = "? " + key + "\n" + indent
+		}
+		if text, fits := inline(m.Value, indent+"  "); fits && (m.Key != "cases" || len(m.Value.Items) == 0) {
+			out.WriteString(lead + key + ": " + text + "\n")
+		} else {
+			out.WriteString(lead + key + ":\n")
+			block(out, m.Value, indent+"  ", indent+"  ")
+		}
+		lead = indent
+	}
+}
+
+func inline(v *wire.Value, indent string) (text string, fits bool) {
+	if v.Kind == wire.String {
+		if isLiteralBlock(v.Text) {
+			body, ended := strings.CutSuffix(v.Text, "\n")
+			text = map[bool]string{true: "|", false: "|-"}[ended]
+			for line := range strings.SplitSeq(body, "\n") {
+				text += strings.TrimRight("\n"+indent+line, " ")
+			}
+			return text, true
+		}
+		return scalar(v.Text, "$:,{}[]?&%*()|<>'\";!~\\"), true
+	}
+	nested := func(v *wire.Value) bool { return len(v.Members) > 0 || v.Kind == wire.String && isLiteralBlock(v.Text) }
+	if len(v.Items)+len(v.Members) > flowWidth/3 || slices.ContainsFunc(v.Items, nested) ||
+		slices.ContainsFunc(v.Members, func(m wire.Member) bool { return nested(m.Value) }) {
+		return "", false
+	}
+	text = Flow(v)
+	return text, len(text) <= flowWidth || v.Kind == wire.Number
+}
+
+// Flow writes v on one line.
+func Flow(v *wire.Value) string {
+	var entries []string
+	switch v.Kind {
+	case wire.String:
+		return Quote(v.Text)
+	case wire.Array:
+		for _, item := range v.Items {
+			entries = append(entries, Flow(item))
+		}
+		return "[" + strings.Join(entries, ", ") + "]"
+	case wire.Object:
+		for _, m := range v.Members {
+			entries = append(entries, Quote(m.Key)+": "+Flow(m.Value))
+		}
+		return "{" + strings.Join(entries, ", ") + "}"
+	}
+	return v.JSON()
+}
+
+// Quote writes a string for any place in YAML, bare where that is safe.
+func Quote(text string) string { return scalar(text, "") }
+
+func scalar(text, punctuation string) string {
+	switch {
+	case isPlain(text, punctuation):
+		return text
+	case !utf8.ValidString(text):
+		return "!!binary " + base64.StdEncoding.EncodeToString([]byte(text))
+	case isPrintable(text) && strings.ContainsAny(text, `"\`):
+		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
+	}
+	var out strings.Builder
+	for _, r := range text {
+		switch i := strings.IndexRune("\n\r\t\"\\", r); {
+		case i >= 0:
+			out.WriteString(`\` + `nrt"\`[i:i+1])
+		case unicode.IsPrint(r):
+			out.WriteRune(r)
+		case r > 0xffff:
+			fmt.Fprintf(&out, `\U%08x`, r)
+		default:
+			fmt.Fprintf(&out, `\u%04x`, r)
+		}
+	}
+	return `"` + out.String() + `"`
+}
+
+func isPrintable(text string) bool {
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
+}
+
+// isPlain reports whether every YAML reader takes text, bare, as that string.
+func isPlain(text, punctuation string) bool {
+	first, _ := utf8.DecodeRuneInString(strings.TrimPrefix(strings.TrimPrefix(text, "-"), "-"))
+	starts := unicode.IsLetter(first) || first == '_' || first == '/' || strings.HasPrefix(text, "./") || strings.HasPrefix(text, "../") ||
+		first == '$' && punctuation != ""
+	return starts && !strings.HasSuffix(text, " ") && !strings.HasSuffix(text, ":") && !strings.Contains(text, ": ") &&
+		!slices.Contains([]string{"null", "true", "false", "yes", "no", "on", "off", "y", "n"}, strings.ToLower(text)) &&
+		!strings.ContainsFunc(text, func(r rune) bool {
+			return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-./=+@ "+punctuation, r)
+		})
+}
+
+// isLiteralBlock reports whether text has several lines, and nothing in them
+// that a block would hide or an editor would strip.
+func isLiteralBlock(text string) bool {
+	body := strings.TrimSuffix(text, "\n")
+	return strings.Contains(body, "\n") && len(body) < 1<<16 && strings.TrimSpace(body) == body && !strings.Contains(body, " \n") &&
+		isPrintable(strings.ReplaceAll(body, "\n", " "))
+}
