@@ -24,16 +24,10 @@ func (s *Suite) SetSide(role, spec string) error {
 		return fmt.Errorf("unknown side %q; use oracle or candidate", role)
 	}
 	dir, err := os.Getwd()
-	if err == nil {
-		err = checkSpecNames(spec)
+	if err := cmp.Or(err, checkSpecNames(spec)); err != nil {
+		return err
 	}
-	if err == nil {
-		err = side.set(spec, dir)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", role, err)
-	}
-	return nil
+	return side.set(spec, dir)
 }
 
 func checkSpecNames(spec string) error {

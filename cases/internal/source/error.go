@@ -72,3 +72,9 @@ func (n *Node) Errorf(format string, args ...any) *Error {
 func (f *File) Errorf(line, column int, format string, args ...any) *Error {
 	return &Error{File: f.Name, Line: line, Column: column, Message: fmt.Sprintf(format, args...), Source: f.line(line)}
 }
+
+// ErrorAt returns an error at an offset into f's text.
+func (f *File) ErrorAt(offset int, message string) *Error {
+	line, column := f.place(min(max(offset, 0), len(f.Text)))
+	return f.Errorf(line, column, "%s", message)
+}

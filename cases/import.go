@@ -1,0 +1,114 @@
+package cases
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// importBytes bounds a recording, which is held in memory.
+const importBytes = 1 << 30
+
+// ImportOptions say what to take from a recording.
+type ImportOptions struct {
+	// Hosts keeps only the requests of a HAR file that went to these hosts. A
+	// host may have a port, or be a glob such as *.example.com.
+	Hosts []string
+	// Program is the program that the command lines call. The default is the
+	// one that most of them start with.
+	Program string
+}
+
+// Import turns a HAR file, or a text file of command lines, into a suite that
+// has no sides. Each credential becomes ${{ env.NAME }}. The notes tell the user
+// what was left out, and what must be given to run the cases.
+func Import(path string, options ImportOptions) (suite *Suite, notes []string, err error) {
+	data, err := source.Read(path, importBytes)
+	if errors.Is(err, source.ErrTooLarge) {
+		return nil, nil, &Error{File: path, Message: "the file is larger than 1 GiB", Remedy: "export fewer requests, or leave out the responses' content"}
+	} else if err != nil {
+		return nil, nil, &Error{File: path, Message: "cannot read it: " + source.Cause(err).Error()}
+	}
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, nil, err
+	}
+	im := &importer{options: options, vault: newVault(), suite: &Suite{Dir: dir, Limits: observe.DefaultLimits(), Gate: defaultGate()}}
+	if err := im.run(path, data); err != nil {
+		// Any line of a recording may hold a credential.
+		if fault, ok := errors.AsType[*Error](err); ok {
+			fault.Source = ""
+		}
+		return nil, nil, err
+	}
+	return im.suite, im.notes, nil
+}
+
+type importer struct {
+	options ImportOptions
+	file    *source.File
+	vault   *vault
+	suite   *Suite
+	notes   []string
+	// left lists, by reason, the places that gave no case or only part of one.
+	left    map[string][]string
+	reasons []string
+	ids     map[string]int
+}
+
+func (im *importer) run(path string, data []byte) (err error) {
+	defer catch(&err)
+	im.file = must(source.Decode(path, data))
+	var convert func()
+	if text := strings.TrimSpace(im.file.Text); strings.EqualFold(filepath.Ext(path), ".har") || source.IsJSON(path) ||
+		strings.HasPrefix(strings.TrimSpace(strings.TrimPrefix(text, "{")), `"`) && text[0] == '{' {
+		convert = im.fromHAR()
+	} else {
+		convert = im.fromLines()
+	}
+	// The first pass only shows the vault every credential.
+	for range 2 {
+		im.vault.seal()
+		im.suite.Cases, im.left, im.reasons, im.ids = nil, map[string][]string{}, nil, map[string]int{}
+		convert()
+	}
+	for _, reason := range im.reasons {
+		places := im.left[reason]
+		if len(places) > 5 {
+			places = append(places[:5:5], fmt.Sprintf("and %d more", len(places)-5))
+		}
+		im.notes = append(im.notes, fmt.Sprintf("%s: %s", reason, strings.Join(places, ", ")))
+	}
+	if len(im.suite.Cases) == 0 {
+		return im.file.Errorf(0, 0, "there is nothing to import").Hint("%s", cmp.Or(strings.Join(im.notes, "; "), "give a HAR file, or a text file with a command on each line"))
+	}
+	var variables []string
+	if variables, im.suite.Secrets = im.vault.names(); variables != nil {
+		im.notes = append(im.notes, "credentials were not written; set these variables to run the cases: "+strings.Join(variables, ", "))
+	}
+	im.suite.Sources = append(im.suite.Sources, im.file.Path)
+	return nil
+}
+
+func (im *importer) leave(reason, place string) {
+	if im.left[reason] == nil {
+		im.reasons = append(im.reasons, reason)
+	}
+	im.left[reason] = append(im.left[reason], place)
+}
+
+// add gives c an id made of words, which must hold no credential.
+func (im *importer) add(c *Case, words ...string) {
+	base := cmp.Or(slug([]string{placeholderPattern().ReplaceAllString(strings.Join(words, " "), " ")}), "bare")
+	for c.ID = base; im.ids[c.ID] > 0; c.ID = fmt.Sprintf("%s-%d", base, im.ids[base]) {
+		im.ids[base]++
+	}
+	im.ids[c.ID] = 1
+	im.suite.Cases = append(im.suite.Cases, c)
+}

@@ -1,0 +1,356 @@
+package cases
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"mime"
+	"mime/multipart"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/wire"
+)
+
+type harEntry struct {
+	StartedDateTime string
+	Request         struct {
+		Method, URL      string
+		Headers, Cookies []harField
+		PostData         *harContent
+	}
+	Response struct {
+		Headers, Cookies []harField
+		Content          harContent
+	}
+
+	number  int
+	started time.Time
+	url     *url.URL
+}
+
+type harField struct {
+	Name, Value           harText
+	FileName, ContentType string
+}
+
+type harContent struct {
+	MimeType, Text, Encoding string
+	Params                   []harField
+}
+
+// harText is a string, for which some writers put a number.
+type harText string
+
+func (t *harText) UnmarshalJSON(data []byte) error {
+	if wire.IsNumber(string(data)) || string(data) == "true" || string(data) == "false" {
+		*t = harText(data)
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(t))
+}
+
+func (c *harContent) bytes() string {
+	if data, err := base64.StdEncoding.DecodeString(c.Text); err == nil && c.Encoding == "base64" {
+		return string(data)
+	}
+	return c.Text
+}
+
+// fromHAR reads the file, and returns the function that converts its entries.
+func (im *importer) fromHAR() func() {
+	if im.options.Program != "" {
+		fail(errors.New("--program is for a file of command lines, and this is a HAR file"))
+	}
+	var har struct{ Log struct{ Entries []harEntry } }
+	err := json.Unmarshal([]byte(im.file.Text), &har)
+	if fault, ok := errors.AsType[*json.SyntaxError](err); ok {
+		fail(im.file.ErrorAt(int(fault.Offset)-1, "the HAR file is not valid JSON").Hint("export it again; was it cut short?"))
+	} else if fault, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && fault.Field != "" {
+		fail(im.file.Errorf(0, 0, "%s has a type that HAR does not allow", strings.ToLower(fault.Field)).Hint("export the file again"))
+	} else if err != nil || har.Log.Entries == nil {
+		fail(im.file.Errorf(0, 0, `this is not a HAR file, which has "log" with "entries"`).Hint(`in a browser's network panel, choose "Save all as HAR"`))
+	}
+	all := har.Log.Entries
+	for i := range all {
+		all[i].number = i + 1
+		all[i].url, _ = url.Parse(cutTarget(all[i].Request.URL).origin)
+		if all[i].started, err = time.Parse(time.RFC3339, all[i].StartedDateTime); err != nil && i > 0 {
+			all[i].started = all[i-1].started
+		}
+	}
+	slices.SortStableFunc(all, func(a, b harEntry) int { return a.started.Compare(b.started) })
+	im.checkHosts(all)
+	return func() {
+		for i := range all {
+			entry := &all[i]
+			im.learnReply(entry)
+			place := fmt.Sprintf("entry %d", entry.number)
+			switch {
+			case !entry.isHTTP():
+				im.leave("left out, as not plain HTTP requests", place)
+			case len(im.options.Hosts) > 0 && !slices.ContainsFunc(im.options.Hosts, entry.wentTo):
+				// Another host's credentials may turn up in this one's requests.
+				other := &importer{vault: im.vault.learner(), left: map[string][]string{}}
+				other.request(entry, place)
+			default:
+				if r := im.request(entry, place); r != nil {
+					c := newCase("")
+					c.Steps[0].Request, c.Tags = r, []string{im.vault.bare(entry.url.Hostname())}
+					if placeholder.Has(c.Tags[0]) {
+						c.Tags = nil
+					}
+					im.add(c, strings.ToLower(r.Method), strings.SplitN(r.Path, "?", 2)[0])
+				}
+			}
+		}
+	}
+}
+
+// A target is a URL in its parts, each exactly as it was sent.
+type target struct{ origin, path, query string }
+
+func cutTarget(text string) target {
+	text, _, _ = strings.Cut(text, "#")
+	text, query, _ := strings.Cut(text, "?")
+	scheme, rest, _ := strings.Cut(text, "://")
+	host, path, _ := strings.Cut(rest, "/")
+	return target{origin: scheme + "://" + host, path: "/" + path, query: query}
+}
+
+func (e *harEntry) header(name string) string {
+	for _, h := range e.Request.Headers {
+		if strings.EqualFold(string(h.Name), name) {
+			return string(h.Value)
+		}
+	}
+	return ""
+}
+
+func (e *harEntry) isHTTP() bool {
+	return e.url != nil && isURL(e.Request.URL) && e.url.Hostname() != "" && httpguts.ValidHeaderFieldName(e.Request.Method) &&
+		e.Request.Method != "CONNECT" && !strings.EqualFold(e.header("upgrade"), "websocket")
+}
+
+func (e *harEntry) wentTo(host string) bool {
+	if isURL(host) {
+		_, host, _ = strings.Cut(cutTarget(host).origin, "://")
+	}
+	port := cmp.Or(e.url.Port(), map[string]string{"http": "80", "https": "443"}[e.url.Scheme])
+	return slices.ContainsFunc([]string{e.url.Host, e.url.Hostname(), e.url.Hostname() + ":" + port}, func(name string) bool {
+		matched, _ := path.Match(strings.ToLower(host), strings.ToLower(name))
+		return matched || strings.EqualFold(host, name)
+	})
+}
+
+func (im *importer) checkHosts(all []harEntry) {
+	all = slices.DeleteFunc(slices.Clone(all), func(e harEntry) bool { return !e.isHTTP() })
+	seen := map[string]bool{}
+	for _, e := range all {
+		seen[e.url.Host] = true
+	}
+	hosts := slices.Sorted(maps.Keys(seen))
+	for _, host := range im.options.Hosts {
+		if !slices.ContainsFunc(all, func(e harEntry) bool { return e.wentTo(host) }) {
+			fail(im.file.Errorf(0, 0, "no request went to the host %q", host).Hint("%s", suggest(host, hosts)))
+		}
+	}
+	if len(im.options.Hosts) == 0 && len(hosts) > 1 {
+		im.notes = append(im.notes, fmt.Sprintf("the requests went to %d hosts, and will all go to each side; choose with --host %s", len(hosts), either(hosts[:min(len(hosts), 8)])))
+	}
+}
+
+// learnReply notes the credentials that a reply hands out.
+func (im *importer) learnReply(e *harEntry) {
+	scratch := im.vault.learner()
+	for _, c := range slices.Concat(e.Response.Cookies, e.Request.Cookies) {
+		scratch.cookie(string(c.Name), string(c.Value))
+	}
+	for _, h := range e.Response.Headers {
+		if name := strings.ToLower(string(h.Name)); name == "set-cookie" {
+			// Firefox joins them with line breaks.
+			for line := range strings.Lines(string(h.Value)) {
+				name, value, _ := strings.Cut(strings.SplitN(strings.TrimSpace(line), ";", 2)[0], "=")
+				scratch.cookie(name, value)
+			}
+		} else if !strings.HasPrefix(name, "access-control-") {
+			scratch.field(name, string(h.Value))
+		}
+	}
+	if content := e.Response.Content; strings.Contains(content.MimeType, "json") && len(content.Text) < 1<<16 {
+		if value, err := wire.ParseJSON([]byte(content.bytes()), 0); err == nil {
+			scratch.json("", value)
+		}
+	}
+}
+
+// isIncidental reports whether a header was the browser's or the connection's
+// choice, or only makes sense to the server that was recorded.
+func isIncidental(name string) bool {
+	return strings.HasPrefix(name, "sec-") || strings.HasPrefix(name, "proxy-") || slices.Contains([]string{
+		"host", "connection", "keep-alive", "content-length", "content-encoding", "transfer-encoding", "te", "upgrade", "http2-settings", "expect",
+		"accept-encoding", "user-agent", "referer", "dnt", "priority", "pragma", "cache-control", "upgrade-insecure-requests", "alt-used",
+		"if-none-match", "if-modified-since", "if-range",
+	}, name)
+}
+
+// request converts an entry, and returns nil for one that cannot be written.
+func (im *importer) request(e *harEntry, place string) *Request {
+	v, t := im.vault, cutTarget(e.Request.URL)
+	r := &Request{Method: strings.ToUpper(e.Request.Method), Path: v.text(t.path)}
+	if r.Query = im.parameters(t.query); r.Query == nil && t.query != "" {
+		r.Path += "?" + v.text(t.query)
+	}
+	var cookies []string
+	for _, h := range e.Request.Headers {
+		name, value := string(h.Name), string(h.Value)
+		switch lower := strings.ToLower(name); {
+		case lower == "cookie":
+			cookies = append(cookies, value)
+		case !httpguts.ValidHeaderFieldName(name), isIncidental(lower), lower == "accept" && value == "*/*":
+		case !httpguts.ValidHeaderFieldValue(value):
+			im.leave("imported without a header that cannot be sent", place)
+		default:
+			r.Headers = append(r.Headers, Field{Name: name, Value: v.field(name, value)})
+		}
+	}
+	if cookies == nil {
+		for _, c := range e.Request.Cookies {
+			cookies = append(cookies, string(c.Name+"="+c.Value))
+		}
+	}
+	if header := strings.Join(cookies, "; "); header != "" {
+		r.Headers = append(r.Headers, Field{Name: "Cookie", Value: v.cookies(header)})
+	}
+	if user := e.url.User; user != nil && e.header("authorization") == "" {
+		password, _ := user.Password()
+		pair := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+		r.Headers = append(r.Headers, Field{Name: "Authorization", Value: v.field("authorization", "Basic "+pair)})
+	}
+	if body := e.Request.PostData; body != nil && (body.Text != "" || len(body.Params) > 0) {
+		if !im.body(r, body, cmp.Or(e.header("content-type"), body.MimeType), place) {
+			im.leave("left out, for a credential in a binary body", place)
+			return nil
+		}
+	} else if length := e.header("content-length"); length != "" && length != "0" {
+		im.leave("imported without the body, which the recording lacks", place)
+	}
+	return r
+}
+
+// parameters reads a query or a form. It returns nil unless writing the fields
+// again would say the same.
+func (im *importer) parameters(text string) []Field {
+	var fields []Field
+	for pair := range strings.SplitSeq(text, "&") {
+		name, value, valued := strings.Cut(pair, "=")
+		name, nameErr := url.QueryUnescape(name)
+		value, valueErr := url.QueryUnescape(value)
+		if !valued || nameErr != nil || valueErr != nil || !utf8.ValidString(name+value) {
+			return nil
+		}
+		fields = append(fields, Field{Name: name, Value: value})
+	}
+	for i, f := range fields {
+		fields[i] = Field{Name: im.vault.bare(f.Name), Value: im.vault.field(f.Name, f.Value)}
+	}
+	return fields
+}
+
+// body gives r its body, and reports whether that could be done without a leak.
+func (im *importer) body(r *Request, body *harContent, contentType, place string) bool {
+	v, text := im.vault, body.bytes()
+	mediaType, parameters, _ := mime.ParseMediaType(contentType)
+	// The kind of body implies its usual type, and a multipart one a new boundary.
+	implied := ""
+	switch {
+	case strings.HasSuffix(mediaType, "json"):
+		if value, err := wire.ParseJSON([]byte(text), 0); err == nil && isWritable(value) {
+			r.JSON, implied = v.json("", value), "application/json"
+		}
+	case mediaType == "application/x-www-form-urlencoded":
+		if r.Form = im.parameters(text); text == "" {
+			for _, p := range body.Params {
+				r.Form = append(r.Form, Field{Name: v.bare(string(p.Name)), Value: v.field(string(p.Name), string(p.Value))})
+			}
+		}
+		if r.Form != nil {
+			implied = mediaType
+		}
+	case mediaType == "multipart/form-data":
+		parts := body.Params
+		if read, ok := readParts(text, parameters["boundary"]); ok {
+			parts = read
+		}
+		for _, p := range parts {
+			data, safe := im.content(string(p.Name), string(p.Value))
+			if !safe {
+				return false
+			}
+			if p.FileName != "" && (p.Value == "" || p.Value == "(binary)") {
+				im.leave("imported without an uploaded file's content, which the recording lacks", place)
+			}
+			r.Multipart = append(r.Multipart, Part{Name: v.bare(string(p.Name)), Filename: v.bare(p.FileName), ContentType: v.bare(p.ContentType), Data: data})
+			implied = contentType
+		}
+	}
+	r.Headers = slices.DeleteFunc(r.Headers, func(h Field) bool { return strings.EqualFold(h.Name, "content-type") })
+	if contentType != implied && httpguts.ValidHeaderFieldValue(contentType) {
+		r.Headers = append(r.Headers, Field{Name: "Content-Type", Value: v.bare(contentType)})
+	}
+	if implied != "" {
+		return true
+	}
+	for _, p := range body.Params {
+		v.learner().field(string(p.Name), string(p.Value))
+	}
+	data, safe := im.content("", text)
+	r.Body = &data
+	return safe
+}
+
+func (im *importer) content(name, text string) (data Data, safe bool) {
+	written := im.vault.field(name, text)
+	if data = literalData([]byte(text)); data.Bytes != nil {
+		return data, placeholder.Names(written) == nil
+	}
+	return Data{Text: written}, true
+}
+
+// isWritable reports whether a suite can hold v as data: it has no repeated key
+// and no lone surrogate.
+func isWritable(v *Value) bool {
+	seen := map[string]bool{}
+	for _, m := range v.Members {
+		if seen[m.Key] || !utf8.ValidString(m.Key) || !isWritable(m.Value) {
+			return false
+		}
+		seen[m.Key] = true
+	}
+	return utf8.ValidString(v.Text) && !slices.ContainsFunc(v.Items, func(item *Value) bool { return !isWritable(item) })
+}
+
+func readParts(text, boundary string) (parts []harField, ok bool) {
+	for reader := multipart.NewReader(strings.NewReader(text), boundary); ; {
+		part, err := reader.NextRawPart()
+		if err != nil {
+			return parts, err == io.EOF && parts != nil
+		}
+		content, err := io.ReadAll(part)
+		if err != nil {
+			return nil, false
+		}
+		parts = append(parts, harField{Name: harText(part.FormName()), Value: harText(content), FileName: part.FileName(), ContentType: part.Header.Get("Content-Type")})
+	}
+}
