@@ -1,0 +1,338 @@
+package baseline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/normalize"
+	"github.com/lockstep/lockstep/runner"
+)
+
+// Acceptance says what [Accept] pins, and why.
+type Acceptance struct {
+	// Kind is "todo" (the default), "intended" or "oracle-bug". Expires, if set,
+	// is the last day on which the pins count, as YYYY-MM-DD.
+	Kind, Reason, Expires string
+	// Groups, if any, are the ids of the only causes to pin.
+	//
+	// What is pinned already keeps its entry. But when Groups or the selection's
+	// case patterns single out a case that has nothing new, a Kind or Expires
+	// that is set replaces its pins.
+	Groups []string
+}
+
+// Accept runs the selected cases and pins their differences and broken
+// expectations. The report shows the cases as they stand afterwards, and has a
+// notice with an exit code for each one that was refused.
+func Accept(ctx context.Context, suite *cases.Suite, options runner.Options, what Acceptance) (*runner.Report, error) {
+	if err := validPin(cmp.Or(what.Kind, kindTodo), what.Reason, what.Expires); err != nil {
+		return nil, err
+	}
+	if what.Expires != "" && what.Expires < today() {
+		return nil, fmt.Errorf("the expiry %s has passed, so nothing would be pinned", what.Expires)
+	}
+	a := &acceptor{Acceptance: what, suite: suite, options: options, refusals: map[string]string{}, found: map[string]bool{}, amended: map[[2]string]bool{}}
+	options.Inspect = func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
+		if _, second := a.verifying.Load(t); second {
+			return
+		}
+		a.consider(ctx, t, r, oracle, candidate)
+		if a.options.Inspect != nil {
+			a.options.Inspect(t, r, oracle, candidate)
+		}
+	}
+	b, report, err := runForBaseline(ctx, suite, options)
+	if err != nil {
+		return nil, err
+	}
+	for _, group := range what.Groups {
+		if !a.found[group] {
+			return nil, fmt.Errorf("no difference has the group %q, so nothing was accepted; \"lockstep run\" shows the groups", group)
+		}
+	}
+	err = updateEntries(suite.Dir, baselinePath(suite), func(entries []entry) []entry {
+		entries = slices.DeleteFunc(entries, func(e entry) bool { return e.suite == b.suite && a.amended[[2]string{e.id, e.fingerprint}] })
+		return b.merge(entries, a.accepted, report)
+	})
+	if err != nil {
+		return nil, err
+	}
+	a.announce(report)
+	return report, nil
+}
+
+// runForBaseline runs a suite against its baseline, and fails if the run is no
+// ground for changing that.
+func runForBaseline(ctx context.Context, suite *cases.Suite, options runner.Options) (*Baseline, *runner.Report, error) {
+	if suite.Path == "" || options.Sanity {
+		return nil, nil, errors.New("a baseline needs a suite file and a real candidate")
+	}
+	b, err := Load(suite)
+	if err != nil {
+		return nil, nil, err
+	}
+	if options.Pins = b; options.Check {
+		options.Pins = b.ForCheck()
+	}
+	report, err := runner.Run(ctx, suite, options)
+	if err == nil {
+		err = unusable(ctx, report)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w; the baseline is unchanged", err)
+	}
+	return b, report, nil
+}
+
+// unusable returns why nothing may be stored on the word of a run.
+func unusable(ctx context.Context, report *runner.Report) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	for _, notice := range report.Notices {
+		if notice.Kind == "dead-oracle" || notice.Kind == "internal" {
+			return errors.New(notice.Text)
+		}
+	}
+	return nil
+}
+
+// acceptor gathers what one run accepts.
+type acceptor struct {
+	Acceptance
+	suite   *cases.Suite
+	options runner.Options
+	// verifying holds the trials of second sandboxes.
+	verifying sync.Map
+
+	mu       sync.Mutex
+	accepted []entry
+	// refusals says by case id why something was not accepted.
+	refusals map[string]string
+	// found holds the groups that were seen, and amended the case and fingerprint
+	// of each pin that is replaced.
+	found   map[string]bool
+	amended map[[2]string]bool
+}
+
+// finding is a difference or a broken expectation, and where its pin goes.
+type finding struct {
+	entry
+	slot **runner.Pin
+	// credential is set when it shows a credential that nobody declared.
+	credential bool
+}
+
+func showsCredential(a, b string) bool { return strings.Contains(a+b, "<credential") }
+
+func (a *acceptor) consider(ctx context.Context, t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
+	if r.Verdict == runner.Error || r.Verdict == runner.Skipped {
+		return
+	}
+	findings, refusal := a.findings(t, r, func(pin *runner.Pin) bool { return pin == nil })
+	if len(findings) > 0 {
+		if err := a.verify(ctx, t, findings, oracle, candidate); err != nil {
+			findings, refusal = nil, t.Masker().Text(err.Error())
+		}
+	} else if refusal == "" && len(a.Groups)+len(a.options.Selection.Cases) > 0 && a.Kind+a.Expires != "" {
+		findings, _ = a.findings(t, r, func(pin *runner.Pin) bool { return pin != nil })
+	}
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, d := range r.Differences {
+		a.found[d.Group] = true
+	}
+	if refusal != "" {
+		a.refusals[r.ID] = refusal
+	}
+	for _, f := range findings {
+		pin := runner.Pin{Kind: cmp.Or(a.Kind, kindTodo), Reason: t.Masker().Text(a.Reason), Expires: a.Expires}
+		if old := *f.slot; old != nil {
+			pin.Kind = cmp.Or(a.Kind, old.Kind)
+			a.amended[[2]string{r.ID, f.fingerprint}] = true
+		}
+		f.suite, f.id, f.pin, f.count = suiteName(a.suite), r.ID, pin, 1
+		*f.slot = &pin
+		a.accepted = append(a.accepted, f.entry)
+	}
+	if len(findings) == 0 || slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return d.Pin == nil && !d.Noisy }) {
+		return
+	}
+	switch {
+	case slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return d.Pin == nil }):
+		r.Verdict = runner.Noisy
+	case slices.ContainsFunc(r.Failures, func(f runner.Failure) bool { return f.Pin == nil }):
+		r.Verdict = runner.Failed
+	default:
+		r.Verdict = runner.Known
+	}
+}
+
+// findings returns what is to be pinned in a case, and why the rest cannot be.
+func (a *acceptor) findings(t *runner.Trial, r *runner.Result, wanted func(*runner.Pin) bool) (list []finding, refusal string) {
+	place := func(channel, step, path string) string {
+		if step != "" && len(t.Case().Steps) > 1 {
+			channel = "step " + step + " " + channel
+		}
+		return strings.TrimSpace(channel + " " + path)
+	}
+	for i := range r.Differences {
+		d := &r.Differences[i]
+		switch where := place(d.Channel, d.Step, d.Path); {
+		case !wanted(d.Pin) || len(a.Groups) > 0 && !slices.Contains(a.Groups, d.Group):
+		case d.Noisy:
+			refusal = "the oracle differs from itself at " + where + `, and noise cannot be accepted; add a rule, or run "lockstep calibrate --write"`
+		default:
+			e := entry{place: where, left: excerpt(d.Oracle), right: excerpt(d.Candidate), fingerprint: d.Fingerprint}
+			list = append(list, finding{e, &d.Pin, showsCredential(d.Oracle, d.Candidate)})
+		}
+	}
+	for i := range r.Failures {
+		switch f := &r.Failures[i]; {
+		case !wanted(f.Pin) || len(a.Groups) > 0:
+		case f.Unscored():
+			refusal = "a missing score cannot be accepted; give the score"
+		default:
+			e := entry{place: place(f.Channel, f.Step, f.Path), left: excerpt(f.Expected), right: excerpt(f.Actual), expectation: true, fingerprint: f.Fingerprint}
+			list = append(list, finding{e, &f.Pin, showsCredential(f.Expected, f.Actual)})
+		}
+	}
+	return list, refusal
+}
+
+// excerpt shortens masked text to what a reviewer reads at a glance.
+func excerpt(masked string) string {
+	const most = 200
+	if runes := []rune(masked); len(runes) > most {
+		return string(runes[:most]) + "…"
+	}
+	return masked
+}
+
+// verify returns why pins for these findings would not hold on the next run, or
+// must not be written down.
+func (a *acceptor) verify(ctx context.Context, t *runner.Trial, findings []finding, oracle, candidate []*runner.Observation) error {
+	if err := a.checkCredentials(t, findings, slices.Concat(oracle, candidate)); err != nil {
+		return err
+	}
+	if err := checkClock(ctx, t, findings, oracle, candidate); err != nil {
+		return err
+	}
+	if !mayRepeat(t, a.suite, a.options) {
+		return nil
+	}
+	var second *runner.Result
+	err := t.Elsewhere(ctx, func(other *runner.Trial) {
+		a.verifying.Store(other, true)
+		defer a.verifying.Delete(other)
+		second = other.Judge(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	if second.Verdict == runner.Error {
+		return fmt.Errorf("in a second sandbox it ended in an error: %s", second.Reason)
+	}
+	again := map[string]int{}
+	for _, d := range second.Differences {
+		if d.Pin == nil && !d.Noisy {
+			again[d.Fingerprint]++
+		}
+	}
+	for _, f := range second.Failures {
+		if f.Pin == nil {
+			again[f.Fingerprint]++
+		}
+	}
+	for _, f := range findings {
+		if again[f.fingerprint]--; again[f.fingerprint] < 0 {
+			return fmt.Errorf("%s came out otherwise in a second sandbox, so it depends on the place or varies between runs; add a rule that masks what varies", f.place)
+		}
+	}
+	return nil
+}
+
+// checkCredentials refuses to pin a credential of unknown origin. Its value may
+// not be stored, so the pin would accept any other in its place.
+func (a *acceptor) checkCredentials(t *runner.Trial, findings []finding, runs []*runner.Observation) error {
+	if !slices.ContainsFunc(findings, func(f finding) bool { return f.credential }) {
+		return nil
+	}
+	for _, o := range runs {
+		if o.Facts.Masked {
+			continue
+		}
+		_, withheld, err := t.Masker().Freeze(t.Store(), o, normalize.FreezeOptions{Literal: a.suite.HasLiteral})
+		if err != nil {
+			return err
+		}
+		if len(withheld) > 0 {
+			return undeclared(withheld)
+		}
+	}
+	return nil
+}
+
+func undeclared(headers []string) error {
+	return fmt.Errorf(`the header %s holds a credential that is neither declared nor written in the suite; pass it in a variable listed under "secrets"`, strings.Join(headers, " and "))
+}
+
+// mayRepeat reports whether a case may be run again in a second sandbox. A
+// reused server has no second one, whatever is allowed.
+func mayRepeat(t *runner.Trial, suite *cases.Suite, options runner.Options) bool {
+	return !t.Live() || options.AllowLive && !suite.Oracle.Reuse && !suite.Candidate.Reuse
+}
+
+// checkClock finds a difference that holds the time of the run. A second run
+// within the same second would not show that it cannot last.
+func checkClock(ctx context.Context, t *runner.Trial, findings []finding, oracle, candidate []*runner.Observation) error {
+	if len(oracle) != 1 || len(candidate) != 1 || findings[0].expectation {
+		return nil
+	}
+	timeless, err := t.Compare(ctx, oracle[0], candidate[0], append(slices.Clip(t.Case().Normalize), normalize.Rule{Preset: "now"}))
+	if err != nil {
+		return err
+	}
+	for _, f := range findings {
+		if !f.expectation && !slices.ContainsFunc(timeless.Differences, func(d runner.Difference) bool { return d.Fingerprint == f.fingerprint }) {
+			return fmt.Errorf(`%s holds the time of the run, which is noise; add the rule "now"`, f.place)
+		}
+	}
+	return nil
+}
+
+func (a *acceptor) announce(report *runner.Report) {
+	notify := func(kind string, exit int, format string, args ...any) {
+		report.Notices = append(report.Notices, runner.Notice{Kind: kind, Exit: exit, Text: fmt.Sprintf(format, args...)})
+	}
+	changed := map[string]bool{}
+	for _, e := range a.accepted {
+		changed[e.id] = true
+	}
+	var unwaived []string
+	for _, r := range report.Cases {
+		if r.Verdict == runner.Error {
+			notify("refused", 2, "%s was not accepted: an error cannot be", r.ID)
+		} else if refusal := a.refusals[r.ID]; refusal != "" {
+			notify("refused", 1, "%s was not accepted: %s", r.ID, refusal)
+		}
+		if changed[r.ID] && r.Family == safety && len(r.Failures) > 0 {
+			unwaived = append(unwaived, r.ID)
+		}
+	}
+	if len(unwaived) > 0 {
+		notify("safety-pinned", 0, "the gate waives no safety failure, and still holds on %s", some(unwaived))
+	}
+	if len(a.accepted) == 0 {
+		notify("accepted", 0, "nothing new was accepted, and the baseline is unchanged; to change the kind or expiry of a pin, name it with --case or --group")
+		return
+	}
+	notify("accepted", 0, "accepted %s in %s as %s, in %s", count(len(a.accepted), "finding"), count(len(changed), "case"), a.accepted[0].pin.Kind, shown(baselinePath(a.suite)))
+}

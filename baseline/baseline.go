@@ -1,0 +1,178 @@
+package baseline
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/runner"
+)
+
+const (
+	baselineName = "lockstep.baseline.yaml"
+	frozenName   = "lockstep.frozen"
+	defaultSuite = "lockstep.yaml"
+
+	kindTodo      = "todo"
+	kindIntended  = "intended"
+	kindOracleBug = "oracle-bug"
+
+	stateFixed    = "fixed"
+	stateExpired  = "expired"
+	stateOrphaned = "orphaned"
+)
+
+// Paths returns the baseline file and the folder of frozen references that
+// belong to a suite, whether they exist or not.
+func Paths(suite *cases.Suite) []string {
+	return []string{baselinePath(suite), filepath.Join(suite.Dir, frozenName)}
+}
+
+func baselinePath(suite *cases.Suite) string { return filepath.Join(suite.Dir, baselineName) }
+
+// suiteName tells apart the suites that share a folder.
+func suiteName(suite *cases.Suite) string {
+	if info, err := os.Stat(suite.Path); suite.Path == "" || err == nil && info.IsDir() {
+		return defaultSuite
+	}
+	return filepath.Base(suite.Path)
+}
+
+// shown returns a path as a message gives it: from the current folder if it lies below.
+func shown(path string) string {
+	if cwd, err := os.Getwd(); err == nil {
+		if relative, err := filepath.Rel(cwd, path); err == nil && filepath.IsLocal(relative) {
+			return relative
+		}
+	}
+	return path
+}
+
+// Baseline holds the accepted differences and broken expectations of a suite.
+// It implements [runner.Pins], and is safe for concurrent use.
+type Baseline struct {
+	suite, dir string
+	entries    []entry
+	byCase     map[string][]*entry
+	today      string
+	// checking is set when differences are not looked for.
+	checking bool
+}
+
+// Load reads the baseline beside a suite. Without one, or for a one-off
+// comparison, the baseline is empty; a corrupt or newer one is an error.
+func Load(suite *cases.Suite) (*Baseline, error) {
+	b := &Baseline{suite: suiteName(suite), dir: suite.Dir, byCase: map[string][]*entry{}, today: today()}
+	if suite.Path == "" {
+		return b, nil
+	}
+	var err error
+	if b.entries, err = readEntries(baselinePath(suite)); err != nil {
+		return nil, err
+	}
+	for i := range b.entries {
+		if e := &b.entries[i]; e.suite == b.suite {
+			b.byCase[e.id] = append(b.byCase[e.id], e)
+		}
+	}
+	return b, nil
+}
+
+// today is in UTC, so that an entry expires at one moment on every machine.
+func today() string { return time.Now().UTC().Format(time.DateOnly) }
+
+// ForCheck returns the pins for a run of the candidate alone. Such a run finds no
+// differences, and must not take those that are pinned for fixed.
+func (b *Baseline) ForCheck() runner.Pins {
+	checking := *b
+	checking.checking = true
+	return &checking
+}
+
+// Match returns the pin, or nil, for each fingerprint found in a case, and the
+// case's entries that have expired or were not found as often as they say.
+func (b *Baseline) Match(caseID string, fingerprints []string) (pins []*runner.Pin, stale []runner.StaleEntry) {
+	pins = make([]*runner.Pin, len(fingerprints))
+	entries := b.byCase[caseID]
+	if len(entries) == 0 {
+		return pins, nil
+	}
+	unpinned := map[string][]int{}
+	for i, fingerprint := range fingerprints {
+		unpinned[fingerprint] = append(unpinned[fingerprint], i)
+	}
+	for _, e := range entries {
+		if b.checking && !e.expectation {
+			continue
+		}
+		if e.expired(b.today) {
+			stale = append(stale, e.stale(stateExpired))
+			continue
+		}
+		found := unpinned[e.fingerprint]
+		n := min(e.count, len(found))
+		for _, i := range found[:n] {
+			pins[i] = new(e.pin)
+		}
+		unpinned[e.fingerprint] = found[n:]
+		if n < e.count {
+			stale = append(stale, e.stale(stateFixed))
+		}
+	}
+	return pins, stale
+}
+
+// Orphans returns the entries whose case, or whose whole suite, no longer exists.
+func (b *Baseline) Orphans(suite *cases.Suite) []runner.StaleEntry {
+	var stale []runner.StaleEntry
+	if len(b.entries) == 0 {
+		return nil
+	}
+	orphaned := b.orphanTest(suite)
+	for _, e := range b.entries {
+		if orphaned(e) {
+			stale = append(stale, e.stale(stateOrphaned))
+		}
+	}
+	return stale
+}
+
+func (b *Baseline) orphanTest(suite *cases.Suite) func(entry) bool {
+	exists := make(map[string]bool, len(suite.Cases))
+	for _, c := range suite.Cases {
+		exists[c.ID] = true
+	}
+	gone := map[string]bool{}
+	return func(e entry) bool {
+		if e.suite == b.suite {
+			return !exists[e.id]
+		}
+		if _, known := gone[e.suite]; !known {
+			_, err := os.Stat(filepath.Join(b.dir, e.suite))
+			gone[e.suite] = errors.Is(err, fs.ErrNotExist)
+		}
+		return gone[e.suite]
+	}
+}
+
+// entry pins one difference or broken expectation, count times over.
+type entry struct {
+	suite, id, place string
+	// left and right are excerpts: the oracle's and the candidate's, or for an
+	// expectation the expected and the actual.
+	left, right string
+	expectation bool
+	pin         runner.Pin
+	fingerprint string
+	count       int
+}
+
+// expired lets an entry count through the day that it names.
+func (e entry) expired(today string) bool { return e.pin.Expires != "" && e.pin.Expires < today }
+
+func (e entry) stale(state string) runner.StaleEntry {
+	return runner.StaleEntry{Case: e.id, State: state, Place: e.place, Fingerprint: e.fingerprint, Pin: e.pin}
+}

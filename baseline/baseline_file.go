@@ -1,0 +1,224 @@
+package baseline
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/lockstep/lockstep/internal/atomicfile"
+)
+
+// formatVersion is that of the baseline, frozen references and provenance.
+const formatVersion = 1
+
+const restore = "repair it, or restore it from version control"
+
+func newerError(name string, version int) error {
+	return fmt.Errorf("%s has format version %d, and this lockstep reads version %d: upgrade lockstep", name, version, formatVersion)
+}
+
+// readEntries reads the entries of every suite in a baseline file.
+func readEntries(path string) ([]entry, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		// A link to nowhere is a baseline that went missing, not the lack of one.
+		if _, linkErr := os.Lstat(path); linkErr != nil {
+			return nil, nil
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the baseline: %w", err)
+	}
+	return parseEntries(shown(path), data)
+}
+
+func parseEntries(name string, data []byte) ([]entry, error) {
+	var document, second yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	err := decoder.Decode(&document)
+	if err == nil && decoder.Decode(&second) != io.EOF {
+		err = errors.New("text follows the first document")
+	}
+	if err == io.EOF || err == nil && len(document.Content) == 0 {
+		err = errors.New("it is empty")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is corrupt: %w; %s", name, err, restore)
+	}
+	corrupt := func(n *yaml.Node, problem error) error {
+		return fmt.Errorf("%s:%d:%d: the baseline is corrupt: %w; %s", name, n.Line, n.Column, problem, restore)
+	}
+	root := document.Content[0]
+	top, err := members(root)
+	if err != nil {
+		return nil, corrupt(root, err)
+	}
+	version := 0
+	if n := top["version"]; n != nil {
+		version, _ = strconv.Atoi(n.Value)
+	}
+	list := top["entries"]
+	switch {
+	case version > formatVersion:
+		return nil, newerError(name, version)
+	case version != formatVersion || len(top) != 2 || list == nil || list.Kind != yaml.SequenceNode:
+		return nil, corrupt(root, errors.New(`it must hold "version: 1" and a list of "entries", and nothing else`))
+	}
+	entries := make([]entry, len(list.Content))
+	for i, n := range list.Content {
+		if entries[i], err = parseEntry(n); err != nil {
+			return nil, corrupt(n, err)
+		}
+	}
+	return entries, nil
+}
+
+func members(n *yaml.Node) (map[string]*yaml.Node, error) {
+	if n.Kind != yaml.MappingNode {
+		return nil, errors.New("keys and values are expected here")
+	}
+	all := make(map[string]*yaml.Node, len(n.Content)/2)
+	for i := 0; i < len(n.Content); i += 2 {
+		key := n.Content[i].Value
+		if all[key] != nil {
+			return nil, fmt.Errorf("%q stands twice", key)
+		}
+		all[key] = n.Content[i+1]
+	}
+	return all, nil
+}
+
+func parseEntry(n *yaml.Node) (entry, error) {
+	e, count := entry{suite: defaultSuite}, "1"
+	keys, err := members(n)
+	if err != nil {
+		return e, err
+	}
+	targets := map[string]*string{
+		"suite": &e.suite, "case": &e.id, "place": &e.place, "fingerprint": &e.fingerprint, "count": &count,
+		"oracle": &e.left, "candidate": &e.right, "expected": &e.left, "actual": &e.right,
+		"kind": &e.pin.Kind, "reason": &e.pin.Reason, "expires": &e.pin.Expires,
+	}
+	for i := 0; i < len(n.Content); i += 2 {
+		key, value := n.Content[i].Value, n.Content[i+1]
+		switch {
+		case targets[key] == nil:
+			return e, fmt.Errorf("unknown key %q", key)
+		case value.Kind != yaml.ScalarNode:
+			return e, fmt.Errorf("%q must be text", key)
+		}
+		*targets[key] = value.Value
+	}
+	e.expectation = keys["expected"] != nil
+	if e.count, err = strconv.Atoi(count); err != nil || e.count < 1 {
+		return e, errors.New(`"count" must be a number from 1`)
+	}
+	if e.id == "" || e.fingerprint == "" {
+		return e, errors.New(`an entry needs a "case" and a "fingerprint"`)
+	}
+	return e, validPin(e.pin.Kind, e.pin.Reason, e.pin.Expires)
+}
+
+func validPin(kind, reason, expires string) error {
+	if kind != kindTodo && kind != kindIntended && kind != kindOracleBug {
+		return fmt.Errorf("the kind %q is not one of todo, intended and oracle-bug", kind)
+	}
+	if strings.TrimSpace(reason) == "" {
+		return errors.New("a reason is needed, so that a reviewer can tell why this is accepted")
+	}
+	if _, err := time.Parse(time.DateOnly, expires); expires != "" && err != nil {
+		return fmt.Errorf("the expiry %q is not a date of the form YYYY-MM-DD", expires)
+	}
+	return nil
+}
+
+// formatEntries writes the text itself, one line for each value, so that a
+// change to one entry is a small diff and no library upgrade reflows the file.
+func formatEntries(entries []entry) []byte {
+	entries = slices.Clone(entries)
+	slices.SortStableFunc(entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.suite, b.suite), cmp.Compare(a.id, b.id), cmp.Compare(a.place, b.place), cmp.Compare(a.fingerprint, b.fingerprint))
+	})
+	var text bytes.Buffer
+	fmt.Fprintf(&text, "# Accepted differences and broken expectations, written by `lockstep accept`.\nversion: %d\nentries:", formatVersion)
+	if len(entries) == 0 {
+		text.WriteString(" []")
+	}
+	text.WriteByte('\n')
+	field := func(key, value string) { fmt.Fprintf(&text, "    %s: %s\n", key, scalar(value)) }
+	for _, e := range entries {
+		fmt.Fprintf(&text, "  - case: %s\n", scalar(e.id))
+		if e.suite != defaultSuite {
+			field("suite", e.suite)
+		}
+		field("place", e.place)
+		if e.expectation {
+			field("expected", e.left)
+			field("actual", e.right)
+		} else {
+			field("oracle", e.left)
+			field("candidate", e.right)
+		}
+		field("kind", e.pin.Kind)
+		field("reason", e.pin.Reason)
+		if e.pin.Expires != "" {
+			field("expires", e.pin.Expires)
+		}
+		fmt.Fprintf(&text, "    fingerprint: %q\n    count: %d\n", e.fingerprint, e.count)
+	}
+	return text.Bytes()
+}
+
+// scalar quotes text unless every YAML reader takes it bare as that same text.
+// Go's escapes are all YAML's too.
+func scalar(text string) string {
+	letter := func(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
+	special := func(r rune) bool { return !letter(r) && !strings.ContainsRune("0123456789 -_./,$()", r) }
+	reserved := []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
+	if text == "" || !letter(rune(text[0])) || strings.HasSuffix(text, " ") || strings.ContainsFunc(text, special) || slices.Contains(reserved, strings.ToLower(text)) {
+		return strconv.Quote(strings.ToValidUTF8(text, "\uFFFD"))
+	}
+	return text
+}
+
+// updateEntries applies a change to the file as it is now, not as it was when a
+// long run began, so that two suites or shards may be accepted at once.
+func updateEntries(dir, path string, change func([]entry) []entry) error {
+	unlock, err := lockFolder(dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	before, err := readEntries(path)
+	if err != nil {
+		return err
+	}
+	after := change(slices.Clone(before))
+	if slices.Equal(before, after) {
+		return nil
+	}
+	return atomicfile.Write(path, formatEntries(after))
+}
+
+// lockFolder waits for other writers. The lock leaves no file behind and ends
+// with the process. Where a file system has no locks the write is still atomic.
+func lockFolder(dir string) (unlock func(), err error) {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	for syscall.Flock(int(folder.Fd()), syscall.LOCK_EX) == syscall.EINTR {
+	}
+	return func() { folder.Close() }, nil
+}

@@ -1,0 +1,246 @@
+package baseline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/expect"
+	"github.com/lockstep/lockstep/normalize"
+	"github.com/lockstep/lockstep/runner"
+)
+
+// Freeze runs the oracle on the selected cases and stores its observations under
+// a tag, which it replaces only with force. In the report a case that was frozen
+// has passed, and one that was refused is an error. A case that is not frozen now
+// keeps the record that it had.
+func Freeze(ctx context.Context, suite *cases.Suite, options runner.Options, tag string, force bool) (*runner.Report, error) {
+	a, err := newArchive(suite, tag)
+	if err != nil {
+		return nil, err
+	}
+	if suite.Oracle.Frozen != "" {
+		return nil, fmt.Errorf("the oracle is frozen:%s, and cannot be run; give the real one with --oracle", suite.Oracle.Frozen)
+	}
+	if err := a.mayReplace(force); err != nil {
+		return nil, err
+	}
+	options.OracleOnly, options.Pins = true, nil
+	session, err := runner.Open(ctx, suite, options)
+	if err != nil {
+		return nil, err
+	}
+	f := &freezer{suite: suite, options: options, oracle: session.Oracle(), draft: newDraft()}
+	defer f.store.Close()
+	results, err := f.run(ctx, session)
+	report := session.Finish(ctx, results)
+	if err == nil {
+		err = unusable(ctx, report)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; nothing was frozen", err)
+	}
+	notify := func(format string, args ...any) {
+		report.Notices = append(report.Notices, runner.Notice{Kind: "frozen", Text: fmt.Sprintf(format, args...)})
+	}
+	if len(f.records) == 0 {
+		notify("nothing was frozen")
+		return report, nil
+	}
+	current := map[string]bool{}
+	for _, c := range suite.Cases {
+		current[session.Masker().Text(c.ID)] = true
+	}
+	kept, err := a.commit(f.draft, f.oracle.Info(), force, func(id string) bool { return current[id] })
+	if err != nil {
+		return nil, err
+	}
+	if noisy := idsOf(report, func(r *runner.Result) bool { return r.Verdict == runner.Passed && len(r.Hints) > 0 }); len(noisy) > 0 {
+		notify("the oracle is noisy in %s, which will differ from the reference until a rule covers the noise; \"lockstep calibrate\" proposes rules", some(noisy))
+	}
+	if len(kept) > 0 {
+		notify("the earlier record stays for %s: %s", count(len(kept), "case"), some(kept))
+	}
+	notify("froze %s in %s; compare with --oracle frozen:%s", count(len(f.records), "case"), shown(a.index), tag)
+	return report, nil
+}
+
+func idsOf(report *runner.Report, test func(*runner.Result) bool) []string {
+	var ids []string
+	for _, r := range report.Cases {
+		if test(r) {
+			ids = append(ids, r.ID)
+		}
+	}
+	return ids
+}
+
+// freezer fills a draft with one run of the oracle.
+type freezer struct {
+	*draft
+	suite   *cases.Suite
+	options runner.Options
+	oracle  runner.Side
+}
+
+func (f *freezer) run(ctx context.Context, session *runner.Session) ([]*runner.Result, error) {
+	list := session.Cases()
+	results := make([]*runner.Result, len(list))
+	var (
+		mu      sync.Mutex
+		done    int
+		stopped bool
+	)
+	err := session.Each(ctx, list, func(ctx context.Context, i int, t *runner.Trial) {
+		mu.Lock()
+		skip := stopped
+		mu.Unlock()
+		if skip {
+			return
+		}
+		r := f.judge(ctx, t)
+		mu.Lock()
+		defer mu.Unlock()
+		results[i], done = r, done+1
+		stopped = stopped || f.options.FailFast && r.Verdict == runner.Error
+		if f.options.Progress != nil {
+			f.options.Progress(done, len(list), r)
+		}
+	})
+	return results, err
+}
+
+func (f *freezer) judge(ctx context.Context, t *runner.Trial) *runner.Result {
+	started, c, mask := time.Now(), t.Case(), t.Masker().Text
+	r := &runner.Result{
+		ID: mask(c.ID), Verdict: runner.Skipped, Reason: t.Skip(ctx), File: c.Position.File, Line: c.Position.Line,
+		Tags: c.Tags, Surface: c.Surface, Family: c.Family, Severity: c.Severity, FailureIDs: c.FailureIDs,
+		Differences: []runner.Difference{},
+	}
+	var runs []*runner.Observation
+	if r.Reason == "" {
+		o, err := t.Observe(ctx, f.oracle)
+		if o != nil {
+			runs, mask, r.Oracle = append(runs, o), t.Masker().For(o), summarize(t, o)
+		}
+		if err == nil {
+			err = f.freeze(ctx, t, o, r)
+		}
+		if r.Verdict = runner.Passed; err != nil {
+			r.Verdict, r.Reason = runner.Error, "not frozen: "+mask(err.Error())
+		}
+	}
+	r.Seconds = time.Since(started).Seconds()
+	if f.options.Inspect != nil {
+		f.options.Inspect(t, r, runs, nil)
+	}
+	return r
+}
+
+// summarize says enough of a run for a report to tell whether the oracle is dead.
+func summarize(t *runner.Trial, o *runner.Observation) *runner.SideResult {
+	c, summary := t.Case(), &runner.SideResult{}
+	for i, step := range o.Steps {
+		summary.Seconds += step.Elapsed.Seconds()
+		meets := func(spec *expect.Spec) bool {
+			if spec == nil || len(spec.Exit)+len(spec.Status) == 0 {
+				return false
+			}
+			ending := &expect.Spec{Exit: spec.Exit, Status: spec.Status}
+			return expect.Holds(ending, &runner.Observation{Steps: o.Steps[:i+1]}, expect.Env{Vars: t.NormalizeOptions().Vars})
+		}
+		summary.Alive = summary.Alive || step.Succeeded || i < len(c.Steps) && meets(c.Steps[i].Expect) || i == len(c.Steps)-1 && meets(c.Expect)
+	}
+	return summary
+}
+
+func (f *freezer) freeze(ctx context.Context, t *runner.Trial, o *runner.Observation, r *runner.Result) error {
+	c := t.Case()
+	if step := o.Incomplete(); step != nil && !c.ExpectOnly {
+		return fmt.Errorf("the oracle did not finish step %s (%s)", step.ID, step.Exit)
+	}
+	inputs, err := f.suite.InputDigest(c)
+	if err != nil {
+		return err
+	}
+	var elsewhere *runner.Observation
+	if !c.ExpectOnly && mayRepeat(t, f.suite, f.options) {
+		if failure := t.Elsewhere(ctx, func(other *runner.Trial) { elsewhere, err = other.Observe(ctx, f.oracle) }); failure != nil || err != nil {
+			return fmt.Errorf("in a second sandbox, %w", errors.Join(failure, err))
+		}
+	}
+	frozen, err := f.conceal(ctx, t, o, elsewhere)
+	if err != nil {
+		return err
+	}
+	if elsewhere != nil {
+		noisy, err := f.verify(ctx, t, frozen, elsewhere)
+		if err != nil {
+			return err
+		}
+		if noisy {
+			r.Hints = []string{"the oracle differs from itself here, and no rule covers that yet"}
+		}
+	}
+	return f.add(r.ID, inputs, frozen)
+}
+
+// conceal returns what may be stored of o. A second run, if there is one, shows
+// which credentials the oracle mints.
+func (f *freezer) conceal(ctx context.Context, t *runner.Trial, o, second *runner.Observation) (*runner.Observation, error) {
+	frozen, withheld, err := t.Masker().Freeze(t.Store(), o, normalize.FreezeOptions{Literal: f.suite.HasLiteral, Again: second})
+	if err != nil {
+		return nil, err
+	}
+	// A sandbox's path will never be seen again, and would only clutter a review.
+	frozen.Facts.Places = slices.Clone(frozen.Facts.Places)
+	for i, place := range frozen.Facts.Places {
+		if strings.HasPrefix(place.Label, "<") {
+			frozen.Facts.Places[i].Text = ""
+		}
+	}
+	if len(withheld) == 0 || t.Case().ExpectOnly {
+		return frozen, nil
+	}
+	// What was withheld equals nothing, which does no harm only if a rule ignores it.
+	self, err := t.Compare(ctx, frozen, o, t.Case().Normalize)
+	if err == nil && len(self.Differences) > 0 {
+		err = undeclared(withheld)
+	}
+	return frozen, err
+}
+
+// verify holds a run in a second sandbox against the frozen observation, as any
+// later run will be. What also varies in the first sandbox is noise, which a rule
+// added later can still cover; what does not, depends on the place.
+func (f *freezer) verify(ctx context.Context, t *runner.Trial, frozen, elsewhere *runner.Observation) (noisy bool, err error) {
+	rules := t.Case().Normalize
+	moved, err := t.Compare(ctx, frozen, elsewhere, rules)
+	if err != nil || len(moved.Differences) == 0 {
+		return false, err
+	}
+	again, err := t.Observe(ctx, f.oracle)
+	if err != nil {
+		return false, fmt.Errorf("on a third run, %w", err)
+	}
+	stayed, err := t.Compare(ctx, frozen, again, rules)
+	if err == nil && len(stayed.Differences) > 0 {
+		err = differ.MarkNoise(moved.Differences, moved.Oracle, moved.Candidate, stayed.Candidate)
+	}
+	if err != nil {
+		return false, err
+	}
+	i := slices.IndexFunc(moved.Differences, func(d runner.Difference) bool { return !d.Noisy })
+	if i < 0 {
+		return true, nil
+	}
+	d := moved.Differences[i]
+	return false, fmt.Errorf("its result depends on the place: in a second sandbox, %s was %q and not %q; add a rule that masks this",
+		strings.TrimSpace(d.Channel+" "+d.Path), excerpt(d.Candidate), excerpt(d.Oracle))
+}

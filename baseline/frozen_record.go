@@ -1,0 +1,250 @@
+package baseline
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// record is one frozen case. It has types of its own, so that a change to an
+// observation cannot change the format by accident.
+type record struct {
+	Inputs  string          `json:"inputs"`
+	Steps   []storedStep    `json:"steps"`
+	Files   []storedFile    `json:"files,omitempty"`
+	Traffic []storedRequest `json:"traffic,omitempty"`
+	State   []storedState   `json:"state,omitempty"`
+	Facts   storedFacts     `json:"facts"`
+}
+
+type storedStep struct {
+	ID        text            `json:"id"`
+	Ending    string          `json:"ending,omitempty"`
+	Exit      int             `json:"exit"`
+	Detail    text            `json:"detail,omitempty"`
+	Succeeded bool            `json:"succeeded"`
+	Stdout    storedContent   `json:"stdout,omitzero"`
+	Stderr    storedContent   `json:"stderr,omitzero"`
+	Response  *storedResponse `json:"response,omitempty"`
+	Elapsed   time.Duration   `json:"elapsed_ns"`
+}
+
+// endings is indexed by observe.Ending.
+var endings = []string{"", "signal", "timeout", "limit", "broken"}
+
+// storedField is a name and a value: "name: value" where that is lossless, and
+// otherwise a pair.
+type storedField [2]text
+
+func (f storedField) MarshalJSON() ([]byte, error) {
+	if line := string(f[0] + ": " + f[1]); utf8.ValidString(line) && !strings.Contains(string(f[0]), ": ") {
+		return marshal(line, "", "")
+	}
+	return marshal([2]text(f), "", "")
+}
+
+func (f *storedField) UnmarshalJSON(data []byte) error {
+	var line string
+	if json.Unmarshal(data, &line) != nil {
+		return json.Unmarshal(data, (*[2]text)(f))
+	}
+	name, value, _ := strings.Cut(line, ": ")
+	*f = storedField{text(name), text(value)}
+	return nil
+}
+
+type storedResponse struct {
+	Status        int           `json:"status,omitempty"`
+	Code          text          `json:"code,omitempty"`
+	Message       text          `json:"message,omitempty"`
+	Header        []storedField `json:"headers,omitempty"`
+	Body          storedContent `json:"body,omitzero"`
+	Trailer       []storedField `json:"trailers,omitempty"`
+	Notifications storedContent `json:"notifications,omitzero"`
+}
+
+type storedFile struct {
+	Path    text             `json:"path"`
+	Type    observe.FileType `json:"type"`
+	Mode    string           `json:"mode"`
+	Target  text             `json:"target,omitempty"`
+	Content storedContent    `json:"content,omitzero"`
+}
+
+type storedRequest struct {
+	Method     text          `json:"method"`
+	Origin     text          `json:"origin,omitempty"`
+	Path       text          `json:"path"`
+	Query      []storedField `json:"query,omitempty"`
+	Header     []storedField `json:"headers,omitempty"`
+	Body       storedContent `json:"body,omitzero"`
+	Trailer    []storedField `json:"trailers,omitempty"`
+	Fault      text          `json:"fault,omitempty"`
+	Status     int           `json:"status,omitempty"`
+	Unanswered bool          `json:"unanswered,omitempty"`
+	Nearest    text          `json:"nearest,omitempty"`
+	At         time.Duration `json:"at_ns,omitempty"`
+}
+
+type storedState struct {
+	Name    text          `json:"name"`
+	Content storedContent `json:"content,omitzero"`
+}
+
+type storedFacts struct {
+	Start     time.Time        `json:"start"`
+	End       time.Time        `json:"end"`
+	PIDs      []int            `json:"pids,omitempty"`
+	PIDSpan   [2]int           `json:"pid_span,omitzero"`
+	Captures  []storedCapture  `json:"captures,omitempty"`
+	Places    []storedField    `json:"places,omitempty"`
+	Recording []storedExchange `json:"upstream,omitempty"`
+}
+
+type storedCapture struct {
+	Name     string   `json:"name"`
+	Tree     text     `json:"tree,omitempty"`
+	Secret   bool     `json:"secret,omitempty"`
+	Volatile bool     `json:"volatile,omitempty"`
+	At       []string `json:"at,omitempty"`
+}
+
+type storedExchange struct {
+	Request storedRequest `json:"request"`
+	Status  int           `json:"status"`
+	Header  []storedField `json:"headers,omitempty"`
+	Body    storedBlob    `json:"body,omitzero"`
+	Trailer []storedField `json:"trailers,omitempty"`
+	Cut     bool          `json:"cut,omitempty"`
+}
+
+func convert[A, B any](list []A, change func(A) B) []B {
+	var changed []B
+	for _, item := range list {
+		changed = append(changed, change(item))
+	}
+	return changed
+}
+
+func packFields(fields []observe.Field) []storedField {
+	return convert(fields, func(f observe.Field) storedField { return storedField{text(f.Name), text(f.Value)} })
+}
+
+func unpackFields(fields []storedField) []observe.Field {
+	return convert(fields, func(f storedField) observe.Field { return observe.Field{Name: string(f[0]), Value: string(f[1])} })
+}
+
+// record leaves out a server's log: nothing compares it, and it may hold
+// credentials that no mask knows.
+func (p *packer) record(inputs string, o *observe.Observation) record {
+	return record{
+		Inputs: inputs,
+		Steps:  convert(o.Steps, p.step),
+		Files: convert(o.Files, func(f observe.File) storedFile {
+			return storedFile{text(f.Path), f.Type, fmt.Sprintf("%04o", f.Mode), text(f.Target), p.content(f.Content)}
+		}),
+		Traffic: convert(o.Traffic, p.request),
+		State:   convert(o.State, func(s observe.State) storedState { return storedState{text(s.Name), p.content(s.Content)} }),
+		Facts: storedFacts{
+			Start: o.Facts.Start, End: o.Facts.End, PIDs: o.Facts.PIDs, PIDSpan: o.Facts.PIDSpan,
+			Captures: convert(o.Facts.Captures, func(c observe.Capture) storedCapture {
+				stored := storedCapture{Name: c.Name, Secret: c.Secret, Volatile: c.Volatile, At: c.At}
+				if c.Value != nil {
+					stored.Tree = text(appendTree(nil, "", c.Value))
+				}
+				return stored
+			}),
+			Places: convert(o.Facts.Places, func(p observe.Place) storedField { return storedField{text(p.Label), text(p.Text)} }),
+			Recording: convert(o.Facts.Recording, func(x observe.Exchange) storedExchange {
+				return storedExchange{p.request(x.Request), x.Status, packFields(x.Header), p.blob(x.Body), packFields(x.Trailer), x.Cut}
+			}),
+		},
+	}
+}
+
+func (u *unpacker) observation(r record) *observe.Observation {
+	if len(r.Steps) == 0 {
+		u.fail(errors.New("it has no steps"))
+	}
+	return &observe.Observation{
+		Steps: convert(r.Steps, u.step),
+		Files: convert(r.Files, func(f storedFile) observe.File {
+			mode, err := strconv.ParseUint(f.Mode, 8, 32)
+			u.fail(err)
+			return observe.File{Path: string(f.Path), Type: f.Type, Mode: uint32(mode), Target: string(f.Target), Content: u.content(f.Content)}
+		}),
+		Traffic: convert(r.Traffic, u.request),
+		State: convert(r.State, func(s storedState) observe.State {
+			return observe.State{Name: string(s.Name), Content: u.content(s.Content)}
+		}),
+		Facts: observe.Facts{
+			Start: r.Facts.Start, End: r.Facts.End, PIDs: r.Facts.PIDs, PIDSpan: r.Facts.PIDSpan, Masked: true,
+			Captures: convert(r.Facts.Captures, func(c storedCapture) observe.Capture {
+				capture := observe.Capture{Name: c.Name, Secret: c.Secret, Volatile: c.Volatile, At: c.At}
+				if c.Tree != "" {
+					capture.Value = u.tree(c.Tree)
+				}
+				return capture
+			}),
+			Places: convert(r.Facts.Places, func(f storedField) observe.Place { return observe.Place{Label: string(f[0]), Text: string(f[1])} }),
+			Recording: convert(r.Facts.Recording, func(x storedExchange) observe.Exchange {
+				return observe.Exchange{
+					Request: u.request(x.Request), Status: x.Status, Header: unpackFields(x.Header),
+					Body: u.blob(x.Body), Trailer: unpackFields(x.Trailer), Cut: x.Cut,
+				}
+			}),
+		},
+	}
+}
+
+func (p *packer) step(s observe.Step) storedStep {
+	stored := storedStep{
+		ID: text(s.ID), Ending: endings[s.Exit.Ending], Exit: s.Exit.Code, Detail: text(s.Exit.Detail), Succeeded: s.Succeeded,
+		Stdout: p.content(s.Stdout), Stderr: p.content(s.Stderr), Elapsed: s.Elapsed,
+	}
+	if r := s.Response; r != nil {
+		stored.Response = &storedResponse{r.Status, text(r.Code), text(r.Message), packFields(r.Header), p.content(r.Body), packFields(r.Trailer), p.content(r.Notifications)}
+	}
+	return stored
+}
+
+func (u *unpacker) step(s storedStep) observe.Step {
+	ending := slices.Index(endings, s.Ending)
+	if ending < 0 {
+		u.fail(fmt.Errorf("the ending %q is not one of %s", s.Ending, strings.Join(endings[1:], ", ")))
+	}
+	step := observe.Step{
+		ID: string(s.ID), Exit: observe.Exit{Ending: observe.Ending(ending), Code: s.Exit, Detail: string(s.Detail)}, Succeeded: s.Succeeded,
+		Stdout: u.content(s.Stdout), Stderr: u.content(s.Stderr), Elapsed: s.Elapsed,
+	}
+	if r := s.Response; r != nil {
+		step.Response = &observe.Response{
+			Status: r.Status, Code: string(r.Code), Message: string(r.Message), Header: unpackFields(r.Header),
+			Body: u.content(r.Body), Trailer: unpackFields(r.Trailer), Notifications: u.content(r.Notifications),
+		}
+	}
+	return step
+}
+
+func (p *packer) request(r observe.Request) storedRequest {
+	return storedRequest{
+		Method: text(r.Method), Origin: text(r.Origin), Path: text(r.Path), Query: packFields(r.Query), Header: packFields(r.Header),
+		Body: p.content(r.Body), Trailer: packFields(r.Trailer), Fault: text(r.Fault),
+		Status: r.Status, Unanswered: r.Unanswered, Nearest: text(r.Nearest), At: r.At,
+	}
+}
+
+func (u *unpacker) request(r storedRequest) observe.Request {
+	return observe.Request{
+		Method: string(r.Method), Origin: string(r.Origin), Path: string(r.Path), Query: unpackFields(r.Query), Header: unpackFields(r.Header),
+		Body: u.content(r.Body), Trailer: unpackFields(r.Trailer), Fault: string(r.Fault),
+		Status: r.Status, Unanswered: r.Unanswered, Nearest: string(r.Nearest), At: r.At,
+	}
+}

@@ -1,0 +1,110 @@
+package baseline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/runner"
+)
+
+const (
+	driftSame    = "same"
+	driftDiffers = "differs"
+	driftMissing = "missing"
+)
+
+// Gather runs a suite for [Decide]: with repeats, and with both sides held
+// against the gate's reference if it has one.
+func Gather(ctx context.Context, suite *cases.Suite, options runner.Options) (*runner.Report, error) {
+	options.Command, options.Repeat = "gate", true
+	if tag := suite.Gate.Reference; tag != "" {
+		reference, err := OpenFrozen(suite, tag)
+		if err != nil {
+			return nil, fmt.Errorf("gate.reference: %w", err)
+		}
+		next := options.Inspect
+		options.Inspect = func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
+			if err := measureDrift(ctx, t, reference, r, oracle, candidate); err != nil {
+				r.Verdict, r.Reason = runner.Error, t.Masker().Text("gate.reference: "+err.Error())
+			}
+			if next != nil {
+				next(t, r, oracle, candidate)
+			}
+		}
+	}
+	return runner.Run(ctx, suite, options)
+}
+
+// measureDrift notes drift in the result, so that it travels in a shard's report.
+func measureDrift(ctx context.Context, t *runner.Trial, reference runner.Side, r *runner.Result, oracle, candidate []*runner.Observation) error {
+	if r.Verdict == runner.Error || r.Oracle == nil || r.Candidate == nil || t.Case().ExpectOnly {
+		return nil
+	}
+	frozen, err := reference.Observe(ctx, t)
+	if _, missing := errors.AsType[unfrozenError](err); missing {
+		r.Oracle.Drift, r.Candidate.Drift = driftMissing, driftMissing
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	measure := func(side *runner.SideResult, runs []*runner.Observation) error {
+		side.Drift = driftSame
+		for _, o := range runs {
+			comparison, err := t.Compare(ctx, frozen, o, t.Case().Normalize)
+			if err != nil {
+				return err
+			}
+			if len(comparison.Differences) > 0 {
+				side.Drift = driftDiffers
+			}
+		}
+		return nil
+	}
+	return errors.Join(measure(r.Oracle, oracle), measure(r.Candidate, candidate))
+}
+
+func (g *gate) drift() {
+	if g.suite.Gate.Reference == "" {
+		return
+	}
+	d := &Drift{Reference: g.suite.Gate.Reference, Champion: []string{}, Challenger: []string{}}
+	for _, e := range g.all {
+		switch {
+		case e.Oracle == nil || e.Candidate == nil || e.Oracle.Drift == "":
+			continue
+		case e.Oracle.Drift == driftMissing:
+			d.Missing = append(d.Missing, e.ID)
+			continue
+		}
+		d.Compared++
+		if e.Oracle.Drift == driftDiffers {
+			d.Champion = append(d.Champion, e.ID)
+		}
+		if e.Candidate.Drift == driftDiffers {
+			d.Challenger = append(d.Challenger, e.ID)
+		}
+	}
+	g.Drift = d
+}
+
+// Raise runs the suite's on_incident once for each incident, with the incident
+// as JSON on stdin. A failure is noted in the incident, and stops no other.
+func (d *Decision) Raise(ctx context.Context, suite *cases.Suite) {
+	if suite.Gate.OnIncident == "" {
+		return
+	}
+	for i := range d.Incidents {
+		incident := &d.Incidents[i]
+		record, err := marshal(incident, "", "")
+		if err == nil {
+			_, err = runner.Script(ctx, suite, suite.Gate.OnIncident, append(record, '\n'))
+		}
+		if err != nil {
+			incident.HookError = err.Error()
+			d.Reasons = append(d.Reasons, fmt.Sprintf("on_incident failed for %s, so nobody may have been told.", incident.Case))
+		}
+	}
+}

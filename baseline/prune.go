@@ -1,0 +1,129 @@
+package baseline
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/runner"
+)
+
+// Prune runs the selected cases and drops their fixed and expired entries. Only
+// a run of the whole suite drops orphans too.
+func Prune(ctx context.Context, suite *cases.Suite, options runner.Options) (*runner.Report, error) {
+	b, report, err := runForBaseline(ctx, suite, options)
+	if err != nil {
+		return nil, err
+	}
+	whole := len(report.Cases) == len(suite.Cases) && !report.Run.Partial && report.Run.Shard == nil
+	var dropped []runner.StaleEntry
+	err = updateEntries(suite.Dir, baselinePath(suite), func(entries []entry) []entry {
+		entries, dropped = b.trim(entries, report, func(entry) bool { return true })
+		if whole {
+			entries = slices.DeleteFunc(entries, b.orphanTest(suite))
+			dropped, report.Stale = append(dropped, report.Stale...), nil
+		}
+		return entries
+	})
+	if err != nil {
+		return nil, err
+	}
+	states := map[string][]string{}
+	for _, e := range dropped {
+		states[e.State] = append(states[e.State], e.Case)
+	}
+	notify := func(exit int, text string) {
+		report.Notices = append(report.Notices, runner.Notice{Kind: "pruned", Exit: exit, Text: text})
+	}
+	for _, state := range []string{stateFixed, stateExpired, stateOrphaned} {
+		if ids := states[state]; len(ids) > 0 {
+			notify(0, fmt.Sprintf("dropped %d %s from %s: %s", len(ids), state, shown(baselinePath(suite)), some(slices.Compact(ids))))
+		}
+	}
+	if len(dropped) == 0 {
+		notify(0, "nothing was dropped; the baseline is unchanged")
+	}
+	for _, r := range report.Cases {
+		if r.Verdict == runner.Error {
+			notify(2, r.ID+" ended in an error, so its entries stay")
+		}
+	}
+	return report, nil
+}
+
+// trim drops the chosen entries that a run found stale, and takes them out of
+// its report. One that was found less often than it says keeps the lower count.
+func (b *Baseline) trim(entries []entry, report *runner.Report, chosen func(entry) bool) (kept []entry, dropped []runner.StaleEntry) {
+	results := map[string]*runner.Result{}
+	for _, r := range report.Cases {
+		if r.Verdict != runner.Error && r.Verdict != runner.Skipped {
+			results[r.ID] = r
+		}
+	}
+	for _, e := range entries {
+		r := results[e.id]
+		if e.suite == b.suite && r != nil && chosen(e) {
+			i := slices.IndexFunc(r.Stale, func(s runner.StaleEntry) bool { return s == e.stale(s.State) })
+			if i >= 0 {
+				if r.Stale[i].State == stateExpired {
+					e.count = 0
+				} else {
+					e.count = min(e.count, timesPinned(r, e))
+				}
+				dropped = append(dropped, r.Stale[i])
+				r.Stale = slices.Delete(r.Stale, i, i+1)
+			}
+		}
+		if e.count > 0 {
+			kept = append(kept, e)
+		}
+	}
+	return kept, dropped
+}
+
+func timesPinned(r *runner.Result, e entry) int {
+	n := 0
+	tally := func(fingerprint string, pin *runner.Pin) {
+		if fingerprint == e.fingerprint && pin != nil && *pin == e.pin {
+			n++
+		}
+	}
+	for _, d := range r.Differences {
+		tally(d.Fingerprint, d.Pin)
+	}
+	for _, f := range r.Failures {
+		tally(f.Fingerprint, f.Pin)
+	}
+	return n
+}
+
+// merge adds accepted entries. They replace the stale ones at their own places,
+// and leave every other entry, with its reason, as it is.
+func (b *Baseline) merge(entries, accepted []entry, report *runner.Report) []entry {
+	replaced := map[[2]string]bool{}
+	for _, e := range accepted {
+		replaced[[2]string{e.id, e.place}], replaced[[2]string{e.id, e.fingerprint}] = true, true
+	}
+	entries, _ = b.trim(entries, report, func(e entry) bool {
+		return replaced[[2]string{e.id, e.place}] || replaced[[2]string{e.id, e.fingerprint}]
+	})
+	type identity struct {
+		suite, id, fingerprint string
+		pin                    runner.Pin
+	}
+	identify := func(e entry) identity { return identity{e.suite, e.id, e.fingerprint, e.pin} }
+	index := map[identity]int{}
+	for i, e := range entries {
+		index[identify(e)] = i
+	}
+	for _, e := range accepted {
+		if i, ok := index[identify(e)]; ok {
+			entries[i].count++
+		} else {
+			index[identify(e)] = len(entries)
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}

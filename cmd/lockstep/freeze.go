@@ -1,0 +1,46 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/baseline"
+	"github.com/lockstep/lockstep/internal/report"
+)
+
+func init() { register(freezeCommand) }
+
+func freezeCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "freeze",
+		Usage:     "store the oracle's observations, for --oracle frozen:TAG",
+		UsageText: "lockstep freeze TAG [SUITE] [FLAGS]",
+		Description: `The reference goes under lockstep.frozen/TAG, to be committed. Comparing with it
+needs neither the oracle nor its upstream.
+
+Examples:
+  lockstep freeze v1
+  lockstep run --oracle frozen:v1
+  lockstep freeze v1 --force --case add     freeze one case again, and keep the rest`,
+		Flags:  append(without(caseFlags(), "recheck"), toggle("Freezing", "force", "replace what is frozen under this tag")),
+		Action: runFreeze,
+	}
+}
+
+func runFreeze(c *cli.Context) error {
+	if c.NArg() < 1 || c.NArg() > 2 {
+		return errors.New(`freeze takes a tag and at most one suite, as in "lockstep freeze v1"`)
+	}
+	inv, err := prepare(c, cmp.Or(c.Args().Get(1), "."))
+	if err != nil {
+		return err
+	}
+	result, err := baseline.Freeze(c.Context, inv.suite, inv.options, c.Args().First(), c.Bool("force"))
+	if err != nil {
+		inv.progress.Clear()
+		return err
+	}
+	return inv.finish(&report.Document{Report: result})
+}

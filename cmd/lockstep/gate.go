@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/baseline"
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/report"
+)
+
+func init() { register(gateCommand) }
+
+func gateCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "gate",
+		Usage:     "decide whether the challenger (candidate) may replace the champion (oracle)",
+		UsageText: "lockstep gate [SUITE] [FLAGS]",
+		Description: `The decision is promote (exit 0), hold (1), or blocked (2: the evidence is incomplete).
+
+Examples:
+  lockstep gate --html scorecard.html --provenance evidence.jsonl
+  lockstep gate --shard 1/2 --json 1.json     gather evidence, and decide nothing
+  lockstep gate --from 1.json --from 2.json   decide from the shards`,
+		Flags: append(caseFlags(),
+			&cli.StringSliceFlag{Category: "Deciding", Name: "from", KeepSpace: true, Usage: "run nothing, and decide from this JSON `REPORT` of a gate; repeat it for each shard"}),
+		Action: runGate,
+	}
+}
+
+func runGate(c *cli.Context) error {
+	path, err := suiteArgument(c)
+	if err != nil {
+		return err
+	}
+	if c.IsSet("from") {
+		return decideFromReports(c, path)
+	}
+	inv, err := prepare(c, path)
+	if err != nil {
+		return err
+	}
+	result, err := baseline.Gather(c.Context, inv.suite, inv.options)
+	if err != nil {
+		inv.progress.Clear()
+		return err
+	}
+	doc := &report.Document{Report: result}
+	if inv.options.Shard == nil {
+		decide(c, inv.suite, doc)
+	}
+	return inv.finish(doc)
+}
+
+func decide(c *cli.Context, suite *cases.Suite, doc *report.Document) {
+	doc.Gate = baseline.Decide(suite, doc.Report)
+	doc.Gate.Raise(c.Context, suite)
+}
+
+// decideFromReports needs the suite for its rules, but neither side.
+func decideFromReports(c *cli.Context, path string) error {
+	for _, flag := range without(slices.Concat(selectionFlags(), runningFlags()), "strict") {
+		if name := flag.Names()[0]; c.IsSet(name) {
+			return fmt.Errorf("--from runs no case, so --%s would do nothing; give it to the shards", name)
+		}
+	}
+	if c.IsSet("provenance") {
+		return errors.New("--from runs no case, so it has no outputs for --provenance; give that to each shard")
+	}
+	suite, err := cases.Load(path)
+	if err != nil {
+		return err
+	}
+	outputs, err := newOutputs(c, slices.Concat(suite.Sources, sideFiles(suite), baseline.Paths(suite), []string{suite.NoisePath()}, c.StringSlice("from")))
+	if err != nil {
+		return err
+	}
+	var shards []*report.Document
+	for _, from := range c.StringSlice("from") {
+		shard, err := report.Read(from)
+		switch {
+		case err != nil:
+			return err
+		case shard.Run.Command != "gate":
+			return fmt.Errorf("%s was written by \"lockstep %s\"; only the reports of \"lockstep gate\" hold the repeats that a decision needs", from, shard.Run.Command)
+		case shard.Run.SuiteDigest != suite.Digest:
+			return fmt.Errorf("%s is a report of another suite, or of this one before it changed; run the gate again", from)
+		}
+		shards = append(shards, shard)
+	}
+	doc, err := report.Merge(shards)
+	if err != nil {
+		return err
+	}
+	doc.Run.Strict = doc.Run.Strict || c.Bool("strict")
+	decide(c, suite, doc)
+	if err := outputs.write(doc); err != nil {
+		return err
+	}
+	return exitStatus(doc.ExitCode())
+}
