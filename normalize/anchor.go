@@ -228,7 +228,9 @@ func tokenRules(s *sample, found *credentials) (rules []Rule) {
 	}
 	// The name of a header or a parameter is its context.
 	named := s.part == partHeader || s.part == partTrailer || s.part == partQuery
-	if len(line) <= longestContext && (onLine || hasWord(right) || named || s.part == partFileName && right != "") {
+	// In a name, a prefix of one letter or an extension is context enough.
+	inName := (s.part == partFileName || s.part == partURL) && strings.Trim(line+right, "/") != ""
+	if len(line) <= longestContext && (onLine || hasWord(right) || named || inName) {
 		add("^", line, right, end)
 	} else if hasWord(right) {
 		add("", "", right, "")
