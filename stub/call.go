@@ -45,6 +45,11 @@ func (s *Session) answer(w http.ResponseWriter, r *http.Request, a *arrival) {
 		c.refuse(http.StatusTooManyRequests, "the stub has passed one of its limits")
 		return
 	}
+	if s.options.Watch != nil {
+		// A session that is watched may last for days, and keeps nothing.
+		c.scratch = new(Store)
+		c.record.body.store = c.scratch
+	}
 	defer c.finish()
 
 	if c.duplex = c.mayBeDuplex(r); c.duplex {
@@ -224,30 +229,35 @@ func (c *call) awaitRequest(patience time.Duration) bool {
 	return c.record.body.awaitEnd(c.arrival.ctx, patience)
 }
 
-// park says that the reply now waits for something outside the stub.
-func (c *call) park() {
+// park runs wait, which waits for something outside the stub, so that Take need
+// not. From now on the call's context ends if the client leaves.
+func (c *call) park(wait func()) {
 	c.arrival.parked.Store(true)
 	if c.arrival.http1 != nil {
 		c.arrival.http1.watch()
+		// This must be over before the client can have its reply and send more.
+		c.arrival.link.socket.parked.Store(true)
+		defer c.arrival.link.socket.parked.Store(false)
 	}
+	wait()
 }
 
 func (c *call) sleep(delay time.Duration) {
 	if delay <= 0 {
 		return
 	}
-	c.park()
-	select {
-	case <-time.After(delay):
-	case <-c.arrival.ctx.Done():
-	}
+	c.park(func() {
+		select {
+		case <-time.After(delay):
+		case <-c.arrival.ctx.Done():
+		}
+	})
 }
 
 func (c *call) awaitHangUp() {
-	c.park()
 	c.arrival.idle.Store(true)
 	c.show()
-	<-c.arrival.ctx.Done()
+	c.park(func() { <-c.arrival.ctx.Done() })
 }
 
 func (c *call) headerValues(name string) []string {

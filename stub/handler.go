@@ -45,10 +45,12 @@ func (c *call) runHandler(r *route, t *template) (*template, error) {
 	if run == nil {
 		run = s.runScript
 	}
-	c.park()
-	s.handlers <- struct{}{}
-	output, err := run(s.ctx, t.Handler, append(input.AppendJSON(nil), '\n'))
-	<-s.handlers
+	var output []byte
+	c.park(func() {
+		s.handlers <- struct{}{}
+		defer func() { <-s.handlers }()
+		output, err = run(s.ctx, t.Handler, append(input.AppendJSON(nil), '\n'))
+	})
 	if err != nil {
 		return nil, fmt.Errorf("handler: %w", err)
 	}

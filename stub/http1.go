@@ -170,7 +170,6 @@ func (c *http1Conn) answer(r *http.Request, a *arrival) bool {
 	}
 	c.out.Flush()
 	if body == http.NoBody || c.watching != nil {
-		c.link.socket.parked.Store(false)
 		return true
 	}
 	_, err := io.CopyN(io.Discard, body, limit)
@@ -180,7 +179,6 @@ func (c *http1Conn) answer(r *http.Request, a *arrival) bool {
 // watch cancels the connection's context if the client leaves while its reply is
 // held back. The request's body must have been read.
 func (c *http1Conn) watch() {
-	c.link.socket.parked.Store(true)
 	if c.watching != nil {
 		return
 	}

@@ -55,7 +55,8 @@ type Options struct {
 	// Middleware stands in front of routing and recording.
 	Middleware func(http.Handler) http.Handler
 	// Watch, if set, is given each request as soon as it has been dealt with, and
-	// each error. Take then returns neither, and limits on totals do not apply.
+	// each error. A body can be read only during the call. Take and End then return
+	// nothing, and limits on totals do not apply.
 	Watch func(Request, error)
 }
 

@@ -192,7 +192,7 @@ func (s *Session) show(rec *record) {
 	if s.options.Watch == nil {
 		return
 	}
-	request, err := s.decode(rec, &decodeBudget{})
+	request, err := s.decodeInto(rec.body.store, rec, &decodeBudget{})
 	if err != nil {
 		s.fail(err)
 	}

@@ -50,11 +50,11 @@ var wantCalls = []string{
 
 func wantTraffic(key string, typed bool) []string {
 	one := func(text string) string {
-		if message := fmt.Sprintf(`{%q:%q}`, key, text); typed {
+		message := fmt.Sprintf(`{%q:%q}`, key, text)
+		if typed {
 			return message
-		} else {
-			return "[" + message + "]"
 		}
+		return "[" + message + "]"
 	}
 	two := func(a, b string) string { return fmt.Sprintf(`[{%q:%q},{%[1]q:%[3]q}]`, key, a, b) }
 	return []string{

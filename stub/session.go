@@ -258,13 +258,13 @@ func (s *Session) catchUp() int64 {
 		sockets = slices.Collect(maps.Keys(s.sockets))
 	})
 	// Only a client that has stopped reading its reply holds this up.
-	s.await(2000, func() bool {
+	s.await(2000, 10_000, func() bool {
 		sockets = slices.DeleteFunc(sockets, (*socket).quiet)
 		return len(sockets) == 0
 	})
 	horizon := s.tickets.Load()
 	// And only an open stream or a malformed one holds this up.
-	s.await(400, func() bool {
+	s.await(400, 1000, func() bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for a := range s.active {
@@ -278,10 +278,11 @@ func (s *Session) catchUp() int64 {
 	return horizon
 }
 
-// await waits for done, until that many naps in a row have brought no progress.
-// It counts naps and not time, so that a machine under load gets longer.
-func (s *Session) await(patience int, done func() bool) {
-	const spins, mostNaps = 20, 10_000
+// await waits for done. It gives up after mostNaps, or when patience naps in a row
+// have brought no progress. It counts naps and not time, so that a machine under
+// load gets longer.
+func (s *Session) await(patience, mostNaps int, done func() bool) {
+	const spins = 20
 	seen, stalled := s.progress.Load(), 0
 	for n := 0; n < mostNaps && stalled < patience && !done(); n++ {
 		if n < spins {

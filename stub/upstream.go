@@ -21,9 +21,13 @@ import (
 	"github.com/lockstep/lockstep/internal/wire"
 )
 
-// deliveryGrace is how long a request whose client has gone may still take to
-// reach the upstream and be answered.
-const deliveryGrace = time.Second
+// A client that leaves early does not cut its exchange short at once: the next
+// client may want the rest. A request has deliveryGrace to be answered, and a
+// reply endGrace to end.
+const (
+	deliveryGrace = time.Second
+	endGrace      = 250 * time.Millisecond
+)
 
 // upstream is what a session has sent out.
 type upstream struct {
@@ -31,8 +35,9 @@ type upstream struct {
 	// transports is indexed by whether HTTP/2 is spoken in clear text.
 	transports map[bool]*http.Transport
 	relays     []relay
-	// unanswered counts the requests that have no reply yet.
-	unanswered atomic.Int64
+	// unanswered counts the requests that have no reply yet, and unfinished those
+	// whose reply has not ended either.
+	unanswered, unfinished atomic.Int64
 
 	// tune lets tests send invented hosts to loopback.
 	tune func(*http.Transport)
@@ -76,11 +81,15 @@ func (u *upstream) transport(clearHTTP2 bool) *http.Transport {
 	return t
 }
 
-// awaitDelivery lets out the requests of a client that did not wait for replies.
+// awaitDelivery gives the exchanges that are under way their grace.
 func (u *upstream) awaitDelivery() {
-	for start := time.Now(); u.unanswered.Load() > 0 && time.Since(start) < deliveryGrace; {
-		time.Sleep(time.Millisecond)
+	await := func(count *atomic.Int64, grace time.Duration) {
+		for start := time.Now(); count.Load() > 0 && time.Since(start) < grace; {
+			time.Sleep(time.Millisecond)
+		}
 	}
+	await(&u.unanswered, deliveryGrace)
+	await(&u.unfinished, endGrace)
 }
 
 // exchanges closes the connections to the upstream, and returns what passed.
@@ -208,13 +217,15 @@ func (c *call) forward() error {
 		return err
 	}
 
-	s.upstream.unanswered.Add(1)
-	c.park()
-	giveUp := time.AfterFunc(time.Duration(1<<62), cancel)
-	stop := context.AfterFunc(c.arrival.ctx, func() { giveUp.Reset(deliveryGrace) })
-	reply, err := s.upstream.transport(out.URL.Scheme == "http" && c.needsClearHTTP2()).RoundTrip(out)
-	s.upstream.unanswered.Add(-1)
-	defer giveUp.Stop()
+	s.upstream.unfinished.Add(1)
+	defer s.upstream.unfinished.Add(-1)
+	var reply *http.Response
+	c.park(func() {
+		s.upstream.unanswered.Add(1)
+		defer s.upstream.unanswered.Add(-1)
+		defer c.afterLeaving(deliveryGrace, cancel)()
+		reply, err = s.upstream.transport(out.URL.Scheme == "http" && c.needsClearHTTP2()).RoundTrip(out)
+	})
 	if err != nil && ctx.Err() == nil && !connected.Load() {
 		return fmt.Errorf("cannot reach the upstream %s: %w", base, err)
 	}
@@ -238,10 +249,25 @@ func (c *call) forward() error {
 		return c.play(&exchange)
 	}
 	defer reply.Body.Close()
-	if stop() {
-		defer context.AfterFunc(c.arrival.ctx, cancel)()
-	}
+	defer c.afterLeaving(endGrace, cancel)()
 	return c.relay(ctx, reply, &exchange)
+}
+
+// afterLeaving calls fn once the client has been gone for grace, unless stop is
+// called first.
+func (c *call) afterLeaving(grace time.Duration, fn func()) (stop func()) {
+	stopped := make(chan struct{})
+	forget := context.AfterFunc(c.arrival.ctx, func() {
+		select {
+		case <-time.After(grace):
+			fn()
+		case <-stopped:
+		}
+	})
+	return func() {
+		forget()
+		close(stopped)
+	}
 }
 
 // relay records a reply into exchange. One of known length is sent afterwards,
@@ -262,7 +288,7 @@ func (c *call) relay(ctx context.Context, reply *http.Response, exchange *Exchan
 	}
 	exchange.Status, exchange.Header = reply.StatusCode, append(exchange.Header, observe.Fields(header)...)
 
-	kept := s.options.Store.Writer()
+	kept := c.record.body.store.Writer()
 	var live io.WriteCloser
 	sink := io.Writer(kept)
 	if reply.ContentLength < 0 {
@@ -287,7 +313,7 @@ func (c *call) relay(ctx context.Context, reply *http.Response, exchange *Exchan
 	if exchange.Cut && ctx.Err() != nil {
 		exchange.Header = append(exchange.Header, Field{Name: markOpen, Value: "yes"})
 	}
-	if err := pack(s.options.Store, exchange); err != nil {
+	if err := pack(c.record.body.store, exchange); err != nil {
 		return err
 	}
 	if live == nil {

@@ -176,6 +176,24 @@ func TestRepliesThatDoNotEndWell(t *testing.T) {
 	})
 }
 
+func TestReplyIsRecordedToItsEndWhenTheClientLeavesEarly(t *testing.T) {
+	left := make(chan struct{})
+	real := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		io.WriteString(w, "data: [DONE]\n\n")
+		w.(http.Flusher).Flush()
+		<-left
+	})
+	f := begin(t, Config{Upstream: real.URL}, Options{Forward: true})
+	client, base := f.client("http1")
+	reply, err := client.Get(base)
+	if err != nil {
+		t.Fatal(err)
+	}
+	reply.Body.Close()
+	close(left)
+	equal(t, f.End()[0].Cut, false)
+}
+
 // filesService behaves as fileRoutes do.
 func filesService(t *testing.T) string {
 	failure := func() error { return connect.NewError(connect.CodeNotFound, fmt.Errorf("100%% ünknown")) }

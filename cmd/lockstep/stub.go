@@ -1,0 +1,209 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/normalize"
+	"github.com/lockstep/lockstep/runner"
+	"github.com/lockstep/lockstep/stub"
+)
+
+func init() { register(stubCommand) }
+
+func stubCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "stub",
+		Usage:     "serve the suite's default stub alone, and print its traffic",
+		UsageText: "lockstep stub [SUITE] [--listen ADDR]",
+		Description: `It serves until it is interrupted. Requests that no route takes really go to the upstream,
+if there is one.
+
+Examples:
+  lockstep stub
+  lockstep stub examples/clients --listen 127.0.0.1:8080`,
+		Flags: []cli.Flag{&cli.StringFlag{
+			Name:  "listen",
+			Value: "127.0.0.1:0",
+			Usage: "serve on `ADDR`; a port alone is on loopback, and port 0 is any free one",
+		}},
+		Action: serveStub,
+	}
+}
+
+func serveStub(c *cli.Context) error {
+	path, err := suiteArgument(c)
+	if err != nil {
+		return err
+	}
+	suite, err := cases.Load(path)
+	if err != nil {
+		return err
+	}
+	masker, err := runner.Masker(suite)
+	if err != nil {
+		return err
+	}
+	callOf(c).hide = masker.Text
+
+	address := c.String("listen")
+	if port := strings.TrimPrefix(address, ":"); strings.Trim(port, "0123456789") == "" {
+		address = "127.0.0.1:" + port
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("--listen: %w; give a free address such as 127.0.0.1:8080", err)
+	}
+	server := stub.Serve(listener)
+	defer server.Close()
+
+	banner := "serving " + server.URL() + "\n"
+	if suite.Stub == nil {
+		fmt.Fprintln(c.App.ErrWriter, "lockstep: the suite has no stub under defaults, so every request gets 404")
+	} else if suite.Stub.Proxy {
+		caFile, err := writeAuthority(server)
+		if err != nil {
+			return err
+		}
+		defer os.Remove(caFile)
+		for _, variable := range stub.ProxyEnv(server.URL(), caFile) {
+			name, value, _ := strings.Cut(variable, "=")
+			banner += "export " + name + "='" + strings.ReplaceAll(value, "'", `'\''`) + "'\n"
+		}
+	}
+	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		fmt.Fprintln(c.App.ErrWriter, "lockstep: other machines can reach this address, and with it the stub's handlers and upstream")
+	}
+
+	printer := &trafficPrinter{out: c.App.Writer, problems: c.App.ErrWriter, masker: masker, failed: make(chan error, 1)}
+	printer.mu.Lock()
+	_, err = server.Begin(suite.Stub, stub.Options{
+		Vars: stubVariables(suite, server.URL()), Limits: suite.Limits, Dir: suite.Dir, Forward: true, Watch: printer.print,
+	})
+	// A script that has read the address must find the stub ready, and see no
+	// request before it.
+	if err == nil {
+		_, err = io.WriteString(c.App.Writer, banner)
+	}
+	printer.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-c.Context.Done():
+		return nil
+	case err := <-printer.failed:
+		return fmt.Errorf("printing the traffic: %w", err)
+	}
+}
+
+func writeAuthority(server *stub.Server) (path string, err error) {
+	authority, err := server.Authority()
+	if err != nil {
+		return "", err
+	}
+	file, err := os.CreateTemp("", "lockstep-ca-*.pem")
+	if err != nil {
+		return "", err
+	}
+	_, err = file.Write(authority.PEM())
+	if err = errors.Join(err, file.Close()); err != nil {
+		os.Remove(file.Name())
+	}
+	return file.Name(), err
+}
+
+// stubVariables gives the placeholders that mean something outside a case.
+func stubVariables(suite *cases.Suite, url string) func(string) (*stub.Value, bool) {
+	known := map[string]string{"stub": url, "suite": suite.Dir, "run": "stub", "worker": "0"}
+	return func(name string) (*stub.Value, bool) {
+		value, ok := known[name]
+		if variable, isEnv := strings.CutPrefix(name, "env."); isEnv {
+			value, ok = os.LookupEnv(variable)
+			if fromFile, inFile := suite.EnvFile[variable]; inFile && value == "" {
+				value, ok = fromFile, true
+			}
+		}
+		return wire.NewString(value), ok
+	}
+}
+
+type trafficPrinter struct {
+	mu            sync.Mutex
+	out, problems io.Writer
+	masker        *normalize.Masker
+	failed        chan error
+}
+
+func (p *trafficPrinter) print(request stub.Request, problem error) {
+	text := ""
+	if problem == nil {
+		text, problem = p.describe(request)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if problem != nil {
+		fmt.Fprintln(p.problems, report.Safe("lockstep: "+p.masker.Text(problem.Error())))
+	} else if _, err := io.WriteString(p.out, text); err != nil && len(p.failed) == 0 {
+		p.failed <- err
+	}
+}
+
+func (p *trafficPrinter) describe(request stub.Request) (string, error) {
+	var store observe.Store
+	defer store.Close()
+	masked, err := p.masker.Mask(&store, &observe.Observation{Traffic: []observe.Request{request}})
+	if err != nil {
+		return "", err
+	}
+	r := masked.Traffic[0]
+
+	target, separator := r.Origin+r.Path, "?"
+	for _, f := range r.Query {
+		target, separator = target+separator+f.Name+"="+f.Value, "&"
+	}
+	answer := "no reply"
+	if r.Status != 0 {
+		answer = fmt.Sprint(r.Status, " ", http.StatusText(r.Status))
+	}
+	lines := []string{"", cmp.Or(r.Method, "?") + " " + target + " -> " + answer}
+	for _, f := range append(r.Header, r.Trailer...) {
+		lines = append(lines, "  "+f.Name+": "+f.Value)
+	}
+	const mostShown = 4 << 10
+	body, err := r.Body.Bytes.Slice(0, min(r.Body.Bytes.Len(), mostShown)).Bytes()
+	if err != nil {
+		return "", err
+	}
+	excerpt, cut := differ.Excerpt(body)
+	for line := range strings.Lines(excerpt) {
+		lines = append(lines, "  | "+strings.TrimSuffix(line, "\n"))
+	}
+	if cut || r.Body.Bytes.Len() > mostShown {
+		lines = append(lines, fmt.Sprintf("  (cut; %d bytes in all)", r.Body.Bytes.Len()))
+	}
+	if r.Fault != "" {
+		lines = append(lines, "  fault: "+r.Fault)
+	}
+	if r.Nearest != "" {
+		lines = append(lines, "  nearest route: "+r.Nearest)
+	}
+	for i, line := range lines {
+		lines[i] = report.Safe(line)
+	}
+	return strings.Join(lines, "\n") + "\n", nil
+}
