@@ -114,7 +114,7 @@ func unescapeEntity(text string) unit {
 // unescapeTwice decodes an escape that was itself escaped, such as %252F in a
 // URL inside a URL, or \\\" in JSON inside JSON. Its first unit is given.
 func unescapeTwice(text string, first unit) unit {
-	if len(first.text) != 1 || strings.IndexByte(`%\&`, first.text[0]) < 0 {
+	if len(first.text) != 1 || strings.IndexByte(`%+\&`, first.text[0]) < 0 {
 		return unit{}
 	}
 	const longest = len(`\ud83d\ude00`)
