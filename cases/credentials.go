@@ -193,12 +193,13 @@ func (v *vault) cookie(name, value string) bool {
 }
 
 // embedded finds a name and a value in free text: in XML, after a scheme's
-// colon in a URL, or on either side of "=" or ":". A JWT needs no name.
+// colon in a URL, or on either side of "=" or ":". A JWT, or a key with a
+// well-known prefix, needs no name.
 var embedded = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`<(?:\w+:)?([\w.-]+)(?: [^<>]*)?>([^<>]+)</` +
 		`|://[^\s:/@]*():([^\s/@]+)@` +
 		`|([\w.-]+)\\?["']?[ \t]*[=:][ \t]*(?:\\?"([^"\\]+)|'([^']+)|(?:(?:Bearer|Basic|Token) )?([^\s&;,"'<>{}\[\]\\/][^\s&;,"'<>{}\[\]\\]*))` +
-		`|()(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`)
+		`|()\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|(?:sk[-_]|rk_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|AIza)[\w-]{16,})`)
 })
 
 // text returns free text as a template that holds no credential.
@@ -216,12 +217,12 @@ func (v *vault) search(text string, depth int) string {
 		}
 		name, value := text[groups[0][0]:groups[0][1]], text[groups[1][0]:groups[1][1]]
 		if name == "" {
-			name = map[bool]string{true: "jwt", false: "password"}[strings.HasPrefix(value, "eyJ")]
+			name = map[bool]string{true: "password", false: "token"}[strings.HasPrefix(text[at[0]:], "://")]
 		}
 		var written string
 		if isCredential(name, value) {
 			written = v.variable(name, value)
-		} else if depth < 4 && strings.ContainsAny(value, "=:.") {
+		} else if depth < 4 && len(value) >= shortestSecret {
 			// A harmless value, such as a URL, may hold a credential in turn.
 			written = v.search(value, depth+1)
 		}

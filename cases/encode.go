@@ -73,7 +73,7 @@ func ifSet[T comparable](value T, encode func(T) *Value) *Value {
 }
 
 func plain(text string) *Value { return ifSet(text, wire.NewString) }
-func flag(on bool) *Value      { return ifSet(on, wire.NewBool) }
+func switched(on bool) *Value  { return ifSet(on, wire.NewBool) }
 func integer(n int) *Value     { return wire.NewInt(int64(n)) }
 
 func span(d time.Duration) *Value {
@@ -322,11 +322,11 @@ func (e *encoder) step(s Step, number string) *Value {
 		key("args", list(args, func(arg *Value) *Value { return arg })), key("shell", e.verbatim(s.Shell)),
 		key("request", pointed(s.Request, e.request)), key("rpc", pointed(s.RPC, e.rpc)),
 		key("send", pointed(s.Send, func(s Send) *Value {
-			return object(key("method", e.text(s.Method)), key("params", e.value(s.Params)), key("notify", flag(s.Notify)))
+			return object(key("method", e.text(s.Method)), key("params", e.value(s.Params)), key("notify", switched(s.Notify)))
 		})),
 		key("input", e.value(s.Input)),
 		key("stdin", ifSet(!s.Stdin.isEmpty(), func(bool) *Value { return e.data(s.Stdin) })),
-		key("tty", list(streams, plain)), key("close_stdout", flag(s.CloseStdout)),
+		key("tty", list(streams, plain)), key("close_stdout", switched(s.CloseStdout)),
 		key("signal", pointed(s.Signal, func(s Signal) *Value {
 			return object(key("name", plain(s.Name)), key("after", cmp.Or(span(s.After), ifSet(s.On == "", func(bool) *Value { return plain("0s") }))), key("on", e.text(s.On)))
 		})),
@@ -340,7 +340,7 @@ func (e *encoder) capture(c Capture) (string, *Value) {
 		return c.Name, e.text(c.JSON)
 	}
 	return c.Name, object(key("json", e.text(c.JSON)), key("regex", e.verbatim(c.Regex)), key("header", plain(c.Header)),
-		key("secret", flag(c.Secret)), key("volatile", cmp.Or(list(c.At, e.text), flag(c.Volatile))))
+		key("secret", switched(c.Secret)), key("volatile", cmp.Or(list(c.At, e.text), switched(c.Volatile))))
 }
 
 func (e *encoder) request(r Request) *Value {
@@ -363,6 +363,6 @@ func (e *encoder) rpc(r RPC) *Value {
 	if len(r.Messages) == 1 {
 		messages = key("message", messages.Value.Items[0])
 	}
-	return object(key("method", e.text(r.Method)), key("protocol", unless(r.Protocol, "connect")), key("codec", plain(r.Codec)),
-		key("headers", e.fields(r.Headers)), messages, key("stream", flag(r.Stream)), key("protos", list(r.Protos, e.file)))
+	return object(key("method", e.text(r.Method)), key("protocol", unless(e.string(r.Protocol).Text, "connect")), key("codec", e.text(r.Codec)),
+		key("headers", e.fields(r.Headers)), messages, key("stream", switched(r.Stream)), key("protos", list(r.Protos, e.file)))
 }

@@ -51,8 +51,8 @@ func (e *encoder) json(text string) *Value {
 }
 
 func (e *encoder) stub(c stub.Config) *Value {
-	return object(key("routes", list(c.Routes, e.route)), key("protos", list(c.Protos, e.file)), key("proxy", flag(c.Proxy)),
-		key("upstream", cmp.Or(e.text(c.Upstream), flag(c.UpstreamAnyHost))))
+	return object(key("routes", list(c.Routes, e.route)), key("protos", list(c.Protos, e.file)), key("proxy", switched(c.Proxy)),
+		key("upstream", cmp.Or(e.text(c.Upstream), switched(c.UpstreamAnyHost))))
 }
 
 func (e *encoder) route(r stub.Route) *Value {
@@ -93,7 +93,7 @@ func (e *encoder) reply(r stub.Reply) *Value {
 func (e *encoder) expect(s Expect) *Value {
 	named := func(entries []expect.Named) *Value {
 		return grouped(entries, func(n expect.Named) (string, *Value) {
-			return e.string(n.Name).Text, object(append(e.matchers(n.Text).Members, key("absent", flag(n.Absent)))...)
+			return e.string(n.Name).Text, object(append(e.matchers(n.Text).Members, key("absent", switched(n.Absent)))...)
 		})
 	}
 	request := func(r expect.Request) *Value {
@@ -113,7 +113,7 @@ func (e *encoder) expect(s Expect) *Value {
 		key("within", span(s.Within)),
 		key("judge", list(s.Judges, func(j expect.Judge) *Value {
 			least := pointed(j.Min, func(least float64) *Value { return e.numeral(strconv.FormatFloat(least, 'f', -1, 64)) })
-			return object(key("command", e.suiteScript(j.Command)), key("rubric", e.text(j.Rubric)), key("min", least), key("human", flag(j.Human)))
+			return object(key("command", e.suiteScript(j.Command)), key("rubric", e.text(j.Rubric)), key("min", least), key("human", switched(j.Human)))
 		})),
 	)
 }

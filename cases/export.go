@@ -140,13 +140,13 @@ func (e *encoder) side(s Side) *Value {
 		key("command", e.command(s.Command)), key("serve", e.command(s.Serve)), key("url", e.text(s.URL)),
 		key("build", e.inSuite(s.Build)), key("env", e.env(s.Env)),
 		key("setup", e.verbatim(s.Setup)), key("cleanup", e.verbatim(s.Cleanup)), key("login", e.steps(s.Login)),
-		key("observe", e.scripts(s.Observe)), key("mcp", flag(s.MCP)),
+		key("observe", e.scripts(s.Observe)), key("mcp", switched(s.MCP)),
 		key("ask", pointed(s.Ask, e.ask)), key("label", e.label(s.Label)), key("artifacts", list(s.Artifacts, e.file)),
 	)
 	// A flag may have turned a server into a side for which these mean nothing.
 	if s.Command == nil {
 		tls := object(key("ca", e.file(s.TLS.CA)), key("cert", e.file(s.TLS.Cert)), key("key", e.file(s.TLS.Key)), key("server_name", plain(s.TLS.ServerName)))
-		out = object(append(out.Members, key("headers", e.fields(s.Headers)), key("tls", unlessBare(tls)), key("ready", e.text(s.Ready)), key("reuse", flag(s.Reuse && s.URL == "")))...)
+		out = object(append(out.Members, key("headers", e.fields(s.Headers)), key("tls", unlessBare(tls)), key("ready", e.text(s.Ready)), key("reuse", switched(s.Reuse && s.URL == "")))...)
 	}
 	if short := cmp.Or(out.Get("command"), out.Get("url")); len(out.Members) == 1 && short != nil && !strings.HasPrefix(s.URL, "${{") {
 		return short

@@ -309,6 +309,9 @@ func (im *importer) body(r *Request, body *harContent, contentType, place string
 	if contentType != implied && httpguts.ValidHeaderFieldValue(contentType) {
 		r.Headers = append(r.Headers, Field{Name: "Content-Type", Value: v.bare(contentType)})
 	}
+	if len(r.Headers) == 0 {
+		r.Headers = nil
+	}
 	if implied != "" {
 		return true
 	}

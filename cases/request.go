@@ -118,8 +118,8 @@ func (d *decoder) rpc(n *node) *RPC {
 	method := d.require(n, "method", "rpc: {method: notes.v1.Notes/Get}")
 	r := &RPC{
 		Method:   strings.TrimPrefix(d.text(method), "/"),
-		Protocol: cmp.Or(d.choice(n.Get("protocol"), "protocol", []string{"connect", "grpc", "grpc-web"}), "connect"),
-		Codec:    d.choice(n.Get("codec"), "codec", []string{"json", "proto"}),
+		Protocol: cmp.Or(d.openChoice(n.Get("protocol"), "protocol", []string{"connect", "grpc", "grpc-web"}), "connect"),
+		Codec:    d.openChoice(n.Get("codec"), "codec", []string{"json", "proto"}),
 		Headers:  d.headers(n.Get("headers")),
 		Stream:   d.boolean(n.Get("stream")),
 		Protos:   d.protoFiles(n.Get("protos")),
@@ -140,6 +140,15 @@ func (d *decoder) rpc(n *node) *RPC {
 		r.Protos = d.protos
 	}
 	return r
+}
+
+// openChoice is choice where a placeholder may stand.
+func (d *decoder) openChoice(n *node, what string, choices []string) string {
+	if !placeholder.Has(d.raw(n)) {
+		return d.choice(n, what, choices)
+	}
+	d.whenKnown(d.text(n), func(text string) { d.choice(n.String(text), what, choices) })
+	return n.Text
 }
 
 func (d *decoder) send(n *node) *Send {
