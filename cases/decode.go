@@ -172,8 +172,8 @@ func isAbsent(p source.Pair) bool {
 	switch p.Key.Text {
 	case "json", "input", "equals":
 		return p.Value.IsNull() && p.Value.Text == ""
-	case "text", "body", "stdin", "data":
-		return p.Value.IsNull() && p.Value.Text != "~"
+	case "text", "stdin", "contains", "not_contains", "matches", "not_matches":
+		return p.Value.IsNull() && (p.Value.Text == "" || p.Value.JSON)
 	}
 	return p.Value.IsNull()
 }

@@ -2,7 +2,6 @@ package cases
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,7 +29,7 @@ func (d *decoder) expect(n *node) *Expect {
 }
 
 func unlessEmpty(spec *Expect) *Expect {
-	if reflect.ValueOf(*spec).IsZero() {
+	if spec.Count() == 0 {
 		return nil
 	}
 	return spec
@@ -98,10 +97,10 @@ func (d *decoder) matchers(n *node, allowed []string) expect.Text {
 	}
 	d.mapping(n, allowed)
 	text := expect.Text{
-		Contains:    each(n.Get("contains"), d.text),
-		NotContains: each(n.Get("not_contains"), d.text),
-		Matches:     each(n.Get("matches"), d.pattern),
-		NotMatches:  each(n.Get("not_matches"), d.pattern),
+		Contains:    each(given(n, "contains"), d.text),
+		NotContains: each(given(n, "not_contains"), d.text),
+		Matches:     each(given(n, "matches"), d.pattern),
+		NotMatches:  each(given(n, "not_matches"), d.pattern),
 	}
 	if equals := n.Find("equals").Value; equals != nil && equals.Kind == source.Scalar {
 		text.Equals = new(d.text(equals))

@@ -71,7 +71,7 @@ func (d *decoder) files(n *node) []File {
 	return d.entries.get(d, n, func(n *node) []File {
 		var files []File
 		for _, p := range d.pairs(n) {
-			if isUnset(p.Value) {
+			if p.Value.IsNull() && p.Value.JSON {
 				continue
 			}
 			file := File{Path: d.argument(p.Key), Data: d.data(p.Value, keys.File), Link: d.filled(p.Value.Get("link"))}

@@ -19,7 +19,7 @@ func (l *loader) checkCase(n *node) {
 	}
 	l.mapping(n, keys.Case)
 	l.require(n, "id", "id: sorts-numbers")
-	l.one(n, actionKeys...)
+	l.checkAction(n)
 }
 
 // inherit returns the case own of entry i laid over all that it inherits.

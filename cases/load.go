@@ -179,7 +179,7 @@ func (l *loader) checkDefaults(n *node) *node {
 		l.owner = "the defaults"
 		l.mapping(n, keys.Case)
 		l.refuseKeys(n, "defaults", "put it in a case", "id", "use")
-		l.one(n, actionKeys...)
+		l.checkAction(n)
 		l.owner = ""
 		n.Share()
 	}

@@ -174,8 +174,9 @@ func (d *decoder) protoFiles(n *node) []string {
 		}
 	}
 	if paths != nil {
-		_, err := wire.LoadSchema(paths)
-		d.check(n, err)
+		if _, err := wire.LoadSchema(paths); err != nil {
+			fail(n.Errorf("%v", err).Hint("correct that file, or name a descriptor set from protoc or buf"))
+		}
 	}
 	return paths
 }

@@ -63,7 +63,8 @@ func (s *Suite) Select(sel Selection) ([]int, error) {
 		hit := make([]bool, len(s.Cases))
 		for _, pattern := range f.wanted {
 			found := matching(pattern, holders, f.flag == "case")
-			if len(found) == 0 {
+			// To skip a tag that no case has is harmless, unless it is a slip for one that some have.
+			if len(found) == 0 && (!f.exclude || keys.Nearest(pattern, slices.Collect(maps.Keys(holders))) != "" || strings.Contains(pattern, ",")) {
 				return nil, noneMatch(f.flag, pattern, holders)
 			}
 			for _, i := range found {

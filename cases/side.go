@@ -227,6 +227,7 @@ func (d *decoder) ask(n *node) *Ask {
 		return nil
 	}
 	d.mapping(n, keys.Ask)
+	d.checkAction(n)
 	defer d.allow("input")()
 	// What one turn captures, the same action uses in the next.
 	d.scope.captured = append(d.scope.captured, capturedNames(n)...)

@@ -48,6 +48,7 @@ func (d *decoder) steps(list, parent *node) []Step {
 	seen := map[string]bool{}
 	for i, own := range items(list) {
 		d.mapping(own, keys.Step)
+		d.checkAction(own)
 		n := own
 		if parent != nil {
 			lent := parent.Derive(source.Map)
@@ -87,22 +88,31 @@ func (d *decoder) needsExpect(n *node, key string) *Error {
 	return d.errorf(p.Key, `"%s: %s" has no "expect" to go by`, key, p.Value.Text).Hint("add one, such as expect: {exit: 0}")
 }
 
+// checkAction refuses two actions, and an empty one, which would otherwise
+// leave the command to run bare and pass.
+func (d *decoder) checkAction(n *node) {
+	chosen := d.one(n, actionKeys...)
+	for _, name := range actionKeys[1:] {
+		p := n.Find(name)
+		if p.Key == nil {
+			continue
+		}
+		if chosen.Key == nil || chosen == p && name == "shell" && strings.TrimSpace(d.raw(p.Value)) == "" {
+			fail(d.errorf(p.Key, "%q is empty", name).Hint("fill it in, or write args: [] to run the command bare"))
+		}
+	}
+}
+
 // step reads an action and what goes with it. Of n's keys, those that are not
 // in own are inherited, and are passed over where they cannot apply.
 func (d *decoder) step(n, own *node, id string) Step {
 	step := Step{ID: id}
 	switch p := d.one(n, actionKeys...); {
 	case p.Key == nil:
-		if empty := own.Find("shell"); empty.Key != nil {
-			fail(d.errorf(empty.Key, `"shell" is empty`).Hint("write a script, or args: [] to run the command bare"))
-		}
 	case p.Key.Text == "args":
 		d.want(p.Value, source.List, `write the arguments as a list, such as [-n, "two words"]`)
 		step.Args = each(p.Value, d.argument)
 	case p.Key.Text == "shell":
-		if strings.TrimSpace(d.raw(p.Value)) == "" {
-			fail(d.errorf(p.Key, `"shell" is empty`).Hint("write a script, or args: [] to run the command bare"))
-		}
 		step.Shell = d.script(p.Value)
 	case p.Key.Text == "request":
 		step.Request = d.request(p.Value)

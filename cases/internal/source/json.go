@@ -63,7 +63,7 @@ type jsonParser struct {
 func (p *jsonParser) node() *Node {
 	p.column += int32(utf8.RuneCountInString(p.text[p.counted:p.at]))
 	p.counted = p.at
-	return &Node{Line: p.line, Column: p.column, File: p.file}
+	return &Node{JSON: true, Line: p.line, Column: p.column, File: p.file}
 }
 
 func (p *jsonParser) fault(message, remedy string) error {
@@ -74,7 +74,7 @@ func (p *jsonParser) fault(message, remedy string) error {
 	case rest == "":
 		message, remedy = "the file ends too soon", "close every string and bracket; was the file cut short?"
 	case strings.HasPrefix(rest, "//"), strings.HasPrefix(rest, "/*"), rest[0] == '#':
-		message, remedy = "JSON has no comments", "remove it, or write the file as YAML"
+		message, remedy = "a comment", "remove it, or write the file as YAML"
 	}
 	return p.node().Errorf("invalid JSON: %s", message).Hint("%s", remedy)
 }

@@ -24,6 +24,8 @@ type Node struct {
 	Flow bool
 	// Shared marks a node that many cases may reach, and is worth a cache.
 	Shared bool
+	// JSON marks a node that was read as JSON, where null is never text.
+	JSON bool
 	// Line and Column count from 1, the latter in characters.
 	Line, Column int32
 	File         *File

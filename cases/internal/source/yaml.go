@@ -152,6 +152,9 @@ func (c *converter) convert(y *yaml.Node, depth int) (*Node, error) {
 		return nil, err
 	}
 	if y.Anchor != "" {
+		if n.IsNull() && n.Text == "" {
+			return nil, n.Errorf("YAML reads &%s as an anchor of nothing", y.Anchor).Hint(`put text that starts with "&" in quotes`)
+		}
 		n.Share()
 		c.anchors[y] = anchor{n, c.weight - before}
 	}

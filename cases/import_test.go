@@ -1,0 +1,80 @@
+package cases
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// Every credential in the recordings starts with CRED.
+func TestImport(t *testing.T) {
+	t.Chdir("testdata/import")
+	for name, options := range map[string]ImportOptions{"session.har": {Hosts: []string{"API.*:443"}}, "commands.txt": {}} {
+		s, notes, err := Import(name, options)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := "# " + strings.Join(notes, "\n# ") + "\n" + string(must(s.Export("out.yaml", s.Cases, nil)))
+		if strings.Contains(got, "CRED") {
+			t.Errorf("%s: a credential was written:\n%s", name, got)
+		}
+		if *update {
+			write(t, name+".yaml", got)
+		}
+		check(t, name, got, string(must(os.ReadFile(name+".yaml"))))
+		check(t, name+" loads", ids(mustLoad(t, name+".yaml").Cases), ids(s.Cases))
+	}
+}
+
+func TestImportRefusals(t *testing.T) {
+	extract(t, "")
+	const entry = `{"log": {"entries": [{"request": {"method": "GET", "url": "http://a.test/"}}]}}`
+	for _, row := range []struct {
+		name, text, host, want string
+	}{
+		{"a.har", `{"log": {"entries": [{"request": {"url": "CRED`, "", "a.har:1:46: the HAR file is not valid JSON"},
+		{"a.har", `{"cases": []}`, "", "not a HAR file"},
+		{"a.har", `{"log": {"entries": [{"request": {"headers": 1}}]}}`, "", "request.headers has a type"},
+		{"a.har", `{"log": {"entries": []}}`, "", "nothing to import"},
+		{"a", entry, "b.test", `did you mean "a.test"?`},
+		{"a.txt", "# nothing\n", "", "nothing to import"},
+		{"a.txt", "ls\nls 'CRED\n", "", "a.txt:2:1: this command is not valid shell"},
+		{"a.txt", "ls\n", "a.test", "--host is for a HAR file"},
+	} {
+		write(t, row.name, row.text)
+		_, _, err := Import(row.name, ImportOptions{Hosts: strings.Fields(row.host)})
+		if err == nil || !strings.Contains(err.Error(), row.want) || strings.Contains(err.Error(), "CRED") {
+			t.Errorf("%q: got %v, want %q", row.text, err, row.want)
+		}
+	}
+}
+
+func TestImportReadsHistoriesAndTranscripts(t *testing.T) {
+	extract(t, "")
+	for _, text := range []string{"  501  jq -n 1\n", ": 1700000000:0;jq -n 1\n", "$ jq -n 1\njq: it's output\n", "\ufeffjq -n 1\r\n\r\n"} {
+		write(t, "lines", text)
+		s, _, err := Import("lines", ImportOptions{})
+		if err != nil || len(s.Cases) != 1 {
+			t.Fatalf("%q: %v", text, err)
+		}
+		check(t, text, s.Cases[0].Steps[0].Args, []string{"-n", "1"})
+	}
+}
+
+// FuzzImportHAR checks that whatever is imported can be loaded.
+func FuzzImportHAR(f *testing.F) {
+	for line := range strings.Lines(string(must(os.ReadFile("testdata/import/session.har")))) {
+		f.Add(`{"log": {"entries": [` + strings.TrimRight(line, ",\n") + "]}}")
+	}
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, text string) {
+		in, out := filepath.Join(dir, "in.har"), filepath.Join(dir, "out.yaml")
+		write(t, in, text)
+		s, _, err := Import(in, ImportOptions{})
+		if err != nil {
+			return
+		}
+		check(t, "ids", ids(export(t, s, out, s.Cases).Cases), ids(s.Cases))
+	})
+}
