@@ -51,7 +51,7 @@ type Scorecard struct {
 	Challenger Standing `json:"challenger"`
 	// Interval is that of the gap in pass rate, and nil without cases.
 	Interval *Interval `json:"interval,omitempty"`
-	// ScoreInterval is that of the gap in score, and nil without two scored cases.
+	// ScoreInterval is that of the gap in score, and nil unless that varies by case.
 	ScoreInterval *Interval `json:"score_interval,omitempty"`
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/expect"
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/runner"
 )
@@ -180,7 +182,7 @@ func (f *freezer) freeze(ctx context.Context, t *runner.Trial, o *runner.Observa
 		return err
 	}
 	if elsewhere != nil {
-		noisy, err := f.verify(ctx, t, frozen, elsewhere)
+		noisy, err := f.verify(ctx, t, frozen, o, elsewhere)
 		if err != nil {
 			return err
 		}
@@ -198,13 +200,7 @@ func (f *freezer) conceal(ctx context.Context, t *runner.Trial, o, second *runne
 	if err != nil {
 		return nil, err
 	}
-	// A sandbox's path will never be seen again, and would only clutter a review.
-	frozen.Facts.Places = slices.Clone(frozen.Facts.Places)
-	for i, place := range frozen.Facts.Places {
-		if strings.HasPrefix(place.Label, "<") {
-			frozen.Facts.Places[i].Text = ""
-		}
-	}
+	frozen.Facts.Places = lasting(frozen.Facts.Places)
 	if len(withheld) == 0 || t.Case().ExpectOnly {
 		return frozen, nil
 	}
@@ -216,12 +212,47 @@ func (f *freezer) conceal(ctx context.Context, t *runner.Trial, o, second *runne
 	return frozen, err
 }
 
+// lasting keeps every label, but not the text of the places that end with the
+// run: no later side can print those, and they would only clutter a review.
+func lasting(places []observe.Place) []observe.Place {
+	var root string
+	for _, place := range places {
+		if place.Label == "<sandbox>" {
+			root = filepath.Dir(place.Text) + "/"
+		}
+	}
+	var kept []observe.Place
+	for _, place := range places {
+		if strings.HasPrefix(place.Label, "<") || root != "" && strings.HasPrefix(place.Text, root) {
+			place.Text = ""
+		}
+		if !slices.Contains(kept, place) {
+			kept = append(kept, place)
+		}
+	}
+	return kept
+}
+
+// compareFrozen compares a frozen observation with a run that was not served its
+// replies, but those which the upstream gave to recorded. The tokens in those are
+// real, and so first get the placeholders that the frozen ones have.
+func compareFrozen(ctx context.Context, t *runner.Trial, suite *cases.Suite, frozen, o, recorded *runner.Observation) (runner.Comparison, error) {
+	if len(recorded.Facts.Recording) > 0 && !o.Facts.Masked {
+		served := *o
+		served.Facts.Recording = recorded.Facts.Recording
+		var err error
+		if o, _, err = t.Masker().Freeze(t.Store(), &served, normalize.FreezeOptions{Literal: suite.HasLiteral, Again: frozen}); err != nil {
+			return runner.Comparison{}, err
+		}
+	}
+	return t.Compare(ctx, frozen, o, t.Case().Normalize)
+}
+
 // verify holds a run in a second sandbox against the frozen observation, as any
 // later run will be. What also varies in the first sandbox is noise, which a rule
 // added later can still cover; what does not, depends on the place.
-func (f *freezer) verify(ctx context.Context, t *runner.Trial, frozen, elsewhere *runner.Observation) (noisy bool, err error) {
-	rules := t.Case().Normalize
-	moved, err := t.Compare(ctx, frozen, elsewhere, rules)
+func (f *freezer) verify(ctx context.Context, t *runner.Trial, frozen, first, elsewhere *runner.Observation) (noisy bool, err error) {
+	moved, err := compareFrozen(ctx, t, f.suite, frozen, elsewhere, first)
 	if err != nil || len(moved.Differences) == 0 {
 		return false, err
 	}
@@ -229,7 +260,7 @@ func (f *freezer) verify(ctx context.Context, t *runner.Trial, frozen, elsewhere
 	if err != nil {
 		return false, fmt.Errorf("on a third run, %w", err)
 	}
-	stayed, err := t.Compare(ctx, frozen, again, rules)
+	stayed, err := compareFrozen(ctx, t, f.suite, frozen, again, first)
 	if err == nil && len(stayed.Differences) > 0 {
 		err = differ.MarkNoise(moved.Differences, moved.Oracle, moved.Candidate, stayed.Candidate)
 	}

@@ -28,6 +28,7 @@ type archive struct {
 	// The rest is set by open. Records are read when their case runs.
 	file    *os.File
 	oracle  runner.SideInfo
+	program string
 	records map[string]span
 }
 
@@ -116,6 +117,8 @@ func (a *archive) scan(decoder *json.Decoder) (version int, err error) {
 			return decoder.Decode(&version)
 		case "oracle":
 			return decoder.Decode(&a.oracle)
+		case "program":
+			return decoder.Decode(&a.program)
 		case "lockstep":
 			return decoder.Decode(&raw)
 		case "cases":
@@ -170,6 +173,10 @@ func (a *archive) Info() runner.SideInfo {
 	info.Kind, info.Target = "frozen", "frozen:"+a.tag
 	return info
 }
+
+// ProgramName is the name by which shell scripts called the oracle. They must
+// reach the other side by it, though the oracle is no longer in the suite.
+func (a *archive) ProgramName() string { return a.program }
 
 // unfrozenError says that a reference has nothing for a case as it now stands.
 type unfrozenError string

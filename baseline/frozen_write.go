@@ -135,7 +135,15 @@ func (a *archive) writeIndex(w io.Writer, d *draft, oracle runner.SideInfo, kept
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(w, "{\n  \"version\": %d,\n  \"lockstep\": %q,\n  \"oracle\": %s,\n  \"cases\": {", formatVersion, runner.Version(), info)
+	program := a.suite.Program
+	if command := a.suite.Oracle.Command; program == "" && len(command) > 0 {
+		program = filepath.Base(command[0])
+	}
+	name, err := marshal(program, "", "")
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(w, "{\n  \"version\": %d,\n  \"lockstep\": %q,\n  \"program\": %s,\n  \"oracle\": %s,\n  \"cases\": {", formatVersion, runner.Version(), name, info)
 	ids := slices.AppendSeq(slices.Clone(kept), maps.Keys(d.records))
 	slices.Sort(ids)
 	separator := ""

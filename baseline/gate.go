@@ -270,7 +270,7 @@ func (g *gate) functional() {
 		}
 		return w
 	})
-	rule("functional_differences", "differs from a champion that passed", "agrees with the champion wherever that passed", func(e evidence) (w waivers) {
+	rule("functional_differences", "differs from a champion that passed", "has no difference from a champion that passed", func(e evidence) (w waivers) {
 		if e.champion() == pass {
 			for _, d := range e.Differences {
 				w.add(d.Pin)

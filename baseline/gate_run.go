@@ -26,7 +26,7 @@ func Gather(ctx context.Context, suite *cases.Suite, options runner.Options) (*r
 		}
 		next := options.Inspect
 		options.Inspect = func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
-			if err := measureDrift(ctx, t, reference, r, oracle, candidate); err != nil {
+			if err := measureDrift(ctx, t, suite, reference, r, oracle, candidate); err != nil {
 				r.Verdict, r.Reason = runner.Error, t.Masker().Text("gate.reference: "+err.Error())
 			}
 			if next != nil {
@@ -38,7 +38,7 @@ func Gather(ctx context.Context, suite *cases.Suite, options runner.Options) (*r
 }
 
 // measureDrift notes drift in the result, so that it travels in a shard's report.
-func measureDrift(ctx context.Context, t *runner.Trial, reference runner.Side, r *runner.Result, oracle, candidate []*runner.Observation) error {
+func measureDrift(ctx context.Context, t *runner.Trial, suite *cases.Suite, reference runner.Side, r *runner.Result, oracle, candidate []*runner.Observation) error {
 	if r.Verdict == runner.Error || r.Oracle == nil || r.Candidate == nil || t.Case().ExpectOnly {
 		return nil
 	}
@@ -53,7 +53,7 @@ func measureDrift(ctx context.Context, t *runner.Trial, reference runner.Side, r
 	measure := func(side *runner.SideResult, runs []*runner.Observation) error {
 		side.Drift = driftSame
 		for _, o := range runs {
-			comparison, err := t.Compare(ctx, frozen, o, t.Case().Normalize)
+			comparison, err := compareFrozen(ctx, t, suite, frozen, o, oracle[0])
 			if err != nil {
 				return err
 			}

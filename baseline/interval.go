@@ -79,6 +79,11 @@ func (w weighted) interval() *Interval {
 		squares += x.weight * x.weight
 		deviation += x.weight * (x.value - mean) * (x.value - mean)
 	}
+	// Values that are all alike say nothing of their spread, and an interval of no
+	// width would claim certainty.
+	if deviation < slack {
+		return nil
+	}
 	size := total * total / squares
 	half := studentQuantile(max(int(size-1+slack), 1)) * math.Sqrt(deviation/total/(size-1))
 	return &Interval{mean, mean - half, mean + half, confidence}

@@ -73,7 +73,7 @@ func TestScoreInterval(t *testing.T) {
 	gaps.add(-5, 0)
 	// The mean is 2 and the standard deviation 1.
 	near(t, "high", gaps.interval().High, 2+studentQuantile(2)/math.Sqrt(3), 1e-12)
-	if gaps[:1].interval() != nil {
-		t.Error("one case has no spread to give an interval")
+	if gaps[:1].interval() != nil || (weighted{{1, 2}, {1, 5}}).interval() != nil {
+		t.Error("one value, however often, has no spread to give an interval")
 	}
 }

@@ -251,7 +251,7 @@ func TestFrozenObservationsAreHeldAgainstMaskedText(t *testing.T) {
 	frozen.Facts.Masked = true
 	const secret = "${{ env.TOKEN }}"
 	got := evaluate(t, Spec{Stdout: &Text{Contains: list(secret), Matches: list(secret), NotContains: list(secret), JSON: []JSON{{Path: "$", Equals: value(`"` + secret + `"`)}}}}, frozen)
-	if got.Held != 3 || len(got.Failures) != 1 || !strings.HasPrefix(got.Failures[0].Expected, "does not contain") {
+	if got.Held != 3 || len(got.Failures) != 1 || !strings.HasPrefix(got.Failures[0].Expected, "not to contain") {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -39,7 +39,7 @@ func (e *evaluation) text(at place, want *Text, find source) {
 	}
 	content, missing := find(e.o)
 	if missing != "" {
-		e.lacks(at, want.count(), "content to check", missing)
+		e.lacks(at, want.count(), "content that "+want.String(), missing)
 		return
 	}
 	text, err := plain(content)
@@ -64,21 +64,21 @@ func (e *evaluation) text(at place, want *Text, find source) {
 	}
 	for _, template := range want.Contains {
 		part := e.expand(template)
-		check(contains(part), "contains ", template, part, nil)
+		check(contains(part), "to contain ", template, part, nil)
 	}
 	for _, template := range want.NotContains {
 		part := e.expand(template)
-		check(!contains(part), "does not contain ", template, part, func(masked string) int { return strings.Index(masked, e.env.Mask(part)) })
+		check(!contains(part), "not to contain ", template, part, func(masked string) int { return strings.Index(masked, e.env.Mask(part)) })
 	}
 	// Patterns are shown unexpanded: quoting would keep a secret from its mask.
 	for _, template := range want.Matches {
 		if re := e.pattern(template); re != nil {
-			check(matches(re, text, content.Data), "matches ", template, template, nil)
+			check(matches(re, text, content.Data), "to match ", template, template, nil)
 		}
 	}
 	for _, template := range want.NotMatches {
 		if re := e.pattern(template); re != nil {
-			check(!matches(re, text, content.Data), "does not match ", template, template, func(masked string) int {
+			check(!matches(re, text, content.Data), "not to match ", template, template, func(masked string) int {
 				if span := re.FindStringIndex(masked); span != nil {
 					return span[0]
 				}
@@ -167,4 +167,25 @@ func anchored(re *syntax.Regexp) bool {
 		return true
 	}
 	return slices.ContainsFunc(re.Sub, anchored)
+}
+
+// String says what is expected, as in "contains a and matches b".
+func (t *Text) String() string {
+	var parts []string
+	add := func(verb string, texts ...string) {
+		for _, text := range texts {
+			parts = append(parts, verb+text)
+		}
+	}
+	if t.Equals != nil {
+		add("is ", *t.Equals)
+	}
+	add("contains ", t.Contains...)
+	add("does not contain ", t.NotContains...)
+	add("matches ", t.Matches...)
+	add("does not match ", t.NotMatches...)
+	for _, j := range t.JSON {
+		add("has ", j.Path+": "+j.String())
+	}
+	return strings.Join(parts, " and ")
 }

@@ -247,21 +247,5 @@ func (r Request) String() string {
 	if r.Body.count() == 0 {
 		return r.Match
 	}
-	var parts []string
-	add := func(verb string, texts ...string) {
-		for _, text := range texts {
-			parts = append(parts, verb+text)
-		}
-	}
-	if r.Body.Equals != nil {
-		add("is ", *r.Body.Equals)
-	}
-	add("contains ", r.Body.Contains...)
-	add("does not contain ", r.Body.NotContains...)
-	add("matches ", r.Body.Matches...)
-	add("does not match ", r.Body.NotMatches...)
-	for _, j := range r.Body.JSON {
-		add("has ", j.Path+": "+j.String())
-	}
-	return strings.TrimSpace(r.Match + " whose body " + strings.Join(parts, " and "))
+	return strings.TrimSpace(r.Match + " whose body " + r.Body.String())
 }
