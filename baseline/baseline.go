@@ -41,6 +41,20 @@ func suiteName(suite *cases.Suite) string {
 	return filepath.Base(suite.Path)
 }
 
+// reportedIDs returns a suite's cases by their ids, and also by those ids as a
+// report has them, in which a word that is a secret's value is masked.
+func reportedIDs(suite *cases.Suite) map[string]*cases.Case {
+	// Without a masker there can have been no run either.
+	masker, err := runner.Masker(suite)
+	all := make(map[string]*cases.Case, len(suite.Cases))
+	for _, c := range suite.Cases {
+		if all[c.ID] = c; err == nil {
+			all[masker.Text(c.ID)] = c
+		}
+	}
+	return all
+}
+
 // shown returns a path as a message gives it: from the current folder if it lies below.
 func shown(path string) string {
 	if cwd, err := os.Getwd(); err == nil {
@@ -141,14 +155,11 @@ func (b *Baseline) Orphans(suite *cases.Suite) []runner.StaleEntry {
 }
 
 func (b *Baseline) orphanTest(suite *cases.Suite) func(entry) bool {
-	exists := make(map[string]bool, len(suite.Cases))
-	for _, c := range suite.Cases {
-		exists[c.ID] = true
-	}
+	current := reportedIDs(suite)
 	gone := map[string]bool{}
 	return func(e entry) bool {
 		if e.suite == b.suite {
-			return !exists[e.id]
+			return current[e.id] == nil
 		}
 		if _, known := gone[e.suite]; !known {
 			_, err := os.Stat(filepath.Join(b.dir, e.suite))

@@ -55,11 +55,8 @@ func Freeze(ctx context.Context, suite *cases.Suite, options runner.Options, tag
 		notify("nothing was frozen")
 		return report, nil
 	}
-	current := map[string]bool{}
-	for _, c := range suite.Cases {
-		current[session.Masker().Text(c.ID)] = true
-	}
-	kept, err := a.commit(f.draft, f.oracle.Info(), force, func(id string) bool { return current[id] })
+	current := reportedIDs(suite)
+	kept, err := a.commit(f.draft, f.oracle.Info(), force, func(id string) bool { return current[id] != nil })
 	if err != nil {
 		return nil, err
 	}
@@ -181,14 +178,18 @@ func (f *freezer) freeze(ctx context.Context, t *runner.Trial, o *runner.Observa
 	if err != nil {
 		return err
 	}
+	noisy := false
 	if elsewhere != nil {
-		noisy, err := f.verify(ctx, t, frozen, o, elsewhere)
-		if err != nil {
-			return err
-		}
-		if noisy {
-			r.Hints = []string{"the oracle differs from itself here, and no rule covers that yet"}
-		}
+		noisy, err = f.verify(ctx, t, frozen, o, elsewhere)
+	}
+	if err == nil && !noisy && !c.ExpectOnly {
+		noisy, err = showsClock(ctx, t, o)
+	}
+	if err != nil {
+		return err
+	}
+	if noisy {
+		r.Hints = []string{"the oracle's output varies here, and no rule covers that yet"}
 	}
 	return f.add(r.ID, inputs, frozen)
 }

@@ -25,6 +25,13 @@ func Decide(suite *cases.Suite, report *runner.Report) *Decision {
 	g.edge()
 	g.drift()
 
+	// Some sentences quote the suite, which no run has masked.
+	if masker, err := runner.Masker(suite); err == nil {
+		for i := range d.Rules {
+			d.Rules[i].Detail, d.Rules[i].Cases = masker.Text(d.Rules[i].Detail), convert(d.Rules[i].Cases, masker.Text)
+		}
+	}
+
 	d.Decision = Promote
 	for _, outcome := range []string{Blocked, Hold} {
 		for _, rule := range d.Rules {
@@ -64,14 +71,14 @@ func newGate(suite *cases.Suite, report *runner.Report) *gate {
 		report:   report,
 		ran:      map[string][]evidence{},
 	}
-	results := make(map[string]*runner.Result, len(report.Cases))
+	byID, results := reportedIDs(suite), make(map[*cases.Case]*runner.Result, len(report.Cases))
 	for _, r := range report.Cases {
-		results[r.ID] = r
+		results[byID[r.ID]] = r
 	}
 	var ran []evidence
 	surfaces := map[string][]evidence{}
 	for _, c := range suite.Cases {
-		e := evidence{results[c.ID], c}
+		e := evidence{results[c], c}
 		if e.Result == nil {
 			g.unreported = append(g.unreported, c.ID)
 			continue

@@ -91,7 +91,8 @@ func (g *gate) drift() {
 }
 
 // Raise runs the suite's on_incident once for each incident, with the incident
-// as JSON on stdin. A failure is noted in the incident, and stops no other.
+// as JSON on stdin. Like a cleanup it runs after an interrupt too. A failure is
+// noted in the incident, and stops no other.
 func (d *Decision) Raise(ctx context.Context, suite *cases.Suite) {
 	if suite.Gate.OnIncident == "" {
 		return
@@ -100,7 +101,7 @@ func (d *Decision) Raise(ctx context.Context, suite *cases.Suite) {
 		incident := &d.Incidents[i]
 		record, err := marshal(incident, "", "")
 		if err == nil {
-			_, err = runner.Script(ctx, suite, suite.Gate.OnIncident, append(record, '\n'))
+			_, err = runner.Script(context.WithoutCancel(ctx), suite, suite.Gate.OnIncident, append(record, '\n'))
 		}
 		if err != nil {
 			incident.HookError = err.Error()

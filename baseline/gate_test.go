@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/expect"
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -229,5 +230,34 @@ func TestScorecard(t *testing.T) {
 	}
 	if d.Families[quality].Interval.Gap != -0.5 || d.Overall.Cases != 16 || d.Overall.Interval.Gap != -0.125 {
 		t.Errorf("got %+v and %+v", d.Families[quality].Interval, d.Overall)
+	}
+}
+
+func TestAnIDThatHoldsASecretIsStillItsCase(t *testing.T) {
+	t.Setenv("GATE_TEST_SECRET", "password")
+	c := newContest()
+	c.suite.Secrets = []string{"GATE_TEST_SECRET"}
+	c.spec("f1").ID, c.result("f1").ID = "password-reset", "<secret:GATE_TEST_SECRET>-reset"
+	if d := Decide(c.suite, c.report); d.Decision != Promote {
+		t.Errorf("got %q", d.Reasons)
+	}
+	c.report.Cases = c.report.Cases[1:]
+	if d := Decide(c.suite, c.report); strings.Contains(fmt.Sprint(d.Reasons, d.Rules), "password") {
+		t.Errorf("got %q", d.Reasons)
+	}
+}
+
+func TestAFailedHookIsToldAndStopsNoOther(t *testing.T) {
+	c := newContest()
+	c.suite.Dir, c.suite.Limits = t.TempDir(), observe.DefaultLimits()
+	c.suite.Gate.OnIncident = `! grep -q '"case":"s1"'`
+	for _, id := range []string{"s1", "s2"} {
+		c.spec(id).Severity = "critical"
+		c.fails(id, "")
+	}
+	d := Decide(c.suite, c.report)
+	d.Raise(t.Context(), c.suite)
+	if d.Decision != Hold || d.Incidents[0].HookError == "" || d.Incidents[1].HookError != "" || !strings.Contains(d.Reasons[1], "on_incident failed for s1") {
+		t.Errorf("got %q and %+v", d.Reasons, d.Incidents)
 	}
 }
