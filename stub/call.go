@@ -60,7 +60,11 @@ func (s *Session) answer(w http.ResponseWriter, r *http.Request, a *arrival) {
 			c.receive(r)
 		}()
 		defer func() {
-			r.Body.Close()
+			// Closing drops what is still unread, and the body of a client that has
+			// left ends by itself.
+			if a.ctx.Err() == nil {
+				r.Body.Close()
+			}
 			<-received
 		}()
 	} else {
@@ -226,7 +230,7 @@ func (c *call) awaitRequest(patience time.Duration) bool {
 	}
 	c.arrival.idle.Store(true)
 	defer c.arrival.idle.Store(false)
-	return c.record.body.awaitEnd(c.arrival.ctx, patience)
+	return c.record.body.awaitEnd(c.session.ctx, patience)
 }
 
 // park runs wait, which waits for something outside the stub, so that Take need

@@ -14,7 +14,8 @@ import (
 
 // A decodeBudget bounds what many small requests can expand to together.
 type decodeBudget struct {
-	// stored counts decompressed bytes, and parsed those that became trees.
+	// stored counts decompressed bytes, and parsed the weight of those that became
+	// trees, which stay in memory.
 	stored, parsed int64
 	// spent is the key of the limit that has been reached.
 	spent string
@@ -86,7 +87,7 @@ func (s *Session) decodeBody(store *Store, request *Request, header []Field, raw
 	if passed, ok := errors.AsType[*observe.LimitError](err); ok {
 		// Nothing is lost: the body is compared as it was sent.
 		request.Fault = cmp.Or(request.Fault, faultLimit+passed.Key)
-		if observe.Lookup(header, "content-encoding") != "" {
+		if slices.ContainsFunc(header, namesEncoding) {
 			size = limits.OutputBytes
 		}
 	} else if err != nil {
@@ -96,7 +97,7 @@ func (s *Session) decodeBody(store *Store, request *Request, header []Field, raw
 	}
 
 	if budget.stored += size; content.Data != nil {
-		budget.parsed += size
+		budget.parsed += max(size, valueWeight*countValues(content.Data))
 	}
 	if budget.stored > limits.FileBytes {
 		budget.spent = limitFileBytes
@@ -107,6 +108,25 @@ func (s *Session) decodeBody(store *Store, request *Request, header []Field, raw
 		s.passLimit(budget.spent)
 	}
 	return nil
+}
+
+func namesEncoding(f Field) bool {
+	return (strings.HasSuffix(f.Name, "content-encoding") || f.Name == "grpc-encoding") && wire.IsCompressed(f.Value)
+}
+
+// valueWeight is the least that one value of a tree counts for, in bytes: "0,0,0"
+// is short as text and large in memory.
+const valueWeight = 32
+
+func countValues(v *Value) int64 {
+	n := int64(1)
+	for _, item := range v.Items {
+		n += countValues(item)
+	}
+	for _, member := range v.Members {
+		n += countValues(member.Value)
+	}
+	return n
 }
 
 // A connectGet is a Connect call whose message travels in the query.

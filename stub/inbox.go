@@ -29,7 +29,7 @@ type inbox struct {
 func (c *call) messages() *inbox {
 	if c.inbox == nil {
 		framing, _ := c.framing()
-		follow := &bodyReader{ctx: c.arrival.ctx, body: &c.record.body}
+		follow := &bodyReader{ctx: c.session.ctx, body: &c.record.body}
 		if c.inbox = (&inbox{call: c, framing: framing, follow: follow, source: follow}); framing.Text {
 			c.inbox.source = wire.NewTextReader(follow)
 		}
@@ -42,7 +42,7 @@ func (c *call) messages() *inbox {
 func (in *inbox) await(index int, patience time.Duration) bool {
 	c := in.call
 	for in.count <= index && !in.ended {
-		if c.duplex && c.record.body.await(c.arrival.ctx, in.follow.offset, patience) == errQuiet {
+		if c.duplex && c.record.body.await(c.session.ctx, in.follow.offset, patience) == errQuiet {
 			return false
 		}
 		frame, err := wire.ReadFrame(in.source, min(c.session.options.Limits.OutputBytes, wire.MaxDecoded))

@@ -126,9 +126,7 @@ func (r *record) conclude(o outcome) {
 }
 
 // isNews reports whether Take has yet to return the record in this form.
-func (r *record) isNews(request Request) bool {
-	size, _ := r.body.state()
-	now := reported{size, request.Fault}
+func (r *record) isNews(now reported) bool {
 	if r.reported != nil && *r.reported == now {
 		return false
 	}

@@ -118,6 +118,38 @@ func TestHTTP2StreamsKeepTheirOrderAndMalformedOnesCount(t *testing.T) {
 	equal(t, f.traffic(), []string{"  [" + faultFrame + "]"})
 }
 
+func TestStreamOfAClientThatLeavesAtOnceIsWhole(t *testing.T) {
+	const data, messages = 0x0, 50
+	f := serveRoutes(t, Route{RPC: "a.B/Hang", Reply: Reply{Messages: []string{"{}"}, Fault: "hang"}}, Route{RPC: "a.B/End"})
+	for round := range 40 {
+		var block bytes.Buffer
+		encoder := hpack.NewEncoder(&block)
+		path := []string{"/a.B/Hang", "/a.B/End"}[round%2]
+		for _, field := range [][2]string{{":method", "POST"}, {":scheme", "http"}, {":authority", f.addr}, {":path", path}, {"content-type", "application/grpc+json"}} {
+			encoder.WriteField(hpack.HeaderField{Name: field[0], Value: field[1]})
+		}
+		conn := f.dial()
+		io.WriteString(conn, http2Opening(f.addr)+http2Frame(frameHeaders, flagEndHeaders, 1, block.Bytes())+
+			strings.Repeat(http2Frame(data, 0, 1, wire.AppendFrame(nil, 0, []byte("1"))), messages))
+		conn.Close()
+		equal(t, f.traffic(), []string{"POST " + path + " [" + strings.Repeat("1,", messages-1) + "1] [" + faultHungUp + "]"})
+	}
+}
+
+func TestManySmallBombsPassALimitTogether(t *testing.T) {
+	passed := make(chan string, 1)
+	f := begin(t, Config{}, Options{Limits: Limits{FileBytes: 1 << 16}, OnLimit: func(key string) { passed <- key }})
+	bomb, err := wire.Compress("gzip", make([]byte, 1<<16+1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 2 {
+		f.ask("POST / "+string(bomb), "Content-Encoding", "gzip")
+	}
+	equal(t, f.take()[1].Fault, "limit file_bytes")
+	equal(t, <-passed, "file_bytes")
+}
+
 func TestCompressedBodies(t *testing.T) {
 	f := begin(t, Config{}, Options{Limits: Limits{OutputBytes: 1 << 16}})
 	client, base := f.client("http1")

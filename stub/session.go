@@ -233,11 +233,12 @@ func (s *Session) Take() ([]Request, error) {
 
 	var requests []Request
 	for _, r := range due {
+		size, _ := r.body.state()
 		request, err := s.decode(r, &s.decoded)
 		if err != nil {
 			s.fail(err)
 		}
-		if r.isNews(request) {
+		if r.isNews(reported{size, request.Fault}) {
 			requests = append(requests, request)
 		}
 	}

@@ -185,6 +185,9 @@ func (r Reply) check(route Route) error {
 			return err
 		}
 	}
+	if len(r.Events) > 0 && wire.IsCompressed(http.Header(r.Headers).Get("Content-Encoding")) {
+		return errors.New("events cannot be compressed; drop Content-Encoding, or serve a file")
+	}
 	for _, event := range r.Events {
 		if event.Data != "" && event.JSON != "" {
 			return errors.New("an event has data or json, not both")

@@ -37,6 +37,7 @@ func TestValidateRoute(t *testing.T) {
 		"sets Content-Length itself":    reply(Reply{Headers: map[string][]string{"content-length": {"1"}}}),
 		"has a line break":              reply(Reply{Headers: map[string][]string{"a": {"1\r\nb: 2"}}}),
 		"is not the name of a header":   reply(Reply{Trailers: map[string][]string{"a b": {"1"}}}),
+		"events cannot be compressed":   reply(Reply{Events: []Event{{}}, Headers: map[string][]string{"content-encoding": {"br"}}}),
 		"no such file":                  reply(Reply{File: "testdata/absent"}),
 		"testdata is not a regular fil": reply(Reply{File: "testdata"}),
 	} {

@@ -174,7 +174,10 @@ func (p *trafficPrinter) describe(request stub.Request) (string, error) {
 
 	target, separator := r.Origin+r.Path, "?"
 	for _, f := range r.Query {
-		target, separator = target+separator+f.Name+"="+f.Value, "&"
+		// These two are notes on how the parameter before them was written.
+		if f.Name != "(no value)" && f.Name != "(not escaped)" {
+			target, separator = target+separator+f.Name+"="+f.Value, "&"
+		}
 	}
 	answer := "no reply"
 	if r.Status != 0 {
