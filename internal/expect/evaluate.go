@@ -1,6 +1,7 @@
 package expect
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -262,7 +263,7 @@ func (e *evaluation) report(at place, b breach) {
 // show masks before it cuts: half a secret would no longer be recognized.
 func (e *evaluation) show(text string) string {
 	shown, _ := differ.Excerpt([]byte(e.env.Mask(text)))
-	return shown
+	return cmp.Or(shown, "(empty)")
 }
 
 func (e *evaluation) fault(err error) {

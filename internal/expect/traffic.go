@@ -195,8 +195,8 @@ func (e *evaluation) repeats(limit int) {
 		}
 	}
 	e.check(place{observe.ChannelTraffic, "", "max_repeats"}, most <= limit, func() breach {
-		expected := fmt.Sprintf("no request more than %d times", limit)
-		actual := fmt.Sprintf("%s %d times", requestLine(&e.o.Traffic[worst]), most)
+		expected := fmt.Sprintf("at most %d of any one request", limit)
+		actual := fmt.Sprintf("%d of %s", most, requestLine(&e.o.Traffic[worst]))
 		return breach{differ.Value, expected, actual, []string{expected, e.stableRequests([]int{worst}), strconv.Itoa(most)}}
 	})
 }
