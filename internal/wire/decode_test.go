@@ -121,8 +121,9 @@ func TestCanonicalContentType(t *testing.T) {
 }
 
 func TestCompression(t *testing.T) {
-	text := bytes.Repeat([]byte("lockstep "), trustedSize/9+10)
-	for _, encoding := range []string{"gzip", "deflate", "br", "zstd", "GZIP, identity, br"} {
+	// The first is large enough to be measured before it is held.
+	for encoding, length := range map[string]int{"x-gzip": trustedSize + 1, "gzip": 1000, "deflate": 1000, "br": 1000, "zstd": 1000, "GZIP, identity, br": 1000} {
+		text := bytes.Repeat([]byte("lockstep "), length/9+1)
 		packed, err := Compress(encoding, text)
 		if err != nil {
 			t.Fatal(err)

@@ -21,12 +21,13 @@ import (
 const (
 	maxHead = 10 << 20
 	// A request above this size may not fit the socket's buffers, and is written
-	// while the reply is read.
-	smallRequest = 8 << 10
+	// while the reply is read. A server takes a smaller one in a single read.
+	smallRequest = 4 << 10
 )
 
 var (
 	errOnlyHTTP2 = errors.New("the endpoint speaks only HTTP/2")
+	errUnread    = errors.New("the server closed the connection before it read the request")
 	errMalformed = errors.New("malformed reply")
 )
 
@@ -64,13 +65,19 @@ func (c *Client) doHTTP2(ctx context.Context, r *request) (*http.Response, error
 }
 
 func (c *Client) doHTTP1(ctx context.Context, r *request) (*http.Response, error) {
-	conn := c.pool.take()
-	if conn == nil {
-		var err error
-		if conn, err = c.open(ctx); err != nil {
-			return nil, err
+	if conn := c.pool.take(); conn != nil {
+		if response, err := c.exchange(ctx, conn, r); err != errUnread {
+			return response, err
 		}
 	}
+	conn, err := c.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.exchange(ctx, conn, r)
+}
+
+func (c *Client) exchange(ctx context.Context, conn *connection, r *request) (*http.Response, error) {
 	body := &replyBody{pool: &c.pool, conn: conn, written: make(chan error, 1)}
 	body.unwatch = context.AfterFunc(ctx, func() { conn.raw.Close() })
 	out := r.encode(c.base.Host)
@@ -87,6 +94,11 @@ func (c *Client) doHTTP1(ctx context.Context, r *request) (*http.Response, error
 	}
 	response, err := conn.readHead(r.method)
 	if err != nil {
+		reused := !conn.idleSince.IsZero()
+		if err == io.EOF && reused && len(conn.head) == 0 && len(out) <= smallRequest && conn.bounced() {
+			c.pool.closesSilently[conn.lastClass].Store(true)
+			err = errUnread
+		}
 		body.Close()
 		return nil, err
 	}

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// No request is ever repeated, so none may go out on a connection that the
-// server is about to close.
+// No request that a server may have read is repeated, so none should go out on
+// a connection that it is about to close.
 const (
 	// maxIdle is below the keep-alive timeout of any server. It also frees a
 	// server that takes one connection at a time.
@@ -114,4 +114,23 @@ func (c *connection) quiet() bool {
 		_, _, peekErr = syscall.Recvfrom(int(fd), one[:], syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
 	})
 	return err == nil && peekErr == syscall.EAGAIN
+}
+
+// bounced reports whether a reset follows the end of the connection. That is how
+// TCP refuses bytes that nobody read: a server that read a request and then
+// closed sends no reset, and one that aborted sends no end before it.
+func (c *connection) bounced() bool {
+	socket, ok := c.raw.(syscall.Conn)
+	if !ok {
+		return false
+	}
+	descriptor, err := socket.SyscallConn()
+	pending := 0
+	for pause := time.Millisecond; err == nil && pending <= 0 && pause < maxIdle/2; pause *= 2 {
+		time.Sleep(pause)
+		err = descriptor.Control(func(fd uintptr) {
+			pending, _ = syscall.GetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_ERROR)
+		})
+	}
+	return pending > 0
 }

@@ -17,6 +17,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -208,6 +209,30 @@ func TestAConnectionThatTheServerClosedIsNotUsed(t *testing.T) {
 	}
 	if step := get(t, v, "/"); !step.Succeeded {
 		t.Errorf("got %v", step.Exit)
+	}
+}
+
+func TestARequestThatCrossedTheCloseIsDelivered(t *testing.T) {
+	listener := listen(t)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			http.ReadRequest(bufio.NewReader(conn))
+			io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+			// Wait until the next request has come, and leave it unread.
+			descriptor, _ := conn.(*net.TCPConn).SyscallConn()
+			descriptor.Read(func(fd uintptr) bool {
+				_, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
+				return err != syscall.EAGAIN
+			})
+			conn.(*net.TCPConn).CloseWrite()
+			conn.Close()
+		}
+	}()
+	v := converse(t, Config{URL: "http://" + listener.Addr().String()})
+	for range 3 {
+		if step := get(t, v, "/"); !step.Succeeded {
+			t.Fatalf("got %v", step.Exit)
+		}
 	}
 }
 
