@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/lockstep/lockstep/baseline"
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/report"
 )
@@ -74,7 +75,7 @@ func suiteFilesOf(doc *report.Document) []string {
 		return list
 	}
 	if suite, err := cases.Load(doc.Run.Suite); err == nil {
-		list = slices.Concat(list, suite.Sources, sideFiles(suite))
+		list = slices.Concat(list, suite.Sources, baseline.Paths(suite), sideFiles(suite), []string{suite.NoisePath()})
 	}
 	return list
 }

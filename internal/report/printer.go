@@ -47,6 +47,8 @@ type printer struct {
 	out   *bufio.Writer
 	color bool
 	budget
+	// calibrating keeps calibrate from recommending itself.
+	calibrating bool
 	// started and gap put one blank line between blocks, and none before the first.
 	started, gap bool
 	lastAdvice   string

@@ -20,6 +20,7 @@ type TerminalOptions struct {
 // Terminal writes the report for a person to read.
 func Terminal(w io.Writer, d *Document, o TerminalOptions) error {
 	p := newPrinter(w, o.Color, brief)
+	p.calibrating = d.Run.Command == "calibrate"
 	if o.Verbose {
 		p.budget = complete
 	}
@@ -62,7 +63,7 @@ func (p *printer) findingsOf(d *Document, verbose bool) {
 		p.result(r, "")
 		p.block()
 	}
-	if len(d.Groups) > 0 && (verbose || len(failing) > 1) {
+	if len(d.Groups) > 0 && !p.calibrating && (verbose || len(failing) > 1) {
 		p.section(causes(d.Groups))
 	}
 }

@@ -23,15 +23,7 @@ func (p *printer) result(r *runner.Result, group string) {
 	p.paragraph("reason:", r.Reason)
 	p.differences(r, group)
 	p.failures(r.Failures)
-	if len(r.Suggested) > 0 {
-		p.field("noise:", `add to the case, or run "lockstep calibrate --write":`)
-		p.field("", "normalize:")
-		for _, rule := range r.Suggested {
-			p.field("", "  - ", p.paint(plain, rule))
-		}
-	} else if r.Verdict == runner.Noisy {
-		p.field("noise:", `"lockstep calibrate" looks for a rule over more runs`)
-	}
+	p.noise(r)
 	for _, hint := range r.Hints {
 		p.paragraph("hint:", hint)
 	}
@@ -45,6 +37,23 @@ func (p *printer) result(r *runner.Result, group string) {
 	}
 	if r.Rerun != "" {
 		p.field("again:", p.paint(plain, pastable(r.Rerun)))
+	}
+}
+
+func (p *printer) noise(r *runner.Result) {
+	switch {
+	case len(r.Suggested) > 0 && p.calibrating:
+		p.field("noise:", "these rules cover the rest:")
+	case len(r.Suggested) > 0:
+		p.field("noise:", `add to the case, or run "lockstep calibrate --write":`)
+	case r.Verdict == runner.Noisy && !p.calibrating:
+		p.field("noise:", `"lockstep calibrate" looks for a rule over more runs`)
+	}
+	if len(r.Suggested) > 0 {
+		p.field("", "normalize:")
+	}
+	for _, rule := range r.Suggested {
+		p.field("", "  - ", p.paint(plain, rule))
 	}
 }
 

@@ -18,7 +18,7 @@ func duration() *node { return typed("string", "number") }
 func stepKeys() members {
 	return members{
 		"id":           key("A name for reports.", text()),
-		"notes":        key("Why this exists. Shown when it fails.", text()),
+		"notes":        key("Why this exists.", anything()),
 		"args":         key("Arguments for the side's command.", listOf(text())),
 		"shell":        key("A script that calls the side by its name.", text()),
 		"request":      key("An HTTP request, in short as GET /path.", text(), ref("request")),
@@ -39,13 +39,14 @@ func stepKeys() members {
 
 func defaultKeys() members {
 	keys := merge(stepKeys(), members{
+		"notes":       key("Why the case exists. Shown when it fails.", text()),
 		"tags":        key("Names to select the case by.", texts()),
 		"surface":     key("The part of the program that the case covers. Reports total by it.", text()),
 		"family":      key("Which rule of the gate judges the case. The default is functional.", enum(families...)),
 		"severity":    key("How much a failure matters. The default is medium.", severity()),
 		"failure_ids": key("Entries of the failure register that the case covers.", texts()),
 		"on_fail":     key("What to do when the case fails. Shown in reports.", text()),
-		"steps":       key("Actions that share one sandbox and stub.", listOf(ref("step"))),
+		"steps":       key("Actions that share one sandbox and stub.", oneOrMany(ref("step"))),
 		"files":       key("Paths to their content. ~/ is HOME.", mapOf(either(text(), ref("file")))),
 		"fixtures":    key("A folder to copy into the working directory.", texts()),
 		"pass_env":    key("Variables to take from the caller.", texts()),
@@ -145,8 +146,8 @@ func actionDefinitions(data members) members {
 		})),
 		"rpc": mapping(members{
 			"method":   key("Such as notes.v1.Notes/Get.", text()),
-			"protocol": key("The wire protocol.", enum("connect", "grpc", "grpc-web")),
-			"codec":    key("How messages are encoded.", enum("json", "proto")),
+			"protocol": key("The wire protocol.", enum("connect", "grpc", "grpc-web"), placeholder()),
+			"codec":    key("How messages are encoded.", enum("json", "proto"), placeholder()),
 			"headers":  key("Request metadata.", mapOf(texts())),
 			"message":  key("The request.", anything()),
 			"messages": key("The requests of a client stream.", listOf(anything())),

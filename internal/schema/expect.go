@@ -5,7 +5,7 @@ func expectDefinitions() members {
 	named := mapOf(either(text(), ref("namedText")))
 	requests := oneOrMany(either(text(), ref("trafficRequest")))
 	matchers := members{
-		"equals":       key("The whole text.", text()),
+		"equals":       key("The whole text, or a list or mapping to compare as JSON.", anything()),
 		"contains":     key("Text that must be there.", texts()),
 		"not_contains": key("Text that must not be there.", texts()),
 		"matches":      key("Regular expressions that must match.", texts()),

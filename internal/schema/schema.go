@@ -41,6 +41,7 @@ type node struct {
 	Type        []string `json:"type,omitempty"`
 	Format      string   `json:"format,omitempty"`
 	Enum        []string `json:"enum,omitempty"`
+	Pattern     string   `json:"pattern,omitempty"`
 	Minimum     *int     `json:"minimum,omitempty"`
 	AnyOf       []*node  `json:"anyOf,omitempty"`
 	AllOf       []*node  `json:"allOf,omitempty"`
@@ -69,6 +70,9 @@ func texts() *node                { return oneOrMany(text()) }
 
 // text is any scalar, since the loader takes 010 and no as they are typed.
 func text() *node { return typed("string", "number", "boolean", "null") }
+
+// placeholder is a text that is checked only once it has been expanded.
+func placeholder() *node { return &node{Type: []string{"string"}, Pattern: `\$\{\{`} }
 
 // mapping allows only the given keys.
 func mapping(keys members, required ...string) *node {

@@ -58,6 +58,18 @@ func validate(t *testing.T, schema *jsonschema.Schema, text []byte) error {
 	return schema.Validate(value)
 }
 
+func load(t *testing.T, dir string, text []byte) error {
+	t.Helper()
+	path := filepath.Join(dir, "lockstep.yaml")
+	if err := os.WriteFile(path, text, 0o666); err != nil {
+		t.Fatal(err)
+	}
+	// On ext4, writing over a file is far slower than making it anew.
+	defer os.Remove(path)
+	_, err := cases.Load(path)
+	return err
+}
+
 func TestEachMappingHasTheLoadersKeys(t *testing.T) {
 	suite := suiteSchema()
 	mappings := merge(suite.Definitions, members{"suite": suite, "included": file(nil)})
@@ -115,15 +127,55 @@ func TestSchemaAndLoaderAgree(t *testing.T) {
 	}
 	schema := compile(t, "suite")
 	for _, test := range rows {
-		path := filepath.Join(t.TempDir(), "lockstep.yaml")
-		if err := os.WriteFile(path, []byte(test.suite), 0o666); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := cases.Load(path); (err == nil) != test.valid {
+		if err := load(t, t.TempDir(), []byte(test.suite)); (err == nil) != test.valid {
 			t.Errorf("%s: the loader says %v", test.reason, err)
 		}
 		if err := validate(t, schema, []byte(test.suite)); (err == nil) != test.valid {
 			t.Errorf("%s: the schema says %v", test.reason, err)
+		}
+	}
+}
+
+// TestWhatLoadsIsValid gives each key values of every form, so that an editor
+// never marks a suite that works.
+func TestWhatLoadsIsValid(t *testing.T) {
+	inCase := func(keys string) string { return "cases: [{id: a, matrix: {m: [1]}, " + keys + "}]" }
+	inSuite := func(keys string) string { return keys + "\ncases: [{id: a}]" }
+	inRoute := func(keys string) string { return inCase("stub: {routes: [{match: GET /, " + keys + "}]}") }
+	places := map[string]string{
+		"suite": inSuite("KEY"), "limits": inSuite("limits: {KEY}"), "gate": inSuite("gate: {KEY}"),
+		"side": inSuite("oracle: {serve: x, KEY}"), "ask": inSuite("oracle: {command: x, ask: {shell: '${{ input }}', KEY}}"),
+		"case": inCase("KEY"), "step": inCase("steps: [{KEY}]"), "requires": inCase("requires: {KEY}"),
+		"file": inCase("files: {f: {KEY}}"), "signal": inCase("signal: {name: INT, KEY}"),
+		"capture": inCase("capture: {c: {json: $.a, KEY}}"), "rule": inCase("normalize: [{KEY}]"),
+		"request": inCase("request: {path: /, KEY}"), "rpc": inCase("rpc: {method: a.B/C, KEY}"), "send": inCase("send: {method: a, KEY}"),
+		"stub": inCase("stub: {KEY}"), "route": inRoute("KEY"), "when": inRoute("when: {KEY}"), "event": inRoute("events: [{KEY}]"),
+		"expect": inCase("expect: {KEY}"), "text": inCase("expect: {stdout: {KEY}}"),
+		"traffic": inCase("expect: {traffic: {KEY}}"), "judge": inCase("expect: {judge: {command: x, KEY}}"),
+	}
+	values := []string{
+		"null", "true", "0", "1", "201", "1.5", "2s", "now", `""`, `"$.a"`, `"GET /a"`, `"${{ m }}"`,
+		"[]", "[1]", "[stdout]", "[null]", "[{}]", "{}", "{a: 1}", "{a: null}", "{a: [1]}", "{a: {}}", "{text: a}",
+	}
+	schema, root := compile(t, "suite"), suiteSchema()
+	mappings := merge(root.Definitions, members{"suite": root})
+	dir := t.TempDir()
+	for name, place := range places {
+		loaded := 0
+		for key := range mappings[name].Properties {
+			for _, value := range values {
+				text := []byte(strings.Replace(place, "KEY", key+": "+value, 1))
+				if load(t, dir, text) != nil {
+					continue
+				}
+				loaded++
+				if validate(t, schema, text) != nil {
+					t.Errorf("the schema refuses %s.%s: %s", name, key, value)
+				}
+			}
+		}
+		if loaded == 0 {
+			t.Errorf("nothing loads in %s", place)
 		}
 	}
 }

@@ -8,7 +8,7 @@ func stubDefinitions() members {
 		"json":      key("A JSON body.", anything()),
 		"body":      key("A body as text.", text()),
 		"file":      key("A file that holds the body.", text()),
-		"events":    key("Server-sent events.", listOf(either(text(), ref("event")))),
+		"events":    key("Server-sent events.", oneOrMany(either(text(), ref("event")))),
 		"message":   key("An RPC's reply.", anything()),
 		"messages":  key("The replies of a streaming RPC.", listOf(anything())),
 		"handler":   key("A script that reads the request as JSON, and prints a reply's keys.", text()),
@@ -19,7 +19,7 @@ func stubDefinitions() members {
 	}
 	return members{
 		"stub": mapping(members{
-			"routes":   key("The first route that takes a request answers it.", listOf(ref("route"))),
+			"routes":   key("The first route that takes a request answers it.", oneOrMany(ref("route"))),
 			"protos":   key("The .proto files or descriptor sets that type RPC messages.", texts()),
 			"proxy":    key("Set proxy and CA variables, and intercept any host.", boolean()),
 			"upstream": key("The URL for requests that no route takes; with proxy, true for the host that each names.", text()),
@@ -30,7 +30,7 @@ func stubDefinitions() members {
 			"resource": key("The path of a collection to create, list, get, update and delete in.", text()),
 			"rpc":      key("A method, such as notes.v1.Notes/Get.", text()),
 			"when":     key("What else a request must have.", ref("when")),
-			"sequence": key("A reply for each request in turn. The last one repeats.", listOf(ref("reply"))),
+			"sequence": key("A reply for each request in turn. The last one repeats.", oneOrMany(ref("reply"))),
 			"items":    key("A resource's first members.", listOf(anything())),
 			"id_field": key("The field that holds an item's id.", text()),
 			"template": key("The fields that a new item starts with.", anything()),
@@ -44,7 +44,7 @@ func stubDefinitions() members {
 		"event": mapping(members{
 			"event": key("The event's type.", text()),
 			"id":    key("The event's id.", text()),
-			"data":  key("The event's data as text.", text()),
+			"data":  key("The event's data: text, or a value to write as JSON.", anything()),
 			"json":  key("The event's data as JSON.", anything()),
 			"delay": key("How long to wait before it.", duration()),
 		}),

@@ -35,7 +35,7 @@ func caseFileSchema() *node {
 // file adds to keys those that both a suite and an included file have.
 func file(keys members) *node {
 	root := mapping(merge(keys, members{
-		"$schema":  key("Where an editor finds this schema.", text()),
+		"$schema":  key("Where an editor finds this schema.", anything()),
 		"version":  key("The version of the format, which is 1.", atLeast(1)),
 		"defaults": key("Keys that every case starts from.", ref("defaults")),
 		"cases":    key("The cases.", listOf(ref("case"))),
@@ -63,7 +63,7 @@ func pick(from members, names ...string) members {
 func sideForms() []*node { return []*node{texts(), ref("side")} }
 
 func suiteDefinitions() members {
-	size := typed("integer", "string")
+	size := typed("number", "string")
 	perFamily := func(value *node, families ...string) *node {
 		keys := members{}
 		for _, family := range families {
