@@ -153,7 +153,9 @@ func (m *moment) read(text string, start int) bool {
 	if digits == 10 || digits == 13 || digits == 16 || digits == 19 {
 		return m.readEpoch(text, start, digits)
 	}
-	if next := at(text, start+digits); digits > 0 && digits < 8 && next != '-' && next != '/' && next != ':' && next != ' ' {
+	// Most numbers are no times, and are turned away before any layout is tried.
+	if next := at(text, start+digits); digits > 0 && digits < 8 && next != '-' && next != '/' && next != ':' &&
+		(next != ' ' || nameIndex(months, text[start+digits+1:]) < 0) {
 		return false
 	}
 	for _, layout := range layoutsAt(digits) {

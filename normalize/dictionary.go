@@ -22,6 +22,8 @@ type pattern struct {
 	fits    func(text string, start, end int) bool
 	edges   *base64Edges
 	private bool
+	// folder limits the pattern to the end of a file's path.
+	folder bool
 }
 
 // dictionary finds many patterns in one pass, taking the longest at each place.
@@ -33,18 +35,23 @@ type dictionary struct {
 	patterns []pattern
 	// starts has a bit for each two bytes with which a match can begin.
 	starts *[1 << 10]uint64
+	// openings has a bit for the hash of each pattern's first four bytes, and is
+	// nil if a pattern is shorter. It rejects most of what starts lets through.
+	openings *[1 << 8]uint64
 	// reach exceeds the width of any match.
 	reach int
 	// spellings, if not nil, tells apart matches that would get one label, such
 	// as those with %2f and with %2F.
 	spellings map[spelled][]string
+	// inPaths is set when the texts are paths of files.
+	inPaths bool
 }
 
 type spelled struct{ value, label string }
 
 // newDictionary takes patterns in order of precedence.
 func newDictionary(patterns []pattern) *dictionary {
-	d := &dictionary{starts: new([1 << 10]uint64)}
+	d := &dictionary{starts: new([1 << 10]uint64), openings: new([1 << 8]uint64)}
 	d.patterns = slices.DeleteFunc(slices.Clone(patterns), func(p pattern) bool { return p.text == "" })
 	slices.SortStableFunc(d.patterns, func(a, b pattern) int { return strings.Compare(a.text, b.text) })
 	var allowed escapes
@@ -52,6 +59,12 @@ func newDictionary(patterns []pattern) *dictionary {
 		const widestUnit = 16
 		d.reach = max(d.reach, len(p.text)*widestUnit+lookBehind)
 		allowed |= p.allowed
+		if len(p.text) < 4 {
+			d.openings = nil
+		} else if d.openings != nil {
+			h := opening(p.text)
+			d.openings[h>>6] |= 1 << (h & 63)
+		}
 		if len(p.text) == 1 {
 			d.startWith(p.text[0])
 			continue
@@ -86,6 +99,13 @@ func (d *dictionary) counting(spellings map[spelled][]string) *dictionary {
 	return &other
 }
 
+// forPaths returns a dictionary for the paths of files.
+func (d *dictionary) forPaths() *dictionary {
+	other := *d
+	other.inPaths = true
+	return &other
+}
+
 func (d *dictionary) find(text, _ string) []edit { return d.scan(text, 0, 0, len(text)) }
 
 func (d *dictionary) rewrite(text string) string { return applyEdits(text, d.find(text, ""), nil) }
@@ -94,7 +114,7 @@ func (d *dictionary) rewrite(text string) string { return applyEdits(text, d.fin
 func (d *dictionary) scan(text string, floor, from, to int) []edit {
 	var edits []edit
 	for i := d.nextStart(text, from, to); i < to; i = d.nextStart(text, i, to) {
-		s := search{text: text, start: i}
+		s := search{text: text, start: i, inPath: d.inPaths}
 		s.walk(d.patterns, 0, i, 0)
 		if s.best == nil {
 			i++
@@ -112,11 +132,23 @@ func (d *dictionary) nextStart(text string, i, to int) int {
 	starts := d.starts
 	for last := min(to, len(text)-1); i < last; i++ {
 		second := text[i+1]
-		if starts[int(text[i])<<2|int(second>>6)]>>(second&63)&1 != 0 {
+		if starts[int(text[i])<<2|int(second>>6)]>>(second&63)&1 != 0 && d.mayOpen(text[i:]) {
 			break
 		}
 	}
 	return i
+}
+
+func opening(text string) uint32 {
+	return (uint32(text[0]) | uint32(text[1])<<8 | uint32(text[2])<<16 | uint32(text[3])<<24) * 2654435761 >> 18
+}
+
+func (d *dictionary) mayOpen(text string) bool {
+	if d.openings == nil || len(text) < 4 {
+		return true
+	}
+	h := opening(text)
+	return d.openings[h>>6]>>(h&63)&1 != 0 || startsEscape(text[0]) || startsEscape(text[1]) || startsEscape(text[2]) || startsEscape(text[3])
 }
 
 func (d *dictionary) replacement(s *search, floor int) edit {
@@ -165,6 +197,7 @@ type search struct {
 	start, end int
 	best       *pattern
 	used       escapes
+	inPath     bool
 }
 
 // walk goes on from text[i], with the patterns whose first depth bytes have matched.
@@ -177,7 +210,7 @@ func (s *search) walk(patterns []pattern, depth, i int, used escapes) {
 		if i == len(s.text) || len(patterns) == 0 {
 			return
 		}
-		if strings.IndexByte(escapeStarts, s.text[i]) >= 0 {
+		if startsEscape(s.text[i]) {
 			s.branch(patterns, depth, i, used)
 		}
 		patterns = narrow(patterns, depth, s.text[i])
@@ -205,6 +238,9 @@ func (s *search) branch(patterns []pattern, depth, i int, used escapes) {
 }
 
 func (s *search) offer(p *pattern, end int, used escapes) {
+	if p.folder && (!s.inPath || end < len(s.text)) {
+		return
+	}
 	better := s.best == nil || end > s.end || end == s.end && used < s.used
 	if better && used&^p.allowed == 0 && (p.fits == nil || p.fits(s.text, s.start, end)) {
 		s.best, s.end, s.used = p, end, used

@@ -2,7 +2,9 @@ package normalize
 
 import (
 	"bytes"
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/observe"
@@ -10,7 +12,7 @@ import (
 
 const (
 	// maskBlock is how much of a blob the always-on masks hold at a time.
-	maskBlock = 1 << 20
+	maskBlock = 256 << 10
 	// ruleBlock is the same for rules. A match of a rule cannot span two blocks,
 	// which end at the end of a line.
 	ruleBlock = 8 << 20
@@ -123,14 +125,16 @@ func rewriteLines(store *observe.Store, blob observe.Blob, key string, find find
 // than the longest match, so that the result is that of one pass over it all.
 func (d *dictionary) rewriteBlob(store *observe.Store, blob observe.Blob, saw witness) (observe.Blob, bool, error) {
 	s := splicer{store: store, source: blob}
+	var buffer []byte
 	for from := int64(0); from < blob.Len(); {
 		to := min(from+maskBlock, blob.Len())
 		offset := max(from-lookBehind, 0)
-		block, err := blob.Slice(offset, min(to+int64(d.reach), blob.Len())).Bytes()
-		if err != nil {
-			return observe.Blob{}, false, err
+		size := int(min(to+int64(d.reach), blob.Len()) - offset)
+		buffer = slices.Grow(buffer[:0], size)[:size]
+		if n, err := blob.Reader().ReadAt(buffer, offset); n < size {
+			return observe.Blob{}, false, fmt.Errorf("reading spooled output: %w", err)
 		}
-		window := string(block)
+		window := string(buffer)
 		edits := d.scan(window, int(max(s.done-offset, 0)), int(from-offset), int(to-offset))
 		if err := s.splice(window, offset, edits, saw); err != nil {
 			return observe.Blob{}, false, err

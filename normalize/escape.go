@@ -35,6 +35,10 @@ func (e escapes) names() []string {
 // escapeStarts holds the bytes with which an escape or a line wrap can begin.
 const escapeStarts = "%+\\&\r\n"
 
+func startsEscape(c byte) bool {
+	return c == '%' || c == '+' || c == '\\' || c == '&' || c == '\r' || c == '\n'
+}
+
 // unit is one escape: what it stands for, and how many bytes it takes.
 type unit struct {
 	text  string

@@ -272,6 +272,9 @@ func (c concealer) concealSlot(s slot, d *dictionary, saw slotWitness) (err erro
 		saw = func(spot, string, string, edit) {}
 	}
 	inText := func(old string, e edit) { saw(s.spot, "", old, e) }
+	if s.part == partFileName {
+		d = d.forPaths()
+	}
 	if s.text != nil {
 		*s.text = applyEdits(*s.text, d.find(*s.text, ""), inText)
 		return nil

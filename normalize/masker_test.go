@@ -112,6 +112,14 @@ func TestMaskReachesEveryString(t *testing.T) {
 	}
 }
 
+func TestFoldersDoNotSpellOutASecret(t *testing.T) {
+	o := also(wrote("k-p@ss/", "", "k-"+password, ""), "p@ss")
+	got := must(withPassword.Mask(nil, o))
+	if got.Files[0].Path != "k-<secret:KEY:folder>" || got.Files[1].Path != "k-<secret:KEY>" || textOf(got.Steps[0].Stdout) != "p@ss" {
+		t.Errorf("got\n%s", dump(got))
+	}
+}
+
 func TestAMaskedTarCanStillBeRead(t *testing.T) {
 	o := located(wrote("t", tarred(started, 0o600, "a", "in /tmp/box", "b", "next")), "/tmp/box", "<cwd>")
 	r := tar.NewReader(must(noSecrets.Mask(nil, o)).Files[0].Content.Bytes.Reader())
@@ -242,11 +250,12 @@ func BenchmarkApply(b *testing.B) {
 		fmt.Fprintf(&text, "%d GET /items/%d?page=2 200 served from the cache\n", i, i*7)
 	}
 	o := located(printed(text.String()), "/tmp/lockstep-1/cwd", "<cwd>", "127.0.0.1:4100", "<stub>")
+	other := printed(text.String() + "x")
 	for name, rules := range map[string][]Rule{"masks": nil, "now": presets("now"), "uuid": presets("uuid")} {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(2 * int64(text.Len()))
 			for b.Loop() {
-				apply(b, withPassword, rules, o, printed(text.String()+"x"))
+				apply(b, withPassword, rules, o, other)
 			}
 		})
 	}

@@ -59,6 +59,15 @@ func spellingsOf(value, label string) []pattern {
 		add(trimmed, "trimmed", nil)
 		addBase64(trimmed, "trimmed+")
 	}
+	// A file that is named by a value with slashes lies in folders that spell it out.
+	const shortestFolder = 4
+	for i := shortestFolder; i < len(value); i++ {
+		if value[i] == '/' {
+			folder := plain
+			folder.text, folder.encoding, folder.folder = value[:i], "folder", true
+			patterns = append(patterns, folder)
+		}
+	}
 	return patterns
 }
 

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/internal/calibrate"
+	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/runner"
+)
+
+func init() { register(calibrateCommand) }
+
+func calibrateCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "calibrate",
+		Usage:     "run the oracle repeatedly, and propose rules for its noise",
+		UsageText: "lockstep calibrate [SUITE] [--write] [FLAGS]",
+		Description: `Proposes for each case the narrowest rules under which the oracle agrees with
+itself, and verifies them on fresh runs. The candidate is never run. Exits 1 if
+there is noise that no narrow rule covers.
+
+Examples:
+  lockstep calibrate
+  lockstep calibrate --write --case 'report/*' --runs 20`,
+		Flags: append(without(caseFlags(), "recheck", "fail-fast", "keep", "provenance"),
+			toggle("Calibration", "write", "save the rules in lockstep.noise.yaml, beside the suite"),
+			&cli.IntFlag{Category: "Calibration", Name: "runs", Value: calibrate.DefaultRuns, Usage: "infer rules from `N` runs of each case, and verify them on N more"},
+		),
+		Action: calibrateSuite,
+	}
+}
+
+func calibrateSuite(c *cli.Context) error {
+	if c.Int("runs") < 2 {
+		return errors.New("--runs must be 2 or more: noise shows only between runs")
+	}
+	path, err := suiteArgument(c)
+	if err != nil {
+		return err
+	}
+	inv, err := prepare(c, path)
+	if err != nil {
+		return err
+	}
+	// What was accepted of the candidate says nothing of the oracle's noise.
+	inv.options.Pins = nil
+	outcome, err := calibrate.Run(c.Context, inv.suite, inv.options, c.Int("runs"))
+	inv.progress.Clear()
+	if err != nil {
+		return err
+	}
+	found := outcome.Report
+	if !c.Bool("quiet") {
+		printProposals(inv.console, found)
+	}
+	notice := runner.Notice{Kind: "calibration", Text: outcome.Summary()}
+	switch name := filepath.Base(inv.suite.NoisePath()); {
+	case !c.Bool("write") && outcome.Proposed() > 0:
+		notice.Text += `; "lockstep calibrate --write" writes ` + name
+	case !c.Bool("write"):
+	case !outcome.Sound():
+		notice.Text += "; " + name + " was left as it is"
+	default:
+		if err := inv.suite.WriteNoise(outcome.Rules); err != nil {
+			notice.Text, notice.Exit = notice.Text+"; saving failed: "+err.Error(), 2
+		} else if outcome.Proposed() > 0 {
+			notice.Text += "; saved in " + name
+		}
+	}
+	found.Notices = append(found.Notices, notice)
+	return inv.finish(&report.Document{Report: found})
+}
+
+// printProposals lists the rules of the cases that they quiet. The report shows the others.
+func printProposals(w io.Writer, found *runner.Report) {
+	for _, r := range found.Cases {
+		if r.Verdict != runner.Same || len(r.Suggested) == 0 {
+			continue
+		}
+		fmt.Fprintf(w, "quieted  %s\n", report.Safe(r.ID))
+		for _, rule := range r.Suggested {
+			fmt.Fprintf(w, "  - %s\n", report.Safe(rule))
+		}
+		fmt.Fprintln(w)
+	}
+}
