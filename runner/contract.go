@@ -9,18 +9,32 @@ import (
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
+// contract returns what the case expects, and whether that is anything.
+func (t *Trial) contract() (expect.Contract, bool) {
+	contract := expect.Contract{Case: t.c.Expect, MustSucceed: t.session.options.Check || t.c.ExpectOnly}
+	stated := t.c.Expect != nil
+	for _, step := range t.c.Steps {
+		stated = stated || step.Expect != nil
+		contract.Steps = append(contract.Steps, step.Expect)
+	}
+	return contract, stated || contract.MustSucceed
+}
+
+// Failures returns the expectations that an observation of this trial breaks.
+func (t *Trial) Failures(ctx context.Context, o *Observation) ([]Failure, error) {
+	contract, stated := t.contract()
+	if !stated {
+		return nil, nil
+	}
+	j := &judgement{Trial: t, result: &Result{ID: t.session.masker.Text(t.c.ID)}}
+	return j.evaluate(ctx, contract, roleCandidate, []*Observation{o}, &SideResult{})
+}
+
 // holdToContract evaluates the case's expectations on each run of each side.
 func (j *judgement) holdToContract(ctx context.Context) (err error) {
-	contract := expect.Contract{Case: j.c.Expect, MustSucceed: j.session.options.Check || j.c.ExpectOnly}
-	stated := j.c.Expect != nil
-	for _, step := range j.c.Steps {
-		stated = stated || step.Expect != nil
-	}
-	if !stated && !contract.MustSucceed {
+	contract, stated := j.contract()
+	if !stated {
 		return nil
-	}
-	for _, step := range j.c.Steps {
-		contract.Steps = append(contract.Steps, step.Expect)
 	}
 	r := j.result
 	if r.Quirks, err = j.evaluate(ctx, contract, roleOracle, j.oracle, r.Oracle); err != nil {

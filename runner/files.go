@@ -8,10 +8,8 @@ import (
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/runner/internal/sandbox"
 )
-
-// removed is the type under which a tree of changes lists what is gone.
-const removed observe.FileType = "removed"
 
 func (v *visit) layFiles() error {
 	box := v.station.box
@@ -83,7 +81,7 @@ func changes(before, after []observe.File) []observe.File {
 		}
 	}
 	for path := range old {
-		changed = append(changed, observe.File{Path: path, Type: removed})
+		changed = append(changed, observe.File{Path: path, Type: sandbox.Removed})
 	}
 	slices.SortFunc(changed, func(a, b observe.File) int { return strings.Compare(a.Path, b.Path) })
 	return changed

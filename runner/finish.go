@@ -108,5 +108,5 @@ func (s *Session) noteUncalled() {
 	}
 	s.notify("side-not-called", s.strictExit(),
 		"the shell script of %d case(s) never ran a side, so it says nothing about them (%s); scripts call the side %q, or the suite's \"program\"",
-		len(ids), named, s.programName())
+		len(ids), named, s.scriptNames()[0])
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/cases"
@@ -30,6 +31,29 @@ func (t *Trial) Inputs(o *Observation) []Input {
 		inputs[i] = w.step(step)
 	}
 	return inputs
+}
+
+// given returns the text that the case hands to a side. It lets the differ tell
+// a message's wording from the data in it.
+func (t *Trial) given() []string {
+	w := inputWriter{vars: t.lookup, mask: t.session.masker.Text}
+	var texts []string
+	for _, in := range t.Inputs(nil) {
+		args := in.Args
+		// A subcommand is wording: "cannot add" and "cannot list" are two messages.
+		if len(args) > 1 && strings.Trim(args[0], "abcdefghijklmnopqrstuvwxyz") == "" {
+			args = args[1:]
+		}
+		_, target, _ := strings.Cut(in.Request, " ")
+		texts = append(append(texts, args...), in.Stdin, target, in.Body, string(in.Input))
+	}
+	for _, file := range t.c.Files {
+		texts = append(texts, w.text(file.Path), w.data(file.Data))
+	}
+	for _, binding := range t.c.Matrix {
+		texts = append(texts, w.mask(binding.Value.Plain()))
+	}
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
 }
 
 type inputWriter struct {

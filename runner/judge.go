@@ -276,7 +276,7 @@ func (j *judgement) recheck(ctx context.Context) error {
 		if observe.Equal(self.Oracle, self.Candidate) {
 			continue
 		}
-		if err := differ.MarkNoise(r.Differences, j.shown.Oracle, j.shown.Candidate, self.Candidate); err != nil {
+		if err := differ.MarkNoise(r.Differences, j.shown.Oracle, j.shown.Candidate, self.Candidate, j.given()...); err != nil {
 			return err
 		}
 	}

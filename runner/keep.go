@@ -26,25 +26,44 @@ type keeper struct {
 	list *os.File
 }
 
-// keep writes masked copies of the case's observations under --keep.
-func (j *judgement) keep() (err error) {
-	if err := os.MkdirAll(j.session.options.Keep, 0o700); err != nil {
+// Keep writes masked copies of each run of the case under Options.Keep, if that
+// is set. A failure becomes a notice in the report.
+func (t *Trial) Keep(oracle, candidate []*Observation) {
+	if t.session.options.Keep == "" || len(oracle)+len(candidate) == 0 {
+		return
+	}
+	if err := t.keep(oracle, candidate); err != nil {
+		t.session.notify("keep", 2, "--keep: %v", err)
+	}
+}
+
+func (t *Trial) keep(oracle, candidate []*Observation) (err error) {
+	s := t.session
+	if err := os.MkdirAll(s.options.Keep, 0o700); err != nil {
 		return err
 	}
-	k, err := openKeeper(j.session.options.Keep, folderName(j.result.ID))
+	k, err := openKeeper(s.options.Keep, folderName(s.masker.Text(t.c.ID)))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, k.list.Close(), k.root.Close()) }()
-	for role, runs := range map[string][]*Observation{roleOracle: j.oracle, roleCandidate: j.candidate} {
-		for i, raw := range runs {
-			dir := role
+	for i := range max(len(oracle), len(candidate)) {
+		var pair [2]*Observation
+		for n, runs := range [][]*Observation{oracle, candidate} {
+			if i < len(runs) {
+				pair[n] = runs[i]
+			}
+		}
+		// Masked as a pair, two different credentials still read differently.
+		if pair[0], pair[1], err = s.masker.MaskPair(t.store, pair[0], pair[1]); err != nil {
+			return err
+		}
+		for n, dir := range []string{roleOracle, roleCandidate} {
 			if i > 0 {
 				dir += "." + strconv.Itoa(i+1)
 			}
-			o, err := j.Mask(raw)
-			if err == nil {
-				err = k.observation(dir, o, len(j.c.Steps) > 1)
+			if pair[n] != nil {
+				err = k.observation(dir, pair[n], len(t.c.Steps) > 1)
 			}
 			if errors.Is(err, fs.ErrExist) {
 				return fmt.Errorf("in %s, something that lockstep did not write is in the way: %w", k.root.Name(), err)

@@ -41,6 +41,8 @@ type Options struct {
 	// Oracle and Candidate stand in for the suite's sides.
 	Oracle, Candidate Side
 	Pins              Pins
+	// OracleName is what scripts call the side in a suite whose oracle was replaced.
+	OracleName string
 
 	// Rerun returns the command line that runs one case again.
 	Rerun func(caseID string) []string

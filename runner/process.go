@@ -42,7 +42,7 @@ func (v *visit) scriptSpec(text string, values []string, step *cases.Step) (spec
 	if err != nil {
 		return spec, err
 	}
-	if name := v.session.programName(); v.side.config.Command != nil {
+	if v.side.config.Command != nil {
 		if err := v.installShim(); err != nil {
 			return spec, err
 		}
@@ -50,7 +50,7 @@ func (v *visit) scriptSpec(text string, values []string, step *cases.Step) (spec
 		if step != nil {
 			slices.Reverse(dirs)
 			if !strings.HasPrefix(text, "#!") {
-				text = v.station.shadowBuiltin(name) + text
+				text = v.station.shadowBuiltins(v.session.scriptNames()) + text
 			}
 		}
 		env.set("PATH", strings.Trim(strings.Join(dirs, ":"), ":"))

@@ -159,15 +159,27 @@ func (p program) same(other program) bool {
 	return os.SameFile(a, b) || !p.script && a.Size() == b.Size() && digestFiles(p.path) == digestFiles(other.path)
 }
 
-// programName is the name by which scripts call the side.
-func (s *Session) programName() string {
+// scriptNames returns the names by which scripts call the side. Without a
+// program that is the oracle's, and stays so when a flag or a frozen reference
+// replaces it: a script would otherwise run the installed program on both sides.
+func (s *Session) scriptNames() []string {
 	if s.suite.Program != "" {
-		return s.suite.Program
+		return []string{s.suite.Program}
 	}
-	for _, command := range [][]string{s.suite.Oracle.Command, s.suite.Candidate.Command} {
-		if len(command) > 0 {
-			return filepath.Base(command[0])
+	names := []string{s.options.OracleName}
+	for _, standIn := range []Side{s.options.Oracle, s.options.Candidate} {
+		if frozen, ok := standIn.(interface{ ProgramName() string }); ok {
+			names = append(names, frozen.ProgramName())
 		}
 	}
-	return ""
+	if command := s.suite.Oracle.Command; len(command) > 0 {
+		names = append(names, filepath.Base(command[0]))
+	}
+	if names = slices.DeleteFunc(names, func(name string) bool { return name == "" }); len(names) > 0 {
+		return slices.Compact(names)
+	}
+	if command := s.suite.Candidate.Command; len(command) > 0 {
+		return []string{filepath.Base(command[0])}
+	}
+	return nil
 }

@@ -32,11 +32,7 @@ func (j *judgement) publish(ctx context.Context) error {
 	for _, hint := range j.hints {
 		r.Hints = append(r.Hints, j.mask(hint))
 	}
-	if s.options.Keep != "" && len(j.oracle)+len(j.candidate) > 0 {
-		if err := j.keep(); err != nil {
-			s.notify("keep", 2, "--keep: %v", err)
-		}
-	}
+	j.Keep(j.oracle, j.candidate)
 	if s.options.Inspect != nil && (ctx.Err() == nil || r.Verdict != Error) {
 		s.options.Inspect(j.Trial, r, j.oracle, j.candidate)
 	}

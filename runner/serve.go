@@ -27,13 +27,21 @@ type server struct {
 	detached bool
 }
 
-func (s *server) ended() bool {
+func ended(process *sandbox.Process) bool {
 	select {
-	case <-s.process.Done():
+	case <-process.Done():
 		return true
 	default:
 		return false
 	}
+}
+
+// lost returns an error if the sandbox no longer knows what became of a process.
+func lost(process *sandbox.Process) error {
+	if !ended(process) {
+		return nil
+	}
+	return process.Err()
 }
 
 func (st *station) stopServer() {
@@ -57,7 +65,7 @@ func (v *visit) serve(ctx context.Context) error {
 	}
 	launch := slices.Concat(spec.Args, spec.Env)
 	if old := st.server; old != nil {
-		if slices.Equal(old.launch, launch) && (old.detached || !old.ended()) {
+		if slices.Equal(old.launch, launch) && (old.detached || !ended(old.process)) {
 			v.notePIDs([]int{old.process.PID()}, [2]int{})
 			return nil
 		}
@@ -117,7 +125,7 @@ func (v *visit) awaitReady(ctx context.Context) error {
 	var last error
 	for pause := time.Millisecond; ; pause = min(pause+pause/2, 50*time.Millisecond) {
 		err := srv.client.Ready(waiting, path)
-		if srv.ended() {
+		if ended(srv.process) {
 			if exit := srv.process.Exit(); exit != (observe.Exit{}) {
 				return fmt.Errorf("the server ended before it was ready (%s)", describeExit(exit))
 			}
@@ -151,8 +159,11 @@ func (v *visit) settle(ctx context.Context) error {
 			return err
 		}
 	}
-	v.link.hangUp()
 	if process := v.link.process; process != nil {
+		if err := lost(process); err != nil {
+			return err
+		}
+		v.link.hangUp()
 		v.o.Facts.Log = process.Log()
 	}
 	srv := v.station.server
@@ -161,7 +172,10 @@ func (v *visit) settle(ctx context.Context) error {
 	}
 	v.stub.Settle(ctx, settleTime)
 	v.o.Facts.Log = srv.process.Log()
-	if !srv.detached && srv.ended() && v.o.Incomplete() == nil {
+	if err := lost(srv.process); err != nil {
+		return err
+	}
+	if !srv.detached && ended(srv.process) && v.o.Incomplete() == nil {
 		ending := observe.Exit{Ending: observe.Broken, Detail: "the server ended (" + describeExit(srv.process.Exit()) + ")"}
 		last.Exit, last.Succeeded = ending, false
 	}

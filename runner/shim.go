@@ -75,9 +75,11 @@ func (v *visit) installShim() error {
 	st := v.station
 	argv[0] = path
 	text := fmt.Sprintf(shimText, singleQuote(st.callLog()), singleQuote(st.shimDir()), joinQuoted(argv, singleQuote))
-	shim := filepath.Join(st.shimDir(), v.session.programName())
-	if err := replaceEntry(shim, func() error { return writeExecutable(shim, text) }); err != nil {
-		return err
+	for _, name := range v.session.scriptNames() {
+		shim := filepath.Join(st.shimDir(), name)
+		if err := replaceEntry(shim, func() error { return writeExecutable(shim, text) }); err != nil {
+			return err
+		}
 	}
 	v.shimmed = true
 	return nil
@@ -100,15 +102,17 @@ func (st *station) takeCalls() []int {
 	return pids
 }
 
-// shadowBuiltin returns what a script needs before it so that name reaches the
-// side: sh runs its own echo or test without a look at PATH. It adds no line,
-// so that the script's line numbers hold.
-func (st *station) shadowBuiltin(name string) string {
-	switch name {
-	case "echo", "printf", "test", "true", "false", "kill", "pwd":
-		return fmt.Sprintf("%s() { %s \"$@\"; }; ", name, singleQuote(filepath.Join(st.shimDir(), name)))
+// shadowBuiltins returns what a script needs before it so that the names reach
+// the side: sh runs its own echo or test without a look at PATH. It adds no
+// line, so that the script's line numbers hold.
+func (st *station) shadowBuiltins(names []string) (prefix string) {
+	for _, name := range names {
+		switch name {
+		case "echo", "printf", "test", "true", "false", "kill", "pwd":
+			prefix += fmt.Sprintf("%s() { %s \"$@\"; }; ", name, singleQuote(filepath.Join(st.shimDir(), name)))
+		}
 	}
-	return ""
+	return prefix
 }
 
 // replaceEntry removes what stands at path, never writing through it, and has

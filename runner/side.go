@@ -48,6 +48,9 @@ type Variant struct {
 	Traffic func(http.Handler) http.Handler
 	// Front makes the handler of a proxy that stands before an endpoint.
 	Front func(target *url.URL, transport http.RoundTripper) http.Handler
+	// Step is called with the index of each of the case's steps before it runs,
+	// and with -1 after the last.
+	Step func(index int)
 }
 
 // Variant returns the oracle as v changes it.

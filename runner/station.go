@@ -53,7 +53,7 @@ func (s *Session) newStation() (*station, error) {
 		{Text: st.stubURL, Label: "<stub>"},
 		{Text: address, Label: "<stub-address>"},
 	}, s.places...)
-	if name := s.programName(); name != "" {
+	if name := s.suite.Program; name != "" {
 		st.places = append(st.places, observe.Place{Text: st.alias(name), Label: name})
 	}
 	return st, nil

@@ -24,8 +24,7 @@ func (v *visit) step(ctx context.Context, step *cases.Step) (observe.Step, error
 	result, err := act(ctx, step)
 	if limit := overrunOf(ctx); limit != nil {
 		result.Exit, result.Succeeded, err = observe.Exit{Ending: observe.OverLimit, Detail: limit.Key}, false, nil
-	}
-	if err == nil {
+	} else if err == nil {
 		err = ctx.Err()
 	}
 	if err != nil {

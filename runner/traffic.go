@@ -4,8 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
-	"time"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -65,7 +63,9 @@ func (v *visit) openStub(overrun func(error)) (err error) {
 		options.Middleware = v.side.variant.Traffic
 	}
 	if t.hasUpstream() {
-		v.planUpstream(&options)
+		if err := v.planUpstream(&options); err != nil {
+			return err
+		}
 	}
 	if v.c.Stub != nil && v.c.Stub.Proxy {
 		if options.Authority, err = s.authority(); err != nil {
@@ -81,7 +81,7 @@ func (v *visit) openStub(overrun func(error)) (err error) {
 	return err
 }
 
-func (v *visit) planUpstream(options *stub.Options) {
+func (v *visit) planUpstream(options *stub.Options) (err error) {
 	s, t := v.session, v.trial
 	recorded := t.recall()
 	if recorded == nil {
@@ -92,20 +92,17 @@ func (v *visit) planUpstream(options *stub.Options) {
 		if s.options.Study {
 			options.Store = &s.recordingStore
 		}
-		return
+		return nil
 	}
-	// One key serves recorded and new requests, so it knows the circumstances of both.
-	facts := observe.Facts{
-		Start:    recorded.Start,
-		End:      time.Now().Add(t.scriptTimeout() * time.Duration(len(v.c.Steps)+2)),
-		Places:   slices.Concat(recorded.Places, v.station.places),
-		Captures: recorded.Captures,
-		PIDs:     recorded.PIDs,
+	today := observe.Facts{Start: v.o.Facts.Start, Places: v.o.Facts.Places}
+	options.Key = func(r observe.Request) string {
+		return s.masker.RequestKey(v.c.Normalize, today, r, t.NormalizeOptions(), *recorded)
 	}
 	options.Replay = recorded.Recording
-	options.Key = func(r observe.Request) string {
-		return s.masker.RequestKey(v.c.Normalize, facts, r, t.NormalizeOptions())
+	if recorded.Masked {
+		options.Replay, err = s.masker.Restore(t.store, recorded.Recording, today.Places)
 	}
+	return err
 }
 
 // collectTraffic adds what has reached the stub to the observation.

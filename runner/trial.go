@@ -113,9 +113,10 @@ func (t *Trial) Mask(o *Observation) (*Observation, error) {
 // NormalizeOptions returns what the case's rules need in order to run.
 func (t *Trial) NormalizeOptions() normalize.Options {
 	return normalize.Options{
-		Store: t.store,
-		Depth: t.session.suite.Limits.Depth,
-		Vars:  t.lookup,
+		Store:       t.store,
+		Depth:       t.session.suite.Limits.Depth,
+		OutputBytes: t.session.suite.Limits.OutputBytes,
+		Vars:        t.lookup,
 		Filter: func(ctx context.Context, script string, in observe.Blob) (observe.Blob, error) {
 			return t.session.hostScript(script, t.lookup).pipe(ctx, max(t.timeout(nil), defaultTimeout), t.store, in.Reader())
 		},
@@ -129,11 +130,13 @@ func (t *Trial) Compare(ctx context.Context, oracle, candidate *Observation, rul
 		return Comparison{}, err
 	}
 	comparison := Comparison{Hidden: outcome.Hidden, Oracle: outcome.Oracle, Candidate: outcome.Candidate, matched: outcome.Matched}
-	if comparison.Differences, err = differ.Compare(outcome.Oracle, outcome.Candidate); err != nil {
+	if observe.Equal(outcome.Oracle, outcome.Candidate) {
+		return comparison, nil
+	}
+	if comparison.Differences, err = differ.Compare(outcome.Oracle, outcome.Candidate, t.given()...); err != nil {
 		return Comparison{}, err
 	}
-	// Two separate pieces of code must agree before the sides are called the same.
-	if len(comparison.Differences) == 0 && !observe.Equal(outcome.Oracle, outcome.Candidate) {
+	if len(comparison.Differences) == 0 {
 		return Comparison{}, fmt.Errorf("the sides differ, but lockstep could not say where; please report this")
 	}
 	return comparison, nil

@@ -132,7 +132,25 @@ func (v *visit) run(ctx context.Context) error {
 	if err := v.prepare(ctx); err != nil {
 		return err
 	}
+	if err := v.runSteps(ctx); err != nil {
+		return err
+	}
+	if !v.called && !v.side.isEndpoint() && v.side.variant == nil {
+		v.session.mu.Lock()
+		v.session.uncalled = append(v.session.uncalled, v.c.ID)
+		v.session.mu.Unlock()
+	}
+	return v.conclude(ctx)
+}
+
+func (v *visit) runSteps(ctx context.Context) error {
+	announce := func(int) {}
+	if variant := v.side.variant; variant != nil && variant.Step != nil {
+		announce = variant.Step
+	}
+	defer announce(-1)
 	for i := range v.c.Steps {
+		announce(i)
 		step, err := v.step(ctx, &v.c.Steps[i])
 		if err != nil {
 			return inStep(v.c, v.c.Steps[i].ID, err)
@@ -142,12 +160,7 @@ func (v *visit) run(ctx context.Context) error {
 			break
 		}
 	}
-	if !v.called && !v.side.isEndpoint() && v.side.variant == nil {
-		v.session.mu.Lock()
-		v.session.uncalled = append(v.session.uncalled, v.c.ID)
-		v.session.mu.Unlock()
-	}
-	return v.conclude(ctx)
+	return nil
 }
 
 // inStep names the step in an error, where the case has more than one.

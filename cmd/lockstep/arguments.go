@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/internal/keys"
 )
 
 // call is a command line, taken apart.
@@ -105,7 +107,7 @@ func flagNeedsValue(command *cli.Command, word string) (bool, error) {
 }
 
 func didYouMean(word string, known []string, prefix string) string {
-	if near := nearest(word, known); near != "" {
+	if near := keys.Nearest(word, known); near != "" {
 		return fmt.Sprintf(" (did you mean %s%s?)", prefix, near)
 	}
 	return ""
@@ -120,13 +122,4 @@ func suiteArgument(c *cli.Context) (string, error) {
 		return c.Args().First(), nil
 	}
 	return "", errors.New("give one suite, not " + strings.Join(c.Args().Slice(), " and "))
-}
-
-func nearest(word string, known []string) string {
-	for _, name := range known {
-		if len(word) > 1 && strings.HasPrefix(name, word[:2]) {
-			return name
-		}
-	}
-	return ""
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/lockstep/lockstep/baseline"
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/report"
 	"github.com/lockstep/lockstep/runner"
@@ -25,7 +27,10 @@ type invocation struct {
 	// protected lists the files that no output may replace.
 	protected []string
 
-	outputs *outputs
+	outputs    *outputs
+	provenance *baseline.Provenance
+	// records is where the provenance goes, which is known only when it is written.
+	records *lateWriter
 }
 
 // prepare loads a suite and applies the flags to it.
@@ -49,6 +54,12 @@ func prepareSuite(c *cli.Context, suite *cases.Suite) (*invocation, error) {
 		return nil, err
 	}
 	inv.protected = slices.Concat(suite.Sources, sideFiles(suite))
+	// The scripts were written against the suite's own sides, whatever the flags say.
+	if command := suite.Oracle.Command; len(command) > 0 {
+		inv.options.OracleName = filepath.Base(command[0])
+	} else if command := suite.Candidate.Command; len(command) > 0 && inv.options.Check {
+		inv.options.OracleName = filepath.Base(command[0])
+	}
 	for _, role := range []string{"oracle", "candidate"} {
 		spec := c.String(role)
 		if spec == "" && slices.ContainsFunc(callOf(c).typed, func(word string) bool { return word == "--"+role || word == "--"+role+"=" }) {
@@ -62,8 +73,11 @@ func prepareSuite(c *cli.Context, suite *cases.Suite) (*invocation, error) {
 	}
 	inv.protected = append(inv.protected, sideFiles(suite)...)
 	if suite.Path != "" {
-		inv.protected = slices.Concat(inv.protected, []string{suite.NoisePath()})
+		inv.protected = slices.Concat(inv.protected, baseline.Paths(suite), []string{suite.NoisePath()})
 		inv.options.Rerun = rerunCommand(c, suite)
+		if err := inv.openStored(); err != nil {
+			return nil, err
+		}
 	}
 	if keep := inv.options.Keep; keep != "" {
 		if own := protectedBy(keep, inv.protected); own != "" {
@@ -78,7 +92,39 @@ func prepareSuite(c *cli.Context, suite *cases.Suite) (*invocation, error) {
 	}
 	inv.console = inv.outputs.console
 	inv.showProgress(c)
+	inv.recordProvenance()
 	return inv, nil
+}
+
+// openStored opens the baseline, and the frozen references that stand for sides.
+func (inv *invocation) openStored() (err error) {
+	suite, options := inv.suite, &inv.options
+	if tag := suite.Oracle.Frozen; tag != "" && !options.Check {
+		if options.Oracle, err = baseline.OpenFrozen(suite, tag); err != nil {
+			return err
+		}
+	}
+	if options.Command == "freeze" || options.Command == "calibrate" {
+		return nil
+	}
+	if tag := suite.Candidate.Frozen; tag != "" && !options.Sanity {
+		if options.Candidate, err = baseline.OpenFrozen(suite, tag); err != nil {
+			return err
+		}
+	}
+	// What was accepted of the candidate says nothing of a second oracle.
+	if options.Sanity {
+		return nil
+	}
+	accepted, err := baseline.Load(suite)
+	if err != nil {
+		return err
+	}
+	options.Pins = accepted
+	if options.Check {
+		options.Pins = accepted.ForCheck()
+	}
+	return nil
 }
 
 func (inv *invocation) showProgress(c *cli.Context) {
@@ -107,7 +153,7 @@ func needsAttention(r *runner.Result) bool {
 // finish writes every report, and returns the command's exit status.
 func (inv *invocation) finish(doc *report.Document) error {
 	inv.progress.Clear()
-	if err := inv.outputs.write(doc); err != nil {
+	if err := errors.Join(inv.outputs.write(doc), inv.writeProvenance(doc.Report)); err != nil {
 		return err
 	}
 	return exitStatus(doc.ExitCode())

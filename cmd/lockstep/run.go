@@ -117,9 +117,9 @@ func runOneOff(c *cli.Context) error {
 	if save == "" || c.Context.Err() != nil {
 		return outcome
 	}
-	_, err = secretsOf(save)
+	hide, err := secretsOf(save)
 	if err == nil {
-		err = errors.ErrUnsupported
+		err = cases.Append(save, suite, suite.Cases[0], hide)
 	}
 	if err != nil {
 		return fmt.Errorf("--save: %w", err)
