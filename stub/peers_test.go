@@ -35,6 +35,7 @@ require("http").request({host: proxy.hostname, port: proxy.port, method: "CONNEC
 `
 
 func TestOtherClients(t *testing.T) {
+	t.Parallel()
 	curl := func(flags ...string) []string {
 		return append([]string{"curl", "-q", "-sS", "-H", "Content-Type: application/json", "-d", `{"a":1}`}, flags...)
 	}

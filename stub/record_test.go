@@ -47,6 +47,7 @@ var badInput = []struct {
 }
 
 func TestBadInputIsRecordedWhateverItsTiming(t *testing.T) {
+	t.Parallel()
 	for _, tc := range badInput {
 		t.Run(tc.reason, func(t *testing.T) {
 			f := serveRoutes(t, Route{Match: "/n"})
@@ -107,6 +108,7 @@ func http2Opening(addr string, extras ...string) string {
 }
 
 func TestHTTP2StreamsKeepTheirOrderAndMalformedOnesCount(t *testing.T) {
+	t.Parallel()
 	f := serveRoutes(t)
 	conn := f.dial()
 	io.WriteString(conn, http2Opening(f.addr, "a", "Upper", "b", "connection", "c", "d"))

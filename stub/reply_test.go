@@ -94,6 +94,7 @@ func TestCompressedReply(t *testing.T) {
 }
 
 func TestFaults(t *testing.T) {
+	t.Parallel()
 	for _, kind := range transports {
 		t.Run(kind, func(t *testing.T) {
 			f := serveRoutes(t,

@@ -277,6 +277,7 @@ func TestGRPCClientRetriesABareError(t *testing.T) {
 }
 
 func TestNoOrderOfTurnsDeadlocks(t *testing.T) {
+	t.Parallel()
 	cfg := Config{Protos: protos, Routes: []Route{{RPC: "test.v1.Files/Sync", Reply: Reply{Messages: []string{`{"fileName":"1"}`, `{"fileName":"2"}`}}}}}
 	const sync = "POST " + service + "Sync "
 	t.Run("the server speaks first, and the client goes on long after it", func(t *testing.T) {

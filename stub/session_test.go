@@ -60,6 +60,7 @@ func TestEndClosesConnections(t *testing.T) {
 }
 
 func TestOpenRequestIsTakenAgainWhenItGrows(t *testing.T) {
+	t.Parallel()
 	f := serveRoutes(t)
 	conn := f.dial()
 	fmt.Fprintf(conn, "PUT / HTTP/1.1\r\nHost: %s\r\nContent-Length: 4\r\n\r\nab", f.addr)

@@ -122,6 +122,7 @@ func TestRebaserIgnoresHowTextIsSplit(t *testing.T) {
 }
 
 func TestRepliesThatDoNotEndWell(t *testing.T) {
+	t.Parallel()
 	arrived := make(chan struct{}, 1)
 	real := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
@@ -233,6 +234,7 @@ func filesService(t *testing.T) string {
 }
 
 func TestStreamsAreRelayedAndReplayed(t *testing.T) {
+	t.Parallel()
 	cfg := Config{Upstream: filesService(t)}
 	for protocol, speak := range protocols {
 		for codec, encode := range map[string]connect.ClientOption{"gzip": connect.WithSendGzip(), "json": connect.WithProtoJSON()} {
