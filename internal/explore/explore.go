@@ -24,7 +24,9 @@ const (
 	// An invented input may take this many times as long as its seed, and at
 	// least shortestTimeout.
 	timeoutFactor   = 20
-	shortestTimeout = 2 * time.Second
+	shortestTimeout = time.Second
+	// A timeout counts against the choices behind it as this many wasted runs.
+	hangPenalty = 10
 	// exhaustedAfter is how many rounds in a row may invent nothing new.
 	exhaustedAfter = 20
 )
@@ -79,9 +81,11 @@ type search struct {
 	corpus *corpus
 	tried  map[digest]bool
 	// known holds the causes that are not new, and given those of them that the
-	// suite showed. doubts counts the failed confirmations of others.
+	// suite showed. doubts counts how often others came to nothing.
 	known, given map[string]bool
 	doubts       map[string]int
+	// triggers are those of the findings.
+	triggers []trigger
 }
 
 // Run searches until its budget is spent or ctx is cancelled, and in either case
@@ -220,19 +224,22 @@ func (s *search) study(budget, whole context.Context, inputs []*input, trials []
 			if t.accepted {
 				s.corpus.offer(in, t.behaviour)
 			}
-		case !slices.ContainsFunc(t.causes, s.isNew):
+		case !slices.ContainsFunc(t.causes, s.isNew) || s.explained(specimen{in, t}):
 			o.Repeated++
 		}
 		for _, cause := range t.causes {
-			if !s.isNew(cause) || budget.Err() != nil || s.options.Run.FailFast && len(o.Findings) > 0 {
+			if !s.isNew(cause) || s.explained(specimen{in, t}) || budget.Err() != nil || s.options.Run.FailFast && len(o.Findings) > 0 {
 				continue
 			}
 			useful = true
-			if err := s.pursue(budget, whole, in, cause); err != nil {
+			if err := s.pursue(budget, whole, specimen{in, t}, cause); err != nil {
 				return err
 			}
 		}
 		in.credit(useful)
+		for i := 0; t.hung && i < hangPenalty; i++ {
+			in.credit(false)
+		}
 	}
 	return nil
 }

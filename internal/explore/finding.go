@@ -15,8 +15,8 @@ const (
 	// The oracle is run this many more times on a difference as it was found, and
 	// on the shrunk one. Noise with two outcomes passes both once in 4096 times.
 	firstRechecks, finalRechecks = 2, 10
-	// mostDoubts is how often a cause may fail its confirmation before the search
-	// stops paying for it.
+	// mostDoubts is how often a cause may come to nothing before the search stops
+	// paying for it.
 	mostDoubts = 5
 	// A candidate has hung, and is not just slow, if it outlasts the short timeout
 	// by this factor.
@@ -24,25 +24,64 @@ const (
 )
 
 // pursue confirms a new cause, shrinks its input and records the finding.
-func (s *search) pursue(budget, whole context.Context, in *input, cause string) error {
-	found, err := s.confirm(budget, in, cause, firstRechecks)
-	if found == nil || err != nil {
-		return err
+func (s *search) pursue(budget, whole context.Context, first specimen, cause string) error {
+	// To confirm a hang takes so long that it is done only once, at the end.
+	var found *Finding
+	var err error
+	if !first.hung {
+		if found, err = s.confirm(budget, first.input, cause, firstRechecks); found == nil {
+			return err
+		}
 	}
-	small, err := s.shrink(budget, in, cause)
+	small, err := s.shrink(budget, first, func(best, other specimen) bool {
+		return slices.Contains(other.causes, cause) || other.differences == best.differences
+	})
+	if err == nil && !small.endsApart {
+		small, err = s.shrink(budget, small, s.sameTrigger)
+	}
 	if err != nil && budget.Err() == nil {
 		return err
 	}
-	cut := err != nil
-	final, err := s.confirm(whole, small, cause, finalRechecks)
-	switch {
-	case whole.Err() != nil:
-		small, final, cut = in, found, true
-	case final == nil || err != nil:
+	cut, shown := err != nil, cause
+	if at := slices.IndexFunc(small.causes, s.isNew); at < 0 || s.explained(small) {
+		s.outcome.Repeated++
+		s.doubt(cause)
+		return nil
+	} else if !slices.Contains(small.causes, cause) {
+		shown = small.causes[at]
+	}
+	final, err := s.confirm(whole, small.input, shown, finalRechecks)
+	if whole.Err() != nil {
+		small, shown, final, cut, err = first, cause, found, true, nil
+	}
+	if final == nil {
 		return err
 	}
-	s.record(small, *final, cause, cut)
+	s.triggers = append(s.triggers, small.trigger())
+	s.record(small.input, *final, shown, cut)
 	return s.progress()
+}
+
+// sameTrigger lets a minimal input be simplified further where its group names
+// only the data that happened to pass through the bug. If it has an oddity, any
+// difference will do. If not, characters may only be made plainer: a shorter
+// input might show another bug.
+func (s *search) sameTrigger(best, other specimen) bool {
+	odd := best.oddities()
+	return other.endings == best.endings && other.oddities()&^odd == 0 && (odd != 0 || other.skeleton() == best.skeleton()) &&
+		slices.ContainsFunc(other.causes, func(cause string) bool { return !s.given[cause] })
+}
+
+// explained reports whether an input has all that a finding needs. It may show
+// something new as well, but an input that shows only that will come.
+func (s *search) explained(sp specimen) bool {
+	own := sp.trigger()
+	return slices.ContainsFunc(s.triggers, func(t trigger) bool { return t.explains(own) })
+}
+
+func (s *search) doubt(cause string) {
+	s.doubts[cause]++
+	s.known[cause] = s.doubts[cause] >= mostDoubts
 }
 
 // confirm judges an input as run would, and returns nil unless it shows the
@@ -60,8 +99,7 @@ func (s *search) confirm(ctx context.Context, in *input, cause string, rechecks 
 	}
 	if r.Verdict != runner.Differs || !slices.Contains(causesOf(r.Differences), cause) {
 		s.outcome.Noisy++
-		s.doubts[cause]++
-		s.known[cause] = s.doubts[cause] >= mostDoubts
+		s.doubt(cause)
 		return nil, nil
 	}
 	// The case that is kept has a short timeout only if that is what it is about.

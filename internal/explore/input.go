@@ -31,6 +31,12 @@ func (in *input) with(slot int, v *wire.Value) *input {
 	return changed
 }
 
+// has reports whether a slot holds a value that the case is given.
+func (in *input) has(i int) bool {
+	slot := in.seed.slots[i]
+	return slot.form != formPresence && (slot.owner < 0 || in.values[slot.owner] == present)
+}
+
 func (in *input) credit(useful bool) {
 	for _, choice := range in.choices {
 		choice.note(useful)
@@ -66,7 +72,8 @@ func (in *input) size() (n int) {
 // given it. A variation may drop a placeholder, but not make one.
 func (in *input) valid(slot int) bool {
 	f, original := in.seed.slots[slot].form, in.seed.original.encoded(slot)
-	ok := len(in.encoded(slot)) <= 2*largestInput
+	// To a suite, a body of null is no body.
+	ok := len(in.encoded(slot)) <= 2*largestInput && in.values[slot].Kind != wire.Null
 	for node := range nodes(in.values[slot]) {
 		texts := []string{node.Text}
 		for i, member := range node.Members {
@@ -91,9 +98,6 @@ func (in *input) toCase(id string, timeout time.Duration) *cases.Case {
 	c.ID, c.Position, c.Notes, c.OnFail, c.Repeat = id, cases.Position{}, "", "", 0
 	c.Family, c.Severity, c.FailureIDs = "functional", "medium", nil
 	c.Steps, c.Files = slices.Clone(c.Steps), slices.Clone(c.Files)
-	if c.Steps[len(c.Steps)-1].Eventually == 0 {
-		c.Expect = nil
-	}
 	for i := range c.Steps {
 		step := &c.Steps[i]
 		// To eventually, an expectation says what to wait for.
@@ -110,19 +114,30 @@ func (in *input) toCase(id string, timeout time.Duration) *cases.Case {
 			slot.set(&c, in.values[i])
 		}
 	}
+	if last := c.Steps[len(c.Steps)-1]; last.Eventually == 0 || last.ID == "" {
+		c.Expect = nil
+	}
+	c.Steps = slices.DeleteFunc(c.Steps, func(step cases.Step) bool { return step.ID == "" })
+	c.Files = slices.DeleteFunc(c.Files, func(file cases.File) bool { return file.Path == "" })
+	if len(c.Files) == 0 {
+		c.Files = nil
+	}
 	return &c
 }
 
-// describe returns a line for the arguments, and for each input that was varied.
+// describe returns a line for each input that a reader needs.
 // It masks before it cuts or quotes, so that the mask sees a secret whole.
 func (in *input) describe(mask func(string) string) (lines []string) {
 	const most = 160
 	for i, slot := range in.seed.slots {
-		v := in.values[i]
-		if empty := len(v.Items) == 0 && v.Text == ""; v == in.seed.original.values[i] && (slot.form != formWords && !strings.HasSuffix(slot.name, "stdin") || empty) {
+		text := in.encoded(i)
+		if !in.has(i) || text == "[]" && slot.form == formWords || text == "" && strings.HasSuffix(slot.name, "stdin") {
 			continue
 		}
-		text := mask(in.encoded(i))
+		if slot.fixture && in.values[i] == in.seed.original.values[i] {
+			continue
+		}
+		text = mask(text)
 		suffix := ""
 		if len(text) > most {
 			text, suffix = text[:most], fmt.Sprintf("… (%d bytes)", len(text))

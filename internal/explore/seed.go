@@ -108,7 +108,7 @@ func (s *search) plant(suite *cases.Suite, c *cases.Case, r *runner.Result) bool
 	sd := &seed{c: c, noisy: slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return d.Noisy })}
 	sd.original = &input{seed: sd}
 	sd.findSlots(suite)
-	if len(sd.slots) == 0 {
+	if !slices.ContainsFunc(sd.slots, func(s slot) bool { return s.form != formPresence }) {
 		return false
 	}
 	var seconds float64

@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/wire"
 )
@@ -16,73 +15,75 @@ const (
 	// shrinkEffort bounds the trials for one finding. One in which a side
 	// hangs counts for many, since it takes the whole timeout.
 	shrinkEffort = 1500
-	hangEffort   = 150
+	hangEffort   = 300
 	// mostCuts bounds the places at which a long list is cut at one size.
 	mostCuts = 48
 )
 
-// shrink returns the smallest input that it can find with the same cause. With
-// an error it returns the smallest so far.
-//
-// Workers try the next few simplifications at once, but only the first that
-// works counts, so the result is that of trying them one by one.
-func (s *search) shrink(ctx context.Context, in *input, cause string) (*input, error) {
-	width := cmp.Or(s.options.Run.Jobs, runtime.GOMAXPROCS(0))
-	failed := map[digest]bool{}
-	effort := 0
-	// After a success the search goes on from the same position, which mostly
-	// names the next part of the input. It ends after a pass without one.
-	for position, progressed := 0, false; ; {
-		var batch []*input
-		var positions []int
-		next, stop := iter.Pull2(numbered(simplifications(in), position))
-		success := false
-		for !success && effort < shrinkEffort {
-			for batch, positions = batch[:0], positions[:0]; len(batch) < width; {
-				at, simpler, ok := next()
-				if !ok {
-					break
-				}
-				if d := simpler.digest(); !failed[d] && !slices.ContainsFunc(batch, func(other *input) bool { return other.digest() == d }) {
-					batch, positions = append(batch, simpler), append(positions, at)
-				}
-			}
-			trials, err := s.try(ctx, batch)
-			if err != nil {
-				stop()
-				return in, err
-			}
-			if len(batch) == 0 {
-				break
-			}
-			for i := 0; i < len(batch) && !success && effort < shrinkEffort; i++ {
-				if effort++; trials[i].hung {
-					effort += hangEffort
-				}
-				if success = slices.Contains(trials[i].causes, cause); success {
-					in, position, progressed = batch[i], positions[i], true
-				} else {
-					failed[batch[i].digest()] = true
-				}
+// shrink returns the smallest input that it can find for which holds is true.
+// With an error it returns the smallest so far.
+func (s *search) shrink(ctx context.Context, best specimen, holds func(best, other specimen) bool) (specimen, error) {
+	k := shrinker{search: s, holds: holds, best: best, failed: map[digest]bool{}}
+	for {
+		// After a success the pass goes on from the same position, which then mostly
+		// names the next part of the input. The last pass is one without a success.
+		before := k.best.input
+		for position := 0; position >= 0 && k.effort < shrinkEffort; {
+			var err error
+			if position, err = k.improve(ctx, position); err != nil {
+				return k.best, err
 			}
 		}
-		stop()
-		if effort >= shrinkEffort || !success && !progressed {
-			return in, nil
-		}
-		if !success {
-			position, progressed = 0, false
+		if k.best.input == before {
+			return k.best, nil
 		}
 	}
 }
 
-// numbered yields the inputs from a position on, each with its own.
-func numbered(inputs iter.Seq[*input], from int) iter.Seq2[int, *input] {
-	return func(yield func(int, *input) bool) {
-		at := -1
-		for in := range inputs {
-			if at++; at >= from && !yield(at, in) {
-				return
+type shrinker struct {
+	search *search
+	holds  func(best, other specimen) bool
+	best   specimen
+	failed map[digest]bool
+	effort int
+}
+
+// improve takes the first simplification from a position on that holds, and
+// returns its position, or -1. Workers try the next few at once, but only the
+// first counts, so the result is that of trying them one by one.
+func (k *shrinker) improve(ctx context.Context, from int) (int, error) {
+	width := cmp.Or(k.search.options.Run.Jobs, runtime.GOMAXPROCS(0))
+	next, stop := iter.Pull(simplifications(k.best.input))
+	defer stop()
+	for position := 0; ; {
+		var batch []*input
+		var positions []int
+		for ; len(batch) < width; position++ {
+			simpler, ok := next()
+			if !ok {
+				break
+			}
+			if position >= from && !k.failed[simpler.digest()] {
+				batch, positions = append(batch, simpler), append(positions, position)
+			}
+		}
+		trials, err := k.search.try(ctx, batch)
+		if err != nil || len(batch) == 0 {
+			return -1, err
+		}
+		for i, in := range batch {
+			if k.failed[in.digest()] {
+				continue
+			}
+			if k.effort++; trials[i].hung {
+				k.effort += hangEffort
+			}
+			if sp := (specimen{in, trials[i]}); k.holds(k.best, sp) {
+				k.best = sp
+				return positions[i], nil
+			}
+			if k.failed[in.digest()] = true; k.effort >= shrinkEffort {
+				return -1, nil
 			}
 		}
 	}
@@ -91,8 +92,19 @@ func numbered(inputs iter.Seq[*input], from int) iter.Seq2[int, *input] {
 // simplifications yields inputs that are simpler than in, the boldest first.
 func simplifications(in *input) iter.Seq[*input] {
 	return func(yield func(*input) bool) {
+		for slot, value := range in.values {
+			if in.seed.slots[slot].form != formPresence || value == absent {
+				continue
+			}
+			if less := in.with(slot, absent); len(less.toCase("", 0).Steps) > 0 && !yield(less) {
+				return
+			}
+		}
 		for _, fine := range []bool{false, true} {
 			for slot, value := range in.values {
+				if !in.has(slot) {
+					continue
+				}
 				before := in.encoded(slot)
 				for _, simpler := range simplerValues(in.seed.slots[slot].form, value, fine) {
 					changed := in.with(slot, simpler)
@@ -106,10 +118,17 @@ func simplifications(in *input) iter.Seq[*input] {
 }
 
 // simplerText is the order that makes shrinking end: shorter text is simpler, and
-// then text with more of the plainest letter and digit.
+// then text with more of the plainest letter and digit. To lack a final newline
+// costs more than to have one.
 func simplerText(a, b string) bool {
 	plain := func(text string) int { return strings.Count(text, "a") + strings.Count(text, "1") }
-	return cmp.Or(len(a)-len(b), plain(b)-plain(a)) < 0
+	size := func(text string) int {
+		if text == "" || strings.HasSuffix(text, "\n") {
+			return len(text)
+		}
+		return len(text) + 2
+	}
+	return cmp.Or(size(a)-size(b), plain(b)-plain(a)) < 0
 }
 
 // simplerValues drops whole parts of a value, or with fine simplifies within them.
@@ -183,8 +202,7 @@ func simplerContents(text string, fine bool) (texts []string) {
 		texts = append(texts, simpler)
 	}
 	if !ended && len(body) > 0 {
-		_, size := utf8.DecodeLastRuneInString(body)
-		texts = append(texts, body[:len(body)-size]+"\n")
+		texts = append(texts, body+"\n")
 	}
 	return texts
 }
@@ -209,7 +227,7 @@ func simplerStrings(text string, isArgument bool) (texts []string) {
 	// What must agree between two places, such as twin lines, changes in both at once.
 	for _, token := range slices.Compact(slices.Sorted(slices.Values(tokens[:min(len(tokens), mostCuts)]))) {
 		for _, plain := range []string{"", "a", "1"} {
-			if plain == "" || prefix != "-" && (plain == "a" && isWord(token) || plain == "1" && isNumeric(token)) {
+			if plain == "" || prefix != "-" && (plain == "a" && !isNumeric(token) && token != "\n" || plain == "1" && isNumeric(token)) {
 				texts = append(texts, strings.Join(replaceAll(tokens, token, plain), ""))
 			}
 		}

@@ -30,7 +30,10 @@ const (
 	formBytes              // a string of any bytes: stdin, a file, a raw body
 	formFields             // an object of strings: a query or a form
 	formJSON
+	formPresence // whether a step or a file is there; only shrinking changes it
 )
+
+var present, absent = wire.NewBool(true), wire.NewBool(false)
 
 // slot is one input of a case that may be varied. Its strings are written as in
 // a suite, with placeholders.
@@ -39,12 +42,16 @@ type slot struct {
 	form form
 	// step is the index of the step that has it, and 0 for a file.
 	step int
+	// owner is the presence slot of the step or file that has it, or -1.
+	owner int
+	// fixture is set for a file that the case has through a fixture folder.
+	fixture bool
 	// set puts a value in a copy of the case that has its own Steps and Files.
 	set func(c *cases.Case, v *wire.Value)
 }
 
 func (sd *seed) add(name string, f form, v *wire.Value, set func(*cases.Case, *wire.Value)) {
-	sd.slots = append(sd.slots, slot{name: name, form: f, set: set})
+	sd.slots = append(sd.slots, slot{name: name, form: f, owner: -1, set: set})
 	sd.original.values = append(sd.original.values, v)
 }
 
@@ -59,8 +66,21 @@ func (sd *seed) findSlots(suite *cases.Suite) {
 		for n := first; n < len(sd.slots); n++ {
 			sd.slots[n].step = i
 		}
+		// Without the step that captures an id, a cleanup would leave things behind.
+		if len(sd.c.Steps) > 1 && len(sd.c.Steps[i].Capture) == 0 {
+			sd.makeOptional(first, func(c *cases.Case) { c.Steps[i].ID = "" })
+		}
 	}
 	sd.findFiles(suite)
+}
+
+// makeOptional lets shrinking remove what the slots from first on belong to.
+// blank marks it, so that the places of the others hold until all are set.
+func (sd *seed) makeOptional(first int, blank func(*cases.Case)) {
+	for n := first; n < len(sd.slots); n++ {
+		sd.slots[n].owner = len(sd.slots)
+	}
+	sd.add("", formPresence, present, func(c *cases.Case, _ *wire.Value) { blank(c) })
 }
 
 func (sd *seed) findInStep(i int, prefix string) {
@@ -150,6 +170,7 @@ func (sd *seed) findFiles(suite *cases.Suite) {
 		text, ok := sd.read(file.Data)
 		if ok && file.Link == "" && !strings.HasSuffix(file.Path, "/") && !sd.isCode(suite, file, text) {
 			sd.add(file.Path, formBytes, wire.NewString(text), func(c *cases.Case, v *wire.Value) { c.Files[n].Data = dataOf(v.Text) })
+			sd.makeOptional(len(sd.slots)-1, func(c *cases.Case) { c.Files[n].Path = "" })
 		}
 	}
 	room := mostFixtureFiles
@@ -180,6 +201,7 @@ func (sd *seed) findFiles(suite *cases.Suite) {
 					varied.Data = dataOf(v.Text)
 					c.Files = append(c.Files, varied)
 				})
+				sd.slots[len(sd.slots)-1].fixture = true
 			}
 			return nil
 		})

@@ -25,9 +25,19 @@ type trial struct {
 	rejected, accepted bool
 	// hung is set when a side timed out.
 	hung bool
-	// causes are the groups of the differences.
-	causes    []string
+	// causes are the groups of the differences, and differences their fingerprints.
+	causes      []string
+	differences string
+	endsApart   bool
+	// endings holds the exit or status of each step of both sides.
+	endings   string
 	behaviour string
+}
+
+// specimen is an input with its trial.
+type specimen struct {
+	*input
+	trial
 }
 
 func (s *search) try(ctx context.Context, inputs []*input) ([]trial, error) {
@@ -63,12 +73,26 @@ func (s *search) compare(ctx context.Context, t *runner.Trial) trial {
 	}
 	result := trial{accepted: slices.ContainsFunc(oracle.Steps, func(step observe.Step) bool { return !rejects(&step) })}
 	result.hung = timedOut(candidate)
+	for _, step := range slices.Concat(oracle.Steps, candidate.Steps) {
+		if result.endings += step.Exit.String() + " "; step.Response != nil {
+			result.endings += fmt.Sprint(step.Response.Status, step.Response.Code)
+		}
+	}
 	if !observe.Equal(oracle, candidate) {
 		comparison, err := t.Compare(ctx, oracle, candidate, t.Case().Normalize)
 		if err != nil {
 			return trial{unfair: true}
 		}
-		result.causes = causesOf(comparison.Differences)
+		differences := comparison.Differences
+		for _, d := range differences {
+			result.differences += d.Fingerprint
+		}
+		// When the sides end differently, whatever else differs follows from that.
+		isExit := func(d runner.Difference) bool { return d.Channel == observe.ChannelExit }
+		if result.endsApart = slices.ContainsFunc(differences, isExit); result.endsApart {
+			differences = slices.DeleteFunc(differences, func(d runner.Difference) bool { return !isExit(d) })
+		}
+		result.causes = causesOf(differences)
 	}
 	// Masked, because the sandbox's path depends on which worker ran the input.
 	masked, err := t.Mask(oracle)

@@ -53,7 +53,7 @@ func (v *inventor) pickSlot() int {
 	for {
 		slot := v.IntN(len(v.in.values))
 		unused := v.in.seed.slots[slot].form == formBytes && v.in.values[slot].Text == ""
-		if !unused || v.oneIn(8) {
+		if v.in.has(slot) && (!unused || v.oneIn(8)) {
 			return slot
 		}
 	}

@@ -1,0 +1,226 @@
+package explore
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/runner"
+)
+
+// tool is a program of shell builtins alone, so that no invented argument can
+// make it do harm. The %s is where a bug is planted.
+const tool = `#!/bin/sh
+loud= count=1
+while [ $# -gt 0 ]; do
+	case $1 in
+	--help) printf '%%s\n' 'usage: tool [OPTION]...' '  -l, --loud      shout' '  -n COUNT        a count' '  --shuffle       vary'; exit ;;
+	-l | --loud) loud='!' ;;
+	-n) [ $# -gt 1 ] || { echo "$0 wants a count" >&2; exit 2; }; shift; count=$1 ;;
+	--shuffle) echo $$ ;;
+	*) echo "$0 knows no such thing" >&2; exit 2 ;;
+	esac
+	shift
+done
+while IFS= read -r line || [ -n "$line" ]; do
+	%s
+	printf '%%s\n' "$line$loud"
+done
+`
+
+const toolCases = `
+cases:
+  - {id: plain, stdin: "pear 3\napple 12\n", expect: {stdout: {contains: [pear]}}}
+  - {id: count, args: [-n, "2"], stdin: "fig\n", files: {unused.txt: "x\n"}}
+`
+
+// pair returns a suite whose candidate has a bug.
+func pair(t *testing.T, bug, rest string) *cases.Suite {
+	t.Helper()
+	return load(t, map[string]string{
+		"old": fmt.Sprintf(tool, ":"), "new": fmt.Sprintf(tool, bug),
+		"lockstep.yaml": "oracle: ./old\ncandidate: ./new\n" + rest,
+	})
+}
+
+func load(t *testing.T, files map[string]string) *cases.Suite {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		mode := os.FileMode(0o644)
+		if strings.HasPrefix(text, "#!") {
+			mode = 0o755
+		}
+		if err := os.WriteFile(path, []byte(text), mode); err != nil {
+			t.Fatal(err)
+		}
+	}
+	suite, err := cases.Load(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return suite
+}
+
+func explore(t *testing.T, suite *cases.Suite, options Options) *Outcome {
+	t.Helper()
+	outcome, err := Run(t.Context(), suite, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want := min(len(outcome.Findings), 1); outcome.Report.ExitCode() != want {
+		t.Errorf("exit %d with %d findings: %v", outcome.Report.ExitCode(), len(outcome.Findings), outcome.Report.Notices)
+	}
+	return outcome
+}
+
+// inputs returns each finding's input as the report shows it.
+func inputs(o *Outcome) (list []string) {
+	for _, f := range o.Findings {
+		lines := strings.Split(f.Result.Notes, "\n")
+		list = append(list, strings.Join(lines[:len(lines)-1], "; "))
+	}
+	return list
+}
+
+func TestPlantedBugIsFoundAndShrunk(t *testing.T) {
+	tests := []struct {
+		reason, bug, want string
+	}{
+		{"a number past 32 bits", `case $line in *2147483648*) exit 3;; esac`, `stdin: "2147483648\n"`},
+		{"a carriage return", `case $line in *"$(printf '\r')") line=;; esac`, `stdin: "\r\n"`},
+		{"a flag that only the help names", `[ -z "$loud" ] || [ -n "$line" ] || exit 3`, `args: ["-l"]; stdin: "\n"`},
+		{"a flag's value", `[ "$count" != 0 ] || exit 3`, `args: ["-n","0"]; stdin: "\n"`},
+		{"a line past a buffer's size", `[ ${#line} -le 256 ] || exit 3`, `stdin: "` + strings.Repeat("a", 160) + `"… (258 bytes)`},
+	}
+	for _, test := range tests {
+		t.Run(test.reason, func(t *testing.T) {
+			t.Parallel()
+			o := explore(t, pair(t, test.bug, toolCases), Options{Seed: 1, Runs: 20_000, Run: runner.Options{FailFast: true, Jobs: 2}})
+			if got := strings.ReplaceAll(strings.Join(inputs(o), "\n"), "--loud", "-l"); got != test.want {
+				t.Fatalf("after %d runs: got %s, want %s", o.Runs, got, test.want)
+			}
+			if c := o.Findings[0].Case; c.Expect != nil || len(c.Files) > 0 || c.Timeout != 0 {
+				t.Errorf("the case keeps what it does not need: %+v", c)
+			}
+		})
+	}
+}
+
+func TestEqualSidesGiveNothing(t *testing.T) {
+	t.Parallel()
+	// The sides word their refusals differently, and --shuffle is noise.
+	suite := pair(t, ":", toolCases)
+	refusing := strings.ReplaceAll(fmt.Sprintf(tool, ":"), "knows no such thing", "is puzzled")
+	if err := os.WriteFile(filepath.Join(suite.Dir, "new"), []byte(refusing), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	o := explore(t, suite, Options{Seed: 1, Runs: 400})
+	if len(o.Findings) > 0 || o.Runs != 400 || o.Flags != 3 {
+		t.Errorf("%d runs with %d flags found %q", o.Runs, o.Flags, inputs(o))
+	}
+	if o.Rejected == 0 || o.Rejected > o.Runs/4 {
+		t.Errorf("both sides rejected %d of %d inputs", o.Rejected, o.Runs)
+	}
+}
+
+func TestNoiseIsNoFinding(t *testing.T) {
+	t.Parallel()
+	noisy := fmt.Sprintf(tool, `[ -n "$line" ] || echo $$`)
+	o := explore(t, load(t, map[string]string{"old": noisy, "new": noisy, "lockstep.yaml": "oracle: ./old\ncandidate: ./new\n" + toolCases}), Options{Seed: 1, Runs: 200})
+	if len(o.Findings) > 0 || o.Noisy == 0 {
+		t.Errorf("found %q, and %d noisy", inputs(o), o.Noisy)
+	}
+}
+
+func TestCauseOfASeedIsNotNew(t *testing.T) {
+	t.Parallel()
+	o := explore(t, pair(t, `[ -n "$line" ] || exit 3`, toolCases+"  - {id: blank, stdin: \"\\n\"}\n"), Options{Seed: 1, Runs: 200})
+	if len(o.Findings) > 0 {
+		t.Errorf("found %q", inputs(o))
+	}
+}
+
+func TestJobsChangeNothing(t *testing.T) {
+	t.Parallel()
+	suite := pair(t, `case $line in '') exit 3;; *-*) exit 4;; *e+*|*'\'*) exit 5;; esac`, toolCases)
+	course := func(jobs int, seed uint64) []string {
+		o := explore(t, suite, Options{Seed: seed, Runs: 200, Run: runner.Options{Jobs: jobs}})
+		return append(inputs(o), fmt.Sprint(o.Runs, o.Rejected, o.Repeated))
+	}
+	alone := course(1, 7)
+	if diff := cmp.Diff(alone, course(5, 7)); diff != "" || len(alone) < 3 {
+		t.Errorf("one job found %q; with five (-one +five):\n%s", alone, diff)
+	}
+	if slices.Equal(alone, course(2, 8)) {
+		t.Error("another seed took the same course")
+	}
+}
+
+func TestInterruptKeepsFindings(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	o, err := Run(ctx, pair(t, `[ -n "$line" ] || exit 3`, toolCases), Options{Runs: 1 << 30, Progress: func(o *Outcome) error {
+		if len(o.Findings) > 0 {
+			cancel()
+		}
+		return nil
+	}})
+	if err != nil || len(o.Report.Cases) != 1 || !o.Report.Run.Partial {
+		t.Fatalf("got %+v, %v", o, err)
+	}
+}
+
+func TestOneOddityIsOneFinding(t *testing.T) {
+	t.Parallel()
+	suite := load(t, map[string]string{
+		"old": "#!/bin/sh\nexec cat\n",
+		// It loses a last line that has no newline, whatever that line says.
+		"new":           "#!/bin/sh\nwhile IFS= read -r line; do printf '%s\\n' \"$line\"; done\n",
+		"lockstep.yaml": "oracle: ./old\ncandidate: ./new\ncases: [{id: a, shell: \"tr -d '\\\\0' | old\", stdin: \"one, two\\nthree 3\\n\"}]",
+	})
+	if got := inputs(explore(t, suite, Options{Seed: 1, Runs: 250})); !slices.Equal(got, []string{`stdin: "a"`}) && !slices.Equal(got, []string{`stdin: "1"`}) {
+		t.Errorf("found %q", got)
+	}
+}
+
+func TestStepsThatDoNotMatterAreDropped(t *testing.T) {
+	t.Parallel()
+	suite := pair(t, `[ -n "$line" ] || exit 3`, `cases: [{id: a, steps: [{stdin: "a\n"}, {stdin: "b\n"}, {stdin: "c\n"}]}]`)
+	o := explore(t, suite, Options{Seed: 1, Runs: 1000, Run: runner.Options{FailFast: true}})
+	if len(o.Findings) != 1 || len(o.Findings[0].Case.Steps) != 1 {
+		t.Errorf("found %q", inputs(o))
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	const sides = "oracle: ./old\ncandidate: ./old\n"
+	tests := []struct{ reason, suite, want string }{
+		{"a url side is somebody's server", "oracle: http://127.0.0.1:1\ncandidate: ./old\ncases: [{id: a, request: 'GET /?a=1'}]", "--allow-live"},
+		{"a frozen side knows no new input", "oracle: frozen:v1\ncandidate: ./old\ncases: [{id: a}]", "real program"},
+		{"a live case is not even run", sides + "cases: [{id: a, cleanup: 'touch \"${{ suite }}/ran\"'}]", "a (live"},
+		{"nor is one with an upstream", sides + "cases: [{id: a, setup: 'touch \"${{ suite }}/ran\"', stub: {upstream: 'http://127.0.0.1:1'}}]", "upstream"},
+		{"a side that cannot start is no clean result", "oracle: ./old\ncandidate: ./missing\ncases: [{id: a}]", "cannot be started"},
+	}
+	for _, test := range tests {
+		suite := load(t, map[string]string{"old": "#!/bin/sh\n", "lockstep.yaml": test.suite})
+		if _, err := Run(t.Context(), suite, Options{Runs: 1}); err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%s: got %v", test.reason, err)
+		}
+		if _, err := os.Stat(filepath.Join(suite.Dir, "ran")); err == nil {
+			t.Errorf("%s: it ran", test.reason)
+		}
+	}
+}
