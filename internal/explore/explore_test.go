@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -156,7 +157,7 @@ func TestJobsChangeNothing(t *testing.T) {
 	t.Parallel()
 	suite := pair(t, `case $line in '') exit 3;; *-*) exit 4;; *e+*|*'\'*) exit 5;; esac`, toolCases)
 	course := func(jobs int, seed uint64) []string {
-		o := explore(t, suite, Options{Seed: seed, Runs: 200, Run: runner.Options{Jobs: jobs}})
+		o := explore(t, suite, Options{Seed: seed, Runs: 200, Run: runner.Options{Jobs: jobs, Timeout: time.Minute}})
 		return append(inputs(o), fmt.Sprint(o.Runs, o.Rejected, o.Repeated))
 	}
 	alone := course(1, 7)

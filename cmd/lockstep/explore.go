@@ -1,0 +1,150 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/atomicfile"
+	"github.com/lockstep/lockstep/internal/explore"
+	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/runner"
+)
+
+const defaultExploreTime = 30 * time.Second
+
+func init() { register(exploreCommand) }
+
+func exploreCommand() *cli.Command {
+	const category = "Search"
+	return &cli.Command{
+		Name:      "explore",
+		Usage:     "search for differences that no case shows, and shrink them",
+		UsageText: "lockstep explore [SUITE] --out FILE [FLAGS]",
+		Description: `Varies the arguments, stdin, files and requests of the suite's cases, under
+--confine. Each new cause becomes a minimal case in FILE, which "lockstep run FILE"
+runs. Exits 1 if it found any.
+
+Examples:
+  lockstep explore --out found.yaml --time 2m
+  lockstep explore --out found.yaml --seed 7 --runs 5000 --force`,
+		Flags: append(without(caseFlags(), "provenance"),
+			&cli.StringFlag{Category: category, Name: "out", Usage: "write the findings to `FILE`, as a suite"},
+			toggle(category, "force", "replace the file of --out"),
+			&cli.Uint64Flag{Category: category, Name: "seed", Value: 1, Usage: "start the random choices from `N`"},
+			&cli.IntFlag{Category: category, Name: "runs", DefaultText: "no limit", Usage: "stop after `N` invented inputs"},
+			&cli.DurationFlag{Category: category, Name: "time", DefaultText: "30s, or no limit with --runs", Usage: "stop after `DURATION`"},
+			toggle(category, "unconfined", "let the sides run invented arguments with all your rights"),
+		),
+		Action: runExplore,
+	}
+}
+
+func runExplore(c *cli.Context) error {
+	options, err := exploreOptions(c)
+	if err != nil {
+		return err
+	}
+	path, err := suiteArgument(c)
+	if err != nil {
+		return err
+	}
+	inv, err := prepare(c, path)
+	if err != nil {
+		return err
+	}
+	out := &findingsFile{path: c.String("out"), hide: callOf(c).mask}
+	if err := refuseOverwrite(out.path, inv.protected, c.Bool("force")); err != nil {
+		return fmt.Errorf("--out: %w", err)
+	}
+	for _, format := range formats {
+		if other := c.String(format.flag); other != "" && realPath(other) == realPath(out.path) {
+			return fmt.Errorf("--out and --%s name the same file", format.flag)
+		}
+	}
+	options.Run = inv.options
+	options.Run.Confine = !c.Bool("unconfined") && (inv.suite.Oracle.URL == "" || inv.suite.Candidate.URL == "")
+	options.Run.Rerun = func(id string) []string {
+		words := []string{"lockstep", "run", out.path, "--case", id}
+		if options.Run.Confine {
+			words = append(words, "--confine")
+		}
+		return append(words, "--keep", "out")
+	}
+	options.Progress = func(o *explore.Outcome) error {
+		inv.progress.Update(o.Runs, options.Runs, fmt.Sprintf("%d found", len(o.Findings)))
+		return out.update(o)
+	}
+
+	outcome, err := explore.Run(c.Context, inv.suite, options)
+	inv.progress.Clear()
+	if options.Run.Confine && errors.Is(err, errors.ErrUnsupported) {
+		return fmt.Errorf("%w\nInvented arguments can overwrite files and reach the network. In a container or machine that you can throw away, use --unconfined", err)
+	} else if err != nil {
+		return err
+	}
+	// Findings that could not be saved must still be shown.
+	saveErr := out.update(outcome)
+	if saveErr == nil {
+		outcome.Report.Notices = append(outcome.Report.Notices, out.notice())
+	}
+	status := inv.finish(&report.Document{Report: outcome.Report})
+	if saveErr != nil {
+		return saveErr
+	}
+	return status
+}
+
+func exploreOptions(c *cli.Context) (explore.Options, error) {
+	options := explore.Options{Seed: c.Uint64("seed"), Runs: c.Int("runs"), Time: c.Duration("time")}
+	switch {
+	case c.String("out") == "" || c.String("out") == "-":
+		return options, errors.New("explore needs a file for what it finds, as in --out found.yaml")
+	case c.IsSet("runs") && options.Runs < 1:
+		return options, errors.New("--runs must be 1 or more")
+	case c.IsSet("time") && options.Time <= 0:
+		return options, errors.New("--time must be longer than 0, as in 30s")
+	case c.Bool("confine") && c.Bool("unconfined"):
+		return options, errors.New("--confine and --unconfined contradict each other")
+	case !c.IsSet("runs") && !c.IsSet("time"):
+		options.Time = defaultExploreTime
+	}
+	return options, nil
+}
+
+// findingsFile is rewritten at each finding, so that even kill -9 loses none.
+type findingsFile struct {
+	path    string
+	hide    func(string) string
+	written int
+}
+
+func (f *findingsFile) update(o *explore.Outcome) error {
+	if len(o.Findings) == f.written {
+		return nil
+	}
+	var list []*cases.Case
+	for _, finding := range o.Findings {
+		list = append(list, finding.Case)
+	}
+	data, err := o.Suite.Export(f.path, list, f.hide)
+	if err == nil {
+		err = atomicfile.Write(f.path, data)
+	}
+	if err != nil {
+		return fmt.Errorf("--out: %w", err)
+	}
+	f.written = len(list)
+	return nil
+}
+
+func (f *findingsFile) notice() runner.Notice {
+	text := fmt.Sprintf("found nothing new, so %s was not written", f.path)
+	if f.written > 0 {
+		text = fmt.Sprintf("wrote a case for each new cause, %d in all, to %s", f.written, f.path)
+	}
+	return runner.Notice{Kind: "explore-out", Text: f.hide(text)}
+}
