@@ -136,6 +136,7 @@ func (f *freezer) judge(ctx context.Context, t *runner.Trial) *runner.Result {
 		}
 	}
 	r.Seconds = time.Since(started).Seconds()
+	t.Keep(runs, nil)
 	if f.options.Inspect != nil {
 		f.options.Inspect(t, r, runs, nil)
 	}

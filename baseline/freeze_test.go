@@ -132,3 +132,10 @@ func TestAnInterruptChangesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestShellCasesStillCallTheSideByTheFrozenOraclesName(t *testing.T) {
+	suite := loadSuite(t, "oracle: cat\ncases:\n  - {id: pipe, shell: echo a | cat}\n")
+	freeze(t, suite)
+	wantVerdict(t, suite, "head", runner.Same)
+	wantVerdict(t, suite, "wc", runner.Differs)
+}

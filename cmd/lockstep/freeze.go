@@ -24,7 +24,7 @@ Examples:
   lockstep freeze v1
   lockstep run --oracle frozen:v1
   lockstep freeze v1 --force --case add     freeze one case again, and keep the rest`,
-		Flags:  append(without(caseFlags(), "recheck", "keep"), toggle("Freezing", "force", "replace what is frozen under this tag")),
+		Flags:  append(without(caseFlags(), "recheck"), toggle("Freezing", "force", "replace what is frozen under this tag")),
 		Action: runFreeze,
 	}
 }
