@@ -27,7 +27,7 @@ func TestCauses(t *testing.T) {
 		`stdout: "deleted" vs "removed"`:                            {text("deleted note 1", "removed note 1")},
 		`stdout: the candidate adds "can't open"`:                   {text("cat: a: No such file", "cat: can't open 'a': No such file"), text("cat: x/y.z: Is a directory", "cat: can't open 'x/y.z': Is a directory")},
 		`stdout: "no such user" vs "not found"`:                     {{printed("no such user ann\n"), printed("not found\n"), "ann"}, {printed("no such user bob\n"), printed("not found\n"), "bob"}},
-		`stdout: another number at "total"`:                         {text("total: 3", "total: 4"), text("total: 17", "total: 180")},
+		`stdout: another number at "total"`:                         {text("total: 3", "total: 4"), text("total: 17", "total: 180"), text("total: 2", "total: -2")},
 		`stdout: another number at "count"`:                         {text("count: 3", "count: 4")},
 		`stdout: how a number is written`:                           {text("x 1.0", "x 1"), text("y=1e3", "y=1000")},
 		`stdout: the rounding of a number`:                          {text("x 0.333", "x 0.33"), text("mean 2.67", "mean 2.7")},

@@ -22,6 +22,9 @@ const (
 	foldsByCause  = 20
 )
 
+// pathBytes leaves room for a JSONPath of the greatest depth.
+const pathBytes = 16 << 10
+
 // site is a place that holds content.
 type site struct {
 	channel, step, name string
@@ -119,7 +122,7 @@ type fold struct {
 func (fs *findings) add(s site, f finding) {
 	d := f.Difference
 	d.Channel, d.Step, d.Name, d.Request = s.channel, s.step, readable([]byte(s.name)), s.request
-	d.Path, _ = Excerpt([]byte(join(s.path, d.Path)))
+	d.Path = readable([]byte(shorten(join(s.path, d.Path), pathBytes)))
 
 	why := f.cause.in(s.channel)
 	if fs.failure.explains(s, f) {

@@ -150,6 +150,9 @@ func (w *window) stretch(from, to int) stretch {
 func (c *comparison) hunks(a, b observe.Blob) []hunk {
 	var hunks []hunk
 	var x, y window
+	pieces := lineSplitter{c: c, a: a, b: b, x: &x, y: &y, budget: likenessBudget}
+	// A window that is read to gain a few lines is costly, so only a few may be.
+	stalls := 4
 	restA, restB := stretch{0, a.Len(), 1}, stretch{0, b.Len(), 1}
 	c.skipCommonLines(a, b, &restA, &restB)
 	c.dropCommonLines(a, b, &restA, &restB)
@@ -166,11 +169,13 @@ func (c *comparison) hunks(a, b observe.Blob) []hunk {
 			if spans[last].a1 == n && spans[last].b1 == m {
 				spans, n, m = spans[:last], spans[last].a0, spans[last].b0
 			}
-			if n < windowLines/64 && m < windowLines/64 {
+			if max(n, m) < windowLines/64 {
+				stalls--
+			}
+			if n+m == 0 || stalls < 0 {
 				return append(hunks, hunk{a: restA, b: restB}) // the texts do not meet again within a window
 			}
 		}
-		pieces := lineSplitter{c: c, a: a, b: b, x: &x, y: &y}
 		pieces.findMoves(spans)
 		for _, s := range spans {
 			if len(hunks) >= maxHunks {

@@ -2,8 +2,12 @@ package differ
 
 import "slices"
 
-// likenessCells bounds the table with which changed items are paired.
-const likenessCells = 2500
+// Changed items are paired with a table of their likeness. These bound one
+// table, and all the tables of two sequences.
+const (
+	likenessCells  = 2500
+	likenessBudget = 100_000
+)
 
 // sequences describes two lists whose items are to be paired.
 type sequences struct {
@@ -19,15 +23,16 @@ type sequences struct {
 // paired first, then those with one identity, then those that are most alike.
 func (q sequences) pairs() []pair {
 	pairs := make([]pair, 0, max(len(q.a), len(q.b)))
+	budget := likenessBudget
 	around(&pairs, span{0, len(q.a), 0, len(q.b)}, align(q.a, q.b), func(changed span) {
 		spans := align(collect(changed.a0, changed.a1, q.identityA), collect(changed.b0, changed.b1, q.identityB))
 		for k, s := range spans {
 			spans[k] = span{s.a0 + changed.a0, s.a1 + changed.a0, s.b0 + changed.b0, s.b1 + changed.b0}
 		}
-		if n, m := changed.sizes(); n != m && n*m <= likenessCells {
+		if n, m := changed.sizes(); n != m && n*m <= min(likenessCells, budget) {
 			spans = []span{changed} // identities may repeat, and a small stretch can afford better
 		}
-		around(&pairs, changed, spans, func(s span) { pairs = append(pairs, pairAlike(s, q.likeness)...) })
+		around(&pairs, changed, spans, func(s span) { pairs = append(pairs, pairAlike(s, &budget, q.likeness)...) })
 	})
 	return pairs
 }
@@ -58,10 +63,10 @@ func collect(start, end int, hash func(int) uint64) []uint64 {
 
 // pairAlike pairs the items of a stretch so that their likeness is greatest.
 // A stretch too large for that is paired place by place.
-func pairAlike(s span, likeness func(i, j int) float64) []pair {
+func pairAlike(s span, budget *int, likeness func(i, j int) float64) []pair {
 	n, m := s.sizes()
 	var pairs []pair
-	if n*m > likenessCells || n*m == 0 {
+	if n*m > min(likenessCells, *budget) || n*m == 0 {
 		for k := range max(n, m) {
 			i, j := s.a0+k, s.b0+k
 			if k < n && k < m && likeness(i, j) > 0 {
@@ -78,6 +83,7 @@ func pairAlike(s span, likeness func(i, j int) float64) []pair {
 		return pairs
 	}
 
+	*budget -= n * m
 	best := make([]float64, (n+1)*(m+1))
 	at := func(i, j int) *float64 { return &best[i*(m+1)+j] }
 	for i := 1; i <= n; i++ {

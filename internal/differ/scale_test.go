@@ -42,6 +42,10 @@ var large = []struct {
 		run := strings.Repeat("tick\ntock\n", size/4)
 		return printed(run + run + "end\n"), printed("tock\n" + run + run + "tock\nend\n")
 	}},
+	{"UnrelatedParagraphs", 50_000, -1, func(size int) (a, b *observation) {
+		text := func(line string) *observation { return printed(strings.Repeat(numbered(49, line)+"\n", size/50)) }
+		return text("left %d of the page\n"), text("%d right side, other words\n")
+	}},
 	{"RandomRepeats", 50_000, -1, func(size int) (a, b *observation) {
 		random := rand.New(rand.NewPCG(1, 2))
 		text := func() *observation {
@@ -103,5 +107,12 @@ func TestFarApartChangesAreFoundWithoutReadingAllIn(t *testing.T) {
 	}
 	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 2*uint64(len(filler)) {
 		t.Errorf("allocated %d bytes to compare two texts of %d", allocated, len(filler))
+	}
+}
+
+func TestAChangeBeforeALongMissingTailIsItsOwn(t *testing.T) {
+	got := mustCompare(t, printed("a\nsame\n"+numbered(windowLines+10, "%d\n")), printed("b\nsame\n"))
+	if len(got) != 2 || got[0].Candidate != "b\n" || got[1].Line != 3 || got[1].Note == "" {
+		t.Errorf("got %.200q", summaries(got))
 	}
 }

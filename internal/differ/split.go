@@ -14,7 +14,8 @@ type lineSplitter struct {
 	a, b observe.Blob
 	x, y *window
 	// moved holds the lines that were removed as often as they were added.
-	moved map[uint64]bool
+	moved  map[uint64]bool
+	budget int
 }
 
 func (l *lineSplitter) findMoves(spans []span) {
@@ -52,7 +53,7 @@ func (l *lineSplitter) split(s span) []hunk {
 		return []hunk{whole}
 	}
 	wordsA, wordsB := l.words(l.a, l.x, s.a0, s.a1), l.words(l.b, l.y, s.b0, s.b1)
-	pairs := pairAlike(s, func(i, j int) float64 {
+	pairs := pairAlike(s, &l.budget, func(i, j int) float64 {
 		if score := overlap(wordsA[i-s.a0], wordsB[j-s.b0]); score >= 0.5 && !l.moved[l.x.hashes[i]] && !l.moved[l.y.hashes[j]] {
 			return score
 		}

@@ -125,7 +125,7 @@ func (v *vocabulary) lineCause(a, b string) cause {
 		what = "another number"
 	}
 	if label := labelAt(x, changed[0].start); label != "" {
-		return named(what + " at " + quoted(label))
+		return cause{"data at " + label, what + " at " + quoted(label)}
 	}
 	return named(what)
 }
