@@ -1,0 +1,136 @@
+package mutation
+
+import (
+	"encoding/gob"
+	"errors"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+// The messages between a controller and its wrappers. A greeting comes first,
+// and then a reply for each call.
+type (
+	greeting struct {
+		Armed bool
+		Order Order
+	}
+	// call is a request to alter, or without one the moment to alter the files.
+	call  struct{ Request *request }
+	reply struct{ Requests []request }
+)
+
+// Controller tells the wrappers and proxies of one run of a case what to do.
+// Until it is armed they change nothing.
+type Controller struct {
+	listener net.Listener
+	command  []string
+
+	mu    sync.Mutex
+	order *Order
+	// requests counts those that the order's selector counts.
+	requests int
+	peers    []*peer
+}
+
+// peer is an armed wrapper.
+type peer struct {
+	mu   sync.Mutex
+	conn net.Conn
+	in   *gob.Decoder
+	out  *gob.Encoder
+}
+
+// Listen starts a controller on a Unix socket, which a confined side can reach too.
+func Listen(socket string) (*Controller, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("unix", socket)
+	if err != nil {
+		return nil, err
+	}
+	c := &Controller{listener: listener, command: []string{self, marker, socket}}
+	go c.accept()
+	return c, nil
+}
+
+// Wrapper returns the command to launch with the oracle's executable, argv[0]
+// and arguments after it.
+func (c *Controller) Wrapper() []string { return c.command }
+
+// Arm sets the order for wrappers that start and requests that arrive from now
+// on. nil leaves them alone.
+func (c *Controller) Arm(order *Order) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.order = order
+}
+
+func (c *Controller) armed() *Order {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.order
+}
+
+func (c *Controller) accept() {
+	for {
+		conn, err := c.listener.Accept()
+		if err != nil {
+			c.listener.Close() // so that no wrapper waits for a greeting
+			return
+		}
+		p := &peer{conn: conn, in: gob.NewDecoder(conn), out: gob.NewEncoder(conn)}
+		c.mu.Lock()
+		if c.order == nil {
+			p.out.Encode(greeting{})
+			conn.Close()
+		} else {
+			p.out.Encode(greeting{true, *c.order})
+			c.peers = append(c.peers, p)
+		}
+		c.mu.Unlock()
+	}
+}
+
+// ask calls the latest wrapper that is still running.
+func (c *Controller) ask(question call) (reply, bool) {
+	c.mu.Lock()
+	peers := slices.Clone(c.peers)
+	c.mu.Unlock()
+	for _, p := range slices.Backward(peers) {
+		if r, err := p.ask(question); err == nil {
+			return r, true
+		}
+	}
+	return reply{}, false
+}
+
+func (p *peer) ask(question call) (r reply, err error) {
+	// A wrapper that was stopped by a signal would never answer.
+	const timeout = 30 * time.Second
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := errors.Join(p.conn.SetDeadline(time.Now().Add(timeout)), p.out.Encode(question)); err != nil {
+		return r, err
+	}
+	err = p.in.Decode(&r)
+	return r, err
+}
+
+// AlterFiles has a wrapper that is still running, such as a server's, make its
+// change to the files now. One that exits has made it by then.
+func (c *Controller) AlterFiles() { c.ask(call{}) }
+
+// Close removes the socket.
+func (c *Controller) Close() {
+	c.listener.Close()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.peers {
+		p.conn.Close()
+	}
+}

@@ -1,0 +1,187 @@
+package selftest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/selftest/internal/mutation"
+)
+
+// addedHeader is what a mutant adds, so that a message whose own headers are
+// all the library's still has one to change.
+const addedHeader = "x-mutant"
+
+// selected returns the places in o of the requests that a selector counts.
+func selected(o *observe.Observation, s mutation.Selector) (places []int) {
+	for i, r := range o.Traffic {
+		if s.Counts(r.Method, r.Path) {
+			places = append(places, i)
+		}
+	}
+	return places
+}
+
+func (p *planner) trafficTargets() []target {
+	const routes = 20
+	var list []target
+	seen := map[string]bool{}
+	for i, r := range p.runs[0].Traffic {
+		kind := fmt.Sprint(r.Method, withoutDigits(r.Path), len(r.Query), len(r.Header))
+		if seen[kind] || len(seen) == routes || r.Fault != "" {
+			continue
+		}
+		seen[kind] = true
+		selector := mutation.Selector{Method: r.Method, Path: r.Path}
+		if selector.Nth = slices.Index(selected(p.runs[0], selector), i); len(selected(p.runs[1], selector)) == 0 {
+			selector = mutation.Selector{Nth: i} // the path holds noise
+		}
+		list = append(list, p.requestTargets(i, selector)...)
+	}
+	return list
+}
+
+func (p *planner) requestTargets(i int, selector mutation.Selector) []target {
+	r := p.runs[0].Traffic[i]
+	place := fmt.Sprintf("#%d %s %s", i+1, r.Method, r.Path)
+	find := func(o *observe.Observation) *observe.Request {
+		if places := selected(o, selector); selector.Nth < len(places) {
+			return &o.Traffic[places[selector.Nth]]
+		}
+		return &observe.Request{}
+	}
+	base := func(op mutation.Op, kind string) target {
+		return target{name: "request-" + kind, channel: observe.ChannelTraffic, step: anyStep, order: mutation.Order{Op: op, Request: selector}}
+	}
+	count := func(o *observe.Observation) string { return fmt.Sprint(len(selected(o, selector))) }
+
+	drop, repeat := base(mutation.RequestDrop, "drop"), base(mutation.RequestRepeat, "repeat")
+	drop.change, drop.read = describe(place, "was not sent"), count
+	drop.rehearse = func(o *observe.Observation) { o.Traffic = slices.Delete(o.Traffic, i, i+1) }
+	repeat.change, repeat.read = describe(place, "was sent twice"), count
+	repeat.rehearse = func(o *observe.Observation) { o.Traffic = slices.Insert(o.Traffic, i, r) }
+
+	paths := p.tokenTargets(slot{
+		target: base(mutation.RequestPath, "path"), place: place,
+		get: func(o *observe.Observation) *observe.Content {
+			return new(observe.Text(mutation.PathText(find(o).Path)))
+		},
+		set: func(o *observe.Observation, text string) { find(o).Path = strings.ReplaceAll(text, "\n", "/") },
+	})
+	if len(paths) == 0 {
+		longer := base(mutation.RequestPath, "path")
+		longer.change = describe(place, "the path was made longer")
+		longer.read = func(o *observe.Observation) string {
+			return fmt.Sprint(slices.ContainsFunc(o.Traffic, func(r observe.Request) bool { return strings.HasSuffix(r.Path, mutation.AddedValue) }))
+		}
+		longer.rehearse = func(o *observe.Observation) { o.Traffic[i].Path = longer.order.AlterPath(r.Path) }
+		paths = []target{longer}
+	}
+	header := func(o *observe.Observation) *[]observe.Field { return &find(o).Header }
+	return slices.Concat([]target{drop, repeat}, paths,
+		p.fieldTargets(base(mutation.RequestQuery, "query"), place+" query", func(o *observe.Observation) *[]observe.Field { return &find(o).Query }),
+		p.headerTargets(base(mutation.RequestHeader, "header"), place+" header", header),
+		p.bodyTargets(slot{
+			target: base(mutation.RequestBody, "body"), place: place + " body",
+			get: func(o *observe.Observation) *observe.Content { return &find(o).Body },
+		}, r.Header))
+}
+
+func (p *planner) responseTargets(i int) []target {
+	find := func(o *observe.Observation) *observe.Response {
+		if r := stepOf(o, i).Response; r != nil {
+			return r
+		}
+		return &observe.Response{}
+	}
+	base := func(op mutation.Op, kind string) target {
+		return target{name: "response-" + kind, channel: observe.ChannelResponse, step: i, order: mutation.Order{Op: op}}
+	}
+	place := func(part string) string { return strings.TrimSpace(p.stepName(i) + " " + part) }
+	r := find(p.runs[0])
+	body := slot{
+		target: base(mutation.ResponseBody, "body"), place: place("body"),
+		indirect: p.c.Steps[i].Request == nil,
+		get:      func(o *observe.Observation) *observe.Content { return &find(o).Body },
+	}
+	if p.oracle.Command != nil {
+		body.order = mutation.Order{Op: mutation.StreamToken, Streams: []int{1}}
+		return p.bodyTargets(body, nil)
+	}
+	list := p.bodyTargets(body, r.Header)
+	if p.c.Steps[i].Request == nil && p.c.Steps[i].RPC == nil {
+		return list // of a JSON-RPC reply or an answer, nothing else is compared
+	}
+
+	status := base(mutation.ResponseStatus, "status")
+	status.change = describe(place("status"), fmt.Sprintf("%d became %d", r.Status, mutation.OtherCode(r.Status)))
+	if r.Status == 0 {
+		status.change = describe(place("status"), r.Code+" became another")
+	}
+	status.read = func(o *observe.Observation) string { return fmt.Sprint(find(o).Status, find(o).Code) }
+	status.rehearse = func(o *observe.Observation) { find(o).Status = mutation.OtherCode(r.Status) }
+	return slices.Concat([]target{status}, list,
+		p.headerTargets(base(mutation.ResponseHeader, "header"), place("header"), func(o *observe.Observation) *[]observe.Field { return &find(o).Header }))
+}
+
+// fieldTargets changes the first value of each name.
+func (p *planner) fieldTargets(base target, place string, fields func(*observe.Observation) *[]observe.Field) []target {
+	var list []target
+	seen := map[string]bool{}
+	for i, f := range *fields(p.runs[0]) {
+		if seen[f.Name] || framesMessage(f.Name) {
+			continue
+		}
+		seen[f.Name], base.order.Name = true, f.Name
+		list = append(list, p.tokenTargets(slot{
+			target: base, place: place + " " + f.Name,
+			get: func(o *observe.Observation) *observe.Content {
+				return new(observe.Text(observe.Lookup(*fields(o), f.Name)))
+			},
+			set: func(o *observe.Observation, text string) {
+				*fields(o) = slices.Clone(*fields(o))
+				(*fields(o))[i].Value = text
+			},
+		})...)
+	}
+	return list
+}
+
+// framesMessage reports whether a change to a header would garble the body, or
+// is not the program's to make.
+func framesMessage(name string) bool {
+	return name == "content-length" || name == "host" || strings.HasSuffix(name, "-encoding") || strings.HasPrefix(name, "(")
+}
+
+func (p *planner) headerTargets(base target, place string, header func(*observe.Observation) *[]observe.Field) []target {
+	list := p.fieldTargets(base, place, header)
+	added := base
+	added.order.Name, added.change = addedHeader, describe(place+" "+addedHeader, "was added")
+	added.read = func(o *observe.Observation) string { return observe.Lookup(*header(o), addedHeader) }
+	added.rehearse = func(o *observe.Observation) {
+		*header(o) = append(slices.Clip(*header(o)), observe.Field{Name: addedHeader, Value: mutation.AddedValue})
+	}
+	return append(list, added)
+}
+
+// bodyTargets changes the tokens of a body, which was decoded according to header.
+func (p *planner) bodyTargets(s slot, header []observe.Field) []target {
+	contentType := []observe.Field{{Name: "content-type", Value: observe.Lookup(header, "content-type")}}
+	s.set = func(o *observe.Observation, text string) {
+		body, was := s.get(o), *s.get(o)
+		*body = observe.Text(text)
+		if was.Data == nil {
+			return
+		}
+		// The bytes of a binary format are its data as JSON.
+		if old, err := wire.ParseJSON([]byte(head(&was, mutatedBytes)), 0); err == nil && wire.Equal(old, was.Data) {
+			body.Data, _ = wire.ParseJSON([]byte(text), 0)
+			body.Format = was.Format
+		} else if decoded, err := observe.DecodeBody(p.store, contentType, body.Bytes, observe.BodyOptions{}); err == nil {
+			*body = decoded
+		}
+	}
+	return p.tokenTargets(s)
+}
