@@ -48,6 +48,8 @@ func synonym(word string) string {
 func suggestKey(p source.Pair, allowed []string) string {
 	key := p.Key.Text
 	switch before, _, joined := strings.Cut(key, ":"); {
+	case strings.Contains(key, "\u00a0"):
+		return "it holds a no-break space (U+00A0); replace that with a plain one"
 	case joined && slices.Contains(allowed, before):
 		return "put a space after the colon"
 	case slices.Contains(allowed, "defaults") && slices.Contains(keys.Case, key):

@@ -50,6 +50,10 @@ func (im *importer) readCommands() []commandLine {
 	// What a prompt, bash's history or zsh's puts before a command.
 	prefix := regexp.MustCompile(`^\s*(\$ |: \d+:\d+;|\d+\*?  )`)
 	lines := strings.Split(im.file.Text, "\n")
+	// Unseen spaces would keep a backslash or a here-document from ending a line.
+	for i, line := range lines {
+		lines[i] = strings.TrimRight(line, " \t")
+	}
 	// In a transcript, the lines without a prompt are output.
 	transcript := slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, "$ ") })
 	var commands []commandLine

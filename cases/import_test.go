@@ -52,7 +52,7 @@ func TestImportRefusals(t *testing.T) {
 
 func TestImportReadsHistoriesAndTranscripts(t *testing.T) {
 	extract(t, "")
-	for _, text := range []string{"  501  jq -n 1\n", ": 1700000000:0;jq -n 1\n", "$ jq -n 1\njq: it's output\n", "\ufeffjq -n 1\r\n\r\n"} {
+	for _, text := range []string{"  501  jq -n 1\n", ": 1700000000:0;jq -n 1\n", "$ jq -n 1\njq: it's output\n", "\ufeffjq -n 1\r\n\r\n", "jq -n \\ \n 1 \n"} {
 		write(t, "lines", text)
 		s, _, err := Import("lines", ImportOptions{})
 		if err != nil || len(s.Cases) != 1 {

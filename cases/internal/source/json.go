@@ -11,6 +11,8 @@ import (
 // maxDepth bounds the recursion of everything that walks a tree.
 const maxDepth = 2000
 
+const fenceRemedy = "remove the Markdown fence around the file's content"
+
 // Line is a line of a file that is not blank.
 type Line struct {
 	Number int
@@ -73,6 +75,8 @@ func (p *jsonParser) fault(message, remedy string) error {
 		message, remedy = "the line ends too soon", "in JSON Lines each case stands whole on one line"
 	case rest == "":
 		message, remedy = "the file ends too soon", "close every string and bracket; was the file cut short?"
+	case strings.HasPrefix(rest, "```"):
+		remedy = fenceRemedy
 	case strings.HasPrefix(rest, "//"), strings.HasPrefix(rest, "/*"), rest[0] == '#':
 		message, remedy = "a comment", "remove it, or write the file as YAML"
 	}

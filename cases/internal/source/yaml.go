@@ -67,8 +67,10 @@ func (f *File) syntaxError(err error) error {
 		remedy = `inside [...] or {...}, put a placeholder or a JSONPath in quotes: "${{ name }}", "$.a[0]"`
 	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
 		remedy = "indent with spaces, not tabs"
-	case strings.HasPrefix(text, "\u00a0"), strings.Contains(text, " \u00a0"):
-		remedy = "this line has no-break spaces; indent it with plain ones"
+	case strings.HasPrefix(strings.TrimSpace(f.Text), "```"):
+		remedy = fenceRemedy
+	case strings.Contains(text+f.line(line-1)+f.line(fault.ContextMark.Line), "\u00a0"):
+		remedy = "there is a no-break space (U+00A0) here or just above; replace it with a plain one"
 	case has("escape"), has("hexdecimal"), has("hexadecimal"):
 		remedy = `use single quotes, in which a backslash is plain text`
 	case has("mapping values are not allowed"):
