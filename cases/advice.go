@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,4 +74,21 @@ func suggestKey(p source.Pair, allowed []string) string {
 		return `"lockstep schema" prints every key`
 	}
 	return suggest(key, allowed)
+}
+
+func either(choices []string) string {
+	if len(choices) < 2 {
+		return strings.Join(choices, "")
+	}
+	return strings.Join(choices[:len(choices)-1], ", ") + " or " + choices[len(choices)-1]
+}
+
+func suggest(word string, choices []string) string {
+	if nearest := keys.Nearest(word, choices); nearest != "" {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	if len(choices) > 20 {
+		return "use one such as " + either(choices[:8])
+	}
+	return "use " + cmp.Or(either(choices), "another")
 }

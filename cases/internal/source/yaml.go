@@ -71,6 +71,8 @@ func (f *File) syntaxError(err error) error {
 		remedy = fenceRemedy
 	case strings.Contains(text+f.line(line-1)+f.line(fault.ContextMark.Line), "\u00a0"):
 		remedy = "there is a no-break space (U+00A0) here or just above; replace it with a plain one"
+	case has("cannot start any token"):
+		remedy = `put this text in quotes, as in ["-", "%d", "@name"]`
 	case has("escape"), has("hexdecimal"), has("hexadecimal"):
 		remedy = `use single quotes, in which a backslash is plain text`
 	case has("mapping values are not allowed"):
