@@ -217,7 +217,7 @@ func (s *search) study(budget, whole context.Context, inputs []*input, trials []
 			o.Discarded++
 		case t.rejected:
 			o.Rejected++
-		case !slices.ContainsFunc(t.causes, func(cause string) bool { return !s.given[cause] }):
+		case !slices.ContainsFunc(t.causes, func(cause string) bool { return !slices.Contains(in.seed.causes, cause) }):
 			// Only an input without a difference of its own is a good parent: the
 			// children of any other would show that difference again.
 			useful = true
@@ -257,7 +257,7 @@ func (s *search) finish(ctx context.Context) *Outcome {
 		f.Result.Index = i
 		results = append(results, f.Result)
 	}
-	s.notify("explore", 0, "tried %d inputs from %d seeds and %d flags with --seed %d: both sides rejected %d, %d showed a known cause, %d were noise, and %d had no fair comparison",
+	s.notify("explore", 0, "inputs tried: %d (seeds: %d, flags: %d, --seed %d); rejected by both sides: %d, of a known cause: %d, noise: %d, without a fair comparison: %d",
 		o.Runs, o.Seeds, o.Flags, s.options.Seed, o.Rejected, o.Repeated, o.Noisy, o.Discarded)
 	o.Report = s.session.Finish(ctx, results)
 	// The report's cases are not the suite's, so what follows from their number

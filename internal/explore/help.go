@@ -131,7 +131,7 @@ func (s *search) admitFlags(ctx context.Context) error {
 	}
 	varies := make([]bool, len(inputs))
 	err := s.each(ctx, inputs, func(ctx context.Context, i int, t *runner.Trial) {
-		varies[i] = !inputs[i].seed.noisy && s.varies(ctx, t)
+		varies[i] = !inputs[i].seed.noisy && s.varies(ctx, t, inputs[i].seed.slow)
 	})
 	noisy := map[*flag]bool{}
 	for i, f := range flags {
@@ -146,8 +146,11 @@ func (s *search) admitFlags(ctx context.Context) error {
 }
 
 // varies reports whether the oracle differs from itself on a trial's case.
-func (s *search) varies(ctx context.Context, t *runner.Trial) bool {
-	const repeats = 3
+func (s *search) varies(ctx context.Context, t *runner.Trial, slow bool) bool {
+	repeats := 4
+	if slow {
+		repeats = 1
+	}
 	first, err := t.Observe(ctx, s.session.Oracle())
 	if err != nil || first.Incomplete() != nil || rejects(&first.Steps[len(first.Steps)-1]) {
 		return false

@@ -19,6 +19,10 @@ type seed struct {
 	// original holds the case's own inputs.
 	original *input
 	timeout  time.Duration
+	// causes are those that the case shows as it is.
+	causes []string
+	// slow is set when its runs are too costly to repeat freely.
+	slow bool
 	// noisy is set when the oracle differs from itself on the case as it is.
 	noisy bool
 	// help is what the oracle says about the seed's subcommand, or nil.
@@ -117,6 +121,7 @@ func (s *search) plant(suite *cases.Suite, c *cases.Case, r *runner.Result) bool
 			seconds = max(seconds, side.Seconds)
 		}
 	}
+	sd.causes, sd.slow = causesOf(r.Differences), seconds > 0.01
 	sd.timeout = max(shortestTimeout, time.Duration(seconds*timeoutFactor)*time.Second)
 	if c.Timeout > 0 {
 		sd.timeout = min(sd.timeout, c.Timeout)

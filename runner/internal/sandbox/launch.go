@@ -29,7 +29,10 @@ type launch struct {
 	pid     int
 	exitFD  int
 	outputs []output
-	started time.Time
+	// terminals stay open while the program runs. Otherwise one that closed its
+	// stdout would end the terminal's output, and be hung up on.
+	terminals []int
+	started   time.Time
 
 	// A zero time is an event that is not due.
 	deadline, signalAt, graceEnd, unreadUntil time.Time
@@ -67,7 +70,7 @@ func (s *supervisor) launch(lane *servedLane, payload decoder) {
 	}
 	closeAll(streams.owned)
 	if err != nil {
-		l.keyboard.unplug()
+		l.release()
 		for _, out := range l.outputs {
 			unix.Close(out.fd)
 		}
@@ -126,7 +129,11 @@ func (l *launch) openStreams(null int, passed []int) (streams, error) {
 		if err != nil {
 			return err
 		}
-		s.fds[stream], s.owned = w, append(s.owned, w)
+		if s.fds[stream] = w; terminal {
+			l.terminals = append(l.terminals, w)
+		} else {
+			s.owned = append(s.owned, w)
+		}
 		if terminal && s.controlling < 0 {
 			s.controlling = stream
 		}
@@ -209,7 +216,8 @@ func (l *launch) release() {
 		unix.Close(l.exitFD)
 	}
 	l.keyboard.unplug()
-	l.exitFD, l.keyboard = -1, nil
+	closeAll(l.terminals)
+	l.exitFD, l.keyboard, l.terminals = -1, nil, nil
 }
 
 func (l *launch) stop(grace time.Duration) {
