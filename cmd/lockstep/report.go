@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -49,10 +50,17 @@ func mergeReports(c *cli.Context) error {
 	}
 	for _, format := range formats {
 		if own := protectedBy(c.String(format.flag), paths); c.IsSet(format.flag) && own != "" {
-			return errors.New("--" + format.flag + " would replace " + own + ", which is being read; choose another name")
+			return fmt.Errorf("--%s would replace %s, which is being read; choose another name", format.flag, own)
 		}
 	}
-	out, err := newOutputs(c, suiteFilesOf(whole))
+	protected := filesNamedBy(whole)
+	if suite := suiteAtHand(whole); suite != nil {
+		protected = slices.Concat(protected, suite.Sources, baseline.Paths(suite), sideFiles(suite), []string{suite.NoisePath()})
+		if whole.Run.Command == "gate" && whole.Gate == nil && suite.Digest == whole.Run.SuiteDigest {
+			whole.Gate = baseline.Decide(suite, whole.Report)
+		}
+	}
+	out, err := newOutputs(c, protected)
 	if err != nil {
 		return err
 	}
@@ -62,20 +70,24 @@ func mergeReports(c *cli.Context) error {
 	return exitStatus(whole.ExitCode())
 }
 
-// suiteFilesOf returns the files that no output may replace: those which the
-// report names, and all of its suite's if that is at hand.
-func suiteFilesOf(doc *report.Document) []string {
+// suiteAtHand returns the suite of a report, or nil: reports are often merged
+// in a job that has no checkout.
+func suiteAtHand(doc *report.Document) *cases.Suite {
+	if doc.Run.Suite == "" {
+		return nil
+	}
+	suite, err := cases.Load(doc.Run.Suite)
+	if err != nil {
+		return nil
+	}
+	return suite
+}
+
+func filesNamedBy(doc *report.Document) []string {
 	files := map[string]bool{doc.Run.Suite: true}
 	for _, r := range doc.Cases {
 		files[r.File] = true
 	}
 	delete(files, "")
-	list := slices.Collect(maps.Keys(files))
-	if doc.Run.Suite == "" {
-		return list
-	}
-	if suite, err := cases.Load(doc.Run.Suite); err == nil {
-		list = slices.Concat(list, suite.Sources, baseline.Paths(suite), sideFiles(suite), []string{suite.NoisePath()})
-	}
-	return list
+	return slices.Collect(maps.Keys(files))
 }

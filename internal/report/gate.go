@@ -35,10 +35,11 @@ func (d *Document) gateSections() []section {
 			rows = append(rows, namedCard{family, card})
 		}
 	}
+	// The surfaces come last, as they are what a short report cuts.
+	rows = append(rows, namedCard{"overall", g.Overall})
 	for _, surface := range slices.Sorted(maps.Keys(g.Surfaces)) {
 		rows = append(rows, namedCard{"surface " + surface, g.Surfaces[surface]})
 	}
-	rows = append(rows, namedCard{"overall", g.Overall})
 	return filled(standings(rows), gaps(rows), ruleOutcomes(g), incidents(g), patterns(g), drift(g.Drift), section{Title: "Notes", Lead: g.Notes})
 }
 
