@@ -3,7 +3,6 @@ package cases
 import (
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
