@@ -169,7 +169,7 @@ func TestRealReportsMatchTheirSchema(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, command := range []string{"run", "run --shard 1/50", "check", "gate", "accept --reason later"} {
+	for _, command := range []string{"run", "run --shard 1/50", "check", "gate", "selftest --case 'number[n=1]'", "accept --reason later"} {
 		if err := schema.Validate(parse("lockstep " + command + " parity --json - 2>/dev/null || true")); err != nil {
 			t.Errorf("%s: %v", command, err)
 		}

@@ -48,7 +48,9 @@ func Merge(parts []*Document) (*Document, error) {
 	}
 	slices.SortStableFunc(whole.Cases, func(a, b *runner.Result) int { return a.Index - b.Index })
 	whole.Notices, whole.Stale, whole.Rules = distinct(whole.Notices), distinct(whole.Stale), mergeRules(whole.Rules)
-	whole.mergeMutants()
+	if whole.Run.Command == "selftest" {
+		whole.concludeSelftest()
+	}
 	whole.Tally()
 	return whole, nil
 }
@@ -201,13 +203,14 @@ func mergeRules(uses []runner.RuleUse) []runner.RuleUse {
 	return merged
 }
 
-// mergeMutants puts what selftest found in the order of the cases.
-func (d *Document) mergeMutants() {
+// concludeSelftest judges the mutants anew: what one shard missed, another may
+// have caught.
+func (d *Document) concludeSelftest() {
 	index := map[string]int{}
 	for _, r := range d.Cases {
 		index[r.ID] = r.Index
 	}
 	slices.SortStableFunc(d.Vacuous, func(a, b string) int { return index[a] - index[b] })
-	slices.SortStableFunc(d.Mutants, func(a, b selftest.Mutant) int { return index[a.Case] - index[b.Case] })
+	d.Mutants = selftest.Conclude(d.Report, d.Mutants)
 	d.Scores = selftest.Scores(d.Mutants)
 }
