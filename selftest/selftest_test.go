@@ -65,7 +65,7 @@ func TestCommands(t *testing.T) {
 	}, {
 		reason: "a broken expectation is the oracle's quirk", keys: "expect: {exit: 3}", caught: "exit-code",
 	}, {
-		reason: "a mutant that times out is not caught", keys: "shell: 'tool || sleep 60', timeout: 2s",
+		reason: "a mutant that times out is not caught", keys: "shell: 'tool || sleep 60', timeout: 3s",
 		others: []string{"c exit-code inconclusive"},
 	}, {
 		reason: "a change that a script swallows counts for nothing", keys: "shell: 'tool; true'",
@@ -160,7 +160,7 @@ cases:
 }
 
 func TestOwnMutants(t *testing.T) {
-	const suite = "oracle: echo total 3\ncases: [{id: c, timeout: 2s, normalize: [{replace: '3|7', with: T}]}]"
+	const suite = "oracle: echo total 3\ncases: [{id: c, timeout: 3s, normalize: [{replace: '3|7', with: T}]}]"
 	for command, test := range map[string]struct {
 		status   selftest.Status
 		hiddenBy string

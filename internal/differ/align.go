@@ -10,7 +10,7 @@ import (
 
 // exactItems bounds what go-diff is given of each sequence at once, because it
 // is quadratic on unrelated input.
-const exactItems = 400
+const exactItems = 200
 
 // pair holds an index into the oracle's sequence and one into the candidate's.
 // Either is absent for an item that only one of them has.

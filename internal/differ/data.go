@@ -142,6 +142,9 @@ func pairMembers(a, b []wire.Member) []memberPair {
 	return pairs
 }
 
+// manyItems is the length from which an array's identical items are not walked.
+const manyItems = 1000
+
 func (w *walker) array(a, b node, again *wire.Value) {
 	if len(a.Items) == len(b.Items) && (w.equal || len(a.Items) <= 1 && again == nil) {
 		kids := w.format.containers(w, a, b, nil)
@@ -173,7 +176,7 @@ func (w *walker) array(a, b node, again *wire.Value) {
 		kids.paired(p)
 		if moved := pairing.moved(p); moved || p.a == absent || p.b == absent {
 			w.strayItem(x, y, p, moved, varied, kids)
-		} else {
+		} else if pairing.a[p.a] != pairing.b[p.b] || len(a.Items) < manyItems || !w.format.identical(x, y) {
 			var second *wire.Value
 			if varied != nil && varied.partner[p.a] != absent {
 				second = again.Items[varied.partner[p.a]]

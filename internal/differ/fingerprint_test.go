@@ -69,6 +69,8 @@ func TestAnyOtherChangeBringsANewFingerprint(t *testing.T) {
 		{"the same extra request once more", sent(), sent("GET /a"), sent("GET /a", "GET /a")},
 		{"formatting beside data", printed(`{"a":1}`), printed(`{"a":2}`), printed(`{"a": 2}`)},
 		{"formatting within an extra value", printed(`{"a":1}`), printed(`{"a":1,"b":[1,2]}`), printed(`{"a":1,"b":[1, 2]}`)},
+		{"spacing in one more of many items", printed("[" + strings.Repeat(`{"a":1},`, manyItems) + `{"a":1},{"a":1}]`),
+			printed("[" + strings.Repeat(`{"a":1},`, manyItems) + `{"a":1},{"a": 1}]`), printed("[" + strings.Repeat(`{"a":1},`, manyItems) + `{"a": 1},{"a": 1}]`)},
 		{"beyond what is shown", printed("a\n"), printed(long + "1\n"), printed(long + "2\n")},
 		{"within a fold", printed(numbered(300, "row %d ok\n")), printed(numbered(300, "row %d good\n")), printed(numbered(299, "row %d good\n") + "row 299  good\n")},
 		{"beyond the hunks that are told apart", printed(numbered(5000, "row %d ok\n--\n")), printed(strings.ReplaceAll(rows, "\n", "\n--\n")), printed(strings.ReplaceAll(rows, "\n", "\n--\n") + "x")},

@@ -107,6 +107,7 @@ type formatting struct {
 	a, b       *outline
 	deviations [aspects]deviation
 	gaps       [roles]gapRecord
+	skipped    bool
 }
 
 func newFormatting(a, b []byte) *formatting {
@@ -147,6 +148,18 @@ func (f *formatting) compareTokens(w *walker, kind aspect, a, b [2]int32) {
 		path, _ := w.paths()
 		f.deviate(kind, a, b, path, string(x), string(y))
 	}
+}
+
+// identical reports whether two values are written with the same bytes. Their
+// gaps then go unseen, so those that differ can no longer be called all there are.
+func (f *formatting) identical(a, b node) bool {
+	if f == nil {
+		return wire.Equal(a.Value, b.Value)
+	}
+	x, y := f.a.entries[a.at], f.b.entries[b.at]
+	same := bytes.Equal(f.a.text[x.start:x.end], f.b.text[y.start:y.end])
+	f.skipped = f.skipped || same && x.next > a.at+1
+	return same
 }
 
 // scalars compares how two equal values are spelled.
@@ -321,7 +334,7 @@ func (f *formatting) finding(kind aspect, sameData bool) (finding, bool) {
 	}
 	found := finding{identity: []string{aspectNames[kind], string(d.digest.Sum(nil))}}
 	for i, r := range f.gaps {
-		if kind == spacing && r.mixed {
+		if kind == spacing && r.seen && (r.mixed || f.skipped) {
 			found.identity = append(found.identity, string(r.digest.Sum(nil)))
 		} else if kind == spacing && r.first[0] != r.first[1] {
 			found.identity = append(found.identity, fmt.Sprint(i), r.first[0], r.first[1])

@@ -21,7 +21,9 @@ type entry struct {
 }
 
 func newOutline(text []byte) *outline {
-	o := &outline{text: text}
+	// Each value but the root follows a comma or a bracket. Some in strings do no harm.
+	most := 1 + bytes.Count(text, []byte{','}) + bytes.Count(text, []byte{'['}) + bytes.Count(text, []byte{'{'})
+	o := &outline{text: text, entries: make([]entry, 0, min(most, len(text)/2+1))}
 	start := o.skip(0)
 	o.scan(start, start, start)
 	if len(o.entries) > 1 {
