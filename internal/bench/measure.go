@@ -1,0 +1,130 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"syscall"
+	"time"
+)
+
+type bench struct {
+	lockstep, self, dir string
+	rounds              int
+	met, targets        int
+}
+
+// contender is a command, and what shows that it did its work.
+type contender struct {
+	argv []string
+	exit int
+	// prints is text that its output must hold.
+	prints string
+}
+
+// cost counts a command with all the processes that it waited for.
+type cost struct{ wall, cpu, megabytes float64 }
+
+func (b *bench) run(args ...string) contender {
+	return contender{argv: append([]string{b.lockstep, "run"}, args...)}
+}
+
+func (c contender) expecting(exit int, prints string) contender {
+	c.exit, c.prints = exit, prints
+	return c
+}
+
+func (b *bench) once(c contender) (cost, []byte, error) {
+	cmd := exec.Command(c.argv[0], c.argv[1:]...)
+	cmd.Dir = b.dir
+	started := time.Now()
+	out, err := cmd.CombinedOutput()
+	wall := time.Since(started)
+	state := cmd.ProcessState
+	if state == nil {
+		return cost{}, nil, err
+	}
+	if state.ExitCode() != c.exit || !bytes.Contains(out, []byte(c.prints)) {
+		return cost{}, nil, fmt.Errorf("%q exited %d, and should exit %d and print %q:\n%.2000s", c.argv, state.ExitCode(), c.exit, c.prints, out)
+	}
+	peak := float64(state.SysUsage().(*syscall.Rusage).Maxrss)
+	if runtime.GOOS == "linux" {
+		peak *= 1024
+	}
+	return cost{wall.Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), peak / 1e6}, out, nil
+}
+
+// race runs the contenders in turn, round after round, so that a busy spell
+// falls on all of them. It returns their median times and peak memory.
+func (b *bench) race(rounds int, contenders ...contender) ([]cost, error) {
+	walls, cpus := make([][]float64, len(contenders)), make([][]float64, len(contenders))
+	costs := make([]cost, len(contenders))
+	for range rounds {
+		for i, c := range contenders {
+			got, _, err := b.once(c)
+			if err != nil {
+				return nil, err
+			}
+			walls[i], cpus[i] = append(walls[i], got.wall), append(cpus[i], got.cpu)
+			costs[i].megabytes = max(costs[i].megabytes, got.megabytes)
+		}
+	}
+	for i := range costs {
+		costs[i].wall, costs[i].cpu = median(walls[i]), median(cpus[i])
+	}
+	return costs, nil
+}
+
+func median(values []float64) float64 {
+	slices.Sort(values)
+	return values[len(values)/2]
+}
+
+func (b *bench) atMost(what string, got, target float64, unit string) {
+	b.target(what, got, unit, fmt.Sprintf("at most %g%s", target, unit), got <= target)
+}
+
+func (b *bench) target(what string, got float64, unit, target string, met bool) {
+	b.targets++
+	outcome := "MISSED"
+	if met {
+		b.met++
+		outcome = "ok"
+	}
+	fmt.Printf("  %-58s %7.2f%-3s  %-16s %s\n", what, got, unit, target, outcome)
+}
+
+func figure(what string, got float64, unit string) {
+	fmt.Printf("  %-58s %7.2f%s\n", what, got, unit)
+}
+
+// write streams a file, since a child's peak memory starts from this process's.
+func (b *bench) write(name string, fill func(w io.Writer)) error {
+	file, err := os.Create(filepath.Join(b.dir, name))
+	if err != nil {
+		return err
+	}
+	w := bufio.NewWriter(file)
+	fill(w)
+	return errors.Join(w.Flush(), file.Close())
+}
+
+func (b *bench) writeText(name, text string) error {
+	return os.WriteFile(filepath.Join(b.dir, name), []byte(text), 0o644)
+}
+
+// repeat writes format once for each number below n.
+func repeat(n int, format string) func(io.Writer) {
+	return func(w io.Writer) {
+		for i := range n {
+			fmt.Fprintf(w, format, i)
+		}
+	}
+}
