@@ -139,3 +139,17 @@ func TestShellCasesStillCallTheSideByTheFrozenOraclesName(t *testing.T) {
 	wantVerdict(t, suite, "head", runner.Same)
 	wantVerdict(t, suite, "wc", runner.Differs)
 }
+
+func TestAClockThatARuleCoversIsNotNoise(t *testing.T) {
+	for _, rule := range []string{"now", "timestamp", "{preset: now, in: [stdout]}"} {
+		suite := loadSuite(t, `
+oracle: date -u "+old %Y-%m-%dT%H:%M:%S.000Z"
+candidate: date -u "+new %Y-%m-%dT%H:%M:%S.000Z"
+cases: [{id: clock, normalize: [`+rule+`]}]
+`)
+		freeze(t, suite)
+		if report := must(Accept(t.Context(), suite, runner.Options{}, Acceptance{Reason: "r"})); report.Cases[0].Verdict != runner.Known {
+			t.Errorf("%s: %+v", rule, report.Notices)
+		}
+	}
+}

@@ -113,8 +113,16 @@ func checkClock(ctx context.Context, t *runner.Trial, findings []finding, oracle
 	return nil
 }
 
+// withNow returns a case's rules with the preset now on every channel. One that
+// the case has is widened, as a second would rewrite the labels of the first.
 func withNow(c *cases.Case) []normalize.Rule {
-	return append(slices.Clip(c.Normalize), normalize.Rule{Preset: "now"})
+	rules := slices.Clone(c.Normalize)
+	i := slices.IndexFunc(rules, func(rule normalize.Rule) bool { return rule.Preset == "now" })
+	if i < 0 {
+		return append(rules, normalize.Rule{Preset: "now"})
+	}
+	rules[i].In = nil
+	return rules
 }
 
 // showsClock reports whether o holds the time of its run, where the case's rules
