@@ -118,11 +118,14 @@ func (e *exam) mutate(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if m == nil {
+			continue
+		}
 		// Of the inconclusive mutants of a kind, only the last is worth a line.
 		if i, ok := listed[k]; ok {
-			e.mutants[i] = m
+			e.mutants[i] = *m
 		} else {
-			listed[k], e.mutants = len(e.mutants), append(e.mutants, m)
+			listed[k], e.mutants = len(e.mutants), append(e.mutants, *m)
 		}
 		if tried[k]++; m.Status != Inconclusive || m.Reason == reasonTimeout {
 			tried[k] = attempts

@@ -57,8 +57,9 @@ func (e *exam) observe(ctx context.Context, orders func(step int) *mutation.Orde
 }
 
 // launch runs the mutant for a target. rule is the one that is expected to hide it.
-func (e *exam) launch(ctx context.Context, t target, rule *normalize.Rule) (Mutant, error) {
-	m := Mutant{Name: t.name, Channel: t.channel, Case: e.id, Change: e.mask(t.change), Status: Inconclusive}
+// There is no mutant if the target turns out to be noise.
+func (e *exam) launch(ctx context.Context, t target, rule *normalize.Rule) (*Mutant, error) {
+	m := &Mutant{Name: t.name, Channel: t.channel, Case: e.id, Change: e.mask(t.change), Status: Inconclusive}
 	o, err := e.observe(ctx, func(step int) *mutation.Order {
 		switch {
 		case step == t.step, t.order.Op.OnRequests():
@@ -76,22 +77,30 @@ func (e *exam) launch(ctx context.Context, t target, rule *normalize.Rule) (Muta
 		m.Reason = "the change did not reach what is observed"
 		return m, nil
 	}
+	if t.swapped != nil && !t.swapped(o) {
+		return nil, nil
+	}
 	comparison, err := e.trial.Compare(ctx, e.runs[0], o, e.rules)
-	switch {
-	case err != nil:
+	if err != nil {
 		m.Reason = e.unfair(o, err)
-	case e.shows(comparison, t):
+		return m, ctx.Err()
+	}
+	if e.shows(comparison, t) {
 		m.Status, m.Caught = Caught, true
-	case rule != nil:
-		e.blame(&m, rule, declares(rule, t))
-	default:
-		if rule = e.hider(comparison, t.channel); rule != nil {
-			e.blame(&m, rule, declares(rule, t))
-		} else {
+		return m, nil
+	}
+	if rule == nil {
+		// The rehearsal was wrong, so nothing has yet made sure that the target is stable.
+		if rule = e.hider(comparison, t.channel); rule == nil {
 			m.Reason = "the change fell under an always-on mask"
+			return m, nil
+		}
+		if stable, err := e.stable(ctx, t, rule); !stable {
+			return nil, err
 		}
 	}
-	return m, ctx.Err()
+	e.blame(m, rule, declares(rule, t))
+	return m, nil
 }
 
 // unfair says why a mutant's run proves nothing, or returns "".

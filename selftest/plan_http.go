@@ -70,6 +70,13 @@ func (p *planner) requestTargets(i int, selector mutation.Selector) []target {
 		},
 		set: func(o *observe.Observation, text string) { find(o).Path = strings.ReplaceAll(text, "\n", "/") },
 	})
+	for k := range paths {
+		// A request whose path has changed is no longer found under it.
+		want := paths[k].order.AlterPath(r.Path)
+		paths[k].swapped = func(o *observe.Observation) bool {
+			return selector.Method == "" || slices.ContainsFunc(o.Traffic, func(r observe.Request) bool { return r.Path == want })
+		}
+	}
 	if len(paths) == 0 {
 		longer := base(mutation.RequestPath, "path")
 		longer.change = describe(place, "the path was made longer")

@@ -37,6 +37,9 @@ func TestCommands(t *testing.T) {
 		reason: "a token that the first runs agree on by chance", script: counter + "echo took $((n / 4))ms",
 		keys: `normalize: [{replace: '\d+ms', with: T}], env: {COUNTER: "${{ suite }}/n"}, setup: touch "$COUNTER"`, caught: "stdout-letter",
 	}, {
+		reason: "a token that changes by itself in a mutant's run", script: counter + "echo id$((n / 6 * 5))x",
+		keys: `normalize: [{replace: 'id\d+x', with: T, reason: r}], env: {COUNTER: "${{ suite }}/n"}, setup: touch "$COUNTER"`, caught: "exit-code",
+	}, {
 		reason: "the date in a current timestamp is noise too", script: "date '+at %Y-%m-%d %H:%M:%S'", keys: "normalize: [timestamp]",
 		caught: "stdout-letter",
 	}, {

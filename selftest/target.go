@@ -23,6 +23,9 @@ type target struct {
 	// all of the oracle's runs agree on it, and a mutant has applied if its run
 	// does not.
 	read func(*observe.Observation) string
+	// swapped, if set, reports whether a run has the new token. One that only
+	// lacks the old token shows that the token was noise after all.
+	swapped func(*observe.Observation) bool
 	// rehearse makes the change in a copy of an observation, to find out cheaply
 	// whether it is worth a launch.
 	rehearse func(*observe.Observation)
@@ -187,6 +190,9 @@ func (s slot) swapTarget(swap mutation.Swap, class, text string, offset int) tar
 	t.read = func(o *observe.Observation) string {
 		counts := takeCensus(head(s.get(o), surveyedBytes))
 		return fmt.Sprint(counts[[2]string{swap.Before, swap.Old}], counts[[2]string{swap.Before, swap.New}])
+	}
+	t.swapped = func(o *observe.Observation) bool {
+		return takeCensus(head(s.get(o), surveyedBytes))[[2]string{"", swap.New}] > takeCensus(text)[[2]string{"", swap.New}]
 	}
 	t.rehearse = func(o *observe.Observation) { s.set(o, swap.Apply(head(s.get(o), mutatedBytes))) }
 	if quoted := quotedAround(text, offset); quoted != "" {
