@@ -25,10 +25,25 @@ func pipe() (r, w int, err error) {
 	return fds[0], fds[1], err
 }
 
+// poll does not tell the runtime of a short wait. It would take the thread's
+// processor away, and its monitor would then wake every 20 µs for a while.
 func poll(fds []unix.PollFd, wait time.Duration) error {
+	const short = 5 * time.Millisecond
+	first := short
+	if wait >= 0 {
+		first = min(wait, short)
+	}
+	ready, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds[0])), uintptr(len(fds)),
+		uintptr(unsafe.Pointer(new(unix.NsecToTimespec(int64(first))))), 0, 0, 0)
+	if errno != 0 {
+		return errno
+	}
+	if ready > 0 || wait == first {
+		return nil
+	}
 	var timeout *unix.Timespec
 	if wait >= 0 {
-		timeout = new(unix.NsecToTimespec(int64(wait)))
+		timeout = new(unix.NsecToTimespec(int64(wait - first)))
 	}
 	_, err := unix.Ppoll(fds, timeout, nil)
 	return err
