@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
 )
@@ -28,7 +29,9 @@ type trial struct {
 	// causes are the groups of the differences, and differences their fingerprints.
 	causes      []string
 	differences string
-	endsApart   bool
+	// complaint identifies what the side that failed said, if they end apart.
+	complaint string
+	endsApart bool
 	// endings holds the exit or status of each step of both sides.
 	endings   string
 	behaviour string
@@ -91,6 +94,7 @@ func (s *search) compare(ctx context.Context, t *runner.Trial) trial {
 		isExit := func(d runner.Difference) bool { return d.Channel == observe.ChannelExit }
 		if result.endsApart = slices.ContainsFunc(differences, isExit); result.endsApart {
 			differences = slices.DeleteFunc(differences, func(d runner.Difference) bool { return !isExit(d) })
+			result.complaint = complaintOf(comparison)
 		}
 		result.causes = causesOf(differences)
 	}
@@ -101,6 +105,19 @@ func (s *search) compare(ctx context.Context, t *runner.Trial) trial {
 	}
 	result.behaviour = behaviourOf(masked)
 	return result
+}
+
+// complaintOf returns the group of an exit as it is without the case's own
+// words. With them, one message falls into another group whenever an invented
+// input happens to hold one of its words.
+func complaintOf(comparison runner.Comparison) string {
+	differences, _ := differ.Compare(comparison.Oracle, comparison.Candidate)
+	for _, d := range differences {
+		if d.Channel == observe.ChannelExit {
+			return d.Group
+		}
+	}
+	return ""
 }
 
 func timedOut(o *runner.Observation) bool {

@@ -28,8 +28,8 @@ type trigger struct {
 	oddities uint
 	// words are the flags and subcommands.
 	words map[string]bool
-	// endings says how the two sides ended.
-	endings string
+	// endings and complaint are as in a trial.
+	endings, complaint string
 }
 
 func (in *input) oddities() (bits uint) {
@@ -64,7 +64,7 @@ func (in *input) skeleton() string {
 
 func (sp specimen) trigger() trigger {
 	in := sp.input
-	t := trigger{oddities: in.oddities(), words: map[string]bool{}, endings: sp.endings}
+	t := trigger{oddities: in.oddities(), words: map[string]bool{}, endings: sp.endings, complaint: sp.complaint}
 	for slot, v := range in.values {
 		if !in.has(slot) || in.seed.slots[slot].form != formWords {
 			continue
@@ -83,6 +83,9 @@ func (sp specimen) trigger() trigger {
 // explains reports whether other has all that t needs, so that it would differ
 // for t's reason alone.
 func (t trigger) explains(other trigger) bool {
+	if t.complaint != "" && t.complaint == other.complaint {
+		return true
+	}
 	needed := slices.Collect(maps.Keys(t.words))
 	return t.oddities != 0 && t.oddities&other.oddities == t.oddities && t.endings == other.endings &&
 		!slices.ContainsFunc(needed, func(word string) bool { return !other.words[word] })
