@@ -53,7 +53,11 @@ func (e *exam) observe(ctx context.Context, orders func(step int) *mutation.Orde
 	if err != nil {
 		return nil, err
 	}
-	return e.trial.Observe(ctx, side)
+	o, err := e.trial.Observe(ctx, side)
+	if err == nil {
+		o.Facts.PIDs = append(o.Facts.PIDs, control.Children()...)
+	}
+	return o, err
 }
 
 // launch runs the mutant for a target. rule is the one that is expected to hide it.

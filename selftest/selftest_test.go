@@ -28,7 +28,10 @@ func TestCommands(t *testing.T) {
 		reason: "a narrow rule leaves no survivor", script: "echo took $$ms, total 3", keys: `normalize: [{replace: 'took \d+', with: T}]`,
 		caught: "stdout-digit",
 	}, {
-		reason: "a wide rule does", script: "echo took $$ms, total 3", keys: `normalize: [{replace: '\d+', with: T}]`,
+		reason: "the wrapper's child is the side's own process", script: "echo worker $$ did 3", keys: "normalize: [pid]",
+		caught: "exit-code stdout-digit stdout-letter",
+	}, {
+		reason: "a wide rule leaves one", script: "echo took $$ms, total 3", keys: `normalize: [{replace: '\d+', with: T}]`,
 		exit: 1, others: []string{`c stdout-digit survived {replace: '\d+', with: T}`},
 	}, {
 		reason: "a rule that covers one token among hundreds", script: "i=0; while [ $i -lt 500 ]; do echo row $i; i=$((i+1)); done; echo row 7 of 9",

@@ -11,12 +11,13 @@ import (
 )
 
 // The messages between a controller and its wrappers. A greeting comes first,
-// and then a reply for each call.
+// then the wrapper says what it started, and then it gives a reply to each call.
 type (
 	greeting struct {
 		Armed bool
 		Order Order
 	}
+	started struct{ PID int }
 	// call is a request to alter, or without one the moment to alter the files.
 	call  struct{ Request *request }
 	reply struct{ Requests []request }
@@ -41,6 +42,24 @@ type peer struct {
 	conn net.Conn
 	in   *gob.Decoder
 	out  *gob.Encoder
+	// child waits for the id of the oracle's process, which is 0 if there is none.
+	child func() int
+}
+
+// replyTimeout bounds the wait for a wrapper, since one that was stopped by a
+// signal would never answer.
+const replyTimeout = 30 * time.Second
+
+func newPeer(conn net.Conn) *peer {
+	p := &peer{conn: conn, in: gob.NewDecoder(conn), out: gob.NewEncoder(conn)}
+	p.child = sync.OnceValue(func() int {
+		var s started
+		if conn.SetDeadline(time.Now().Add(replyTimeout)) != nil || p.in.Decode(&s) != nil {
+			return 0
+		}
+		return s.PID
+	})
+	return p
 }
 
 // Listen starts a controller on a Unix socket, which a confined side can reach too.
@@ -83,7 +102,7 @@ func (c *Controller) accept() {
 			c.listener.Close() // so that no wrapper waits for a greeting
 			return
 		}
-		p := &peer{conn: conn, in: gob.NewDecoder(conn), out: gob.NewEncoder(conn)}
+		p := newPeer(conn)
 		c.mu.Lock()
 		if c.order == nil {
 			p.out.Encode(greeting{})
@@ -96,12 +115,26 @@ func (c *Controller) accept() {
 	}
 }
 
+func (c *Controller) wrappers() []*peer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.peers)
+}
+
+// Children returns the ids of the processes that the wrappers started. Without
+// a wrapper they would have been the side's own.
+func (c *Controller) Children() (pids []int) {
+	for _, p := range c.wrappers() {
+		if pid := p.child(); pid != 0 {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
 // ask calls the latest wrapper that is still running.
 func (c *Controller) ask(question call) (reply, bool) {
-	c.mu.Lock()
-	peers := slices.Clone(c.peers)
-	c.mu.Unlock()
-	for _, p := range slices.Backward(peers) {
+	for _, p := range slices.Backward(c.wrappers()) {
 		if r, err := p.ask(question); err == nil {
 			return r, true
 		}
@@ -110,11 +143,12 @@ func (c *Controller) ask(question call) (reply, bool) {
 }
 
 func (p *peer) ask(question call) (r reply, err error) {
-	// A wrapper that was stopped by a signal would never answer.
-	const timeout = 30 * time.Second
+	if p.child() == 0 {
+		return r, errors.New("the wrapper started nothing")
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := errors.Join(p.conn.SetDeadline(time.Now().Add(timeout)), p.out.Encode(question)); err != nil {
+	if err := errors.Join(p.conn.SetDeadline(time.Now().Add(replyTimeout)), p.out.Encode(question)); err != nil {
 		return r, err
 	}
 	err = p.in.Decode(&r)

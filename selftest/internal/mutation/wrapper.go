@@ -50,9 +50,6 @@ func wrap(socket, path string, argv []string) (code int, err error) {
 	case order.Op == Idle:
 		return 0, nil
 	}
-	alterFile := sync.OnceFunc(order.alterFile)
-	go serveCalls(in, out, order, alterFile)
-
 	files := []uintptr{0, 1, 2}
 	taps, err := openTaps(order, files)
 	if err != nil {
@@ -63,6 +60,10 @@ func wrap(socket, path string, argv []string) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	// A controller that has hung up has no use for the id.
+	out.Encode(started{pid})
+	alterFile := sync.OnceFunc(order.alterFile)
+	go serveCalls(in, out, order, alterFile)
 	go func() {
 		for caught := range signals {
 			if number := caught.(syscall.Signal); number != syscall.SIGPIPE && unix.SignalName(number) != order.GroupSignal {
