@@ -143,8 +143,11 @@ type moment struct {
 	epoch     time.Time
 	precision time.Duration
 	// layout is the text with its fields named, as in YYYY-MM-DDThh:mm:ssZ.
-	layout []byte
-	end    int
+	layout     []byte
+	start, end int
+	// fractionAt is where the fraction of a second is or would be. It is zero in
+	// a layout that has none.
+	fractionAt span
 }
 
 // read reports whether a time begins at text[start].
@@ -190,7 +193,7 @@ func (m *moment) readEpoch(text string, start, digits int) bool {
 }
 
 func (m *moment) readLayout(text string, start int, layout string) bool {
-	*m = moment{year: -1, month: -1, day: -1, weekday: -1, precision: 24 * time.Hour, layout: m.layout[:0], end: start}
+	*m = moment{year: -1, month: -1, day: -1, weekday: -1, precision: 24 * time.Hour, layout: m.layout[:0], start: start, end: start}
 	for i := range len(layout) {
 		if !m.readField(text, layout[i], at(layout, i+1)) {
 			return false
@@ -270,17 +273,18 @@ func (m *moment) paddedDay(text string) bool {
 	return m.number(text, &m.day, "DD", 10, 31) || m.number(text, &m.day, "D", 1, 9)
 }
 
-// fraction tells milliseconds from microseconds and nanoseconds, but does not
-// count digits, since many libraries drop zeros from the end.
+// fraction reads a fraction of a second if there is one.
 func (m *moment) fraction(text string) bool {
+	m.fractionAt = span{m.end, m.end}
 	if c := at(text, 0); c != '.' && c != ',' || !isDigit(at(text, 1)) {
 		return true
 	}
-	digits := skip(text, 1, isDigit) - 1
-	if text[0] == ',' && digits%3 != 0 {
+	width := skip(text, 1, isDigit)
+	if text[0] == ',' && (width-1)%3 != 0 {
 		return true // The next column of a table.
 	}
-	return m.take(1+digits, text[:1]+strings.Repeat("f", (digits+2)/3*3))
+	m.fractionAt.end += width
+	return m.take(width, fractionForm(text[:width]))
 }
 
 // zone reads a zone if there is one, and keeps it in the layout as written.

@@ -62,7 +62,7 @@ func TestNowAndTimestamp(t *testing.T) {
 		{"the wrong weekday", now, printed("Thu Mar  6 14:30:20 UTC 2031"), printed("Fri Mar  6 14:30:20 UTC 2031"), false},
 		{"the wrong padding", now, printed("Thu Mar  6 14:30:20 UTC 2031"), printed("Thu Mar 06 14:30:20 UTC 2031"), false},
 		{"zeros dropped from a fraction", now, printed("2031-03-06T14:30:20.123456789Z"), printed("2031-03-06T14:30:20.1234567Z"), true},
-		{"the documented rule for trimmed fractions", append([]Rule{{Replace: `(:\d\d)(?:\.\d+)?Z`, With: "${1}Z"}}, now...),
+		{"the documented rule for trimmed fractions", []Rule{now[0], {Replace: `(<now:[^>]*ss)(\.f+)?`, With: "${1}"}},
 			printed("2031-03-06T14:30:20.123456789Z"), printed("2031-03-06T14:30:21.123Z"), true},
 		{"in a file name", now, wrote("log-20310306_143020.txt", ""), wrote("log-20310306_143021.txt", ""), true},
 		{"after a colour", now, printed("\x1b[2m14:30:20"), printed("\x1b[2m14:30:21"), true},

@@ -21,13 +21,17 @@ func (m *Masker) Infer(ctx context.Context, rules []Rule, runs []*Observation, o
 	if len(runs) < 2 {
 		return nil, nil, errors.New("noise shows only between two or more runs")
 	}
+	now := Rule{Preset: "now"}
+	if runs, _, err = RestoreZeros(o.Store, append(slices.Clip(rules), now), runs...); err != nil {
+		return nil, nil, err
+	}
 	in := &inference{masker: m, ctx: ctx, options: o, given: rules, runs: runs}
 	v, err := in.survey(nil)
 	if err != nil {
 		return nil, nil, err
 	}
 	// A clock is noise even while it stands still: it may show only minutes.
-	if now := (Rule{Preset: "now"}); v.matches(presetFinder(now.Preset, v.pair.runs)) {
+	if v.matches(presetFinder(now.Preset, v.pair.runs)) {
 		proposed = append(proposed, now)
 	}
 	fixed := len(proposed)

@@ -179,7 +179,7 @@ func (j *judgement) compare(ctx context.Context) error {
 		if equal && !j.session.rules.needsLook(rules) {
 			continue
 		}
-		comparison, err := j.Compare(ctx, oracle, j.candidate[i], rules)
+		comparison, err := j.compareTimes(ctx, oracle, j.candidate[i])
 		if err != nil {
 			return err
 		}
@@ -240,16 +240,21 @@ func unpinned(d Difference) bool { return d.Pin == nil }
 
 func firm(d Difference) bool { return d.Pin == nil && !d.Noisy }
 
-// recheck runs the oracle again, to see whether it differs from itself where
-// the candidate differs from it.
-func (j *judgement) recheck(ctx context.Context) error {
-	s, r := j.session, j.result
+// rechecks returns how often the case asks to be run again.
+func (j *judgement) rechecks() int {
 	times := 1
-	for _, set := range []*int{j.c.Recheck, s.options.Recheck} {
+	for _, set := range []*int{j.c.Recheck, j.session.options.Recheck} {
 		if set != nil {
 			times = *set
 		}
 	}
+	return times
+}
+
+// recheck runs the oracle again, to see whether it differs from itself where
+// the candidate differs from it.
+func (j *judgement) recheck(ctx context.Context) error {
+	s, r, times := j.session, j.result, j.rechecks()
 	if !slices.ContainsFunc(r.Differences, unpinned) || times == 0 || s.reuse || s.oracle.Info().Kind == "frozen" {
 		return nil
 	}

@@ -254,7 +254,11 @@ func (e *exam) tryUnmutated(ctx context.Context, targets []target) (bool, error)
 	if err != nil {
 		return false, fmt.Errorf("with a wrapper that changes nothing: %w", err)
 	}
-	comparison, err := e.trial.Compare(ctx, e.runs[0], o, e.rules)
+	pair, _, err := normalize.RestoreZeros(e.store, e.rules, e.runs[0], o)
+	if err != nil {
+		return false, err
+	}
+	comparison, err := e.trial.Compare(ctx, pair[0], pair[1], e.rules)
 	if err != nil {
 		return false, err
 	}

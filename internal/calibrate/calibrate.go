@@ -279,6 +279,10 @@ func (s *study) conclude(differences []runner.Difference, uncovered []string) {
 
 // firstDifferences compares the first run with each of the others, until one differs.
 func firstDifferences(ctx context.Context, t *runner.Trial, runs []*runner.Observation, rules []normalize.Rule) ([]runner.Difference, error) {
+	runs, _, err := normalize.RestoreZeros(t.Store(), rules, runs...)
+	if err != nil {
+		return nil, err
+	}
 	for _, run := range runs[1:] {
 		if observe.Equal(runs[0], run) {
 			continue
