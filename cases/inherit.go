@@ -74,6 +74,32 @@ func (l *loader) used(use *node) int {
 	return i
 }
 
+// manyCases is the number from which cases are counted before they are made.
+const manyCases = 20_000
+
+// countFrom refuses matrices that pass a limit only together, or by the length
+// of their ids, before they take the memory.
+func (l *loader) countFrom(first int) {
+	s, owner, documents := l.suite, l.owner, l.suite.documents
+	room := s.Limits.Cases - len(s.Cases)
+	// An id of a usual length is free, however many there are.
+	const usualID = 200
+	spare := float64(s.Limits.SuiteBytes)
+	for i := first; i < len(l.entries); i++ {
+		own := l.entries[i].tree()
+		l.checkCase(own)
+		if room < 1 {
+			fail(l.tooManyCases(own))
+		}
+		n, idBytes := size(l.matrix(l.inherit(i, own).Get("matrix"), room))
+		if spare -= float64(n) * max(0, idBytes-usualID); spare < 0 {
+			fail(l.errorf(own, "the ids of this matrix pass the limit suite_bytes (%d)", s.Limits.SuiteBytes).Hint(`write long values as {id: NAME, text: ...}, or raise it under "limits"`))
+		}
+		room -= n
+	}
+	l.owner, s.documents, l.counted = owner, documents, true
+}
+
 // addCases adds the case of entry i, or those of its matrix.
 func (l *loader) addCases(i int) {
 	s, own := l.suite, l.entries[i].tree()
@@ -84,6 +110,9 @@ func (l *loader) addCases(i int) {
 		fail(l.tooManyCases(own))
 	}
 	axes := l.matrix(n.Get("matrix"), room)
+	if count, idBytes := size(axes); axes != nil && !l.counted && (len(s.Cases)+count > manyCases || float64(count)*idBytes > 1<<20) {
+		l.countFrom(i)
+	}
 	l.setScope(scope{fixed: builtinNames, matrix: firstBindings(axes), captured: slices.Clip(l.captured)})
 	l.perCombination = nil
 	add := func(c *Case) {

@@ -93,6 +93,8 @@ type loader struct {
 	// written finds an entry by the id that it was written with, for use.
 	written map[string]int
 	ids     map[string]*Case
+	// counted is set once all the cases are known to be within the limits.
+	counted bool
 }
 
 // An entry is a case as it stands in a file.
@@ -113,8 +115,9 @@ func (e *entry) tree() *node {
 }
 
 func load(path string, file *source.File, limit int64) (suite *Suite, err error) {
-	defer catch(&err)
 	s := &Suite{Path: path, Dir: file.Dir, Limits: observe.DefaultLimits(), Gate: defaultGate(), documents: []*source.File{file}, hashes: &sync.Map{}}
+	defer func() { s.hideSecrets(err) }()
+	defer catch(&err)
 	l := &loader{decoder: newDecoder(s), ids: map[string]*Case{}}
 	l.addSource(file.Path)
 

@@ -295,3 +295,28 @@ func FuzzLoad(f *testing.F) {
 }
 
 var reachesOut = regexp.MustCompile(`include|glob|lines|protos|register|env_file|artifacts`)
+
+func TestAnExplosionIsRefusedBeforeItIsMade(t *testing.T) {
+	matrix := func(value string) string {
+		var axes []string
+		for _, name := range []string{"a", "b", "c", "d", "e"} {
+			axes = append(axes, name+": ["+strings.ReplaceAll("0_, 1_, 2_, 3_, 4_, 5_, 6_, 7_, 8_, 9_", "_", value)+"]")
+		}
+		return "defaults: {matrix: {" + strings.Join(axes, ", ") + "}}\ncases:\n"
+	}
+	var eleven strings.Builder
+	for i := range 11 {
+		fmt.Fprintf(&eleven, "- {id: c%d}\n", i)
+	}
+	for _, test := range []struct{ reason, text, limit string }{
+		{"each matrix fits, but not all of them", matrix("") + eleven.String(), "limit cases"},
+		{"few enough cases, with ids of 5 KB", matrix(strings.Repeat("x", 1000)) + "- {id: c}\n", "limit suite_bytes"},
+	} {
+		extract(t, "-- s.yaml --\n"+test.text)
+		var err error
+		allocations := testing.AllocsPerRun(1, func() { _, err = Load("s.yaml") })
+		if err == nil || !strings.Contains(err.Error(), test.limit) || allocations > 50_000 {
+			t.Errorf("%s: got %v after %v allocations, want %q before any case is made", test.reason, err, allocations, test.limit)
+		}
+	}
+}

@@ -52,6 +52,18 @@ func (d *decoder) matrix(n *node, room int) []axis {
 	return axes
 }
 
+// size returns the number of combinations, and the mean length of their ids.
+func size(axes []axis) (count int, idBytes float64) {
+	count = 1
+	for _, a := range axes {
+		count *= len(a.points)
+		for _, p := range a.points {
+			idBytes += float64(len(a.name)+len(p.label)) / float64(len(a.points))
+		}
+	}
+	return count, idBytes
+}
+
 func (d *decoder) tooManyCases(n *node) *Error {
 	return d.errorf(n, "the suite passes the limit cases (%d)", d.suite.Limits.Cases).Hint(`use fewer values, or raise it under "limits"`)
 }
