@@ -2,6 +2,7 @@ package runner
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,7 +17,8 @@ func (v *visit) layFiles() error {
 	for _, fixture := range v.c.Fixtures {
 		dir, err := placeholder.Text(fixture, v.lookup)
 		if err == nil {
-			err = box.CopyTree(dir)
+			// These two change while the run goes on, and so between the sides.
+			err = box.CopyTree(dir, v.session.journal.dirs[0], filepath.Clean(v.session.options.Keep))
 		}
 		if err != nil {
 			return fmt.Errorf("fixtures: %w", err)

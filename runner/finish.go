@@ -32,7 +32,7 @@ func (s *Session) Finish(ctx context.Context, results []*Result) *Report {
 		s.notify("sandbox", 2, "%v", err)
 	}
 	s.checkLeaks(ctx)
-	s.noteUncalled()
+	s.reportUncalled()
 	if n := len(s.journal.abandoned()); n > 0 {
 		s.notify("pending-cleanup", 0, "%d cleanups of a killed run are pending; \"lockstep cleanup\" runs them", n)
 	}
@@ -66,6 +66,10 @@ func (s *Session) runInfo() RunInfo {
 		Sanity:      s.options.Sanity,
 		Started:     s.started.UTC(),
 	}
+	chosen := &info.Selection
+	for _, list := range []*[]string{&chosen.Cases, &chosen.Tags, &chosen.SkipTags, &chosen.Surfaces} {
+		*list = s.maskAll(*list)
+	}
 	for _, arg := range s.options.Args {
 		info.Args = append(info.Args, s.masker.Text(hideUserinfo(arg)))
 	}
@@ -79,7 +83,8 @@ func (s *Session) runInfo() RunInfo {
 }
 
 func (s *Session) checkLeaks(ctx context.Context) {
-	if s.suite.LeakCheck == "" {
+	// Until before has run through, there is nothing to ask.
+	if s.suite.LeakCheck == "" || s.workers == nil {
 		return
 	}
 	if s.options.Shard != nil {
@@ -95,8 +100,8 @@ func (s *Session) checkLeaks(ctx context.Context) {
 	}
 }
 
-// noteUncalled speaks of shell cases that agree because neither side took part.
-func (s *Session) noteUncalled() {
+// reportUncalled speaks of shell cases that agree because neither side took part.
+func (s *Session) reportUncalled() {
 	if len(s.uncalled) == 0 {
 		return
 	}

@@ -31,7 +31,7 @@ func (t *Trial) Judge(ctx context.Context) *Result {
 	started := time.Now()
 	mask, c := t.session.masker.Text, t.c
 	j := &judgement{Trial: t, result: &Result{
-		ID: mask(c.ID), File: c.Position.File, Line: c.Position.Line, Tags: c.Tags, Surface: c.Surface,
+		ID: mask(c.ID), File: c.Position.File, Line: c.Position.Line, Tags: t.session.maskAll(c.Tags), Surface: mask(c.Surface),
 		Family: c.Family, Severity: c.Severity, FailureIDs: c.FailureIDs, Differences: []Difference{},
 	}}
 	r := j.result

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,7 +43,11 @@ func (t *Trial) keep(oracle, candidate []*Observation) (err error) {
 	if err := os.MkdirAll(s.options.Keep, 0o700); err != nil {
 		return err
 	}
-	k, err := openKeeper(s.options.Keep, folderName(s.masker.Text(t.c.ID)))
+	name := folderName(s.masker.Text(t.c.ID))
+	if path, _ := filepath.Abs(filepath.Join(s.options.Keep, name)); slices.Contains(s.suite.Sources, path) {
+		return fmt.Errorf("%s belongs to the suite; choose another folder", path)
+	}
+	k, err := openKeeper(s.options.Keep, name)
 	if err != nil {
 		return err
 	}

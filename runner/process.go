@@ -49,9 +49,7 @@ func (v *visit) scriptSpec(text string, values []string, step *cases.Step) (spec
 		dirs := []string{env.get("PATH"), v.station.shimDir()}
 		if step != nil {
 			slices.Reverse(dirs)
-			if !strings.HasPrefix(text, "#!") {
-				text = v.station.shadowBuiltins(v.session.scriptNames()) + text
-			}
+			text = v.station.shadowBuiltins(text, v.session.scriptNames())
 		}
 		env.set("PATH", strings.Trim(strings.Join(dirs, ":"), ":"))
 	}
@@ -111,13 +109,17 @@ func (v *visit) runProcess(ctx context.Context, step *cases.Step) (observe.Step,
 		v.called = v.called || len(calls) > 0
 	}
 	v.notePIDs(outcome.PIDs, outcome.PIDSpan)
-	return observe.Step{
+	seen := observe.Step{
 		Exit:      outcome.Exit,
 		Stdout:    observe.Content{Bytes: outcome.Stdout},
 		Stderr:    observe.Content{Bytes: outcome.Stderr},
 		Succeeded: outcome.Exit == observe.Exit{},
 		Elapsed:   outcome.Elapsed,
-	}, err
+	}
+	if err == nil && v.called {
+		err = v.checkLaunch(step, seen)
+	}
+	return seen, err
 }
 
 func (v *visit) notePIDs(pids []int, span [2]int) {

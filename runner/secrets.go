@@ -20,6 +20,16 @@ func Masker(suite *cases.Suite) (*normalize.Masker, error) {
 	return normalize.NewMasker(secrets)
 }
 
+func (s *Session) maskAll(texts []string) []string {
+	if len(s.suite.Secrets) > 0 {
+		texts = slices.Clone(texts)
+		for i, text := range texts {
+			texts[i] = s.masker.Text(text)
+		}
+	}
+	return texts
+}
+
 // callerVariable reads the caller's environment, and then the suite's env_file.
 // CI systems export a secret that a job may not see as an empty variable, so an
 // empty one yields to the file.

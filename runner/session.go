@@ -63,9 +63,16 @@ type Session struct {
 // Run judges the selected cases of a suite. When ctx is cancelled it stops,
 // runs the cleanups, and returns a report marked partial.
 func Run(ctx context.Context, suite *cases.Suite, options Options) (*Report, error) {
-	s, err := Open(ctx, suite, options)
+	s, err := newSession(suite, options)
 	if err != nil {
 		return nil, err
+	}
+	// Even an interrupted build ends in a report, or an earlier one would stand for this run.
+	if err := s.open(ctx); errors.Is(err, context.Canceled) {
+		s.resolveSides()
+		return s.Finish(ctx, nil), nil
+	} else if err != nil {
+		return nil, s.abandon(err)
 	}
 	list := s.Cases()
 	results := make([]*Result, len(list))
@@ -99,6 +106,22 @@ func Run(ctx context.Context, suite *cases.Suite, options Options) (*Report, err
 // Open selects the cases, checks the secrets, builds the sides and runs the
 // suite's before script.
 func Open(ctx context.Context, suite *cases.Suite, options Options) (*Session, error) {
+	s, err := newSession(suite, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.open(ctx); err != nil {
+		return nil, s.abandon(err)
+	}
+	return s, nil
+}
+
+// abandon closes a session that could not be opened, and returns why, masked.
+func (s *Session) abandon(err error) error {
+	return &maskedError{s.masker.Text(errors.Join(err, s.Close()).Error()), err}
+}
+
+func newSession(suite *cases.Suite, options Options) (*Session, error) {
 	s := &Session{
 		suite:     suite,
 		options:   options,
@@ -114,13 +137,8 @@ func Open(ctx context.Context, suite *cases.Suite, options Options) (*Session, e
 		s.options.Jobs = runtime.GOMAXPROCS(0)
 	}
 	var err error
-	if s.masker, err = Masker(suite); err != nil {
-		return nil, err
-	}
-	if err := s.open(ctx); err != nil {
-		return nil, &maskedError{s.masker.Text(errors.Join(err, s.Close()).Error()), err}
-	}
-	return s, nil
+	s.masker, err = Masker(suite)
+	return s, err
 }
 
 // newRunID starts with a letter, so that it can name a database or a host.

@@ -102,17 +102,27 @@ func (st *station) takeCalls() []int {
 	return pids
 }
 
-// shadowBuiltins returns what a script needs before it so that the names reach
-// the side: sh runs its own echo or test without a look at PATH. It adds no
-// line, so that the script's line numbers hold.
-func (st *station) shadowBuiltins(names []string) (prefix string) {
+// shadowBuiltins changes a shell script so that the names reach the side: a
+// shell runs its own echo or test without a look at PATH. It adds no line, so
+// that the script's line numbers hold.
+func (st *station) shadowBuiltins(script string, names []string) string {
+	var head string
+	if first, rest, _ := strings.Cut(script, "\n"); strings.HasPrefix(first, "#!") {
+		isShell := func(word string) bool {
+			return slices.Contains([]string{"sh", "ash", "bash", "dash", "ksh", "zsh"}, filepath.Base(word))
+		}
+		if !slices.ContainsFunc(strings.Fields(first[2:]), isShell) {
+			return script
+		}
+		head, script = first+"\n", rest
+	}
 	for _, name := range names {
 		switch name {
 		case "echo", "printf", "test", "true", "false", "kill", "pwd":
-			prefix += fmt.Sprintf("%s() { %s \"$@\"; }; ", name, singleQuote(filepath.Join(st.shimDir(), name)))
+			head += fmt.Sprintf("%s() { %s \"$@\"; }; ", name, singleQuote(filepath.Join(st.shimDir(), name)))
 		}
 	}
-	return prefix
+	return head + script
 }
 
 // replaceEntry removes what stands at path, never writing through it, and has

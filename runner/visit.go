@@ -118,7 +118,11 @@ func (v *visit) within(ctx context.Context, body func(context.Context) error) (e
 	}
 	defer func() {
 		v.o.Facts.End = time.Now()
-		err = errors.Join(err, v.cleanUp(context.WithoutCancel(ctx)))
+		failed := v.cleanUp(context.WithoutCancel(ctx))
+		if err = errors.Join(err, failed); failed != nil && ctx.Err() != nil {
+			// An interrupted case has no result in which to say so.
+			v.session.notify("cleanup-failed", 2, "case %s: %s: %s", v.c.ID, v.side.role, v.session.masker.For(v.o)(failed.Error()))
+		}
 		v.link.close()
 		if v.sandboxed && !v.side.reuses() {
 			err = errors.Join(err, v.station.reset())
@@ -136,9 +140,9 @@ func (v *visit) run(ctx context.Context) error {
 		return err
 	}
 	if !v.called && !v.side.isEndpoint() && v.side.variant == nil {
-		v.session.mu.Lock()
-		v.session.uncalled = append(v.session.uncalled, v.c.ID)
-		v.session.mu.Unlock()
+		if err := v.noteUncalled(); err != nil {
+			return err
+		}
 	}
 	return v.conclude(ctx)
 }

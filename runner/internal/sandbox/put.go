@@ -129,17 +129,18 @@ func putFolder(parent int, name string, mode *uint32) error {
 
 // CopyTree copies what the folder src holds into Cwd. Links are copied as
 // links. Modes are as under umask 022, so that they do not depend on who made
-// the checkout, and folders stay writable for the files that follow.
-func (b *Box) CopyTree(src string) error {
+// the checkout, and folders stay writable for the files that follow. The
+// folders at the paths except are left out.
+func (b *Box) CopyTree(src string, except ...string) error {
 	dir, err := b.openFolders(workName)
 	if err != nil {
 		return fmt.Errorf("copying %s: %w", src, err)
 	}
 	defer unix.Close(dir)
-	return b.copyFolder(src, dir)
+	return b.copyFolder(src, dir, except)
 }
 
-func (b *Box) copyFolder(src string, dir int) error {
+func (b *Box) copyFolder(src string, dir int, except []string) error {
 	entries, err := os.ReadDir(src)
 	if err != nil {
 		return err
@@ -147,10 +148,10 @@ func (b *Box) copyFolder(src string, dir int) error {
 	for _, entry := range entries {
 		from := filepath.Join(src, entry.Name())
 		// The temporary folder may lie within the fixture.
-		if entry.Name() == filepath.Base(b.root.dir) {
+		if entry.Name() == filepath.Base(b.root.dir) || entry.IsDir() && isAmong(from, except) {
 			continue
 		}
-		if err := b.copyEntry(from, entry, dir); err != nil {
+		if err := b.copyEntry(from, entry, dir, except); err != nil {
 			if _, named := errors.AsType[*fs.PathError](err); !named {
 				err = &fs.PathError{Op: "copying", Path: from, Err: err}
 			}
@@ -160,7 +161,21 @@ func (b *Box) copyFolder(src string, dir int) error {
 	return nil
 }
 
-func (b *Box) copyEntry(from string, entry fs.DirEntry, dir int) error {
+// isAmong reports whether path is one of paths. One that has just gone counts.
+func isAmong(path string, paths []string) bool {
+	for _, other := range paths {
+		if filepath.Base(other) == filepath.Base(path) {
+			a, errA := os.Stat(filepath.Dir(path))
+			b, errB := os.Stat(filepath.Dir(other))
+			if errA == nil && errB == nil && os.SameFile(a, b) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (b *Box) copyEntry(from string, entry fs.DirEntry, dir int, except []string) error {
 	info, err := entry.Info()
 	if err != nil {
 		return err
@@ -176,7 +191,7 @@ func (b *Box) copyEntry(from string, entry fs.DirEntry, dir int) error {
 		if err := unix.Fchmod(child, mode|0o700); err != nil {
 			return err
 		}
-		return b.copyFolder(from, child)
+		return b.copyFolder(from, child, except)
 	case fs.ModeSymlink:
 		target, err := os.Readlink(from)
 		if err != nil {
