@@ -33,11 +33,23 @@ func (c *call) mask(text string) string {
 	return c.hide(text)
 }
 
+// has reports whether a flag was typed, rather than set by a variable.
+func (c *call) has(flag string) bool {
+	return slices.ContainsFunc(c.ordered, func(word string) bool {
+		name, _, _ := strings.Cut(word, "=")
+		return name == "--"+flag || name == "-"+flag
+	})
+}
+
 // arrange moves a command's flags before its other arguments. The parser stops
 // at the first word that is no flag, and would silently take "--strict" after
 // the suite for a second suite.
 func arrange(app *cli.App, args []string) (*call, error) {
 	c := &call{typed: args, ordered: append([]string{app.Name}, args...)}
+	if slices.Equal(args, []string{"version"}) {
+		c.ordered[1] = "--version"
+		return c, nil
+	}
 	if len(args) == 0 || strings.HasPrefix(args[0], "-") || args[0] == "help" {
 		return c, nil
 	}
@@ -61,6 +73,8 @@ func arrange(app *cli.App, args []string) (*call, error) {
 			operands, rest = append(operands, rest...), nil
 		case word == "-" || !strings.HasPrefix(word, "-"):
 			operands = append(operands, word)
+		case len(word) > 2 && word[:2] == "-j" && strings.Trim(word[2:], "0123456789") == "":
+			rest = slices.Concat([]string{"-j", word[2:]}, rest)
 		default:
 			needsValue, err := flagNeedsValue(command, word)
 			if err != nil {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -45,7 +47,7 @@ func runningFlags() []cli.Flag {
 	const category = "Running"
 	return []cli.Flag{
 		&cli.IntFlag{Category: category, Name: "jobs", Aliases: []string{"j"}, DefaultText: "the number of cores", Usage: "run `N` cases at once"},
-		&cli.DurationFlag{Category: category, Name: "timeout", DefaultText: "the case's, or 60s", Usage: "give each step this `DURATION`, such as 30s"},
+		&cli.StringFlag{Category: category, Name: "timeout", DefaultText: "the case's, or 60s", Usage: "give each step this `DURATION`, such as 30s"},
 		&cli.IntFlag{Category: category, Name: "recheck", DefaultText: "the case's, or 1", Usage: "run the oracle of a differing case up to `N` more times, to find noise"},
 		toggle(category, "allow-live", "let a live case be run more than once"),
 		toggle(category, "fail-fast", "start no case after one has not passed"),
@@ -115,7 +117,7 @@ func optionsOf(c *cli.Context) (options runner.Options, err error) {
 		Command:   c.Command.Name,
 		Args:      callOf(c).typed,
 		Jobs:      c.Int("jobs"),
-		Timeout:   c.Duration("timeout"),
+		Timeout:   parseTimeout(c.String("timeout")),
 		AllowLive: c.Bool("allow-live"),
 		FailFast:  c.Bool("fail-fast"),
 		Confine:   c.Bool("confine"),
@@ -130,7 +132,7 @@ func optionsOf(c *cli.Context) (options runner.Options, err error) {
 	case c.IsSet("jobs") && options.Jobs < 1:
 		return options, errors.New("--jobs must be 1 or more")
 	case c.IsSet("timeout") && options.Timeout <= 0:
-		return options, errors.New("--timeout must be longer than 0, as in 30s")
+		return options, errors.New("--timeout takes a duration longer than 0, such as 500ms, 30s or 2m")
 	case c.Int("recheck") < 0:
 		return options, errors.New("--recheck must be 0 or more")
 	case c.IsSet("keep") && options.Keep == "":
@@ -141,4 +143,14 @@ func optionsOf(c *cli.Context) (options runner.Options, err error) {
 	}
 	options.Selection, options.Shard, err = selectionOf(c)
 	return options, err
+}
+
+// parseTimeout reads a duration as a suite does, where a bare number counts
+// seconds. It returns 0 for anything else.
+func parseTimeout(text string) time.Duration {
+	if strings.Trim(text, "0123456789.") == "" {
+		text += "s"
+	}
+	timeout, _ := time.ParseDuration(text)
+	return timeout
 }

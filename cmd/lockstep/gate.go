@@ -74,7 +74,7 @@ func decideFromReports(c *cli.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	outputs, err := newOutputs(c, slices.Concat(suite.Sources, sideFiles(suite), baseline.Paths(suite), []string{suite.NoisePath()}, c.StringSlice("from")))
+	outputs, err := newOutputs(c, slices.Concat(ownFiles(suite), c.StringSlice("from")))
 	if err != nil {
 		return err
 	}

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 
@@ -53,7 +51,7 @@ func prepareSuite(c *cli.Context, suite *cases.Suite) (*invocation, error) {
 	if inv.options, err = optionsOf(c); err != nil {
 		return nil, err
 	}
-	inv.protected = slices.Concat(suite.Sources, sideFiles(suite))
+	inv.protected = ownFiles(suite)
 	// The scripts were written against the suite's own sides, whatever the flags say.
 	if command := suite.Oracle.Command; len(command) > 0 {
 		inv.options.OracleName = filepath.Base(command[0])
@@ -62,7 +60,7 @@ func prepareSuite(c *cli.Context, suite *cases.Suite) (*invocation, error) {
 	}
 	for _, role := range []string{"oracle", "candidate"} {
 		spec := c.String(role)
-		if spec == "" && slices.ContainsFunc(callOf(c).typed, func(word string) bool { return word == "--"+role || word == "--"+role+"=" }) {
+		if spec == "" && callOf(c).has(role) {
 			return nil, fmt.Errorf("--%s is empty; give a command, a URL or frozen:TAG", role)
 		}
 		if spec != "" {
@@ -73,17 +71,13 @@ func prepareSuite(c *cli.Context, suite *cases.Suite) (*invocation, error) {
 	}
 	inv.protected = append(inv.protected, sideFiles(suite)...)
 	if suite.Path != "" {
-		inv.protected = slices.Concat(inv.protected, baseline.Paths(suite), []string{suite.NoisePath()})
 		inv.options.Rerun = rerunCommand(c, suite)
 		if err := inv.openStored(); err != nil {
 			return nil, err
 		}
 	}
 	if keep := inv.options.Keep; keep != "" {
-		if own := protectedBy(keep, inv.protected); own != "" {
-			return nil, fmt.Errorf("--keep: %s would change %s, which belongs to the suite; choose another folder", keep, own)
-		}
-		if err := os.MkdirAll(keep, 0o700); err != nil {
+		if err := prepareKeep(keep, inv.protected); err != nil {
 			return nil, fmt.Errorf("--keep: %w", err)
 		}
 	}
@@ -159,22 +153,6 @@ func (inv *invocation) finish(doc *report.Document) error {
 	return exitStatus(doc.ExitCode())
 }
 
-// sideFiles returns the files that the sides' commands name.
-func sideFiles(suite *cases.Suite) []string {
-	var files []string
-	for _, side := range []cases.Side{suite.Oracle, suite.Candidate} {
-		for i, word := range slices.Concat(side.Command, side.Serve) {
-			if i == 0 && !filepath.IsAbs(word) {
-				word, _ = exec.LookPath(word)
-			}
-			if info, err := os.Stat(word); filepath.IsAbs(word) && err == nil && info.Mode().IsRegular() {
-				files = append(files, word)
-			}
-		}
-	}
-	return files
-}
-
 // rerunCommand repeats those flags of this run that decide what a case does.
 func rerunCommand(c *cli.Context, suite *cases.Suite) func(string) []string {
 	words := []string{"lockstep", "run"}
@@ -197,7 +175,7 @@ func rerunCommand(c *cli.Context, suite *cases.Suite) func(string) []string {
 		}
 	}
 	if c.IsSet("timeout") {
-		words = append(words, "--timeout", c.Duration("timeout").String())
+		words = append(words, "--timeout", c.String("timeout"))
 	}
 	for _, name := range []string{"sanity", "confine"} {
 		if c.Bool(name) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/runner"
 )
 
 func init() { register(listCommand) }
@@ -48,6 +48,11 @@ func list(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	masker, err := runner.Masker(suite)
+	if err != nil {
+		return err
+	}
+	callOf(c).hide = masker.Text
 	selection, shard, err := selectionOf(c)
 	if err != nil {
 		return err
@@ -64,13 +69,13 @@ func list(c *cli.Context) error {
 	var chosen []*cases.Case
 	for _, i := range indexes {
 		if shard == nil || shard.Has(suite.Cases[i].ID) {
-			chosen = append(chosen, suite.Cases[i])
+			chosen = append(chosen, maskLabels(suite.Cases[i], masker.Text))
 		}
 	}
 	if target := c.String("json"); target == "-" {
 		return listJSON(c.App.Writer, chosen)
 	} else if c.IsSet("json") {
-		if err := refuseOverwrite(target, slices.Concat(suite.Sources, sideFiles(suite), []string{suite.NoisePath()}), true); err != nil {
+		if err := refuseReport(target, ownFiles(suite)); err != nil {
 			return fmt.Errorf("--json: %w", err)
 		}
 		if err := atomicfile.WriteFunc(target, func(w io.Writer) error { return listJSON(w, chosen) }); err != nil {
@@ -81,6 +86,15 @@ func list(c *cli.Context) error {
 		return nil
 	}
 	return listText(c.App.Writer, chosen, c.Bool("verbose"))
+}
+
+// maskLabels masks, in place, what a list shows of a case.
+func maskLabels(c *cases.Case, mask func(string) string) *cases.Case {
+	c.ID, c.Surface, c.Skip = mask(c.ID), mask(c.Surface), mask(c.Skip)
+	for i, tag := range c.Tags {
+		c.Tags[i] = mask(tag)
+	}
+	return c
 }
 
 func listText(w io.Writer, chosen []*cases.Case, verbose bool) error {

@@ -5,13 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/lockstep/lockstep/internal/atomicfile"
@@ -54,7 +50,7 @@ func newOutputs(c *cli.Context, protected []string) (*outputs, error) {
 		target := realPath(path)
 		if path == "-" || path == "/dev/stdout" {
 			path, target, o.console = "-", "-", c.App.ErrWriter
-		} else if err := refuseOverwrite(path, protected, true); err != nil {
+		} else if err := refuseReport(path, protected); err != nil {
 			return nil, fmt.Errorf("--%s: %w", name, err)
 		}
 		if other, ok := taken[target]; ok && target != os.DevNull {
@@ -110,73 +106,4 @@ func buffered(w io.Writer, render func(io.Writer) error) error {
 		return err
 	}
 	return buffer.Flush()
-}
-
-// refuseOverwrite returns an error unless a file can be written at path. A
-// protected file, or one in a protected folder, is never replaced; any other
-// only with force.
-func refuseOverwrite(path string, protected []string, force bool) error {
-	if path == "" {
-		return errors.New("the file's name is empty")
-	}
-	if own := protectedBy(path, protected); own != "" {
-		return fmt.Errorf("%s would replace or change %s, which belongs to the suite; choose another name", path, own)
-	}
-	info, err := os.Stat(path)
-	switch {
-	case err == nil && info.IsDir():
-		return fmt.Errorf("%s is a folder; name a file", path)
-	case err == nil && !info.Mode().IsRegular():
-		return nil
-	case err == nil && !force:
-		return fmt.Errorf("%s exists; choose another name, or replace it with --force", path)
-	case err == nil:
-		if err := unix.Access(path, unix.W_OK); err != nil {
-			return fmt.Errorf("%s cannot be written: %w", path, err)
-		}
-	case !errors.Is(err, fs.ErrNotExist):
-		return err
-	}
-	// Only a real attempt tells on a read-only mount, or for root.
-	dir := filepath.Dir(realPath(path))
-	probe, err := os.CreateTemp(dir, ".lockstep-probe-")
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s cannot be written: the folder %s does not exist or takes no files", path, filepath.Dir(path))
-	}
-	if err != nil {
-		return fmt.Errorf("%s cannot be written: %w", path, errors.Unwrap(err))
-	}
-	return errors.Join(probe.Close(), os.Remove(probe.Name()))
-}
-
-// protectedBy returns the entry of protected that path is, or lies in.
-func protectedBy(path string, protected []string) string {
-	target := realPath(path)
-	info, _ := os.Stat(path)
-	for _, own := range protected {
-		real := realPath(own)
-		if target == real || strings.HasPrefix(target, real+string(filepath.Separator)) {
-			return own
-		}
-		if info != nil {
-			if other, err := os.Stat(own); err == nil && os.SameFile(info, other) {
-				return own
-			}
-		}
-	}
-	return ""
-}
-
-// realPath resolves the links in as much of a path as exists.
-func realPath(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		path = real
-	} else if dir, name := filepath.Split(strings.TrimRight(path, "/")); dir != "" {
-		return filepath.Join(realPath(dir), name)
-	}
-	if filepath.IsAbs(path) {
-		return path
-	}
-	here, _ := os.Getwd()
-	return filepath.Join(realPath(here+"/"), path)
 }

@@ -55,7 +55,7 @@ func mergeReports(c *cli.Context) error {
 	}
 	protected := filesNamedBy(whole)
 	if suite := suiteAtHand(whole); suite != nil {
-		protected = slices.Concat(protected, suite.Sources, baseline.Paths(suite), sideFiles(suite), []string{suite.NoisePath()})
+		protected = slices.Concat(ownFiles(suite), protected)
 		if whole.Run.Command == "gate" && whole.Gate == nil && suite.Digest == whole.Run.SuiteDigest {
 			whole.Gate = baseline.Decide(suite, whole.Report)
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -40,13 +41,17 @@ Examples:
 }
 
 func run(c *cli.Context) error {
-	if c.Bool("sanity") && slices.Contains(callOf(c).ordered, "--candidate") {
+	if c.Bool("sanity") && callOf(c).has("candidate") {
 		return errors.New("--sanity puts the oracle on both sides, so it takes no --candidate")
 	}
 	if callOf(c).oneOff {
 		return runOneOff(c)
 	}
 	for _, name := range []string{"stdin", "file", "save"} {
+		// A filter takes no arguments, and nobody thinks of a "--" before none.
+		if c.IsSet(name) && c.NArg() == 0 && c.String("oracle") != "" {
+			return runOneOff(c)
+		}
 		if c.IsSet(name) {
 			return fmt.Errorf("--%s belongs to a single invocation: end the command with \"--\" and the arguments for the sides, if any", name)
 		}
@@ -93,8 +98,12 @@ func runOneOff(c *cli.Context) error {
 	}
 	suite.Sources = append(suite.Sources, inputs...)
 	save := c.String("save")
+	var hide func(string) string
 	if c.IsSet("save") {
 		if err := refuseOverwrite(save, suite.Sources, true); err != nil {
+			return fmt.Errorf("--save: %w", err)
+		}
+		if hide, err = secretsOf(save); err != nil {
 			return fmt.Errorf("--save: %w", err)
 		}
 		suite.Sources = append(suite.Sources, save)
@@ -117,11 +126,7 @@ func runOneOff(c *cli.Context) error {
 	if save == "" || c.Context.Err() != nil {
 		return outcome
 	}
-	hide, err := secretsOf(save)
-	if err == nil {
-		err = cases.Append(save, suite, suite.Cases[0], hide)
-	}
-	if err != nil {
+	if err := cases.Append(save, suite, suite.Cases[0], hide); err != nil {
 		return fmt.Errorf("--save: %w", err)
 	}
 	fmt.Fprintf(inv.console, "saved as a case in %s\n", report.Safe(save))
@@ -129,18 +134,32 @@ func runOneOff(c *cli.Context) error {
 }
 
 // secretsOf returns a mask for the secrets of the suite into which a case is
-// saved, or beside which its file lies: a single invocation declares none.
+// saved, and of those that may include its file: a single invocation declares none.
 func secretsOf(path string) (func(string) string, error) {
-	for _, place := range []string{path, filepath.Dir(path), "."} {
-		if suite, err := cases.Load(place); err == nil && len(suite.Secrets) > 0 {
+	places := []string{path, "."}
+	for dir := realPath(path); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		places = append(places, filepath.Dir(dir))
+	}
+	var masks []func(string) string
+	for _, place := range places {
+		suite, err := cases.Load(place)
+		switch {
+		case err == nil:
 			masker, err := runner.Masker(suite)
 			if err != nil {
 				return nil, err
 			}
-			return masker.Text, nil
+			masks = append(masks, masker.Text)
+		case place == path && bytes.Contains(readHead(path, 8<<20), []byte("secrets")):
+			return nil, fmt.Errorf("the secrets of %s cannot be known until it loads:\n%w", path, err)
 		}
 	}
-	return func(text string) string { return text }, nil
+	return func(text string) string {
+		for _, mask := range masks {
+			text = mask(text)
+		}
+		return text
+	}, nil
 }
 
 func oneOffInput(c *cli.Context) ([]byte, error) {

@@ -1,0 +1,198 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lockstep/lockstep/baseline"
+	"github.com/lockstep/lockstep/cases"
+)
+
+// ownFiles returns what no output may replace, the suite's own file first.
+func ownFiles(suite *cases.Suite) []string {
+	files := slices.Concat(suite.Sources, sideFiles(suite))
+	if suite.Path == "" {
+		return files
+	}
+	return slices.Concat(files, baseline.Paths(suite), []string{suite.NoisePath()})
+}
+
+// sideFiles returns the files that the sides' commands name.
+func sideFiles(suite *cases.Suite) []string {
+	var files []string
+	for _, side := range []cases.Side{suite.Oracle, suite.Candidate} {
+		for i, word := range slices.Concat(side.Command, side.Serve) {
+			if i == 0 && !filepath.IsAbs(word) {
+				word, _ = exec.LookPath(word)
+			}
+			if info, err := os.Stat(word); filepath.IsAbs(word) && err == nil && info.Mode().IsRegular() {
+				files = append(files, word)
+			}
+		}
+	}
+	return files
+}
+
+// reportEndings are those of the files that a report replaces without question.
+var reportEndings = []string{"", ".json", ".jsonl", ".ndjson", ".xml", ".junit", ".tap", ".md", ".markdown", ".html", ".htm", ".txt", ".log", ".out", ".tmp"}
+
+// refuseReport is refuseOverwrite for a report. That needs no --force, so it
+// also spares a file that looks like the user's own work, as in the slip
+// "lockstep run --json other.yaml".
+func refuseReport(path string, protected []string) error {
+	if err := refuseOverwrite(path, protected, true); err != nil {
+		return err
+	}
+	// /dev/stderr is a regular file when the caller has redirected it.
+	head := readHead(path, 4<<10)
+	if len(head) == 0 || strings.HasPrefix(path, "/dev/") || isReport(head) {
+		return nil
+	}
+	refusal := func(why string) error {
+		return fmt.Errorf("%s exists and %s; choose another name, or remove it first", path, why)
+	}
+	if bytes.HasPrefix(head, []byte("#!")) || bytes.IndexByte(head, 0) >= 0 || !slices.Contains(reportEndings, strings.ToLower(filepath.Ext(path))) {
+		return refusal("is not a report")
+	}
+	if suite, err := cases.Load(path); err == nil && len(suite.Cases) > 0 {
+		return refusal("holds cases")
+	}
+	// Which files a script reads cannot be known, but it does name them.
+	named, err := regexp.Compile(`(^|[^\w.-])` + regexp.QuoteMeta(filepath.Base(path)) + `($|[^\w.-])`)
+	if err != nil || filepath.Ext(path) == "" {
+		return nil
+	}
+	for _, own := range protected {
+		if text := readHead(own, 8<<20); bytes.IndexByte(text, 0) < 0 && named.Match(text) {
+			return refusal("is named in " + own)
+		}
+	}
+	return nil
+}
+
+// readHead returns the start of a regular file, and nothing of anything else.
+func readHead(path string, most int64) []byte {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	head, _ := io.ReadAll(io.LimitReader(file, most))
+	return head
+}
+
+// isReport reports whether a file starts as one that an output flag writes.
+func isReport(head []byte) bool {
+	return regexp.MustCompile(`^(\{\s*"version": ?1,\s*("run"|"run_id"|"cases":\[\{"id":".*?","file")|TAP version|## lockstep |<\?xml.*\s*<testsuites name="lockstep"|(?s:<!doctype html>.*<title>lockstep))`).Match(head)
+}
+
+// prepareKeep makes the folder of --keep, unless that would change the suite.
+func prepareKeep(dir string, protected []string) error {
+	entries, _ := os.ReadDir(dir)
+	foreign := func(entry fs.DirEntry) bool {
+		_, err := os.Stat(filepath.Join(dir, entry.Name(), ".lockstep-kept"))
+		return err != nil
+	}
+	if !slices.ContainsFunc(entries, foreign) {
+		protected = withoutSurroundings(protected)
+	}
+	if own := protectedBy(dir, protected); own != "" {
+		return fmt.Errorf("%s would change %s, which belongs to the suite; choose another folder", dir, own)
+	}
+	return os.MkdirAll(dir, 0o700)
+}
+
+// withoutSurroundings drops the folders in which the suite itself lies, as with
+// "fixtures: .". What they hold is the user's, but outputs must go somewhere.
+func withoutSurroundings(protected []string) []string {
+	return slices.DeleteFunc(slices.Clone(protected), func(own string) bool {
+		info, err := os.Stat(own)
+		return err == nil && info.IsDir() && protectedBy(protected[0], []string{own}) != ""
+	})
+}
+
+// refuseOverwrite returns an error unless a file can be written at path. A
+// protected file, or one in a protected folder, is never replaced; any other
+// only with force.
+func refuseOverwrite(path string, protected []string, force bool) error {
+	if path == "" {
+		return errors.New("the file's name is empty")
+	}
+	info, err := os.Stat(path)
+	if err != nil || isReport(readHead(path, 4<<10)) {
+		protected = withoutSurroundings(protected)
+	}
+	if own := protectedBy(path, protected); own != "" {
+		return fmt.Errorf("%s would replace or change %s, which belongs to the suite; choose another name", path, own)
+	}
+	switch {
+	case err == nil && info.IsDir():
+		return fmt.Errorf("%s is a folder; name a file", path)
+	case err == nil && !info.Mode().IsRegular():
+		return nil
+	case err == nil && !force:
+		return fmt.Errorf("%s exists; choose another name, or replace it with --force", path)
+	case err == nil:
+		if err := unix.Access(path, unix.W_OK); err != nil {
+			return fmt.Errorf("%s cannot be written: %w", path, err)
+		}
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	// Only a real attempt tells on a read-only mount, or for root.
+	dir := filepath.Dir(realPath(path))
+	probe, err := os.CreateTemp(dir, ".lockstep-probe-")
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s cannot be written: the folder %s does not exist or takes no files", path, filepath.Dir(path))
+	}
+	if err != nil {
+		return fmt.Errorf("%s cannot be written: %w", path, errors.Unwrap(err))
+	}
+	return errors.Join(probe.Close(), os.Remove(probe.Name()))
+}
+
+// protectedBy returns the entry of protected that path is, or lies in.
+func protectedBy(path string, protected []string) string {
+	target := realPath(path)
+	info, _ := os.Stat(path)
+	for _, own := range protected {
+		real := realPath(own)
+		if target == real || strings.HasPrefix(target, real+string(filepath.Separator)) {
+			return own
+		}
+		if info != nil {
+			if other, err := os.Stat(own); err == nil && os.SameFile(info, other) {
+				return own
+			}
+		}
+	}
+	return ""
+}
+
+// realPath resolves the links in as much of a path as exists.
+func realPath(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		path = real
+	} else if dir, name := filepath.Split(strings.TrimRight(path, "/")); dir != "" {
+		return filepath.Join(realPath(dir), name)
+	}
+	if filepath.IsAbs(path) {
+		return path
+	}
+	here, _ := os.Getwd()
+	return filepath.Join(realPath(here+"/"), path)
+}
