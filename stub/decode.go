@@ -176,7 +176,16 @@ func (c *call) request() Request {
 		c.scratch = new(Store)
 	}
 	whole := !c.record.body.open()
-	request, err := c.session.decodeInto(c.scratch, c.record, &decodeBudget{})
+	budget := new(decodeBudget)
+	if s := c.session; slices.ContainsFunc(observe.Fields(c.record.header), namesEncoding) {
+		// Bombs cost their sender nothing, so they take turns and add up.
+		s.inflating.Lock()
+		defer s.inflating.Unlock()
+		if whole && s.options.Watch == nil {
+			budget = &s.inflated
+		}
+	}
+	request, err := c.session.decodeInto(c.scratch, c.record, budget)
 	if err != nil {
 		c.session.fail(err)
 	}

@@ -152,6 +152,20 @@ func TestManySmallBombsPassALimitTogether(t *testing.T) {
 	equal(t, <-passed, "file_bytes")
 }
 
+func TestBombsThatARouteReadsPassALimitAsTheyCome(t *testing.T) {
+	passed := make(chan string, 1)
+	f := begin(t, Config{Routes: []Route{{Match: "/", Reply: Reply{Body: "${{ json }}"}}}},
+		Options{Limits: Limits{FileBytes: 1 << 16}, OnLimit: func(key string) { passed <- key }})
+	bomb, err := wire.Compress("gzip", make([]byte, 1<<15+1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for want := range 2 {
+		f.ask("POST / "+string(bomb), "Content-Encoding", "gzip")
+		equal(t, len(passed), want)
+	}
+}
+
 func TestCompressedBodies(t *testing.T) {
 	f := begin(t, Config{}, Options{Limits: Limits{OutputBytes: 1 << 16}})
 	client, base := f.client("http1")

@@ -49,6 +49,9 @@ type Session struct {
 	// taking orders the calls of Take, and guards decoded.
 	taking  sync.Mutex
 	decoded decodeBudget
+	// inflating guards inflated, which counts what was decompressed in order to answer.
+	inflating sync.Mutex
+	inflated  decodeBudget
 
 	mu            sync.Mutex
 	ended         bool

@@ -1,7 +1,9 @@
 package observe
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -106,12 +108,15 @@ func DecodeBody(store *Store, header []Field, raw Blob, o BodyOptions) (Content,
 
 	contentType := Lookup(header, "content-type")
 	format := wire.FormatOf(contentType)
-	if format == "multipart" && body.Len() > wire.MaxDecoded {
+	asBytes := func() (Content, error) {
+		if format != "multipart" {
+			return Content{Bytes: body}, nil
+		}
 		fixed, err := fixBoundary(store, contentType, body)
 		return Content{Bytes: fixed}, err
 	}
 	if format == "" || body.Len() > wire.MaxDecoded {
-		return Content{Bytes: body}, nil
+		return asBytes()
 	}
 	data, err := body.Bytes()
 	if err != nil {
@@ -124,6 +129,9 @@ func DecodeBody(store *Store, header []Field, raw Blob, o BodyOptions) (Content,
 	decoded, err := wire.Decode(contentType, data, options)
 	if _, ok := errors.AsType[*wire.TooLargeError](err); ok {
 		return tooLarge()
+	}
+	if decoded.Data == nil {
+		return asBytes()
 	}
 	if decoded.Binary {
 		return DataContent(decoded.Data, decoded.Format), nil
@@ -176,37 +184,36 @@ func decompress(store *Store, encoding string, raw Blob, limit int64) (body Blob
 	return body, whole && writeErr == nil, errors.Join(err, writeErr)
 }
 
-// fixBoundary lets an upload too large to decode still be compared whatever its
-// boundary.
+// fixBoundary lets a multipart body that stays bytes still be compared whatever its
+// boundary. A line that only looks like the stand-in gains a tilde.
 func fixBoundary(store *Store, contentType string, body Blob) (Blob, error) {
+	const standIn = "--<boundary"
 	_, parameters, err := mime.ParseMediaType(contentType)
-	if err != nil || parameters["boundary"] == "" {
-		return body, nil
-	}
 	delimiter := []byte("--" + parameters["boundary"])
-	w, r := store.Writer(), body.Reader()
-	buffer := make([]byte, 256<<10+len(delimiter))
-	var pending []byte
-	for err == nil {
-		held := copy(buffer, pending)
-		var n int
-		n, err = r.Read(buffer[held:])
-		pending = buffer[:held+n]
-		for i := bytes.Index(pending, delimiter); i >= 0; i = bytes.Index(pending, delimiter) {
-			w.Write(pending[:i])
-			w.Write([]byte("--<boundary>"))
-			pending = pending[i+len(delimiter):]
+	if err != nil || len(delimiter) == len("--") {
+		delimiter = nil
+	}
+	w := store.Writer()
+	in, out := bufio.NewReaderSize(body.Reader(), 64<<10), bufio.NewWriterSize(w, 64<<10)
+	for lineStart := true; ; {
+		piece, err := in.ReadSlice('\n')
+		switch {
+		case !lineStart:
+		case delimiter != nil && bytes.HasPrefix(piece, delimiter):
+			out.WriteString(standIn + ">")
+			piece = piece[len(delimiter):]
+		case bytes.HasPrefix(piece, []byte(standIn)):
+			out.WriteString(standIn + "~")
+			piece = piece[len(standIn):]
 		}
-		// The tail may be the start of a delimiter.
-		if safe := len(pending) - len(delimiter) + 1; safe > 0 {
-			w.Write(pending[:safe])
-			pending = pending[safe:]
+		out.Write(piece)
+		if lineStart = err == nil; err == io.EOF {
+			break
+		} else if err != nil && err != bufio.ErrBufferFull {
+			return Blob{}, err
 		}
 	}
-	w.Write(pending)
-	fixed, writeErr := w.Blob()
-	if err != io.EOF {
-		return Blob{}, err
-	}
-	return fixed, writeErr
+	flushErr := out.Flush()
+	fixed, err := w.Blob()
+	return fixed, cmp.Or(flushErr, err)
 }

@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"bytes"
 	"errors"
 	"strings"
 	"testing"
@@ -65,18 +64,30 @@ func TestDecodeBodyStopsBombs(t *testing.T) {
 	}
 }
 
-func TestHugeUploadIgnoresItsBoundary(t *testing.T) {
-	content := bytes.Repeat([]byte("-"), wire.MaxDecoded)
-	upload := func(boundary, tail string) Content {
-		raw := bytes.Join([][]byte{[]byte("--" + boundary + "\r\n\r\n"), content, []byte(tail + "\r\n--" + boundary + "--")}, nil)
-		body, err := decodedBody(t, "multipart/form-data; boundary="+boundary, "", raw, 0)
-		if err != nil {
-			t.Fatal(err)
+func TestUndecodedUploadIgnoresItsBoundary(t *testing.T) {
+	upload := func(boundary, content string) Content {
+		raw := "--" + boundary + "\r\nContent-Disposition: form-data; name=f\n\n" + content + "\r\n--" + boundary + "--"
+		body, err := decodedBody(t, "multipart/form-data; boundary="+boundary, "", []byte(raw), 0)
+		if err != nil || body.Data != nil {
+			t.Fatalf("decoded: %t, error: %v", body.Data != nil, err)
 		}
 		return body
 	}
-	if first := upload("one", "x"); !first.Equal(upload("another", "x")) || first.Equal(upload("one", "y")) {
-		t.Error("want the boundary ignored, and the content compared")
+	huge := strings.Repeat("-", wire.MaxDecoded)
+	for _, row := range []struct {
+		reason, a, b string
+		equal        bool
+	}{
+		{"too large to decode", huge, huge, true},
+		{"small, with bare line feeds", "x", "x", true},
+		{"the content counts", "xx", "xy", false},
+		{"a boundary within a line is content", "x--one", "x--one", true},
+		{"and differs from the other boundary", "x--one", "x--two", false},
+		{"content cannot pose as a boundary", "x\r\n--one\r\n", "x\r\n--<boundary>\r\n", false},
+	} {
+		if upload("one", row.a).Equal(upload("two", row.b)) != row.equal {
+			t.Errorf("%s: want equal = %v", row.reason, row.equal)
+		}
 	}
 }
 

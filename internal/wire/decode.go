@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"errors"
 	"maps"
 	"mime"
@@ -11,19 +10,11 @@ import (
 	"unicode/utf8"
 )
 
-const (
-	// MaxDecoded is the size of the largest body that becomes data. A tree takes
-	// many times the memory of its text.
-	MaxDecoded = 32 << 20
-	maxValues  = 4 << 20
-
-	byteOrderMark = "\uFEFF"
-)
+const byteOrderMark = "\uFEFF"
 
 var (
-	errTooBigForData = errors.New("too large to compare as data")
-	errTooDeep       = errors.New("nested deeper than the limit depth")
-	errNotUTF8       = errors.New("invalid UTF-8")
+	errTooDeep = errors.New("nested deeper than the limit depth")
+	errNotUTF8 = errors.New("invalid UTF-8")
 )
 
 // DecodeOptions holds what Decode needs besides the body. Its zero value works.
@@ -41,6 +32,7 @@ type DecodeOptions struct {
 
 	// nesting counts the multipart bodies around this one.
 	nesting int
+	left    *allowance
 }
 
 func (o DecodeOptions) messageType() (message *MessageType, unary bool) {
@@ -111,14 +103,18 @@ func Decode(contentType string, body []byte, o DecodeOptions) (Decoded, error) {
 	if o.Depth = depthLimit(o.Depth); o.MaxBytes <= 0 {
 		o.MaxBytes = MaxDecoded
 	}
-	if tooBigForData(body) {
+	if o.left == nil {
+		o.left = newAllowance()
+	}
+	// JSON is paid for as a message.
+	if len(body) > MaxDecoded || d.Format != "json" && o.left.spend(textCost(d.Format, body)) != nil {
 		return Decoded{}, errTooBigForData
 	}
 	var err error
 	switch d.Format {
 	case "json":
 		message, _ := o.messageType()
-		d.Data, err = message.Decode(CodecJSON, body, o.Depth)
+		d.Data, err = message.decode(CodecJSON, body, o.Depth, o.left)
 	case "ndjson":
 		d.Data, err = ParseJSONLines(body, o.Depth)
 	case "form":
@@ -135,7 +131,7 @@ func Decode(contentType string, body []byte, o DecodeOptions) (Decoded, error) {
 	case "protobuf":
 		message, _ := o.messageType()
 		d.Binary = true
-		d.Data, err = message.Decode(CodecProto, body, o.Depth)
+		d.Data, err = message.decode(CodecProto, body, o.Depth, o.left)
 	default:
 		framing, _ := ParseFraming(contentType)
 		d.Binary = true
@@ -145,19 +141,6 @@ func Decode(contentType string, body []byte, o DecodeOptions) (Decoded, error) {
 		return Decoded{}, err
 	}
 	return d, nil
-}
-
-// tooBigForData also counts separators: a few compressed kilobytes of "0,0,0"
-// would otherwise become gigabytes of tree.
-func tooBigForData(body []byte) bool {
-	if len(body) <= maxValues || len(body) > MaxDecoded {
-		return len(body) > MaxDecoded
-	}
-	separators := 0
-	for _, c := range []byte(",\n&<[") {
-		separators += bytes.Count(body, []byte{c})
-	}
-	return separators > maxValues
 }
 
 func mediaType(contentType string) string {
@@ -198,6 +181,10 @@ func decodeForm(body string) (*Value, error) {
 		rawName, rawValue, ok := strings.Cut(pair, "=")
 		if !ok {
 			return nil, errors.New(`a form field has no "="`)
+		}
+		// curl and urllib call any body a form, and a "+" in JSON is no space.
+		if strings.ContainsAny(rawName, "{\"<\n") {
+			return nil, errors.New("not a form")
 		}
 		name, nameErr := url.QueryUnescape(rawName)
 		value, valueErr := url.QueryUnescape(rawValue)

@@ -36,6 +36,9 @@ func TestDecode(t *testing.T) {
 		{"repeated form fields keep their order", formType, "a=2&b=x+y%21&a=1", `{"a":["2","1"],"b":"x y!"}`},
 		{"a bad escape", formType, "a=%zz", bytesInstead},
 		{"JSON that curl labelled as a form", formType, `{"a": 1}`, bytesInstead},
+		{"the same with a = in it, where + is no space", formType, `{"key":"YQ+="}`, bytesInstead},
+		{"XML that urllib labelled as a form", formType, `<a b="+"/>`, bytesInstead},
+		{"brackets in a name", formType, "a[b]=1", `{"a[b]":"1"}`},
 		{"a form in Latin-1", formType, "a=%E9", bytesInstead},
 
 		{"a file keeps its name, type and bytes", partsType, field + formPart("name=f; filename=\"x.png\"\r\nContent-Type: image/png", "\xff") + "--B--\r\n",
@@ -44,6 +47,8 @@ func TestDecode(t *testing.T) {
 			`{"j":{"headers":{"content-type":"application/json"},"data":{"x":1}}}`},
 		{"headers that only a library chose", partsType, formPart("name=a\r\nContent-Type: text/plain; charset=UTF-8\r\nContent-Length: 1", "1") + "--B--", `{"a":"1"}`},
 		{"a file's folder is not stripped", partsType, formPart(`name=f; filename="../x"`, "") + "--B--", `{"f":{"filename":"../x","text":""}}`},
+		{"many servers do not read filename*", partsType, formPart(`name=f; filename*=UTF-8''x`, "") + "--B--",
+			`{"f":{"filename":"x","headers":{"content-disposition":"form-data; name=f; filename*=UTF-8''x"},"text":""}}`},
 		{"text after the last boundary is kept", partsType, field + "--B--junk", `{"a":"1","(epilogue)":{"(epilogue)":{"text":"junk"}}}`},
 		{"no last boundary", partsType, field, bytesInstead},
 		{"bare line feeds", partsType, strings.ReplaceAll(field, "\r", "") + "--B--", bytesInstead},

@@ -214,10 +214,9 @@ func decodeFrames(f Framing, body []byte, o DecodeOptions) (*Value, error) {
 		if total += int64(len(data)); total > o.MaxBytes {
 			return nil, &TooLargeError{Limit: o.MaxBytes}
 		}
-		if total > MaxDecoded || len(list.Items) >= maxValues {
+		if total > MaxDecoded {
 			// Only the limit remains to be checked.
 			list = NewArray()
-			total = max(total, MaxDecoded+1)
 			continue
 		}
 		var item *Value
@@ -225,10 +224,12 @@ func decodeFrames(f Framing, body []byte, o DecodeOptions) (*Value, error) {
 		case ended:
 			err = errors.New("a frame follows the end of the stream")
 		case flags == 0:
-			item, err = message.Decode(f.Codec, data, o.Depth)
+			item, err = message.decode(f.Codec, data, o.Depth, o.left)
 		case flags == f.EndFlag():
 			ended = true
-			item, err = decodeEnd(f, data, o.Depth)
+			if err = o.left.spend(textCost("ndjson", data)); err == nil {
+				item, err = decodeEnd(f, data, o.Depth)
+			}
 		default:
 			err = errors.New("a frame has unknown flags")
 		}

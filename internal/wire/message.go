@@ -52,8 +52,11 @@ func (t *MessageType) Encode(codec string, v *Value) ([]byte, error) {
 // codec carried it; an unknown field 5 becomes "#5". A message that does not
 // fit the type is read as if there were none.
 func (t *MessageType) Decode(codec string, data []byte, depth int) (*Value, error) {
-	depth = depthLimit(depth)
-	if tooBigForData(data) {
+	return t.decode(codec, data, depthLimit(depth), newAllowance())
+}
+
+func (t *MessageType) decode(codec string, data []byte, depth int, left *allowance) (*Value, error) {
+	if len(data) > MaxDecoded || left.spend(t.cost(codec, data, depth)) != nil {
 		return nil, errTooBigForData
 	}
 	if codec == CodecJSON {
@@ -72,6 +75,7 @@ func (t *MessageType) Decode(codec string, data []byte, depth int) (*Value, erro
 		if t.unmarshal(data, m, depth) == nil {
 			return t.message(m, depth), nil
 		}
+		return (*MessageType)(nil).decode(codec, data, depth, left)
 	}
 	return decodeNumbered(data, "", min(depth, maxGuessedDepth))
 }

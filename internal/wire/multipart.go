@@ -77,7 +77,7 @@ func splitParts(body []byte, boundary string) (preamble []byte, parts [][]byte, 
 // decodePart gives a plain form field as a string, and any other part as an
 // object with its filename, headers, and one of data, text and base64.
 func decodePart(raw []byte, isForm bool, o DecodeOptions) (name string, part *Value, err error) {
-	header, content, err := splitHeader(raw)
+	header, content, err := splitHeader(raw, o.left)
 	if err != nil {
 		return "", nil, err
 	}
@@ -91,7 +91,9 @@ func decodePart(raw []byte, isForm bool, o DecodeOptions) (name string, part *Va
 		if filename, ok := parameters["filename"]; ok {
 			part.Add("filename", NewString(filename))
 		}
-		if len(parameters) == 1+len(part.Members) && len(header["Content-Disposition"]) == 1 {
+		// Servers disagree on filename*= and on backslashes, so these stay as written.
+		written := header["Content-Disposition"]
+		if len(parameters) == 1+len(part.Members) && len(written) == 1 && !strings.Contains(written[0], "*=") && !strings.Contains(written[0], `\`) {
 			header.Del("Content-Disposition")
 		}
 	}
@@ -111,13 +113,16 @@ func decodePart(raw []byte, isForm bool, o DecodeOptions) (name string, part *Va
 	return name, part.Add(opaque.Key, opaque.Value), nil
 }
 
-func splitHeader(raw []byte) (textproto.MIMEHeader, []byte, error) {
+func splitHeader(raw []byte, left *allowance) (textproto.MIMEHeader, []byte, error) {
 	if content, bare := bytes.CutPrefix(raw, []byte("\r\n")); bare {
 		return nil, content, nil
 	}
 	head, content, found := bytes.Cut(raw, []byte("\r\n\r\n"))
 	if !found || !utf8.Valid(head) || bytes.Count(head, []byte("\n")) != bytes.Count(head, []byte("\r\n")) {
 		return nil, nil, errors.New("a part's header is malformed")
+	}
+	if err := left.spend(structureCost * countBytes(head, "\n")); err != nil {
+		return nil, nil, err
 	}
 	head = raw[:len(head)+4]
 	header, err := textproto.NewReader(bufio.NewReaderSize(bytes.NewReader(head), len(head))).ReadMIMEHeader()

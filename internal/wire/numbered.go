@@ -54,9 +54,6 @@ func splitFields(data []byte) (fields []rawField, canonical bool, err error) {
 		if size < 0 {
 			return nil, false, fmt.Errorf("malformed protobuf field %d", number)
 		}
-		if len(fields) >= maxValues {
-			return nil, false, errTooBigForData
-		}
 		if tagSize != protowire.SizeTag(number) || size != shortest || len(fields) > 0 && number < fields[len(fields)-1].number {
 			canonical = false
 		}
@@ -96,16 +93,19 @@ func numberedValue(fields []rawField, prefix string, depth int) *Value {
 // guessContent shows bytes as text or as a message. They may be neither, say a
 // packed list, so a guess is made only if the bytes could be had back from it.
 func guessContent(data []byte, depth int) *Value {
-	isText := utf8.Valid(data)
-	if depth > 0 && (!isText || bytes.ContainsFunc(data, func(r rune) bool { return r < ' ' })) {
+	if depth > 0 && mayBeMessage(data) {
 		if fields, canonical, _ := splitFields(data); canonical {
 			return numberedValue(fields, "", depth)
 		}
 	}
-	if isText {
+	if utf8.Valid(data) {
 		return NewString(string(data))
 	}
 	return NewObject(Member{"base64", base64Value(data)})
+}
+
+func mayBeMessage(data []byte) bool {
+	return bytes.ContainsFunc(data, func(r rune) bool { return r < ' ' }) || !utf8.Valid(data)
 }
 
 // appendNumbered is the inverse of decodeNumbered, but for groups.
