@@ -2,6 +2,9 @@ package normalize
 
 import (
 	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"html"
 	"net/url"
 	"slices"
 	"strconv"
@@ -82,16 +85,22 @@ type origins struct {
 func (m *Masker) traceOrigins(c concealer, o *observe.Observation, found *credentials, options FreezeOptions) (*origins, error) {
 	t := &origins{literal: options.Literal, issued: map[string]bool{}, minted: map[string]bool{}}
 	d := found.dictionary(func(value string) (string, string) { return strconv.Itoa(found.index[value]), "" })
-	err := c.conceal(everySlot(clone(o)), d, func(s spot, _, _ string, e edit) {
+	// One that an upstream was sent before it showed it is only echoed.
+	sent := map[string]bool{}
+	note := func(s spot, _, _ string, e edit) {
 		number, _, _ := strings.Cut(strings.Trim(e.text, "<>"), ":")
 		i, _ := strconv.Atoi(number)
 		switch s.channel {
 		case channelUpstream:
-			t.issued[found.values[i]] = true
+			t.issued[found.values[i]] = t.issued[found.values[i]] || !sent[found.values[i]]
 		case observe.ChannelResponse:
 			t.minted[found.values[i]] = true
+		case observe.ChannelTraffic:
+			sent[found.values[i]] = true
 		}
-	})
+	}
+	copied := clone(o)
+	err := errors.Join(c.conceal(factSlots(&copied.Facts), d, note), c.conceal(slots(copied), d, note))
 	for _, capture := range o.Facts.Captures {
 		if capture.Value != nil {
 			t.minted[capture.Value.Plain()] = true
@@ -243,5 +252,11 @@ func restorations(label, value string) []pattern {
 		{text: "<" + label + ":form>", verbatim: url.QueryEscape(value)},
 		{text: "<" + label + ":json>", verbatim: quoted[1 : len(quoted)-1]},
 		{text: "<" + label + ":base64>", verbatim: base64.StdEncoding.EncodeToString([]byte(value))},
+		{text: "<" + label + ":base64url>", verbatim: base64.RawURLEncoding.EncodeToString([]byte(value))},
+		{text: "<" + label + ":xml>", verbatim: html.EscapeString(value)},
+		{text: "<" + label + ":hex>", verbatim: hex.EncodeToString([]byte(value))},
+		{text: "<" + label + ":HEX>", verbatim: strings.ToUpper(hex.EncodeToString([]byte(value)))},
+		{text: "<" + label + ":trimmed>", verbatim: strings.TrimSpace(value)},
+		{text: "<" + label + ":lower>", verbatim: strings.ToLower(value)},
 	}
 }

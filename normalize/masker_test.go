@@ -196,6 +196,9 @@ func TestFrozenCredentials(t *testing.T) {
 	upstream := with(sentHeaders("authorization: Bearer from/upstream"), func(o *Observation) {
 		o.Facts.Recording = []observe.Exchange{{Body: observe.NewBlob([]byte(`{"token":"from\/upstream"}`))}}
 	})
+	echoed := with(sentHeaders("x-api-key: built-in-1"), func(o *Observation) {
+		o.Facts.Recording = []observe.Exchange{{Request: o.Traffic[0], Body: observe.NewBlob([]byte(`{"key":"built-in-1"}`))}}
+	})
 	for _, c := range []struct {
 		reason             string
 		run, right, wrong  *Observation
@@ -205,6 +208,7 @@ func TestFrozenCredentials(t *testing.T) {
 		{"declared, in Basic", basic("alice"), basic("alice"), basic("alicf"), password, ""},
 		{"minted by the side", session("first-id", "first-id"), session("other-id", "other-id"), session("other-id", "first-id"), "first-id", ""},
 		{"issued by an upstream", upstream, sentHeaders("authorization: Bearer lockstep-issued-1"), sentHeaders("authorization: Bearer made-up-1"), "upstream", ""},
+		{"only echoed by an upstream", echoed, nil, sentHeaders("x-api-key: lockstep-issued-1"), "built-in-1", "x-api-key"},
 		{"from nowhere", sentHeaders("x-api-key: built-in-1"), nil, sentHeaders("x-api-key: built-in-2"), "built-in-1", "x-api-key"},
 	} {
 		frozen, withheld, err := withPassword.Freeze(nil, c.run, options)
