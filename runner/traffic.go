@@ -98,7 +98,10 @@ func (v *visit) planUpstream(options *stub.Options) (err error) {
 	options.Key = func(r observe.Request) string {
 		return s.masker.RequestKey(v.c.Normalize, today, r, t.NormalizeOptions(), *recorded)
 	}
-	options.Replay = recorded.Recording
+	options.Replay, options.Given = recorded.Recording, t.given()
+	for _, in := range t.Inputs(nil) {
+		options.Given = append(options.Given, in.Shell)
+	}
 	if recorded.Masked {
 		options.Replay, err = s.masker.Restore(t.store, recorded.Recording, today.Places)
 	}

@@ -45,6 +45,9 @@ type Options struct {
 	// Key is equal for two requests that may share a recorded reply. By default
 	// they must agree in all but their headers.
 	Key func(Request) string
+	// Given holds the texts that the client was started with. A UUID that stands in
+	// them, or that a reply handed out, counts even where Key hides UUIDs.
+	Given []string
 
 	// Handler runs a route's script and returns its output. By default that is
 	// done under sh, in Dir.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/wire"
@@ -17,6 +18,8 @@ type rebaser struct {
 	from, to []byte
 	// held may be the start of from.
 	held []byte
+	// next, if set, is out.
+	next *rebaser
 }
 
 // rebaser returns the writer for a reply's body, which changes only text.
@@ -32,7 +35,28 @@ func (c *call) rebaser(exchange *Exchange, out io.Writer) *rebaser {
 
 func (c *call) newRebaser(exchange *Exchange, out io.Writer) *rebaser {
 	own := c.arrival.link.scheme() + "://" + c.arrival.link.socket.LocalAddr().String()
-	return &rebaser{out: out, from: []byte(mark(exchange, markBase)), to: []byte(own)}
+	base := mark(exchange, markBase)
+	// PHP, for one, escapes every slash in JSON.
+	escape := func(url string) []byte { return []byte(strings.ReplaceAll(url, "/", `\/`)) }
+	escaped := &rebaser{out: out, from: escape(base), to: escape(own)}
+	return &rebaser{out: escaped, from: []byte(base), to: []byte(own), next: escaped}
+}
+
+// withoutBasePath drops the upstream's base path from a reference such as
+// /base/notes/1, because the stub adds it to every request.
+func withoutBasePath(exchange *Exchange, reference string) string {
+	base, err := url.Parse(mark(exchange, markBase))
+	if err != nil || base.Path == "" {
+		return reference
+	}
+	switch rest, found := strings.CutPrefix(reference, base.EscapedPath()); {
+	case !found || strings.HasPrefix(rest, "//"):
+	case rest == "" || rest[0] == '?':
+		return "/" + rest
+	case rest[0] == '/':
+		return rest
+	}
+	return reference
 }
 
 func (r *rebaser) Write(p []byte) (int, error) {
@@ -65,14 +89,18 @@ func (r *rebaser) Write(p []byte) (int, error) {
 }
 
 func (r *rebaser) Close() error {
-	if len(r.held) == 0 {
-		return nil
+	if len(r.held) > 0 {
+		if bytes.Equal(r.held, r.from) {
+			r.held = r.to
+		}
+		if _, err := r.out.Write(r.held); err != nil {
+			return err
+		}
 	}
-	if bytes.Equal(r.held, r.from) {
-		r.held = r.to
+	if r.next != nil {
+		return r.next.Close()
 	}
-	_, err := r.out.Write(r.held)
-	return err
+	return nil
 }
 
 func isAlphanumeric(c byte) bool {

@@ -149,6 +149,9 @@ func (c *call) playHead(exchange *Exchange, size int64) io.WriteCloser {
 		if strings.HasPrefix(f.Name, ":") || f.Name == "content-length" {
 			continue
 		}
+		if f.Name == "location" || f.Name == "content-location" {
+			f.Value = withoutBasePath(exchange, f.Value)
+		}
 		var value strings.Builder
 		out := c.newRebaser(exchange, &value)
 		out.Write([]byte(f.Value))

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -21,20 +22,26 @@ type replay struct {
 	// those in order.
 	byTarget map[string][]int
 	targets  []string
+	ids      identities
+	// sizes counts the exchanges that each queue began with.
+	sizes map[queue]int
 
 	mu sync.Mutex
-	// unused lists, for each key, the exchanges that have not been played, and
+	// unused lists, for each queue, the exchanges that have not been played, and
 	// latest the one played last.
-	unused map[string][]int
-	latest map[string]int
+	unused map[queue][]int
+	latest map[queue]int
 	used   map[int]bool
 }
+
+// A queue is the exchanges with one key, or those of them that sent one UUID.
+type queue struct{ key, id string }
 
 func targetOf(r Request) string { return r.Method + " " + r.Origin + r.Path }
 
 func (s *Session) key(r Request) string {
 	if s.options.Key != nil {
-		return s.options.Key(r)
+		return s.options.Key(s.exposeFixed(r))
 	}
 	query := slices.SortedStableFunc(slices.Values(r.Query), byName)
 	sum := sha256.New()
@@ -49,10 +56,18 @@ func (s *Session) key(r Request) string {
 
 func (s *Session) prepareReplay() {
 	r := &s.replay
-	r.byTarget, r.unused, r.latest, r.used = map[string][]int{}, map[string][]int{}, map[string]int{}, map[int]bool{}
+	r.byTarget, r.unused, r.latest, r.used = map[string][]int{}, map[queue][]int{}, map[queue]int{}, map[int]bool{}
+	r.sizes = map[queue]int{}
+	s.prepareIdentities()
 	for i, exchange := range s.options.Replay {
 		key, target := s.key(exchange.Request), targetOf(exchange.Request)
-		if r.unused[key] = append(r.unused[key], i); r.byTarget[target] == nil {
+		ids := slices.Sorted(maps.Values(s.uuidsOf(exchange.Request)))
+		for _, id := range append(slices.Compact(ids), "") {
+			q := queue{key, id}
+			r.unused[q] = append(r.unused[q], i)
+			r.sizes[q]++
+		}
+		if r.byTarget[target] == nil {
 			r.targets = append(r.targets, target)
 		}
 		r.byTarget[target] = append(r.byTarget[target], i)
@@ -68,7 +83,8 @@ func (c *call) replay(routes *router) error {
 	for _, patience := range []time.Duration{s.pause, s.patience} {
 		if c.awaitRequest(patience) {
 			request := c.request()
-			index = s.replay.take(s.key(request), request.Method)
+			known := s.replay.ids.asRecorded(s.uuidsOf(request))
+			index = s.replay.take(s.replay.narrowest(s.key(request), known), request.Method)
 			break
 		}
 		if index = c.takeByOpening(); index >= 0 {
@@ -76,7 +92,12 @@ func (c *call) replay(routes *router) error {
 		}
 	}
 	if index >= 0 {
-		return c.play(&s.options.Replay[index])
+		s.replay.ids.pair(s.uuidsOf(s.options.Replay[index].Request), s.uuidsOf(c.request()))
+		exchange, err := s.replay.ids.echo(s.options.Replay[index])
+		if err != nil {
+			return err
+		}
+		return c.play(&exchange)
 	}
 
 	nearest := c.nearestRecorded()
@@ -90,19 +111,32 @@ func (c *call) replay(routes *router) error {
 	return nil
 }
 
-// take returns the next exchange for a key, or -1. A read that is repeated more
+// narrowest tells apart requests that differ only in UUIDs which the key hides, so
+// that each gets its own reply in whatever order they come.
+func (r *replay) narrowest(key string, ids []string) queue {
+	best := queue{key: key}
+	for _, id := range ids {
+		if q := (queue{key, id}); r.sizes[q] > 0 && r.sizes[q] < r.sizes[best] {
+			best = q
+		}
+	}
+	return best
+}
+
+// take returns the next exchange of a queue, or -1. A read that is repeated more
 // often than it was recorded gets the last reply again, and a write gets none.
-func (r *replay) take(key, method string) int {
+func (r *replay) take(q queue, method string) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for len(r.unused[key]) > 0 {
-		index := r.unused[key][0]
-		if r.unused[key] = r.unused[key][1:]; !r.used[index] {
-			r.used[index], r.latest[key] = true, index
+	for len(r.unused[q]) > 0 {
+		index := r.unused[q][0]
+		// It may have been played from another queue.
+		if r.unused[q], r.latest[q] = r.unused[q][1:], index; !r.used[index] {
+			r.used[index] = true
 			return index
 		}
 	}
-	if index, ok := r.latest[key]; ok && (method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions) {
+	if index, ok := r.latest[q]; ok && (method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions) {
 		return index
 	}
 	return -1

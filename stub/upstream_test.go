@@ -91,14 +91,28 @@ func TestLinksLeadToTheStub(t *testing.T) {
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Content-Encoding", "gzip")
 		packed := gzip.NewWriter(w)
-		fmt.Fprintf(packed, `["http://%s/next","http://%[1]s0"]`, r.Host)
+		fmt.Fprintf(packed, `["http://%s/next","http://%[1]s0","http:\/\/%[1]s\/php"]`, r.Host)
 		packed.Close()
 	})
 	recordThenReplay(t, Config{Upstream: real.URL}, func(f *fixture) {
 		client, base := f.client("http1")
 		reply, body := roundTrip(t, client, newRequest(t, base, "GET /"))
 		equal(t, reply.Header.Get("Location"), f.url+"/next")
-		equal(t, body, `["`+f.url+`/next","`+real.URL+`0"]`)
+		equal(t, body, `["`+f.url+`/next","`+real.URL+`0","http:\/\/`+f.addr+`\/php"]`)
+	})
+}
+
+func TestARedirectGetsTheBasePathOnce(t *testing.T) {
+	real := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Location", r.URL.Query().Get("to"))
+	})
+	recordThenReplay(t, Config{Upstream: real.URL + "/api"}, func(f *fixture) {
+		client, base := f.client("http1")
+		for sent, want := range map[string]string{"/api/next": "/next", "/api": "/", "/apis": "/apis", "next": "next"} {
+			reply, _ := roundTrip(t, client, newRequest(t, base, "GET /?to="+sent))
+			equal(t, reply.Header.Get("Location"), want)
+		}
+		f.take()
 	})
 }
 
