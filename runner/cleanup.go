@@ -26,10 +26,15 @@ func (v *visit) cleanUp(ctx context.Context) error {
 		// /notes/${{ id }}" must never become "DELETE /notes/". The step that did
 		// not yield the name is the finding, so the stop is no second one.
 		text, values, missing, err := placeholder.Partial(script.Value, v.lookup)
-		if err == nil {
+		lack, stopped := errors.AsType[*placeholder.MissingError](err)
+		if stopped {
+			missing = []string{lack.Name}
+		} else if err == nil {
 			_, err = v.runExpanded(ctx, script.Name, text, values)
+			stopped = err != nil && len(missing) > 0 && strings.Contains(err.Error(), placeholder.NoValue)
 		}
-		if err != nil && len(missing) > 0 {
+		// No step is to blame for a variable that the caller did not set.
+		if stopped && !slices.ContainsFunc(missing, func(name string) bool { return strings.HasPrefix(name, "env.") }) {
 			v.trial.hint("%s: %s was never captured, so look for what is left: %v", v.side.role, strings.Join(missing, ", "), err)
 			continue
 		}

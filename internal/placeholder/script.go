@@ -56,7 +56,7 @@ func Partial(script string, v Vars) (text string, env, missing []string, err err
 			if !slices.Contains(missing, name) {
 				missing = append(missing, name)
 			}
-			return []string{"${LOCKSTEP_NO_VALUE:?" + strings.Map(keepPlain, name) + " has no value}"}, nil
+			return []string{"${" + NoValue + ":?" + strings.Map(keepPlain, name) + " has no value}"}, nil
 		case strings.Contains(value.Plain(), "\x00"):
 			return nil, fmt.Errorf("${{ %s }} holds a NUL byte, which a script cannot take", name)
 		case place == arithmetic:
@@ -73,6 +73,9 @@ func Partial(script string, v Vars) (text string, env, missing []string, err err
 		}
 		return []string{bind(value.Plain())}, nil
 	})
+	if len(missing) > 0 {
+		text = stopOutside(text)
+	}
 	return text, env, missing, err
 }
 
