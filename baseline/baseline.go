@@ -5,9 +5,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -74,6 +78,8 @@ type Baseline struct {
 	today      string
 	// checking is set when differences are not looked for.
 	checking bool
+	// unchecked holds the cases of which nothing is expected, but under check.
+	unchecked map[string]bool
 }
 
 // Load reads the baseline beside a suite. Without one, or for a one-off
@@ -90,6 +96,14 @@ func Load(suite *cases.Suite) (*Baseline, error) {
 	for i := range b.entries {
 		if e := &b.entries[i]; e.suite == b.suite {
 			b.byCase[e.id] = append(b.byCase[e.id], e)
+		}
+	}
+	if len(b.byCase) > 0 {
+		b.unchecked = map[string]bool{}
+		for id, c := range reportedIDs(suite) {
+			if b.byCase[id] != nil && expectations(c) == 0 && !c.ExpectOnly {
+				b.unchecked[id] = true
+			}
 		}
 	}
 	return b, nil
@@ -118,25 +132,67 @@ func (b *Baseline) Match(caseID string, fingerprints []string) (pins []*runner.P
 	for i, fingerprint := range fingerprints {
 		unpinned[fingerprint] = append(unpinned[fingerprint], i)
 	}
-	for _, e := range entries {
-		if b.checking && !e.expectation {
-			continue
-		}
-		if e.expired(b.today) {
-			stale = append(stale, e.stale(stateExpired))
+	// missing counts how often each entry has yet to be found.
+	missing := make([]int, len(entries))
+	for n, e := range entries {
+		if !b.looksFor(e) || e.expired(b.today) {
 			continue
 		}
 		found := unpinned[e.fingerprint]
-		n := min(e.count, len(found))
-		for _, i := range found[:n] {
+		taken := min(e.count, len(found))
+		for _, i := range found[:taken] {
 			pins[i] = new(e.pin)
 		}
-		unpinned[e.fingerprint] = found[n:]
-		if n < e.count {
+		unpinned[e.fingerprint], missing[n] = found[taken:], e.count-taken
+	}
+	matchBesideFixes(entries, missing, fingerprints, pins)
+	for n, e := range entries {
+		if b.looksFor(e) && e.expired(b.today) {
+			stale = append(stale, e.stale(stateExpired))
+		} else if missing[n] > 0 {
 			stale = append(stale, e.stale(stateFixed))
 		}
 	}
 	return pins, stale
+}
+
+// looksFor reports whether this kind of run could find what an entry pins. Only
+// check asks a case without expectations to succeed.
+func (b *Baseline) looksFor(e *entry) bool {
+	if b.checking {
+		return e.expectation
+	}
+	return !e.expectation || !b.unchecked[e.id] || !strings.HasSuffix(e.place, "exit") && !strings.HasSuffix(e.place, "response status")
+}
+
+// matchBesideFixes keeps pinned the expectations that are broken as before, in a
+// content that a fix of something else has changed. Without such a fix, any
+// change to the content unpins them.
+func matchBesideFixes(entries []*entry, missing []int, fingerprints []string, pins []*runner.Pin) {
+	alike := func(e *entry) (found []int) {
+		for i := 0; e.expectation && i < len(fingerprints); i++ {
+			if pins[i] == nil && expect.SameBreach(e.fingerprint, fingerprints[i]) {
+				found = append(found, i)
+			}
+		}
+		return found
+	}
+	mended := map[string]bool{}
+	for n, e := range entries {
+		if missing[n] > len(alike(e)) {
+			mended[e.content()] = true
+		}
+	}
+	for n, e := range entries {
+		if missing[n] == 0 || !mended[e.content()] {
+			continue
+		}
+		found := alike(e)
+		for _, i := range found[:min(missing[n], len(found))] {
+			pins[i] = new(e.pin)
+			missing[n]--
+		}
+	}
 }
 
 // Orphans returns the entries whose case, or whose whole suite, no longer exists.
@@ -179,6 +235,19 @@ type entry struct {
 	pin         runner.Pin
 	fingerprint string
 	count       int
+}
+
+var contentPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:step .*? )?(traffic)\b|^((?:step .*? )?(?:stdout|stderr|response)\b|(?:files|state) \S*)`)
+})
+
+// content returns the stream, response, file, state or traffic in which an
+// entry's place lies, or "".
+func (e entry) content() string {
+	if found := contentPattern().FindStringSubmatch(e.place); found != nil {
+		return found[1] + found[2]
+	}
+	return ""
 }
 
 // expired lets an entry count through the day that it names.

@@ -34,6 +34,7 @@ type storedStep struct {
 	Stderr    storedContent   `json:"stderr,omitzero"`
 	Response  *storedResponse `json:"response,omitempty"`
 	Elapsed   time.Duration   `json:"elapsed_ns"`
+	Requests  *[2]int         `json:"requests,omitempty"`
 }
 
 // endings is indexed by observe.Ending.
@@ -207,7 +208,7 @@ func (u *unpacker) observation(r record) *observe.Observation {
 func (p *packer) step(s observe.Step) storedStep {
 	stored := storedStep{
 		ID: text(s.ID), Ending: endings[s.Exit.Ending], Exit: s.Exit.Code, Detail: text(s.Exit.Detail), Succeeded: s.Succeeded,
-		Stdout: p.content(s.Stdout), Stderr: p.content(s.Stderr), Elapsed: s.Elapsed,
+		Stdout: p.content(s.Stdout), Stderr: p.content(s.Stderr), Elapsed: s.Elapsed, Requests: s.Requests,
 	}
 	if r := s.Response; r != nil {
 		stored.Response = &storedResponse{r.Status, text(r.Code), text(r.Message), packFields(r.Header), p.content(r.Body), packFields(r.Trailer), p.content(r.Notifications)}
@@ -222,7 +223,7 @@ func (u *unpacker) step(s storedStep) observe.Step {
 	}
 	step := observe.Step{
 		ID: string(s.ID), Exit: observe.Exit{Ending: observe.Ending(ending), Code: s.Exit, Detail: string(s.Detail)}, Succeeded: s.Succeeded,
-		Stdout: u.content(s.Stdout), Stderr: u.content(s.Stderr), Elapsed: s.Elapsed,
+		Stdout: u.content(s.Stdout), Stderr: u.content(s.Stderr), Elapsed: s.Elapsed, Requests: s.Requests,
 	}
 	if r := s.Response; r != nil {
 		step.Response = &observe.Response{

@@ -42,7 +42,7 @@ func everything() *observe.Observation {
 	}
 	return &observe.Observation{
 		Steps: []observe.Step{{
-			ID: "add", Exit: observe.Exit{Ending: observe.Signaled, Code: 1, Detail: "SIGTERM"}, Succeeded: true, Elapsed: time.Second,
+			ID: "add", Exit: observe.Exit{Ending: observe.Signaled, Code: 1, Detail: "SIGTERM"}, Succeeded: true, Requests: &[2]int{1, 2}, Elapsed: time.Second,
 			Stdout: observe.Text("one\r\ntwo\n\x00"), Stderr: observe.Text("\xff\xfe"),
 			Response: &observe.Response{Status: 200, Code: "ok", Message: "fine", Header: fields, Trailer: fields, Body: parsed, Notifications: parsed},
 		}},

@@ -115,6 +115,7 @@ func TestRules(t *testing.T) {
 		{"a step's expect counts", func(c contest) { s := c.spec("s2"); s.Steps, s.Expect = []cases.Step{{Expect: s.Expect}}, nil }, Promote, "", ""},
 		{"an error, even in an edge case", func(c contest) { c.result("e1").Verdict = runner.Error }, Blocked, "errors", "e1"},
 		{"a skipped safety case", func(c contest) { skip(c, "s4") }, Blocked, "safety_skipped", "s4"},
+		{"a safety script that never ran the challenger", func(c contest) { c.result("s4").Candidate.Uncalled = true }, Blocked, "challenger_ran", "s4"},
 		{"the challenger's score is missing", func(c contest) { c.result("q1").Candidate.Score = nil }, Blocked, "scores", "q1"},
 		{"the champion's score is missing", func(c contest) { c.result("q1").Oracle.Score = nil }, Blocked, "scores", "q1"},
 		{"no score weighs anything", func(c contest) {

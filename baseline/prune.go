@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -61,6 +62,7 @@ func (b *Baseline) trim(entries []entry, report *runner.Report, chosen func(entr
 			results[r.ID] = r
 		}
 	}
+	trimmed := map[string]bool{}
 	for _, e := range entries {
 		r := results[e.id]
 		if e.suite == b.suite && r != nil && chosen(e) {
@@ -71,12 +73,29 @@ func (b *Baseline) trim(entries []entry, report *runner.Report, chosen func(entr
 				} else {
 					e.count = min(e.count, timesPinned(r, e))
 				}
-				dropped = append(dropped, r.Stale[i])
+				dropped, trimmed[e.id] = append(dropped, r.Stale[i]), true
 				r.Stale = slices.Delete(r.Stale, i, i+1)
 			}
 		}
 		if e.count > 0 {
 			kept = append(kept, e)
+		}
+	}
+	exact := map[[2]string]bool{}
+	for _, e := range kept {
+		exact[[2]string{e.id, e.fingerprint}] = exact[[2]string{e.id, e.fingerprint}] || e.suite == b.suite
+	}
+	// What stayed pinned only beside a fix that is now forgotten is pinned as it is today.
+	for i := range kept {
+		e := &kept[i]
+		if e.suite != b.suite || !trimmed[e.id] || timesPinned(results[e.id], *e) > 0 {
+			continue
+		}
+		for _, f := range results[e.id].Failures {
+			if key := [2]string{e.id, f.Fingerprint}; f.Pin != nil && *f.Pin == e.pin && !exact[key] && expect.SameBreach(e.fingerprint, f.Fingerprint) {
+				e.fingerprint, e.right, exact[key] = f.Fingerprint, excerpt(f.Actual), true
+				break
+			}
 		}
 	}
 	return kept, dropped

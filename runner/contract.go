@@ -3,9 +3,11 @@ package runner
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/lockstep/lockstep/internal/expect"
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
@@ -18,6 +20,34 @@ func (t *Trial) contract() (expect.Contract, bool) {
 		contract.Steps = append(contract.Steps, step.Expect)
 	}
 	return contract, stated || contract.MustSucceed
+}
+
+// watchedStep runs step i, and notes which requests are its own if it expects
+// something of them. The last step also has those that come after it, and one
+// that is tried until they come has those that came before.
+func (v *visit) watchedStep(ctx context.Context, i int) (observe.Step, error) {
+	step := &v.c.Steps[i]
+	if step.Expect == nil || step.Expect.Traffic == nil || len(v.c.Steps) == 1 {
+		return v.step(ctx, step)
+	}
+	bounds := [2]int{0, math.MaxInt32}
+	if step.Eventually == 0 {
+		if err := v.collectTraffic(); err != nil {
+			return observe.Step{}, err
+		}
+		bounds[0] = len(v.o.Traffic)
+	}
+	result, err := v.step(ctx, step)
+	if err == nil && i < len(v.c.Steps)-1 {
+		if v.side.isEndpoint() {
+			// A server may call out just after it has replied.
+			v.stub.Settle(ctx, settleTime)
+		}
+		err = v.collectTraffic()
+		bounds[1] = len(v.o.Traffic)
+	}
+	result.Requests = &bounds
+	return result, err
 }
 
 // Failures returns the expectations that an observation of this trial breaks.
@@ -69,6 +99,9 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 			return nil, fmt.Errorf("%s: expect: %s", role, env.Mask(err.Error()))
 		}
 		summary.Alive = summary.Alive || outcome.MetStatus
+		if v := j.visits[o]; v != nil && !v.called && !v.side.isEndpoint() {
+			summary.Uncalled = true
+		}
 		outcomes = append(outcomes, outcome)
 	}
 	all, passes := expect.Combine(outcomes)

@@ -167,6 +167,9 @@ type SideResult struct {
 	Passes int `json:"passes,omitempty"`
 	// Alive is set when a step succeeded or met an exit or status expectation.
 	Alive bool `json:"alive"`
+	// Uncalled is set when expectations were held against shell scripts that never
+	// ran the side.
+	Uncalled bool `json:"uncalled,omitempty"`
 	// Seconds is the mean time of the steps of one run.
 	Seconds float64 `json:"seconds"`
 	// Drift is "same", "differs" or "missing" when a gate has a reference.

@@ -17,7 +17,8 @@ type worker struct {
 	number  int
 	home    *station
 	// spare is the worker that Elsewhere uses.
-	spare *worker
+	spare   *worker
+	isSpare bool
 }
 
 // Each calls fn with a Trial for every case of list, in parallel but for the

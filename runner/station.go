@@ -27,7 +27,7 @@ type station struct {
 	spoiled bool
 }
 
-func (s *Session) newStation() (*station, error) {
+func (s *Session) newStation(longer bool) (*station, error) {
 	st := &station{}
 	s.mu.Lock()
 	s.stations = append(s.stations, st)
@@ -35,7 +35,7 @@ func (s *Session) newStation() (*station, error) {
 	s.mu.Unlock()
 
 	var err error
-	if st.box, err = s.root.Box(name, sandbox.Options{Confine: s.options.Confine}); err != nil {
+	if st.box, err = s.root.Box(name, sandbox.Options{Confine: s.options.Confine, Longer: longer}); err != nil {
 		return nil, fmt.Errorf("making a sandbox: %w", err)
 	}
 	listener, err := st.box.Listen()
@@ -61,9 +61,9 @@ func (s *Session) newStation() (*station, error) {
 
 // station returns the station that *slot holds, making one when it has none
 // that can be used.
-func (s *Session) station(slot **station) (*station, error) {
+func (s *Session) station(slot **station, longer bool) (*station, error) {
 	if *slot == nil || (*slot).spoiled {
-		st, err := s.newStation()
+		st, err := s.newStation(longer)
 		if err != nil {
 			return nil, err
 		}

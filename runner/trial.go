@@ -142,12 +142,12 @@ func (t *Trial) Compare(ctx context.Context, oracle, candidate *Observation, rul
 	return comparison, nil
 }
 
-// Elsewhere calls fn with the same case in a second sandbox, which has another
-// path, stub address and port.
+// Elsewhere calls fn with the same case in a second sandbox, which has a path of
+// another length, and another stub address and port.
 func (t *Trial) Elsewhere(ctx context.Context, fn func(*Trial)) error {
 	w := t.worker
 	if w.spare == nil {
-		w.spare = &worker{session: w.session, number: w.number}
+		w.spare = &worker{session: w.session, number: w.number, isSpare: true}
 	}
 	fn(&Trial{session: t.session, worker: w.spare, c: t.c, store: t.store, recorded: t.recorded})
 	return ctx.Err()

@@ -86,7 +86,7 @@ func (l *liveSide) newVisit(t *Trial) (*visit, error) {
 	if l.reuses() {
 		slot = &l.kept
 	}
-	st, err := s.station(slot)
+	st, err := s.station(slot, t.worker.isSpare)
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +155,7 @@ func (v *visit) runSteps(ctx context.Context) error {
 	defer announce(-1)
 	for i := range v.c.Steps {
 		announce(i)
-		step, err := v.step(ctx, &v.c.Steps[i])
+		step, err := v.watchedStep(ctx, i)
 		if err != nil {
 			return inStep(v.c, v.c.Steps[i].ID, err)
 		}

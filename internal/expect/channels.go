@@ -137,7 +137,7 @@ func (e *evaluation) named(at place, want Named, find source) {
 	_, missing := find(e.o)
 	e.check(at, want.Absent == (missing != ""), func() breach {
 		if want.Absent {
-			return breach{differ.Shape, "absent", "present", []string{"absent", e.stableText(find)}}
+			return breach{differ.Shape, "absent", "present", []string{"absent", e.stableText(find)}, nil}
 		}
 		return breach{category: differ.Shape, expected: "present", actual: missing}
 	})

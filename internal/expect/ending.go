@@ -209,6 +209,6 @@ func (e *evaluation) within(limit time.Duration, step string, steps []observe.St
 	}
 	e.check(place{channelWithin, step, ""}, elapsed <= limit, func() breach {
 		expected := "at most " + limit.String()
-		return breach{differ.Latency, expected, elapsed.Round(100 * time.Microsecond).String(), []string{expected}}
+		return breach{differ.Latency, expected, elapsed.Round(100 * time.Microsecond).String(), []string{expected}, nil}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -228,6 +229,9 @@ type breach struct {
 	// identity stands for expected and actual in the fingerprint, where those
 	// hold text that varies between runs or leave some of the content out.
 	identity []string
+	// searched is all that was looked through, where mending another fault in it
+	// would change it. It makes the second part of the fingerprint.
+	searched *string
 }
 
 // check counts one expectation. describe is called only when it is broken.
@@ -249,6 +253,10 @@ func (e *evaluation) report(at place, b breach) {
 	for _, part := range b.identity {
 		parts = append(parts, e.env.Mask(part))
 	}
+	fingerprint := differ.Fingerprint(parts...)
+	if b.searched != nil {
+		fingerprint += "-" + differ.Fingerprint(e.env.Mask(*b.searched))
+	}
 	e.Failures = append(e.Failures, Failure{
 		Channel:     at.channel,
 		Step:        at.step,
@@ -256,8 +264,15 @@ func (e *evaluation) report(at place, b breach) {
 		Category:    b.category,
 		Expected:    e.show(b.expected),
 		Actual:      e.show(b.actual),
-		Fingerprint: differ.Fingerprint(parts...),
+		Fingerprint: fingerprint,
 	})
+}
+
+// SameBreach reports whether two fingerprints are of one expectation, broken
+// alike, though the content around the fault may have changed.
+func SameBreach(a, b string) bool {
+	first, _, twofold := strings.Cut(a, "-")
+	return twofold && strings.HasPrefix(b, first+"-")
 }
 
 // show masks before it cuts: half a secret would no longer be recognized.
@@ -314,11 +329,11 @@ func (e *evaluation) spec(ctx context.Context, s *Spec, i int, wholeCase bool) {
 	e.headers(s.Headers, i)
 	e.files(s.Files)
 	e.state(s.State)
-	e.traffic(s.Traffic)
-	step, steps := e.o.Steps[i].ID, e.o.Steps[i:i+1]
+	step, steps, requests := e.o.Steps[i].ID, e.o.Steps[i:i+1], e.o.Steps[i].Requests
 	if wholeCase {
-		step, steps = "", e.o.Steps
+		step, steps, requests = "", e.o.Steps, nil
 	}
+	e.traffic(s.Traffic, step, requests)
 	e.within(s.Within, step, steps)
 	for n, j := range s.Judges {
 		e.judge(ctx, j, n, step)

@@ -66,9 +66,9 @@ func (e *evaluation) json(at place, list []JSON, content observe.Content, find s
 			if root == nil {
 				text, err := plain(content)
 				e.fault(err)
-				return breach{differ.Shape, want.String(), "not JSON: " + string(text), []string{template.String(), e.stableText(find)}}
+				return breach{differ.Shape, want.String(), "not JSON: " + string(text), []string{template.String(), "not JSON"}, new(e.stableText(find))}
 			}
-			return breach{category, want.String(), actual, append(e.stableValues(path, selected, find), template.String())}
+			return breach{category, want.String(), actual, append(e.stableValues(path, selected, find), template.String()), nil}
 		})
 	}
 }

@@ -52,7 +52,7 @@ func (e *evaluation) judge(ctx context.Context, j Judge, n int, step string) {
 		if reason != "" {
 			actual += ": " + reason
 		}
-		return breach{differ.Value, expected, actual, identity}
+		return breach{differ.Value, expected, actual, identity, nil}
 	})
 }
 

@@ -45,14 +45,25 @@ func (e *evaluation) text(at place, want *Text, find source) {
 	text, err := plain(content)
 	e.fault(err)
 
-	check := func(held bool, verb, template, expanded string, locate func(masked string) int) {
+	// forbidden finds what must not be there. It is part of the fault itself, so
+	// that a pin of one leak never covers a second.
+	check := func(held bool, verb, template, expanded string, forbidden func(masked string) []string) {
 		e.check(at, held, func() breach {
-			actual := string(text)
-			if locate != nil {
-				actual = e.env.Mask(actual)
-				actual = fromMatch(actual, locate(actual))
+			b := breach{differ.Value, verb + expanded, string(text), []string{verb + template}, new(e.stableText(find))}
+			if forbidden == nil {
+				return b
 			}
-			return breach{differ.Value, verb + expanded, actual, []string{verb + template, e.stableText(find)}}
+			b.actual = e.env.Mask(b.actual)
+			if found := forbidden(b.actual); len(found) > 0 {
+				b.actual = fromMatch(b.actual, strings.Index(b.actual, found[0]))
+			}
+			found := forbidden(e.env.Mask(*b.searched))
+			if len(found) == 0 {
+				// A mask or an escape hides where it stands.
+				found = []string{*b.searched}
+			}
+			b.identity = append(b.identity, found...)
+			return b
 		})
 	}
 	contains := func(part string) bool {
@@ -68,7 +79,10 @@ func (e *evaluation) text(at place, want *Text, find source) {
 	}
 	for _, template := range want.NotContains {
 		part := e.expand(template)
-		check(!contains(part), "not to contain ", template, part, func(masked string) int { return strings.Index(masked, e.env.Mask(part)) })
+		check(!contains(part), "not to contain ", template, part, func(masked string) []string {
+			label := e.env.Mask(part)
+			return slices.Repeat([]string{label}, strings.Count(masked, label))
+		})
 	}
 	// Patterns are shown unexpanded: quoting would keep a secret from its mask.
 	for _, template := range want.Matches {
@@ -78,12 +92,7 @@ func (e *evaluation) text(at place, want *Text, find source) {
 	}
 	for _, template := range want.NotMatches {
 		if re := e.pattern(template); re != nil {
-			check(!matches(re, text, content.Data), "not to match ", template, template, func(masked string) int {
-				if span := re.FindStringIndex(masked); span != nil {
-					return span[0]
-				}
-				return -1
-			})
+			check(!matches(re, text, content.Data), "not to match ", template, template, func(masked string) []string { return re.FindAllString(masked, -1) })
 		}
 	}
 	e.json(at, want.JSON, content, find)

@@ -127,12 +127,12 @@ func (p requestPattern) matches(r *observe.Request) bool {
 	return true
 }
 
-// requests returns the indexes of the requests that want describes.
-func (e *evaluation) requests(want Request) []int {
+// requests returns those of the indexes whose requests want describes.
+func (e *evaluation) requests(want Request, among []int) []int {
 	pattern, err := parseRequest(want.Match, e.env.Vars, e.comparable)
 	e.fault(err)
 	var found []int
-	for i := range e.o.Traffic {
+	for _, i := range among {
 		r := &e.o.Traffic[i]
 		if !pattern.matches(r) {
 			continue
@@ -149,28 +149,33 @@ func (e *evaluation) requests(want Request) []int {
 	return found
 }
 
-func (e *evaluation) traffic(want *Traffic) {
+// traffic checks the requests within bounds, or without any all of them.
+func (e *evaluation) traffic(want *Traffic, step string, bounds *[2]int) {
 	if want == nil {
 		return
 	}
+	all := e.everyRequest()
+	if bounds != nil {
+		all = slices.DeleteFunc(all, func(i int) bool { return i < bounds[0] || i >= bounds[1] })
+	}
 	for _, request := range want.Contains {
-		e.check(place{observe.ChannelTraffic, "", request.Match}, len(e.requests(request)) > 0, func() breach {
+		e.check(place{observe.ChannelTraffic, step, request.Match}, len(e.requests(request, all)) > 0, func() breach {
 			expected := "a request " + request.String()
-			if near := e.requests(Request{Match: request.Match}); len(near) > 0 {
-				return breach{differ.Value, expected, e.listRequests(e.o, near, true), []string{expected, e.stableRequests(near)}}
+			if near := e.requests(Request{Match: request.Match}, all); len(near) > 0 {
+				return breach{differ.Value, expected, e.listRequests(near, true), []string{expected, "other body"}, new(e.stableRequests(near))}
 			}
-			return breach{differ.Shape, expected, e.listRequests(e.o, e.everyRequest(), false), []string{expected, e.stableRequests(e.everyRequest())}}
+			return breach{differ.Shape, expected, e.listRequests(all, false), []string{expected}, new(e.stableRequests(all))}
 		})
 	}
 	for _, request := range want.NotContains {
-		found := e.requests(request)
-		e.check(place{observe.ChannelTraffic, "", request.Match}, len(found) == 0, func() breach {
+		found := e.requests(request, all)
+		e.check(place{observe.ChannelTraffic, step, request.Match}, len(found) == 0, func() breach {
 			expected := "no request " + request.String()
-			return breach{differ.Shape, expected, e.listRequests(e.o, found, request.Body != nil), []string{expected, e.stableRequests(found)}}
+			return breach{differ.Shape, expected, e.listRequests(found, request.Body != nil), []string{expected, e.stableRequests(found)}, nil}
 		})
 	}
 	if want.MaxRepeats != nil {
-		e.repeats(*want.MaxRepeats)
+		e.repeats(*want.MaxRepeats, step, all)
 	}
 }
 
@@ -184,20 +189,20 @@ func (e *evaluation) everyRequest() []int {
 
 // repeats counts requests that are alike but for their headers, which a retry
 // often numbers.
-func (e *evaluation) repeats(limit int) {
+func (e *evaluation) repeats(limit int, step string, among []int) {
 	counts := map[string]int{}
 	most, worst := 0, 0
-	for i := range e.o.Traffic {
+	for _, i := range among {
 		r := &e.o.Traffic[i]
 		key := differ.Fingerprint(requestLine(r), e.canonical(r.Body))
 		if counts[key]++; counts[key] > most {
 			most, worst = counts[key], i
 		}
 	}
-	e.check(place{observe.ChannelTraffic, "", "max_repeats"}, most <= limit, func() breach {
+	e.check(place{observe.ChannelTraffic, step, "max_repeats"}, most <= limit, func() breach {
 		expected := fmt.Sprintf("at most %d of any one request", limit)
 		actual := fmt.Sprintf("%d of %s", most, requestLine(&e.o.Traffic[worst]))
-		return breach{differ.Value, expected, actual, []string{expected, e.stableRequests([]int{worst}), strconv.Itoa(most)}}
+		return breach{differ.Value, expected, actual, []string{expected, e.stableRequests([]int{worst}), strconv.Itoa(most)}, nil}
 	})
 }
 
@@ -212,15 +217,15 @@ func requestLine(r *observe.Request) string {
 	return line
 }
 
-func (e *evaluation) listRequests(o *observe.Observation, indexes []int, withBodies bool) string {
+func (e *evaluation) listRequests(indexes []int, withBodies bool) string {
 	if len(indexes) == 0 {
 		return "no requests"
 	}
 	lines := make([]string, len(indexes))
 	for n, i := range indexes {
-		lines[n] = requestLine(&o.Traffic[i])
+		lines[n] = requestLine(&e.o.Traffic[i])
 		if withBodies {
-			text, err := plain(o.Traffic[i].Body)
+			text, err := plain(e.o.Traffic[i].Body)
 			e.fault(err)
 			lines[n] += " " + string(text)
 		}

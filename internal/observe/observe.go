@@ -51,6 +51,9 @@ type Step struct {
 	// Like Elapsed it is not compared.
 	Succeeded bool
 	Elapsed   time.Duration
+	// Requests is the part of the traffic that the step's own expectations see, as
+	// the bounds of a slice, or nil for all of it. It is not compared either.
+	Requests *[2]int
 }
 
 // Ending says how a step ended.

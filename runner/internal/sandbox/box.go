@@ -31,6 +31,8 @@ type Options struct {
 	// Confine lets programs write only inside the box, and connect only to its
 	// own listeners and to each other.
 	Confine bool
+	// Longer gives the box a longer path than the others, which all have one length.
+	Longer bool
 }
 
 // Box is one worker's sandbox. Launches, Kill and the network methods may be
@@ -86,6 +88,10 @@ func (r *Root) addBox(o Options) (*Box, error) {
 		return nil, errors.New("too many sandboxes in one run")
 	}
 	name := strconv.FormatInt(int64(number), 36)
+	if o.Longer {
+		// More than a tab stop, so that padding cannot make up for it.
+		name += "-elsewhere"
+	}
 	dir := filepath.Join(r.dir, name)
 	b := &Box{
 		Cwd: filepath.Join(dir, workName), Home: filepath.Join(dir, homeName), Tmp: filepath.Join(dir, tmpName), Bin: dir + binSuffix,
