@@ -146,7 +146,9 @@ func (a *acceptor) consider(ctx context.Context, t *runner.Trial, r *runner.Resu
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, d := range r.Differences {
-		a.found[d.Group] = true
+		for _, id := range d.GroupIDs() {
+			a.found[id] = true
+		}
 	}
 	if refusal != "" {
 		a.refusals[r.ID] = refusal
@@ -185,7 +187,7 @@ func (a *acceptor) findings(t *runner.Trial, r *runner.Result, wanted func(*runn
 	for i := range r.Differences {
 		d := &r.Differences[i]
 		switch where := place(d.Channel, d.Step, d.Path); {
-		case !wanted(d.Pin) || len(a.Groups) > 0 && !slices.Contains(a.Groups, d.Group):
+		case !wanted(d.Pin) || len(a.Groups) > 0 && !d.CoveredBy(a.Groups):
 		case d.Noisy:
 			refusal = "the oracle differs from itself at " + where + `, and noise cannot be accepted; add a rule, or run "lockstep calibrate --write"`
 		default:

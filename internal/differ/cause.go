@@ -3,19 +3,25 @@ package differ
 import (
 	"bytes"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
+const titleBytes = 200
+
 // cause is what differences have in common when one fix would clear them all.
-// It is read from one difference, never from a clustering of many, so that its
-// id is the same in every run, selection and shard.
+// It is read from one difference, so that its id is the same in every run,
+// selection and shard.
 type cause struct {
 	// key decides what is grouped. title may say more, in the words of one case.
 	key, title string
+	// fallback and parts are keys too; see Likeness.
+	fallback string
+	parts    []string
 }
 
-func named(text string) cause { return cause{text, text} }
+func named(text string) cause { return cause{key: text, title: unmarked(text)} }
 
 func versus(oracle, candidate string) cause { return named(oracle + " vs " + candidate) }
 
@@ -24,18 +30,43 @@ func (c cause) about(subject string) cause {
 	if subject == "" {
 		return c
 	}
-	return cause{subject + ": " + c.key, subject + ": " + c.title}
+	placed := cause{key: subject + ": " + c.key, title: unmarked(subject) + ": " + c.title}
+	if c.fallback != "" {
+		placed.fallback = subject + ": " + c.fallback
+	}
+	for _, part := range c.parts {
+		placed.parts = append(placed.parts, subject+": "+part)
+	}
+	return placed
+}
+
+// after quotes the gist of a line after the words that introduce it.
+func (c cause) after(lead string) cause {
+	return cause{key: lead + ` "` + c.key + `"`, title: lead + " " + quoted(c.title)}
 }
 
 // in completes a cause with its channel.
 func (c cause) in(channel string) cause {
-	const titleBytes = 200
 	c = c.about(channel)
 	c.title = readable([]byte(shorten(c.title, titleBytes)))
 	return c
 }
 
-func (c cause) id() string { return Fingerprint(c.key)[:8] }
+func groupID(key string) string { return Fingerprint(key)[:8] }
+
+// explain makes c the cause of d.
+func (c cause) explain(d *Difference) {
+	d.Group, d.Cause, d.Likeness = groupID(c.key), c.title, nil
+	open := strings.Contains(c.key, slotOpen) || c.fallback != "" || len(c.parts) > 0
+	// The id is worked out again from the key, so the key must survive a JSON report whole.
+	if !open || len(c.key) > 2*titleBytes || !utf8.ValidString(c.key+c.fallback) {
+		return
+	}
+	d.Likeness = &Likeness{Pattern: c.key, Fallback: c.fallback}
+	for _, part := range c.parts {
+		d.Likeness.Parts = append(d.Likeness.Parts, groupID(part))
+	}
+}
 
 func shorten(text string, limit int) string {
 	if len(text) <= limit {
@@ -78,7 +109,7 @@ func (c *comparison) failureOf(a, b *observe.Step) *failure {
 	complaint, ok := bytes.CutPrefix(c.head(bad.Stderr.Bytes, chunkBytes), c.head(good.Stderr.Bytes, chunkBytes))
 	if f.complained = ok; ok && bad.Exit.Complete() {
 		if gist := c.given.gist(complaintLine(string(complaint))); gist.key != "" {
-			f.cause = cause{f.cause.key + " " + gist.key, f.cause.title + ", " + side + " says " + quoted(gist.title)}
+			f.cause = gist.after(f.cause.key + ", " + side + " says")
 		}
 	}
 	f.cause = f.cause.in(observe.ChannelExit)

@@ -73,6 +73,7 @@ func (w *walker) object(a, b node, again *wire.Value) {
 		went := slices.ContainsFunc(a.Members, func(m wire.Member) bool { return second[m.Key] == nil })
 		grew = went && len(again.Members) >= len(a.Members)
 	}
+	renamed := renames(a.Members, b.Members, pairs)
 	for _, p := range pairs {
 		var x, y node
 		var key string
@@ -88,6 +89,10 @@ func (w *walker) object(a, b node, again *wire.Value) {
 		} else {
 			f := w.finding(x, y)
 			f.identity = append(f.identity, kids.unpaired(p.pair))
+			if names, ok := renamed[key]; ok {
+				w.path[len(w.path)-1].key = names[0]
+				f.cause, f.lacking = named(w.place().key+" is named "+quoted(names[1])), ""
+			}
 			f.Noisy = second != nil && ((second[key] == nil) == (p.b == absent) || p.a == absent && grew)
 			w.add(w.site, f)
 		}
@@ -195,11 +200,10 @@ func (w *walker) strayItem(a, b node, p pair, moved bool, varied *variation, kid
 	f.identity, f.Noisy = append(f.identity, kids.unpaired(p)), varied.explains(p, moved)
 	if p.a == absent {
 		w.path[len(w.path)-1].index = p.b
-		f.Path, _ = w.paths()
+		f.Path = w.exactPath()
 	}
 	if moved {
-		_, general := w.paths()
-		f.cause, f.lacking = named("items in another order").about(join(w.site.subject, general)), ""
+		f.cause, f.lacking = named("items in another order").about(w.place().key), ""
 		f.remark("both have this item, in another order")
 	}
 	w.add(w.site, f)
@@ -250,24 +254,51 @@ func valueLikeness(a, b *wire.Value) float64 {
 	return 0.1 + 0.9*overlap(parts(a), parts(b))
 }
 
-// paths returns the JSONPath of the current place, and its form without
-// indexes and without keys that are data.
-func (w *walker) paths() (exact, general string) {
-	var x, g strings.Builder
+// exactPath returns the JSONPath of the current place.
+func (w *walker) exactPath() string {
+	var path strings.Builder
 	for _, s := range w.path {
 		if s.index != absent {
-			x.WriteString("[" + strconv.Itoa(s.index) + "]")
-			g.WriteString("[*]")
-			continue
+			path.WriteString("[" + strconv.Itoa(s.index) + "]")
+		} else {
+			path.WriteString(childStep(s.key))
 		}
-		child := wire.ChildPath("$", s.key)[1:]
-		x.WriteString(child)
-		if isDataKey(s.key) {
-			child = ".*"
-		}
-		g.WriteString(child)
 	}
-	return "$" + x.String(), "$" + g.String()
+	return "$" + path.String()
+}
+
+func childStep(key string) string { return wire.ChildPath("$", key)[1:] }
+
+// place names the current place without indexes and without keys that are data.
+// Any key but the last may yet prove to be data, as in a map from names to records.
+func (w *walker) place() cause {
+	var key strings.Builder
+	var fallback string
+	for i, s := range w.path {
+		last := i == len(w.path)-1
+		switch {
+		case s.index != absent:
+			key.WriteString("[*]")
+		case last && isNumberedField(s.key):
+			fallback = join(w.site.subject, "$"+unmarked(key.String())+".*")
+			key.WriteString(childStep(s.key))
+		case isDataKey(s.key):
+			key.WriteString(".*")
+		default:
+			name, dotted := strings.CutPrefix(childStep(s.key), ".")
+			if dotted {
+				key.WriteByte('.')
+			}
+			if last {
+				key.WriteString(fixedOpen + name + fixedClose)
+			} else {
+				key.WriteString(slot(name))
+			}
+		}
+	}
+	why := named(join(w.site.subject, "$"+key.String()))
+	why.fallback = fallback
+	return why
 }
 
 // finding describes the values at the current place, of which one may be absent.
@@ -275,8 +306,7 @@ func (w *walker) finding(a, b node) finding {
 	w.found++
 	show := func(v *wire.Value) *string { return new(v.JSON()) }
 	f := valueFinding(part(a.Value, show), part(b.Value, show))
-	var general string
-	f.Path, general = w.paths()
+	f.Path = w.exactPath()
 
 	f.identity = []string{f.Path, f.presence()}
 	for _, s := range w.path {
@@ -294,17 +324,19 @@ func (w *walker) finding(a, b node) finding {
 		f.identity = append(f.identity, w.format.spelling(b, len(w.path)))
 	}
 
-	place := join(w.site.subject, general)
+	place := w.place()
 	keyed := slices.ContainsFunc(w.path, func(s segment) bool { return s.index == absent })
 	switch {
 	case f.lacking != "":
-		f.cause = named(f.presence() + " " + place)
+		if f.cause = named(f.presence() + " " + place.key); place.fallback != "" {
+			f.cause.fallback = f.presence() + " " + place.fallback
+		}
 	case a.Kind != b.Kind && keyed:
-		f.Category, f.cause = Shape, named("another type").about(place)
+		f.Category, f.cause = Shape, named("another type").about(place.key)
 	case a.Kind != b.Kind:
-		f.Category, f.cause = Shape, versus(a.Kind.String(), b.Kind.String()).about(place)
+		f.Category, f.cause = Shape, versus(a.Kind.String(), b.Kind.String()).about(place.key)
 	case keyed:
-		f.cause = named(place)
+		f.cause = place
 	default:
 		// A path without a key says nothing of what the value is, so the change must.
 		f.cause = w.given.lineCause(a.Plain(), b.Plain()).about(w.site.subject)

@@ -43,9 +43,13 @@ type Difference struct {
 	// Fingerprint identifies the place and all of the differing content, cut or
 	// not, and does not depend on line or request numbers.
 	Fingerprint string `json:"fingerprint"`
-	// Group is the id of the cause, and Cause its title.
-	Group string `json:"group"`
-	Cause string `json:"cause"`
+	// Group is the id of the cause, and Cause its title in the words of this case.
+	// AlsoIn has the further groups of a line with several causes.
+	Group  string   `json:"group"`
+	Cause  string   `json:"cause"`
+	AlsoIn []string `json:"also_in,omitempty"`
+	// Likeness is set if the group depends on the run's other differences.
+	Likeness *Likeness `json:"likeness,omitempty"`
 	// Noisy is set when the oracle also differs from itself here.
 	Noisy bool `json:"noisy,omitempty"`
 	// Pin is set when the baseline accepts this difference.

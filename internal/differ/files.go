@@ -19,6 +19,7 @@ func (c *comparison) files(a, b, again *observe.Observation) {
 	}
 	// What a missing or extra folder holds is missing or extra for the same cause.
 	folders := map[string]cause{}
+	moved := c.movedFiles(a.Files, b.Files)
 	for x, y := range byName(a.Files, b.Files, filePath) {
 		if x != nil && y != nil {
 			c.file(x, y, second[x.Path])
@@ -31,7 +32,9 @@ func (c *comparison) files(a, b, again *observe.Observation) {
 		f := valueFinding(part(x, c.describeFile), part(y, c.describeFile))
 		f.identity = []string{f.presence(), string(only.Type), mode(only), only.Target, c.contentDigest(only.Content)}
 		why, inherited := folders[path.Dir(only.Path)]
-		if !inherited {
+		if elsewhere, ok := moved[only.Path]; ok && !inherited {
+			why, f.lacking = elsewhere, ""
+		} else if !inherited {
 			why = named(fmt.Sprintf("%s %s %s", f.presence(), only.Type, c.given.filePattern(only.Path)))
 		}
 		if only.Type == observe.Dir {

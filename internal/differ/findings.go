@@ -131,7 +131,7 @@ func (fs *findings) add(s site, f finding) {
 		fs.leading = cmp.Or(fs.leading, &why)
 		why = *fs.leading
 	}
-	d.Group, d.Cause = why.id(), why.title
+	why.explain(&d)
 
 	if fs.repeats == nil {
 		fs.repeats, fs.ofCause = map[string]int{}, map[string]int{}
@@ -158,8 +158,7 @@ func (fs *findings) fold(d Difference) {
 		}
 	}
 	if len(fs.folds) == foldsByCause {
-		why := named("differences of many kinds").in(d.Channel)
-		d.Group, d.Cause = why.id(), why.title
+		named("differences of many kinds").in(d.Channel).explain(&d)
 	}
 	fs.folds = append(fs.folds, &fold{d, 1})
 }

@@ -145,7 +145,7 @@ func (f *formatting) compareGaps(a, b gap) {
 
 func (f *formatting) compareTokens(w *walker, kind aspect, a, b [2]int32) {
 	if x, y := f.a.text[a[0]:a[1]], f.b.text[b[0]:b[1]]; !bytes.Equal(x, y) {
-		path, _ := w.paths()
+		path := w.exactPath()
 		f.deviate(kind, a, b, path, string(x), string(y))
 	}
 }
@@ -214,7 +214,7 @@ func (f *formatting) containers(w *walker, a, b node, members []memberPair) *chi
 }
 
 func (f *formatting) reordered(w *walker, a, b node, members []memberPair) {
-	path, _ := w.paths()
+	path := w.exactPath()
 	identity := []string{path, "sorted"}
 	// Sorted keys are named as such, so that a key more or less does not change the identity.
 	for j := 1; j < len(b.Members); j++ {

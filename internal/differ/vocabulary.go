@@ -34,7 +34,7 @@ func (v *vocabulary) has(word string) bool { return v.words()[strings.ToLower(wo
 // term is a token of a line of output.
 type term struct {
 	text string
-	// data marks a number, a path, a quotation, or a word that the case gave.
+	// data marks a number, a date, a path, a quotation, or a word that the case gave.
 	data bool
 }
 
@@ -46,7 +46,7 @@ func (v *vocabulary) terms(line string) []term {
 	tokens := split(line)
 	terms := make([]term, len(tokens))
 	for i, token := range tokens {
-		terms[i] = term{token, isWord(token) && (hasDigit(token) || v.has(token) || len(token) == 1 && i > 0 && tokens[i-1] == "-")}
+		terms[i] = term{token, isWord(token) && (hasDigit(token) || v.has(token) || isCalendarWord(token) || len(token) == 1 && i > 0 && tokens[i-1] == "-")}
 	}
 	mark := func(from, to int) {
 		for i := from; i < to; i++ {
@@ -109,6 +109,14 @@ func isDataKey(key string) bool {
 		name = strings.ReplaceAll(name, term, "")
 	}
 	return hasDigit(name) || strings.ContainsAny(strings.TrimPrefix(name, "@"), "/@")
+}
+
+// isNumberedField reports whether a key with digits reads as well as the name of
+// a field, such as line2 or p95, as it does as an id.
+func isNumberedField(key string) bool {
+	stem := strings.TrimRight(key, "0123456789")
+	digits := len(key) - len(stem)
+	return digits > 0 && digits <= 2 && !isDataKey(stem) && (len(stem) >= 3 || stem == "p" && digits == 2)
 }
 
 // segmentPattern returns a star for a segment of a path that is data.

@@ -29,15 +29,45 @@ func (v *vocabulary) textCause(a, b string) cause {
 		if gist.key == "" {
 			return named(what + " lines of data")
 		}
-		return cause{what + " " + gist.key, what + " " + quoted(gist.title)}
+		return gist.after(what)
 	}
 	if why, ok := presentationCause(a, b); ok {
 		return why
 	}
 	if x, y := firstLine(a), firstLine(b); x != y {
-		return v.lineCause(x, y)
+		a, b = x, y
 	}
-	return v.lineCause(a, b)
+	why := v.lineCause(a, b)
+	why.parts = v.partsOf(a, b)
+	return why
+}
+
+// partsOf returns the cause that each change of a line would have by itself,
+// if the line has a few changes.
+func (v *vocabulary) partsOf(a, b string) (keys []string) {
+	const fewChanges = 4
+	if max(len(a), len(b)) > wholeLineBytes {
+		return nil
+	}
+	var changes []edit
+	for _, e := range tokenEdits(a, b, 0) {
+		last := len(changes) - 1
+		if last < 0 || !isSpace(a[changes[last].end:e.start]) {
+			changes = append(changes, e)
+			continue
+		}
+		changes[last].new += a[changes[last].end:e.start] + e.new
+		changes[last].end = e.end
+	}
+	if len(changes) < 2 || len(changes) > fewChanges {
+		return nil
+	}
+	for _, e := range changes {
+		if key := v.lineCause(a, a[:e.start]+e.new+a[e.end:]).key; !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 // gist identifies a line by its first words.
@@ -46,10 +76,10 @@ func (v *vocabulary) gist(line string) cause {
 	var words []string
 	for _, t := range terms {
 		if t.wording() && len(words) < keyWords {
-			words = append(words, t.text)
+			words = append(words, slot(t.text))
 		}
 	}
-	return cause{strings.Join(words, " "), template(terms)}
+	return cause{key: strings.Join(words, " "), title: template(terms)}
 }
 
 // presentationCause recognises two texts that say the same in another way.
@@ -102,13 +132,20 @@ func (v *vocabulary) lineCause(a, b string) cause {
 	if why, ok := presentationCause(a, b); ok {
 		return why
 	}
-	x, y := v.terms(a), v.terms(b)
-	if why, ok := wordingCause(x, y); ok {
-		return why
+	if datesRewritten(a, b) {
+		return named("how a date or time is written")
 	}
 	changed := tokenEdits(a, b, 0)
 	if len(changed) == 0 {
 		return named("other data")
+	}
+	x, y := v.terms(a), v.terms(b)
+	label := labelAt(x, changed[0].start)
+	if why, ok := wordingCause(x, y); ok {
+		if e := changed[0]; len(changed) == 1 && e.old != "" && e.new != "" && label != "" && !strings.Contains(e.old, label) {
+			why.fallback = "other words at " + quoted(label)
+		}
+		return why
 	}
 	if why, ok := numberCause(a, b, changed[0]); ok {
 		return why
@@ -124,47 +161,64 @@ func (v *vocabulary) lineCause(a, b string) cause {
 	if first := changed[0]; isNumber(strings.TrimLeft(first.old, "-")) && isNumber(strings.TrimLeft(first.new, "-")) {
 		what = "another number"
 	}
-	if label := labelAt(x, changed[0].start); label != "" {
-		return cause{"data at " + label, what + " at " + quoted(label)}
+	if label != "" {
+		why := cause{key: "data at " + label, title: what + " at " + quoted(label)}
+		// A line's only word may be a name, as in a list of counts.
+		if isOther := func(t term) bool { return t.wording() && t.text != label }; !slices.ContainsFunc(x, isOther) {
+			why.fallback = what + " in " + quoted(strings.ReplaceAll(template(x), label, "*"))
+		}
+		return why
 	}
 	return named(what)
 }
 
 // wordingCause is made of the words that the other line has nowhere.
 func wordingCause(a, b []term) (cause, bool) {
-	own := func(terms, others []term) (key, title string) {
-		var words []string
-		first, last := len(terms), 0
-		for i, t := range terms {
-			if !t.wording() || slices.ContainsFunc(others, func(o term) bool { return o.text == t.text }) {
-				continue
-			}
-			first, last = min(first, i), i+1
-			if len(words) < keyWords && !slices.Contains(words, t.text) {
-				words = append(words, t.text)
-			}
-		}
-		return strings.Join(words, " "), template(terms[min(first, last):last])
+	x, countA := ownWords(a, b)
+	y, countB := ownWords(b, a)
+	switch {
+	case countA+countB == 0:
+		return cause{}, false
+	case countA == 0:
+		return y.after("the candidate adds"), true
+	case countB == 0:
+		return x.after("the candidate leaves out"), true
 	}
-	keyA, titleA := own(a, b)
-	keyB, titleB := own(b, a)
-	why := cause{key: keyA + " / " + keyB}
-	if strings.Count(keyA, " ") >= 3 && strings.Count(keyB, " ") >= 2 {
+	why := cause{key: `"` + x.key + `" vs "` + y.key + `"`, title: quoted(x.title) + " vs " + quoted(y.title)}
+	if countA > 3 && countB > 2 {
 		// Another message altogether. The fix lies where the candidate prints it,
 		// whichever of the oracle's it stands for.
-		why.key = "says " + keyB
-	}
-	switch {
-	case keyA+keyB == "":
-		return cause{}, false
-	case keyA == "":
-		why.title = "the candidate adds " + quoted(titleB)
-	case keyB == "":
-		why.title = "the candidate leaves out " + quoted(titleA)
-	default:
-		why.title = quoted(titleA) + " vs " + quoted(titleB)
+		why.key = y.after("the candidate says").key
 	}
 	return why, true
+}
+
+// ownWords returns the first words of terms that others lack, and their number.
+func ownWords(terms, others []term) (cause, int) {
+	var words, phrases []string
+	first, last := absent, 0
+	endPhrase := func() {
+		if first != absent {
+			phrases, first = append(phrases, template(terms[first:last])), absent
+		}
+	}
+	for i, t := range terms {
+		if !t.wording() {
+			continue
+		}
+		if slices.ContainsFunc(others, func(o term) bool { return o.text == t.text }) {
+			endPhrase()
+			continue
+		}
+		if last = i + 1; first == absent {
+			first = i
+		}
+		if len(words) < keyWords && !slices.Contains(words, slot(t.text)) {
+			words = append(words, slot(t.text))
+		}
+	}
+	endPhrase()
+	return cause{key: strings.Join(words, " "), title: strings.Join(phrases, " "+ellipsis+" ")}, len(words)
 }
 
 // surplus returns, sorted and once each, the chosen terms that a has more of than b.

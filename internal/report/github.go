@@ -51,7 +51,7 @@ func GitHub(annotations io.Writer, summaryPath string, d *Document) error {
 func (d *Document) worthAnnotating() []check {
 	examples := d.examples()
 	rank := map[*runner.Result]int{}
-	for _, g := range d.Groups {
+	for _, g := range d.groups() {
 		if r := examples[g.ID]; r != nil && rank[r] == 0 {
 			rank[r] = len(rank) + 1
 		}

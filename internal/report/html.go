@@ -138,7 +138,7 @@ func (d *Document) runView() runView {
 		v.Surfaces = append(v.Surfaces, shareView{visible(name), s.percent(), s})
 	}
 	slices.SortFunc(v.Surfaces, func(a, b shareView) int { return strings.Compare(a.Name, b.Name) })
-	for _, g := range d.Groups {
+	for _, g := range d.groups() {
 		v.Groups = append(v.Groups, groupView{visible(g.ID), visible(g.Title), len(g.Cases), g.Clears})
 	}
 	if s, ok := d.decision(); ok {

@@ -33,7 +33,7 @@ type caseView struct {
 type pairView struct {
 	Channel string       `json:"channel"`
 	Place   string       `json:"place,omitempty"`
-	Group   string       `json:"group,omitempty"`
+	Groups  []string     `json:"groups,omitempty"`
 	Remarks []string     `json:"remarks,omitempty"`
 	Absent  string       `json:"absent,omitempty"`
 	Line    [2]int       `json:"line,omitzero"`
@@ -118,8 +118,8 @@ func viewDifference(d runner.Difference, withStep bool) pairView {
 		Absent: visible(d.Absent), Line: [2]int{d.Line, d.CandidateLine}, Before: visibleLines(d.Before), After: visibleLines(d.After),
 	}
 	pair.Left, pair.Right = markDifference(d)
-	if d.Pin == nil {
-		pair.Group = visible(d.Group)
+	if d.Pin == nil && d.Group != "" {
+		pair.Groups = each(append([]string{d.Group}, d.AlsoIn...), visible)
 	}
 	return pair
 }

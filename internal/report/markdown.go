@@ -27,7 +27,7 @@ func Markdown(w io.Writer, d *Document) error {
 	if overall := d.parity(); overall.Ran > 0 {
 		m.add(fmt.Sprintf("**%s %s** (%d of %d)", d.parityName(), overall.percent(), overall.Agree, overall.Ran))
 	}
-	for _, s := range slices.Concat(filled(d.record(), d.parityBySurface(), causes(d.Groups)), d.scorecards(), d.accounts(false)) {
+	for _, s := range slices.Concat(filled(d.record(), d.parityBySurface(), causes(d.groups())), d.scorecards(), d.accounts(false)) {
 		m.section(s)
 	}
 	m.examples(d)
@@ -150,10 +150,10 @@ func (m *markdown) examples(d *Document) {
 		m.add("#### " + title + "\n\n" + fenced(text))
 	}
 	examples, alike := d.examples(), d.ungrouped()
-	if len(d.Groups)+len(alike) > 0 {
+	if len(d.groups())+len(alike) > 0 {
 		m.add("### Examples")
 	}
-	for _, g := range d.Groups {
+	for _, g := range d.groups() {
 		if r := examples[g.ID]; r != nil {
 			example(inline(g.ID)+": "+inline(g.Title), r, g.ID, g.Cases)
 		}

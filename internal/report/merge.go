@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
+	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -48,6 +50,7 @@ func Merge(parts []*Document) (*Document, error) {
 	}
 	slices.SortStableFunc(whole.Cases, func(a, b *runner.Result) int { return a.Index - b.Index })
 	whole.Notices, whole.Stale, whole.Rules = distinct(whole.Notices), distinct(whole.Stale), mergeRules(whole.Rules)
+	whole.Notices = append(whole.Notices, portNotices(shards)...)
 	if whole.Run.Command == "selftest" {
 		whole.concludeSelftest()
 	}
@@ -99,6 +102,8 @@ func orderShards(parts []*Document) ([]*Document, error) {
 	return shards, nil
 }
 
+var roles = []string{"oracle", "candidate"}
+
 // foreign says how b differs from a in anything that bears on a verdict.
 func foreign(a, b runner.RunInfo) string {
 	switch {
@@ -117,11 +122,13 @@ func foreign(a, b runner.RunInfo) string {
 	case a.Lockstep != b.Lockstep:
 		return fmt.Sprintf("it was written by lockstep %s, not %s", b.Lockstep, a.Lockstep)
 	}
-	for _, role := range []string{"oracle", "candidate"} {
+	for _, role := range roles {
 		x, y := a.Sides[role], b.Sides[role]
 		switch {
 		case x.Kind != y.Kind || invocation(x) != invocation(y):
 			return fmt.Sprintf("its %s is %q, not %q", role, y.Target, x.Target)
+		case x.Target != y.Target && x.Kind == "url" && slices.ContainsFunc(roles, func(other string) bool { return a.Sides[other].Target == y.Target }):
+			return fmt.Sprintf("its %s is %q, which is the other side there", role, y.Target)
 		case x.Digest != y.Digest:
 			return fmt.Sprintf("its %s is another build; build once, and give every shard the same files", role)
 		case !maps.Equal(x.Artifacts, y.Artifacts):
@@ -131,9 +138,27 @@ func foreign(a, b runner.RunInfo) string {
 	return ""
 }
 
-// invocation is a side's target without the folders of its files, which vary
-// between the machines of one run. The digest stands for those files.
+// portNotices names the servers of a side that had several. Nothing shows that
+// they ran the same build.
+func portNotices(shards []*Document) (notices []runner.Notice) {
+	for _, role := range roles {
+		targets := distinct(each(shards, func(d *Document) string { return d.Run.Sides[role].Target }))
+		if shards[0].Run.Sides[role].Kind == "url" && len(targets) > 1 {
+			text := fmt.Sprintf("the shards had different servers as the %s, which are taken to be copies of one: %s", role, some(targets, excerpt.names))
+			notices = append(notices, runner.Notice{Kind: "servers", Text: text})
+		}
+	}
+	return notices
+}
+
+// invocation is a side's target without what varies between the shards of one
+// run: the port of a local server, and the folders of the files that the digest
+// stands for.
 func invocation(side runner.SideInfo) string {
+	if u, err := url.Parse(side.Target); err == nil && side.Kind == "url" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()) {
+		u.Host = "localhost"
+		return u.String()
+	}
 	if side.Digest == "" {
 		return side.Target
 	}

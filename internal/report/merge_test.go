@@ -125,6 +125,28 @@ func TestMergeRefusesWhatIsNotOneWholeRun(t *testing.T) {
 	}
 }
 
+func TestEachShardMayHaveLocalServersOfItsOwn(t *testing.T) {
+	for _, test := range []struct{ reason, oracle, candidate, want string }{
+		{"other ports", "http://127.0.0.1:8003/api", "http://localhost:8004/api", "different servers as the candidate"},
+		{"the sides changed places", "http://127.0.0.1:8002/api", "http://127.0.0.1:8001/api", "which is the other side there"},
+		{"another base path", "http://127.0.0.1:8001/api", "http://127.0.0.1:8002/v2", "is not from the same run"},
+		{"another host", "http://127.0.0.1:8001/api", "http://staging.example:8002/api", "is not from the same run"},
+	} {
+		shards := split(t, crowd(4), 2)
+		for i, urls := range [][2]string{{"http://127.0.0.1:8001/api", "http://127.0.0.1:8002/api"}, {test.oracle, test.candidate}} {
+			shards[i].Run.Sides = map[string]runner.SideInfo{"oracle": {Kind: "url", Target: urls[0]}, "candidate": {Kind: "url", Target: urls[1]}}
+		}
+		merged, err := Merge(shards)
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(merged.Notices)
+		}
+		if !strings.Contains(got, test.want) {
+			t.Errorf("%s: got %s, want %q", test.reason, got, test.want)
+		}
+	}
+}
+
 func TestReadRefusesDamageByName(t *testing.T) {
 	whole := render(t, JSON, crowd(4))
 	edited := func(old, new string) string { return strings.Replace(whole, old, new, 1) }

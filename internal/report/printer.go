@@ -51,11 +51,12 @@ type printer struct {
 	calibrating bool
 	// started and gap put one blank line between blocks, and none before the first.
 	started, gap bool
-	lastAdvice   string
+	// advised holds the advice that has been given.
+	advised map[string]bool
 }
 
 func newPrinter(w io.Writer, color bool, b budget) *printer {
-	return &printer{out: bufio.NewWriter(w), color: color, budget: b}
+	return &printer{out: bufio.NewWriter(w), color: color, budget: b, advised: map[string]bool{}}
 }
 
 // asText returns what write prints, without colour.

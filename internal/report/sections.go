@@ -105,10 +105,14 @@ func (d *Document) disagreements() section {
 		surfaces[surfaceName(x.result.Surface)]++
 		s.add(x.result.ID, surfaceName(x.result.Surface), x.result.Severity, categoryName(x.category), x.place, cell(x.expected), cell(x.actual))
 	}
+	step := advice(all[0].category)
+	if improves(all[0].result) {
+		step = improvementAdvice
+	}
 	s.Notes = []string{
 		"by category: " + totals(categories),
 		"by surface: " + totals(surfaces),
-		fmt.Sprintf("next step: start with %s (%s). %s", all[0].result.ID, all[0].result.Severity, advice(all[0].category)),
+		fmt.Sprintf("next step: start with %s (%s). %s", all[0].result.ID, all[0].result.Severity, step),
 	}
 	return s
 }

@@ -115,9 +115,10 @@ func (s *share) add(r *runner.Result) {
 func (s share) percent() string { return percent(s.Agree, s.Ran) }
 
 // parityName is empty where a percentage would mislead: for a command that has
-// no candidate, and for a run that was cut short or had a dead oracle.
+// no candidate, and for a run that was cut short, had a dead oracle or
+// compared nothing.
 func (d *Document) parityName() string {
-	if d.Run.Partial || d.noticeCode() > 1 {
+	if d.Run.Partial || d.noticeCode() > 1 || d.Summary[string(runner.Error)]+d.Summary[string(runner.Skipped)] == len(d.Cases) {
 		return ""
 	}
 	switch d.Run.Command {
@@ -178,58 +179,6 @@ func (d *Document) failing() []*runner.Result {
 		}
 	}
 	return list
-}
-
-// examples picks for each group the case that has least else wrong with it.
-func (d *Document) examples() map[string]*runner.Result {
-	best := map[string]*runner.Result{}
-	for _, r := range d.Cases {
-		for _, difference := range r.Differences {
-			if old := best[difference.Group]; difference.Pin == nil && (old == nil || len(r.Differences) < len(old.Differences)) {
-				best[difference.Group] = r
-			}
-		}
-	}
-	return best
-}
-
-// ungrouped returns the failing cases that no group explains, errors first.
-// Those with one reason, or that break the same expectations, are together.
-func (d *Document) ungrouped() [][]*runner.Result {
-	var errors, rest []*runner.Result
-	for _, r := range d.failing() {
-		if r.Verdict == runner.Error {
-			errors = append(errors, r)
-		} else if !slices.ContainsFunc(r.Differences, unpinnedDifference) {
-			rest = append(rest, r)
-		}
-	}
-	return gather(append(errors, rest...), func(r *runner.Result) string {
-		key := r.Reason
-		for _, f := range r.Failures {
-			key += "\x00" + failurePlace(f) + "\x00" + f.Expected
-		}
-		return key
-	})
-}
-
-// gather puts items with one key together, in order of first appearance.
-func gather[T any](items []T, key func(T) string) [][]T {
-	var lists [][]T
-	index := map[string]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, seen := index[k]; !seen {
-			index[k] = len(lists)
-			lists = append(lists, nil)
-		}
-		lists[index[k]] = append(lists[index[k]], item)
-	}
-	return lists
-}
-
-func reach(g runner.Group) string {
-	return fmt.Sprintf("%s, a fix clears %d", count(len(g.Cases), "case"), g.Clears)
 }
 
 // notices returns the run's notices, with one more if the report is incomplete.

@@ -20,7 +20,7 @@ type TerminalOptions struct {
 // Terminal writes the report for a person to read.
 func Terminal(w io.Writer, d *Document, o TerminalOptions) error {
 	p := newPrinter(w, o.Color, brief)
-	p.calibrating = d.Run.Command == "calibrate"
+	p.calibrating = d.calibrating()
 	if o.Verbose {
 		p.budget = complete
 	}
@@ -48,10 +48,21 @@ func (p *printer) findingsOf(d *Document, verbose bool) {
 		return
 	}
 	shown := failing
+	// Errors have no differences to tell them apart, so however few, each is told once.
+	alike := map[*runner.Result][]*runner.Result{}
 	if verbose {
 		shown = d.Cases
+	} else {
+		for _, list := range d.ungrouped() {
+			if list[0].Verdict == runner.Error {
+				alike[list[0]] = list
+			}
+		}
 	}
 	for _, r := range shown {
+		if r.Verdict == runner.Error && !verbose && alike[r] == nil {
+			continue
+		}
 		if r.Verdict == runner.Same || r.Verdict == runner.Passed {
 			p.caseHeading(r)
 			for _, hint := range r.Hints {
@@ -61,26 +72,27 @@ func (p *printer) findingsOf(d *Document, verbose bool) {
 		}
 		p.block()
 		p.result(r, "")
+		p.others(ids(alike[r]), r.ID)
 		p.block()
 	}
-	if len(d.Groups) > 0 && !p.calibrating && (verbose || len(failing) > 1) {
-		p.section(causes(d.Groups))
+	if len(d.groups()) > 0 && (verbose || len(failing) > 1) {
+		p.section(causes(d.groups()))
 	}
 }
 
 func (p *printer) byCause(d *Document) {
 	examples := d.examples()
-	for i, g := range d.Groups[:min(len(d.Groups), p.examples)] {
+	for i, g := range d.groups()[:min(len(d.groups()), p.examples)] {
 		p.block()
-		p.line(p.paint(bold, fmt.Sprintf("cause %d of %d: %s", i+1, len(d.Groups), g.Title)),
+		p.line(p.paint(bold, fmt.Sprintf("cause %d of %d: %s", i+1, len(d.groups()), g.Title)),
 			"  ", p.paint(faint, "["+g.ID+"] "+reach(g)))
 		if r := examples[g.ID]; r != nil {
 			p.result(r, g.ID)
 			p.others(g.Cases, r.ID)
 		}
 	}
-	if len(d.Groups) > p.examples {
-		rest := causes(d.Groups[p.examples:])
+	if len(d.groups()) > p.examples {
+		rest := causes(d.groups()[p.examples:])
 		rest.Title = count(len(rest.Rows), "more cause")
 		p.section(rest)
 	}
@@ -129,7 +141,11 @@ func (p *printer) conclusion(d *Document, quiet bool) {
 			p.table(surfaces.Header, surfaces.Rows)
 		}
 	}
-	p.line(p.paint(toneStyle(exitTone(d.ExitCode(), good)), d.counts()), p.paint(faint, fmt.Sprintf(" (%s)", duration(d.Run.Seconds))))
+	counts := d.counts()
+	if d.Run.Command == "explore" && len(d.Cases) == 0 && !d.Run.Partial {
+		counts = "no new difference"
+	}
+	p.line(p.paint(toneStyle(exitTone(d.ExitCode(), good)), counts), p.paint(faint, fmt.Sprintf(" (%s)", duration(d.Run.Seconds))))
 	if s, ok := d.decision(); ok {
 		p.section(s)
 	}

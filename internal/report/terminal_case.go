@@ -31,9 +31,9 @@ func (p *printer) result(r *runner.Result, group string) {
 	p.log("candidate", r.Candidate)
 	p.paragraph("notes:", r.Notes)
 	// Most cases have their family's advice, which is worth reading once.
-	if advice := nextStep(r); advice != "" && advice != p.lastAdvice {
+	if advice := nextStep(r); advice != "" && !p.advised[advice] {
 		p.paragraph("next:", advice)
-		p.lastAdvice = advice
+		p.advised[advice] = true
 	}
 	if r.Rerun != "" {
 		p.field("again:", p.paint(plain, pastable(r.Rerun)))
@@ -64,7 +64,7 @@ func (p *printer) differences(r *runner.Result, group string) {
 		switch {
 		case d.Pin != nil && p.findings != complete.findings && r.Verdict != runner.Known:
 			pinned++
-		case group != "" && d.Group != group || shown >= p.findings:
+		case group != "" && !d.In(group) || shown >= p.findings:
 			other++
 		default:
 			shown++
@@ -79,12 +79,21 @@ func (p *printer) differences(r *runner.Result, group string) {
 	}
 }
 
-// nextStep returns the case's on_fail, where the case has failed.
+// nextStep returns the case's on_fail, where the candidate has failed.
 func nextStep(r *runner.Result) string {
-	if r.Verdict == runner.Differs || r.Verdict == runner.Failed {
+	switch {
+	case improves(r):
+		return improvementAdvice
+	case r.Verdict == runner.Differs || r.Verdict == runner.Failed:
 		return r.OnFail
 	}
 	return ""
+}
+
+const improvementAdvice = `Only the oracle breaks an expectation here. If the candidate is right, run "lockstep accept --kind oracle-bug".`
+
+func improves(r *runner.Result) bool {
+	return r.Verdict == runner.Differs && len(r.Quirks) > 0 && len(r.Failures) == 0
 }
 
 func hasSteps(r *runner.Result) bool {

@@ -125,6 +125,8 @@ var meanings = map[string]string{
 	"Difference.note":        "A remark, such as that the text was cut.",
 	"Difference.fingerprint": "Identifies the place and all of the differing content.",
 	"Difference.group":       "The id of the cause, for accept --group.",
+	"Difference.also_in":     "The further groups of a line with several causes.",
+	"Difference.likeness":    "What lockstep needs to group the differences of merged shards. Its content may change between versions.",
 	"Difference.noisy":       "Whether the oracle also differs from itself here.",
 	"Difference.pin":         "Why the baseline accepts the difference.",
 	"Group.clears":           "How many of the cases have no other cause.",

@@ -38,7 +38,7 @@ function searchText(item) {
     const lines = pairs.flatMap((pair) => [...(pair.left ?? []), ...(pair.right ?? [])]);
     text = [
       item.id, item.position, item.surface, item.tags, item.texts?.map((part) => part.lead),
-      pairs.map((pair) => [pair.channel, pair.place, pair.group, pair.remarks]),
+      pairs.map((pair) => [pair.channel, pair.place, pair.groups, pair.remarks]),
       lines.map((line) => line.spans.map((span) => span.t).join("")),
     ].flat(3).join("\n").toLowerCase();
     searchTexts.set(item, text);
@@ -55,7 +55,7 @@ function applyFilter(change) {
   const words = search.toLowerCase().split(/\s+/).filter(Boolean);
   matches = cases.filter((item) =>
     (!verdict || item.verdict === verdict || (verdict === failing && item.tone === "bad")) &&
-    (!group || item.differences?.some((pair) => pair.group === group)) &&
+    (!group || item.differences?.some((pair) => pair.groups?.includes(group))) &&
     (!facet || facetsOf(item).includes(facet)) &&
     words.every((word) => searchText(item).includes(word)));
   // Failing cases come first, each part in the suite's order.
@@ -85,7 +85,8 @@ function choose(index) {
   drawRows();
   const item = matches[chosen];
   // The cause that the reader is looking into comes first.
-  const differences = item?.differences?.toSorted((a, b) => Number(b.group === filter.group) - Number(a.group === filter.group));
+  const sought = (/** @type {Pair} */ pair) => Number(pair.groups?.includes(filter.group) ?? false);
+  const differences = item?.differences?.toSorted((a, b) => sought(b) - sought(a));
   byId("detail").replaceChildren(item ? drawCase({ ...item, differences }, (group) => applyFilter({ group })) : element("p", "muted", "No case matches."));
 }
 

@@ -53,7 +53,7 @@ function drawRerun(command) {
  * @param {(id: string) => void} showGroup
  */
 function drawPair(pair, showGroup) {
-  const { before = [], left = [], right = [], after = [], line: starts = [0, 0], group } = pair;
+  const { before = [], left = [], right = [], after = [], line: starts = [0, 0], groups = [] } = pair;
   const lines = element("div", "lines");
   /** @type {(side: number, offset: number) => string} */
   const number = (side, offset) => (starts[side] ? String(starts[side] + offset) : "");
@@ -75,7 +75,7 @@ function drawPair(pair, showGroup) {
   return element("div", "pair", element("p", "",
     element("b", "", pair.channel), pair.place && element("code", "", pair.place),
     ...(pair.remarks ?? []).map((remark) => element("span", "muted", remark)),
-    group && button("muted", () => showGroup(group), `cause ${group}`)), lines);
+    ...groups.map((group) => button("muted", () => showGroup(group), `cause ${group}`))), lines);
 }
 
 /**

@@ -3,7 +3,7 @@
 /**
  * @typedef {{spans: {t: string, c?: boolean}[], note?: string}} Line
  * @typedef {{title: string, tone?: string, lead?: string[], header?: string[], rows?: string[][], notes?: string[]}} Section
- * @typedef {{channel: string, place?: string, group?: string, remarks?: string[], absent?: string, line?: number[],
+ * @typedef {{channel: string, place?: string, groups?: string[], remarks?: string[], absent?: string, line?: number[],
  *   before?: string[], left?: Line[], right?: Line[], after?: string[]}} Pair
  * @typedef {{path: string, change?: string}} FileEntry
  * @typedef {{request: string, status: number, seconds: number}} Call

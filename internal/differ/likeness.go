@@ -1,0 +1,165 @@
+package differ
+
+import (
+	"cmp"
+	"maps"
+	"strings"
+)
+
+// Likeness holds what one difference cannot settle about its cause. "bob" in
+// "loaded profile bob" is data only if other cases have many other words there.
+type Likeness struct {
+	// Pattern is the key of the cause. A word in ‹› may be data, and one in «» is not.
+	Pattern string `json:"pattern"`
+	// Fallback is the key of a broader cause, should very many patterns share it.
+	Fallback string `json:"fallback,omitempty"`
+	// Parts has the group that each change of a line would have by itself.
+	Parts []string `json:"parts,omitempty"`
+}
+
+const (
+	slotOpen, slotClose   = "‹", "›"
+	fixedOpen, fixedClose = "«", "»"
+
+	// maxSlots bounds the generalizations of a pattern, which are quadratic in it.
+	maxSlots = 2 * keyWords
+	// fallbackPatterns is how many patterns it takes to fall back together.
+	fallbackPatterns = 10
+)
+
+func slot(word string) string { return slotOpen + word + slotClose }
+
+func unmarked(key string) string {
+	for _, mark := range [...]string{slotOpen, slotClose, fixedOpen, fixedClose} {
+		key = strings.ReplaceAll(key, mark, "")
+	}
+	return key
+}
+
+// generalization is a pattern with a star for one or two of its words.
+type generalization struct {
+	key string
+	// kept counts the words that are left, and dropped has the first and the last
+	// word that the stars stand for.
+	kept    int
+	dropped [2]string
+}
+
+// needs returns in how many different words each star must be seen. The less
+// wording is left, the likelier it is that unrelated messages share it.
+func (g generalization) needs() int { return [...]int{1: 8, 2: 5, 3: 4}[min(g.kept, 3)] }
+
+func generalizations(pattern string) []generalization {
+	// pieces alternates between fixed text and the word of a slot.
+	var pieces []string
+	for {
+		before, rest, opened := strings.Cut(pattern, slotOpen)
+		word, rest, closed := strings.Cut(rest, slotClose)
+		if !opened || !closed {
+			pieces = append(pieces, pattern)
+			break
+		}
+		pieces, pattern = append(pieces, before, word), rest
+	}
+	slots := len(pieces) / 2
+	if slots > maxSlots {
+		return nil
+	}
+	words := slots + strings.Count(pieces[len(pieces)-1], fixedOpen)
+	var list []generalization
+	for i := 1; i < len(pieces); i += 2 {
+		for j := i; j < len(pieces); j += 2 {
+			stars := min(j-i, 1) + 1
+			if words-stars < stars {
+				continue
+			}
+			var key strings.Builder
+			for k, piece := range pieces {
+				switch {
+				case j == i+2 && pieces[i+1] == " " && (k == i+1 || k == j):
+					// One star stands for a name of one word or two.
+				case k == i || k == j:
+					key.WriteByte('*')
+				case k%2 == 1:
+					key.WriteString(slot(piece))
+				default:
+					key.WriteString(piece)
+				}
+			}
+			list = append(list, generalization{key.String(), words - stars, [2]string{pieces[i], pieces[j]}})
+		}
+	}
+	return list
+}
+
+// wholeIDs returns the ids of the pattern and of all that it may be joined into.
+func (l *Likeness) wholeIDs() []string {
+	ids := []string{groupID(l.Pattern)}
+	for _, g := range generalizations(l.Pattern) {
+		ids = append(ids, groupID(g.key))
+	}
+	if l.Fallback != "" {
+		ids = append(ids, groupID(l.Fallback))
+	}
+	return ids
+}
+
+// generalize returns, for the groups that differ from others only in data, the
+// key that joins them. The order of the differences has no bearing on it.
+func generalize(differences []*Difference) map[string]string {
+	type evidence struct {
+		groups []string
+		words  [2]map[string]bool
+		needs  int
+	}
+	shapes, fallbacks := map[string]*evidence{}, map[string]map[string]bool{}
+	seen := map[string]bool{}
+	for _, d := range differences {
+		if key := d.Likeness.Fallback; key != "" {
+			if fallbacks[key] == nil {
+				fallbacks[key] = map[string]bool{}
+			}
+			fallbacks[key][d.Group] = true
+		}
+		if seen[d.Group] {
+			continue
+		}
+		seen[d.Group] = true
+		for _, g := range generalizations(d.Likeness.Pattern) {
+			e := shapes[g.key]
+			if e == nil {
+				e = &evidence{words: [2]map[string]bool{{}, {}}, needs: g.needs()}
+				shapes[g.key] = e
+			}
+			e.groups = append(e.groups, d.Group)
+			e.words[0][g.dropped[0]], e.words[1][g.dropped[1]] = true, true
+		}
+	}
+
+	joined := map[string]string{}
+	for key, e := range shapes {
+		if min(len(e.words[0]), len(e.words[1])) < e.needs {
+			continue
+		}
+		for _, id := range e.groups {
+			if rival, ok := joined[id]; !ok || cmp.Or(cmp.Compare(len(e.groups), len(shapes[rival].groups)), cmp.Compare(key, rival)) > 0 {
+				joined[id] = key
+			}
+		}
+	}
+	fallen := map[string]string{}
+	for key, groups := range fallbacks {
+		for id := range groups {
+			if joined[id] != "" {
+				delete(groups, id)
+			}
+		}
+		if len(groups) >= fallbackPatterns {
+			for id := range groups {
+				fallen[id] = max(fallen[id], key)
+			}
+		}
+	}
+	maps.Copy(joined, fallen)
+	return joined
+}
