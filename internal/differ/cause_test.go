@@ -38,6 +38,7 @@ func TestCauses(t *testing.T) {
 		`stdout: lines in another order`:                            {text("a\nb", "b\na"), text("x\ny\nz", "z\nx\ny")},
 		`stdout: $.items[*].price`:                                  {text(`{"items":[{"price":1}]}`, `{"items":[{"price":2}]}`), text(`{"items":[0,{"price":"a"}]}`, `{"items":[0,{"price":"b"}]}`)},
 		`stdout: $.users.*.age`:                                     {text(`{"users":{"u1":{"age":1}}}`, `{"users":{"u1":{"age":2}}}`), text(`{"users":{"a@b":{"age":1}}}`, `{"users":{"a@b":{"age":3}}}`)},
+		`stdout: "is a folder" vs "unreadable"`:                     {text("is a folder", "unreadable"), {printed("is a folder\n"), printed("unreadable\n"), "a.txt"}},
 		`stdout: $.p95`:                                             {text(`{"p95":1}`, `{"p95":2}`)},
 		`stdout: $.p99`:                                             {text(`{"p99":1}`, `{"p99":2}`)},
 		`stdout: $.user_id is named "userId"`:                       {text(`{"user_id":1}`, `{"userId":1}`), text(`{"a":1,"user_id":1}`, `{"userId":2,"a":1}`)},

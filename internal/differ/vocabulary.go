@@ -2,6 +2,7 @@ package differ
 
 import (
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -13,6 +14,10 @@ type vocabulary struct {
 	words func() map[string]bool
 }
 
+// smallWords stand in most messages, so that one within an input, as in a.txt or
+// a sentence, says nothing of where the output has it from.
+var smallWords = []string{"a", "an", "and", "at", "be", "by", "for", "from", "in", "is", "it", "no", "not", "of", "on", "or", "the", "to", "with"}
+
 func newVocabulary(given []string) *vocabulary {
 	// A long input holds most common words, and would leave no wording at all.
 	const readBytes = 4096
@@ -20,7 +25,7 @@ func newVocabulary(given []string) *vocabulary {
 		words := map[string]bool{}
 		for _, text := range given {
 			for _, token := range split(strings.ToLower(text[:min(len(text), readBytes)])) {
-				if isWord(token) {
+				if isWord(token) && (len(token) == len(text) || !slices.Contains(smallWords, token)) {
 					words[token] = true
 				}
 			}
