@@ -118,6 +118,7 @@ func (p *pair) run(written []Rule) error {
 		return err
 	}
 	p.dropDefaultHeaders(rules)
+	p.levelPaths()
 	if err := p.maskVolatile(); err != nil {
 		return err
 	}

@@ -80,6 +80,23 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 	}
 }
 
+// levelPaths spells escapes one way: curl writes %c3%a9 where others write %C3%A9,
+// and older libraries escape a tilde. It follows the masks, which need the text as
+// it was sent.
+func (p *pair) levelPaths() {
+	for _, o := range p.sides {
+		for i := range o.Traffic {
+			pieces := strings.Split(o.Traffic[i].Path, "%")
+			for j := 1; j < len(pieces); j++ {
+				if piece := pieces[j]; len(piece) >= 2 && strings.Trim(piece[:2], "0123456789abcdefABCDEF") == "" {
+					pieces[j] = strings.ToUpper(piece[:2]) + piece[2:]
+				}
+			}
+			o.Traffic[i].Path = strings.ReplaceAll(strings.Join(pieces, "%"), "%7E", "~")
+		}
+	}
+}
+
 func chosenByLibrary(f observe.Field) bool {
 	switch f.Name {
 	case "user-agent", "x-user-agent", "server", "date", "connection", "keep-alive", "proxy-connection",

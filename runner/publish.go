@@ -1,9 +1,11 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -83,10 +85,15 @@ func (j *judgement) explainTraffic() {
 			role := []string{roleOracle, roleCandidate}[i]
 			active = append(active, role)
 			j.explainUnanswered(runs[0])
+			j.explainFault(runs[0])
 		}
 	}
 	if len(active) == 1 && len(j.oracle) > 0 && len(j.candidate) > 0 {
-		j.hint("only the %s made requests to the stub; the other side may ignore its base URL or proxy, and --confine would stop it", active[0])
+		remedy := ", and --confine would stop it"
+		if j.session.options.Confine {
+			remedy = ""
+		}
+		j.hint("only the %s made requests to the stub; the other side may ignore its base URL or proxy%s", active[0], remedy)
 	}
 	differsOn := func(channel string) bool {
 		return slices.ContainsFunc(j.result.Differences, func(d Difference) bool { return d.Channel == channel })
@@ -94,6 +101,18 @@ func (j *judgement) explainTraffic() {
 	for _, side := range j.session.sides {
 		if side.config.URL != "" && (differsOn(observe.ChannelFiles) || differsOn(observe.ChannelTraffic)) {
 			j.hint("the files and calls of a url side cannot be seen; \"ignore_channel\" leaves them out")
+		}
+	}
+}
+
+// explainFault names the first damaged request. Two sides that both distrust the
+// stub, or both send a bomb, agree without having been served.
+func (j *judgement) explainFault(o *Observation) {
+	for _, request := range o.Traffic {
+		if request.Fault != "" && (!request.Unanswered || strings.HasPrefix(request.Fault, "limit ")) {
+			text := cmp.Or(strings.TrimSpace(requestLine(request)), "a request") + " has a fault: " + request.Fault
+			j.hint("%s", readable(j.session.masker.For(o)(text)))
+			return
 		}
 	}
 }

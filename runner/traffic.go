@@ -2,11 +2,16 @@ package runner
 
 import (
 	"context"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/stub"
 )
 
@@ -104,8 +109,49 @@ func (v *visit) planUpstream(options *stub.Options) (err error) {
 	}
 	if recorded.Masked {
 		options.Replay, err = s.masker.Restore(t.store, recorded.Recording, today.Places)
+	} else {
+		options.Replay, err = relocate(recorded.Recording, recorded.Places, today.Places)
 	}
 	return err
+}
+
+// relocate fits a recording to another sandbox, where a reply that repeats a path
+// or the stub's URL must repeat today's.
+func relocate(recording []observe.Exchange, then, now []observe.Place) ([]observe.Exchange, error) {
+	var moves []string
+	longestFirst := func(a, b observe.Place) int { return len(b.Text) - len(a.Text) }
+	for _, old := range slices.SortedStableFunc(slices.Values(then), longestFirst) {
+		stays := slices.Contains(now, old)
+		if i := slices.IndexFunc(now, func(p observe.Place) bool { return p.Label == old.Label }); i >= 0 && !stays {
+			moves = append(moves, old.Text, now[i].Text, url.QueryEscape(old.Text), url.QueryEscape(now[i].Text))
+		}
+	}
+	if moves == nil {
+		return recording, nil
+	}
+	move := strings.NewReplacer(moves...).Replace
+	recording = slices.Clone(recording)
+	for i := range recording {
+		x := &recording[i]
+		x.Header = slices.Clone(x.Header)
+		for j, f := range x.Header {
+			x.Header[j].Value = move(f.Value)
+		}
+		if x.Body.Len() > wire.MaxDecoded {
+			continue
+		}
+		body, err := x.Body.Bytes()
+		if err != nil {
+			return nil, err
+		}
+		// A binary format has lengths in it.
+		framing, _ := wire.ParseFraming(observe.Lookup(x.Header, "content-type"))
+		isText := framing.Codec != wire.CodecProto && utf8.Valid(body)
+		if moved := move(string(body)); moved != string(body) && (isText || len(moved) == len(body)) {
+			x.Body = observe.NewBlob([]byte(moved))
+		}
+	}
+	return recording, nil
 }
 
 // collectTraffic adds what has reached the stub to the observation.

@@ -147,7 +147,8 @@ func parseConnectGet(rec *record) (get connectGet, ok bool) {
 		if _, repeated := own[f.Name]; repeated {
 			return get, false
 		}
-		if f.Name == "message" || f.Name == "compression" || f.Name == "base64" || f == (Field{Name: "connect", Value: "v1"}) {
+		if f.Name == "message" || f.Name == "compression" || f.Name == "base64" && (f.Value == "0" || f.Value == "1") ||
+			f == (Field{Name: "connect", Value: "v1"}) {
 			own[f.Name] = f.Value
 		} else {
 			get.query = append(get.query, f)

@@ -183,7 +183,7 @@ func decodeForm(body string) (*Value, error) {
 			return nil, errors.New(`a form field has no "="`)
 		}
 		// curl and urllib call any body a form, and a "+" in JSON is no space.
-		if strings.ContainsAny(rawName, "{\"<\n") {
+		if strings.ContainsAny(rawName, "{\"< \n") {
 			return nil, errors.New("not a form")
 		}
 		name, nameErr := url.QueryUnescape(rawName)

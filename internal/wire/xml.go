@@ -6,15 +6,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
 const (
 	xmlSpace = " \t\r\n"
 	textKey  = "#text"
+	// A type named without a prefix is in the default namespace.
+	schemaTypeKey = "@{http://www.w3.org/2001/XMLSchema-instance}type"
 )
+
+var declaration = sync.OnceValue(func() *regexp.Regexp {
+	is := func(values string) string { return `\s*=\s*("(` + values + `)"|'(` + values + `)')` }
+	return regexp.MustCompile(`^version` + is(`1\.0`) + `(\s+encoding` + is(`(?i:utf-8)`) + `)?(\s+standalone` + is(`yes|no`) + `)?\s*$`)
+})
 
 // decodeXML maps a document onto an object. An element with nothing but text is
 // a string. Any other is an object of "@attribute", children by local name (a
@@ -34,9 +43,6 @@ func decodeXML(body []byte, depth int) (*Value, error) {
 	children = slices.DeleteFunc(children, isBlankText)
 	roots := 0
 	for _, child := range children {
-		if child.Key == textKey {
-			return nil, errors.New("text outside the root element")
-		}
 		if child.Key[0] != '?' && child.Key[0] != '!' {
 			roots++
 		}
@@ -84,6 +90,9 @@ func (p *xmlParser) content(scope xmlScope) ([]Member, error) {
 		}
 		switch token := token.(type) {
 		case xml.CharData:
+			if raw := p.body[start:p.decoder.InputOffset()]; scope.depth == 0 && len(bytes.Trim(raw, xmlSpace)) > 0 {
+				return nil, errors.New("text outside the root element")
+			}
 			text = append(text, token...)
 		case xml.StartElement:
 			flush()
@@ -102,8 +111,9 @@ func (p *xmlParser) content(scope xmlScope) ([]Member, error) {
 			flush()
 			return children, nil
 		case xml.ProcInst:
-			// A declaration anywhere but at the very start is an error to most parsers.
-			if token.Target != "xml" || start > 0 {
+			// A declaration that is malformed, or anywhere but at the very start, is an
+			// error to most parsers.
+			if token.Target != "xml" || start > 0 || !declaration().Match(token.Inst) {
 				flush()
 				children = append(children, Member{"?" + token.Target, NewString(string(token.Inst))})
 			}
@@ -220,6 +230,9 @@ func (p *xmlParser) prefixesInValues(attributes, children []Member) []Member {
 		prefix, _, found := strings.Cut(strings.TrimLeft(m.Value.Text, xmlSpace), ":")
 		if bound := p.bindings[prefix]; found && prefix != "" && len(bound) > 0 {
 			used = append(used, Member{"@xmlns:" + prefix, NewString(bound[len(bound)-1])})
+		} else if !found && m.Key == schemaTypeKey {
+			namespace, _ := p.resolve("")
+			used = append(used, Member{"@xmlns:", NewString(namespace)})
 		}
 	}
 	return used
