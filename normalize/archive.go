@@ -3,7 +3,10 @@ package normalize
 import (
 	"archive/tar"
 	"archive/zip"
+	"bufio"
+	"compress/bzip2"
 	"compress/gzip"
+	"compress/zlib"
 	"errors"
 	"io"
 	"io/fs"
@@ -17,7 +20,7 @@ import (
 // deepestArchive bounds archives inside archives, since one can contain itself.
 const deepestArchive = 4
 
-// archive is an opened gzip, zstd, tar or zip file.
+// archive is an opened gzip, zlib, zstd, bzip2, tar or zip file.
 type archive struct {
 	format  string
 	members []member
@@ -34,7 +37,7 @@ type member struct {
 }
 
 // compressed reports whether the archive is one stream without a name.
-func (a *archive) compressed() bool { return a.format == "gzip" || a.format == "zstd" }
+func (a *archive) compressed() bool { return a.format != "tar" && a.format != "zip" }
 
 func archiveFormat(blob observe.Blob) string {
 	const tarMagic = 257
@@ -53,8 +56,22 @@ func archiveFormat(blob observe.Blob) string {
 		return "zip"
 	case len(head) == tarMagic+5 && head[tarMagic:] == "ustar":
 		return "tar"
+	case strings.HasPrefix(head, "BZh") && head[4:10] == "1AY&SY":
+		return "bzip2"
+	case head[0] == 'x' && strings.IndexByte("\x01\x5e\x9c\xda", head[1]) >= 0 && inflates(blob):
+		return "zlib"
 	}
 	return ""
+}
+
+// inflates tells zlib from text, which can begin with the same two bytes.
+func inflates(blob observe.Blob) bool {
+	const enough = 64 << 10
+	r, err := zlib.NewReader(blob.Reader())
+	if err == nil {
+		_, err = io.Copy(io.Discard, io.LimitReader(r, enough))
+	}
+	return err == nil
 }
 
 // unpacker reads the members of one archive within a limit.
@@ -77,6 +94,10 @@ func (c concealer) open(blob observe.Blob) (*archive, error) {
 		damage = u.readGzip(blob)
 	case "zstd":
 		damage = u.readZstd(blob)
+	case "zlib":
+		damage = u.readZlib(blob)
+	case "bzip2":
+		damage = u.add(member{File: observe.File{Type: observe.Regular}}, bzip2.NewReader(blob.Reader()))
 	case "tar":
 		damage = u.readTar(blob)
 	case "zip":
@@ -106,6 +127,22 @@ func (u *unpacker) readGzip(blob observe.Blob) error {
 		return err
 	}
 	return u.add(member{File: observe.File{Path: r.Name, Type: observe.Regular}, gzip: r.Header}, r)
+}
+
+func (u *unpacker) readZlib(blob observe.Blob) error {
+	// With a ByteReader, zlib reads no further than its stream.
+	source := bufio.NewReader(blob.Reader())
+	r, err := zlib.NewReader(source)
+	if err != nil {
+		return err
+	}
+	if err := u.add(member{File: observe.File{Type: observe.Regular}}, r); err != nil {
+		return err
+	}
+	if _, err := source.ReadByte(); err != io.EOF {
+		return errors.New("data after the end of the stream")
+	}
+	return nil
 }
 
 func (u *unpacker) readZstd(blob observe.Blob) error {
@@ -243,7 +280,11 @@ func (a *archive) pack(w io.Writer, d *dictionary) error {
 			return err
 		}
 		return errors.Join(a.members[0].writeTo(out), out.Close())
+	case "zlib":
+		out := zlib.NewWriter(w)
+		return errors.Join(a.members[0].writeTo(out), out.Close())
 	}
+	// Go cannot write bzip2, so that becomes gzip too.
 	m, out := a.members[0], gzip.NewWriter(w)
 	out.Header = gzip.Header{Name: m.Path, Comment: d.rewrite(m.gzip.Comment), ModTime: m.gzip.ModTime, OS: m.gzip.OS}
 	return errors.Join(m.writeTo(out), out.Close())

@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,12 +16,26 @@ func (p *pair) textPreset(r *compiled) error {
 	find := presetFinder(r.Preset, p.runs)
 	switch r.Preset {
 	case "ansi":
-		return p.rewriteBoth(r.covers, find)
+		if err := p.rewriteBoth(r.covers, find); err != nil {
+			return err
+		}
+		return p.maskJoined(r)
 	case "crlf", "trailing_space":
 		// In a file name or a header, white space is not layout.
 		return p.rewriteBoth(func(s spot) bool { return s.part == partContent && r.covers(s) }, find)
 	}
 	return p.rewriteBoth(r.covers, p.labelled(find, r.Preset))
+}
+
+// maskJoined masks the secrets that a rule has made whole, as by removing the
+// colour from a match inside one.
+func (p *pair) maskJoined(r *compiled) error {
+	secrets := newDictionary(slices.DeleteFunc(slices.Clone(p.masks.patterns), func(p pattern) bool { return !p.private }))
+	if len(secrets.patterns) == 0 {
+		return nil
+	}
+	find := secrets.counting(p.masks.spellings).find
+	return errors.Join(p.rewrite(0, r.covers, find), p.rewrite(1, r.covers, find))
 }
 
 func presetFinder(name string, runs []observe.Facts) finder {

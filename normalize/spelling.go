@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/wire"
@@ -14,6 +15,8 @@ const (
 	shortestSecret = 6
 	// shortestID is the same for values that are likely to be words or numbers.
 	shortestID = 8
+	// shortestPart is the same for a part of a value, which may well be a word.
+	shortestPart = 12
 
 	anyEscape = ^lineWrap
 )
@@ -59,6 +62,24 @@ func spellingsOf(value, label string) []pattern {
 		add(trimmed, "trimmed", nil)
 		addBase64(trimmed, "trimmed+")
 	}
+	// A value that is put into a query or a path unescaped is shown decoded.
+	for _, decode := range [...]func(string) (string, error){url.QueryUnescape, url.PathUnescape} {
+		if decoded, err := decode(value); err == nil && decoded != value && len(strings.TrimSpace(decoded)) >= shortestSecret {
+			add(decoded, "decoded", nil)
+		}
+	}
+	// Shells, SQL and CSV escape a quote with more quotes.
+	for _, quote := range [...][2]string{{`'`, `'\''`}, {`'`, `'"'"'`}, {`'`, `''`}, {`"`, `""`}} {
+		if strings.Contains(value, quote[0]) {
+			add(strings.ReplaceAll(value, quote[0], quote[1]), "quoted", nil)
+		}
+	}
+	for i, part := range partsOf(value) {
+		if len(part) >= shortestPart && part != strings.TrimSpace(value) {
+			add(part, "part"+strconv.Itoa(i+1), nil)
+			addBase64(part, "part"+strconv.Itoa(i+1)+"+")
+		}
+	}
 	// A file that is named by a value with slashes lies in folders that spell it out.
 	const shortestFolder = 4
 	for i := shortestFolder; i < len(value); i++ {
@@ -69,6 +90,36 @@ func spellingsOf(value, label string) []pattern {
 		}
 	}
 	return patterns
+}
+
+// partsOf returns what a program is likely to use or print of a value by itself:
+// the keys in a JSON document, the password in a URL, the lines of a text (which
+// may be indented, prefixed or given other endings), or what "&" parts in a query.
+func partsOf(value string) (parts []string) {
+	if document, err := wire.ParseJSON([]byte(value), 0); err == nil && document.Kind == wire.Object {
+		return keysIn(document)
+	}
+	if u, err := url.Parse(value); err == nil && u.User != nil {
+		password, _ := u.User.Password()
+		return []string{password}
+	}
+	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == '\n' || r == '&' }) {
+		// The first and last lines of a PEM block are the same in all.
+		if part = strings.TrimSpace(part); !strings.HasPrefix(part, "-----") {
+			parts = append(parts, part)
+		}
+	}
+	return parts
+}
+
+func keysIn(document *wire.Value) (keys []string) {
+	for _, m := range document.Members {
+		if m.Value.Kind == wire.String && (isCredentialHeader(m.Key) || strings.HasSuffix(strings.ToLower(m.Key), "key")) {
+			keys = append(append(keys, m.Value.Text), partsOf(m.Value.Text)...)
+		}
+		keys = append(keys, keysIn(m.Value)...)
+	}
+	return keys
 }
 
 const base64Alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
