@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 const (
@@ -59,25 +60,106 @@ func cut(texts []string, end func(string) int) (heads, rest []string) {
 // readNumber accepts any number of digits, since a count or a time that has
 // three today has four tomorrow.
 func readNumber(texts []string) (token, bool) {
-	heads, rest := cut(texts, func(text string) int {
-		end := skip(text, len(text)-len(strings.TrimPrefix(text, "-")), isDigit)
-		if at(text, end) == '.' && isDigit(at(text, end+1)) {
-			end = skip(text, end+1, isDigit)
-		}
+	// A comma belongs to the number only if some runs lack it: else it may part columns.
+	if t, ok := readDigits(texts, true); ok && !allEqual(mapped(texts, func(text string) bool { return numberEnd(text, true) == numberEnd(text, false) })) {
+		return t, true
+	}
+	return readDigits(texts, false)
+}
+
+// numberEnd returns the end of the number with which a text begins.
+func numberEnd(text string, grouped bool) int {
+	end := skip(text, len(text)-len(strings.TrimPrefix(text, "-")), isDigit)
+	for grouped && at(text, end) == ',' && skip(text, end+1, isDigit) == end+4 {
+		end += 4
+	}
+	if at(text, end) != '.' || !isDigit(at(text, end+1)) {
 		return end
-	})
+	}
+	end = skip(text, end+1, isDigit)
+	if strings.HasPrefix(text[end:], "e-") && isDigit(at(text, end+2)) {
+		end = skip(text, end+2, isDigit)
+	}
+	return end
+}
+
+func readDigits(texts []string, grouped bool) (token, bool) {
+	heads, rest := cut(texts, func(text string) int { return numberEnd(text, grouped) })
 	units, _ := cut(rest, func(text string) int { return skip(text, 0, isAlnum) })
 	if allEqual(heads) || !allEqual(units) || slices.ContainsFunc(heads, func(head string) bool { return !isDigit(at(strings.TrimPrefix(head, "-"), 0)) }) {
 		return token{}, false
 	}
-	t, joined := token{pattern: `\d+`, label: "<number>", rest: rest}, strings.Join(heads, "")
-	if strings.Contains(joined, ".") {
+	t := token{pattern: `\d+`, label: "<number>", rest: rest}
+	some := func(is func(head string) bool) bool { return slices.ContainsFunc(heads, is) }
+	if grouped {
+		t.pattern += `(?:,\d{3})*`
+	}
+	if some(func(head string) bool { return strings.Contains(head, ".") }) {
 		t.pattern += `(?:\.\d+)?`
 	}
-	if strings.Contains(joined, "-") {
+	// A float that is printed with all its digits gets an exponent on a faster machine.
+	const allDigits = 12
+	if some(func(head string) bool {
+		return strings.Contains(head, "e") || strings.HasPrefix(head, "0.") && len(head) > allDigits
+	}) {
+		t.pattern += `(?:e-\d+)?`
+	}
+	if some(func(head string) bool { return head[0] == '-' }) {
 		t.pattern = "-?" + t.pattern
 	}
 	return t, true
+}
+
+// readDuration accepts elapsed times whose unit varies, as in 950µs and 1.2ms.
+func readDuration(texts []string) (token, bool) {
+	heads, rest := cut(texts, func(text string) int { return durationEnd(text, 0) })
+	ok := !allEqual(heads) && !slices.ContainsFunc(heads, func(head string) bool { return !isDigit(at(head, 0)) })
+	return token{pattern: `(?:[\d.]+ ?[a-zµμ]+)+`, label: "<duration>", rest: rest}, ok
+}
+
+// timeAt returns the time, if there is one, that holds the byte at which texts
+// part. It is a token as a whole: tomorrow its date varies too.
+func timeAt(texts []string, parting int) (start int, t token, ok bool) {
+	var patterns []string
+	for _, text := range texts {
+		lineStart := strings.LastIndexByte(text[:parting], '\n') + 1
+		const longestTime = 64
+		from := max(lineStart, parting-longestTime)
+		window := text[from:min(parting+longestTime, len(text))]
+		findMoments(window, func(m *moment) string {
+			if m.epoch.IsZero() && from+m.start <= parting && parting < from+m.end {
+				start, t.rest = from+m.start, append(t.rest, text[from+m.end:])
+				patterns = append(patterns, m.pattern())
+			}
+			return ""
+		})
+	}
+	if len(patterns) != len(texts) || !allEqual(patterns) {
+		return 0, token{}, false
+	}
+	t.pattern, t.label = patterns[0], "<time>"
+	return start, t, true
+}
+
+var layoutFields = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`Weekday|Day|Mon|AM|am|(?:YY|MM|0?D|h|mm|ss)+|(?:\\\.|,)f+| +`)
+})
+
+// pattern returns a regular expression for any time in the moment's layout.
+func (m *moment) pattern() string {
+	return layoutFields().ReplaceAllStringFunc(regexp.QuoteMeta(string(m.layout)), func(field string) string {
+		switch {
+		case field == "Weekday" || field == "Day" || field == "Mon":
+			return `[A-Z][a-z]+`
+		case strings.EqualFold(field, "am"):
+			return `\w\w`
+		case field[0] == ' ':
+			return " +"
+		case strings.HasSuffix(field, "f"):
+			return strings.TrimRight(field, "f") + `\d+`
+		}
+		return `\d+`
+	})
 }
 
 // readWord accepts a random word, or failing that a run of base64.
@@ -130,6 +212,9 @@ func firstToken(texts []string) (before string, t token, ok bool) {
 	common := commonPrefix(texts)
 	from := func(start int) []string { return mapped(texts, func(text string) string { return text[start:] }) }
 
+	if start, t, ok := timeAt(texts, len(common)); ok {
+		return common[:start], t, true
+	}
 	start := len(strings.TrimRight(common, "0123456789"))
 	if at(common, start-1) == '.' && isDigit(at(common, start-2)) {
 		start = len(strings.TrimRight(common[:start-1], "0123456789"))
@@ -142,11 +227,14 @@ func firstToken(texts []string) (before string, t token, ok bool) {
 	padding := len(strings.TrimRight(common[:start], " "))
 	spaces, digits := cut(from(padding), func(text string) int { return skip(text, 0, func(c byte) bool { return c == ' ' }) })
 	if t, ok = readNumber(digits); ok && all(common[word:start], isLetter) {
-		if allEqual(spaces) && len(spaces[0]) < 2 {
+		if allEqual(spaces) && len(spaces[0]) < 2 && at(common, padding-1) != '[' || allEqual(spaces) && spaces[0] == "" {
 			return common[:start], t, true
 		}
 		t.pattern, t.label = " *"+t.pattern, " "+t.label
 		return common[:padding], t, true
+	}
+	if t, ok = readDuration(from(start)); ok && word == start {
+		return common[:start], t, true
 	}
 	// The start of an id may be a clock that stood still, but "tmp" is a prefix.
 	if prefix := common[word:]; len(prefix) >= 3 {
@@ -237,6 +325,12 @@ func tokenRules(s *sample, found *credentials) (rules []Rule) {
 	}
 	if left != "" && !onLine {
 		add("", left, right, end)
+	}
+	// A token on the first line has only the line below to go by.
+	if below, ok := strings.CutPrefix(after, "\n"); ok && before == "" {
+		if next := rightContext(below, allEqual(t.rest)); hasWord(next) {
+			add("^", "", "\n"+next, "")
+		}
 	}
 	return rules
 }

@@ -106,7 +106,8 @@ func startsName(text string) bool {
 
 // layoutsAt returns the layouts that can begin with so many digits, longest
 // first. Their letters are those of strftime, with f for an optional fraction,
-// z for an optional zone, and T for a "T", a space or an underscore.
+// z for an optional AM or PM
+// and zone, I for an hour of one digit, and T for a "T", a space or an underscore.
 func layoutsAt(digits int) []string {
 	switch digits {
 	case 0:
@@ -122,7 +123,7 @@ func layoutsAt(digits int) []string {
 			"b e H:M",        // ls
 		}
 	case 1:
-		return []string{"d b Y H:M:Sfz"}
+		return []string{"d b Y H:M:Sfz", "I:M:Sfz"}
 	case 2:
 		return []string{"d/b/Y:H:M:Sz", "d/b/Y H:M:S", "d b Y H:M:Sfz", "d-b-Y H:M", "H:M:Sfz"}
 	case 4:
@@ -139,7 +140,9 @@ func layoutsAt(digits int) []string {
 type moment struct {
 	year, month, day, weekday, hour, minute, second int
 	// offset is the zone's, in seconds. A time without one is in UTC, as the sandbox is.
-	offset    int
+	offset int
+	// unpadded is set for an hour of one digit, which only a twelve-hour clock has.
+	unpadded  bool
 	epoch     time.Time
 	precision time.Duration
 	// layout is the text with its fields named, as in YYYY-MM-DDThh:mm:ssZ.
@@ -220,6 +223,9 @@ func (m *moment) readField(text string, field, next byte) bool {
 	case 'H':
 		m.precision = time.Hour
 		return m.number(rest, &m.hour, "hh", 0, 23)
+	case 'I':
+		m.unpadded = true
+		return m.number(rest, &m.hour, "h", 1, 9)
 	case 'M':
 		m.precision = time.Minute
 		return m.number(rest, &m.minute, "mm", 0, 59)
@@ -239,7 +245,7 @@ func (m *moment) readField(text string, field, next byte) bool {
 	case 'f':
 		return m.fraction(rest)
 	case 'z':
-		return m.zone(rest)
+		return (m.meridiem(rest) || !m.unpadded) && m.zone(text[m.end:])
 	case 'T':
 		return strings.IndexByte("T _", at(rest, 0)) >= 0 && m.take(1, rest[:1])
 	}
@@ -285,6 +291,19 @@ func (m *moment) fraction(text string) bool {
 	}
 	m.fractionAt.end += width
 	return m.take(width, fractionForm(text[:width]))
+}
+
+// meridiem reads AM or PM if it is there. JavaScript puts a narrow space before it.
+func (m *moment) meridiem(text string) bool {
+	rest := strings.TrimPrefix(strings.TrimPrefix(text, " "), "\u202f")
+	word := rest[:skip(rest, 0, isAlnum)]
+	half := slices.Index([]string{"AM", "PM", "am", "pm"}, word)
+	if half < 0 || m.hour < 1 || m.hour > 12 {
+		return false
+	}
+	m.hour = m.hour%12 + half%2*12
+	space := len(text) - len(rest)
+	return m.take(space+len(word), text[:space]+[...]string{"AM", "am"}[half/2])
 }
 
 // zone reads a zone if there is one, and keeps it in the layout as written.

@@ -21,6 +21,7 @@ func clockFormats() map[string]func(time.Time) string {
 		"2006-01-02T15:04:05.000000Z", "2006-01-02 15:04:05,000", "2006-01-02 15:04:05 -0700 MST", "2006-01-02 15:04", "20060102T150405Z",
 		"20060102-150405", "20060102150405", "2006/01/02 15:04:05", "Mon, 02 Jan 2006 15:04:05 GMT", time.RFC1123Z, time.RFC850,
 		time.UnixDate, time.ANSIC, time.Stamp, "02/Jan/2006:15:04:05 -0700", time.TimeOnly,
+		"03:04:05 PM", "3:04:05 PM", "3:04:05\u202fpm", "Mon Jan _2 03:04:05 PM MST 2006",
 	} {
 		formats[layout] = func(t time.Time) string { return t.Format(layout) }
 	}

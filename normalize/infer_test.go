@@ -32,6 +32,14 @@ func (n noise) lines(count int, line func(i int) string) string {
 
 func say(format string, args ...any) *Observation { return printed(fmt.Sprintf(format, args...)) }
 
+func TestInferSortsTheLinesOfALargeOutput(t *testing.T) {
+	a, b := strings.Repeat("a", largestSample/2)+"\n", strings.Repeat("b", largestSample/2)+"\n"
+	rules, uncovered, err := noSecrets.Infer(t.Context(), nil, []*Observation{printed(a + b), printed(b + a)}, Options{})
+	if got := fmt.Sprint(rules, uncovered, err); got != "[{preset: sort_lines, in: [stdout]}] [] <nil>" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestInferFindsNarrowRules(t *testing.T) {
 	// Each program puts mark next to its noise. A change of it must still show.
 	for _, c := range []struct {
@@ -55,6 +63,25 @@ func TestInferFindsNarrowRules(t *testing.T) {
 			`{replace: 'took \d+(?:\.\d+)?', with: 'took <number>', in: [stdout]}`},
 		{"the same word before a fixed number", func(n noise, mark string) *Observation { return say("used %d mb, used %s kb", n.IntN(999), mark) },
 			`{replace: 'used \d+ mb', with: 'used <number> mb', in: [stdout]}`},
+		{"an expiry beside a fixed date", func(n noise, mark string) *Observation {
+			return say("made 2020-01-0%sT00:00:00Z, expires %s", mark, started.Add(time.Hour+time.Duration(n.IntN(9))*time.Second).Format(time.RFC3339))
+		}, `{replace: 'expires \d+-\d+-\d+T\d+:\d+:\d+Z', with: 'expires <time>', in: [stdout]}`},
+		{"a unit that varies", func(n noise, mark string) *Observation {
+			return say("took %v of %ss", time.Duration(500+n.IntN(999))*time.Microsecond, mark)
+		}, `{replace: 'took (?:[\d.]+ ?[a-zµμ]+)+', with: 'took <duration>', in: [stdout]}`},
+		{"a float with all its digits", func(n noise, mark string) *Observation { return say("elapsed %v %s", n.Float64()/99, mark) },
+			`{replace: 'elapsed \d+(?:\.\d+)?(?:e-\d+)?', with: 'elapsed <number>', in: [stdout]}`},
+		{"thousands", func(n noise, mark string) *Observation {
+			return say("rate %s%d %s", []string{"", "1,"}[n.IntN(2)], 100+n.IntN(899), mark)
+		}, `{replace: 'rate \d+(?:,\d{3})*', with: 'rate <number>', in: [stdout]}`},
+		{"a comma that parts columns", func(n noise, mark string) *Observation { return say("row,%d,10%s", n.IntN(999), mark) },
+			`{replace: 'row,\d+', with: 'row,<number>', in: [stdout]}`},
+		{"padding in brackets", func(n noise, mark string) *Observation { return say("[ %d] up %s", 1000+n.IntN(999), mark) },
+			`{replace: '^\[ *\d+\] up', with: '[ <number>] up', in: [stdout]}`},
+		{"context on the line below", func(n noise, mark string) *Observation { return say("%s\ntotal %s\n", n.hex(32), mark) },
+			`{replace: '^[0-9a-f]{32}\ntotal', with: "<token>\ntotal", in: [stdout]}`},
+		{"a stable word in a JSON value", func(n noise, mark string) *Observation { return say(`{"name":"backup-v%s-%s"}`, mark, n.hex(8)) },
+			`{replace: '(backup-v\d+-)[0-9a-f]{8}', with: '${1}<token>', in: [stdout]}`},
 		{"a column", func(n noise, mark string) *Observation { return say("rss %6d %s", 900+n.IntN(200), mark) },
 			`{replace: 'rss *\d+', with: 'rss <number>', in: [stdout]}`},
 		{"context on the right", func(n noise, mark string) *Observation { return say("%d bytes %s", n.IntN(999), mark) },

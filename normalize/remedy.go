@@ -11,7 +11,7 @@ import (
 
 // remedy returns the narrowest new rule that does something about a sample.
 func (v *survey) remedy(s *sample, isNew func(Rule) bool) (Rule, bool) {
-	for _, propose := range [...]func(*sample) []Rule{v.reordering, v.presets, v.structural, v.patterns} {
+	for _, propose := range [...]func(*sample) []Rule{v.reordering, v.presets, v.narrowPaths, v.patterns, v.anyPaths} {
 		for _, r := range propose(s) {
 			if isNew(r) && r.Validate() == nil && v.safeToShow(r) {
 				return r, true
@@ -77,6 +77,8 @@ func (v *survey) narrowScope(s *sample, find finder) (scope []string, everywhere
 
 func (v *survey) reordering(s *sample) []Rule {
 	switch {
+	case s.kind == sampleShuffled && s.jsonPath == "" && s.part == partContent:
+		return []Rule{{Preset: "sort_lines", In: scopeOf(s)}}
 	case s.kind == sampleShuffled && s.jsonPath == "":
 		return []Rule{{Preset: "unordered_traffic"}}
 	case s.kind == sampleShuffled:
@@ -147,14 +149,20 @@ func (v *survey) documents(s *sample, formats ...string) (values []*wire.Value) 
 	return values
 }
 
-// structural proposes rules that go by JSONPath.
-func (v *survey) structural(s *sample) (rules []Rule) {
+// A value with a stable word in it is masked whole only if no pattern fits.
+func (v *survey) narrowPaths(s *sample) []Rule { return v.structural(s, hasStableWord) }
+func (v *survey) anyPaths(s *sample) []Rule {
+	return v.structural(s, func(*sample) bool { return false })
+}
+
+// structural proposes rules that go by JSONPath, but no mask for a value that is spared.
+func (v *survey) structural(s *sample, spared func(*sample) bool) (rules []Rule) {
 	if values := v.documents(s, formatJSON, formatLines); values != nil {
 		inner := &survey{pair: v.pair}
 		inner.addValues(sample{spot: s.spot, kind: sampleLeaf, jsonPath: "$", general: "$"}, values)
 		for _, leaf := range inner.samples {
 			if leaf.kind != sampleBehaviour && leaf.varies() && len(rules) < mostRulesPerPlace {
-				rules = slices.Concat(rules, inner.reordering(leaf), inner.structural(leaf))
+				rules = slices.Concat(rules, inner.reordering(leaf), inner.structural(leaf, spared))
 			}
 		}
 		if len(inner.noise()) == 0 {
@@ -166,7 +174,7 @@ func (v *survey) structural(s *sample) (rules []Rule) {
 	if s.kind != sampleLeaf || s.jsonPath == "$" || slices.ContainsFunc(s.texts, func(text string) bool { return strings.ContainsAny(text, " \n<") }) {
 		return nil
 	}
-	if !looksRandom(s.texts) || hasStablePath(s) {
+	if !looksRandom(s.texts) || hasStablePath(s) || spared(s) {
 		return nil
 	}
 	path := s.jsonPath
@@ -190,6 +198,20 @@ func (v *survey) structural(s *sample) (rules []Rule) {
 func hasStablePath(s *sample) bool {
 	common := commonPrefix(s.texts)
 	return strings.Contains(common, "/") && len(common) > 3
+}
+
+// hasStableWord reports whether a value begins or ends with a word that is no
+// part of its noise, as in backup-v2-3f9a or 3f9a.csv.
+func hasStableWord(s *sample) bool {
+	words := mapped(s.texts, func(text string) []string {
+		return strings.FieldsFunc(text, func(r rune) bool { return r < utf8.RuneSelf && !isAlnum(byte(r)) })
+	})
+	stable := func(pick func([]string) string) bool {
+		picked := mapped(words, pick)
+		return allEqual(picked) && hasWord(picked[0]) && !all(picked[0], isHex)
+	}
+	return !slices.ContainsFunc(words, func(list []string) bool { return len(list) < 2 }) &&
+		(stable(func(list []string) string { return list[0] }) || stable(func(list []string) string { return list[len(list)-1] }))
 }
 
 // patterns proposes replace rules for the first token that varies.

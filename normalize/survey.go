@@ -1,7 +1,9 @@
 package normalize
 
 import (
+	"bufio"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,7 +12,7 @@ import (
 	"github.com/lockstep/lockstep/internal/wire"
 )
 
-// largestSample bounds the contents in which noise is looked for.
+// largestSample bounds the contents in which tokens are looked for.
 const largestSample = 8 << 20
 
 // sampleKind says what can be done about a sample that varies.
@@ -21,7 +23,7 @@ const (
 	sampleText sampleKind = iota
 	// sampleLeaf is a string or a number in a document.
 	sampleLeaf
-	// sampleShuffled is a list, or the traffic, in more than one order.
+	// sampleShuffled is a list, the traffic or a large text in more than one order.
 	sampleShuffled
 	// sampleBehaviour is something that no narrow rule should hide, such as an
 	// exit code, the number of requests or the type of a value.
@@ -205,7 +207,11 @@ func (v *survey) addSlots(s spot, list []slot, runs int) error {
 	case list[0].content.Data != nil:
 		v.addValues(sample{spot: s, kind: sampleLeaf, jsonPath: "$", general: "$"}, mapped(list, func(s slot) *wire.Value { return s.content.Data }))
 	case slices.ContainsFunc(list, func(s slot) bool { return s.content.Bytes.Len() > largestSample }):
-		v.add(s, sampleBehaviour, mapped(list, func(s slot) string { return contentText(*s.content) }))
+		kind := sampleBehaviour
+		if allEqual(mapped(list, func(s slot) uint64 { return digestLines(s.content.Bytes) })) {
+			kind = sampleShuffled
+		}
+		v.add(s, kind, mapped(list, func(s slot) string { return contentText(*s.content) }))
 	default:
 		texts := make([]string, runs)
 		for i, s := range list {
@@ -218,6 +224,17 @@ func (v *survey) addSlots(s spot, list []slot, runs int) error {
 		v.add(s, sampleText, texts)
 	}
 	return nil
+}
+
+// digestLines is the same for the same lines in any order. A blob that cannot be
+// read costs only a proposal.
+func digestLines(blob observe.Blob) (sum uint64) {
+	lines := bufio.NewScanner(blob.Reader())
+	lines.Buffer(nil, largestSample)
+	for lines.Scan() {
+		sum += maphash.Bytes(digestSeed, lines.Bytes())
+	}
+	return sum
 }
 
 // addValues adds the leaves of documents, as far down as their shapes agree.
