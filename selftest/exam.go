@@ -198,7 +198,8 @@ func (e *exam) rehearse(ctx context.Context, t target) (rule *normalize.Rule, wo
 
 // declares reports whether a rule owns up to hiding a target.
 func declares(rule *normalize.Rule, t target) bool {
-	if rule.Reason != "" {
+	// All that ansi can hide is an escape sequence, which is what it was asked to.
+	if rule.Reason != "" || rule.Preset == "ansi" {
 		return true
 	}
 	// To compare as data is to ignore white space, and a JSONPath rule implies that.

@@ -77,6 +77,10 @@ func (e *exam) launch(ctx context.Context, t target, rule *normalize.Rule) (*Mut
 	if m.Reason = e.unfair(o, err); m.Reason != "" {
 		return m, ctx.Err()
 	}
+	if t.staged {
+		o = copyOf(o)
+		t.rehearse(o)
+	}
 	if t.read(o) == t.read(e.runs[0]) {
 		m.Reason = "the change did not reach what is observed"
 		return m, nil

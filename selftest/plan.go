@@ -2,7 +2,6 @@ package selftest
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -34,7 +33,7 @@ func (p *planner) targets() []target {
 			list = append(list, p.processTargets(i)...)
 		}
 	}
-	list = slices.Concat(list, p.fileTargets(), p.trafficTargets())
+	list = slices.Concat(list, p.fileTargets(), p.trafficTargets(), p.stateTargets())
 	rank := func(t target) int {
 		switch {
 		case t.order.Swap.Old == "":
@@ -161,91 +160,21 @@ func (p *planner) newlineTarget(s slot, fd int) target {
 	return t
 }
 
-func findFile(o *observe.Observation, path string) *observe.File {
-	i, found := slices.BinarySearchFunc(o.Files, path, func(f observe.File, path string) int { return strings.Compare(f.Path, path) })
-	if !found {
-		return nil
-	}
-	return &o.Files[i]
-}
-
-// fileOrder names a file by where the runs found it.
-func (p *planner) fileOrder(op mutation.Op, file string) mutation.Order {
-	label := "<cwd>"
-	if rest, inHome := strings.CutPrefix(file, "~/"); inHome {
-		label, file = "<home>", rest
-	}
-	order := mutation.Order{Op: op, File: file}
-	for _, place := range p.runs[0].Facts.Places {
-		if place.Label == label {
-			order.Root = place.Text
-		}
-	}
-	return order
-}
-
-func (p *planner) fileTargets() []target {
-	const filesOfKind, filesInAll = 3, 30
-	if p.oracle.URL != "" {
-		return nil
-	}
-	var list []target
-	kinds, room := map[string]int{}, map[bool]int{true: filesInAll, false: filesInAll}
-	for _, f := range p.runs[0].Files {
-		name := f.Path
-		if f.Type != observe.Regular || findFile(p.runs[1], name) == nil || p.mask(name) != name {
-			continue
-		}
-		after := findFile(p.normalized, name)
-		suspect := after == nil || after.Content.Data != nil || !after.Content.Bytes.Equal(f.Content.Bytes)
-		kind := fmt.Sprint(path.Dir(name), path.Ext(name), suspect)
-		if kinds[kind]++; kinds[kind] > filesOfKind || room[suspect] == 0 {
-			continue
-		}
-		room[suspect]--
-		base := func(op mutation.Op, kind, change string) target {
-			return target{name: "file-" + kind, channel: observe.ChannelFiles, step: anyStep, order: p.fileOrder(op, name), change: describe(name, change)}
-		}
-
-		missing := base(mutation.FileMissing, "missing", "was removed")
-		missing.read = func(o *observe.Observation) string {
-			f := findFile(o, name)
-			return fmt.Sprint(f != nil && f.Type == observe.Regular)
-		}
-		missing.rehearse = func(o *observe.Observation) {
-			o.Files = slices.DeleteFunc(o.Files, func(f observe.File) bool { return f.Path == name })
-		}
-		mode := base(mutation.FileMode, "mode", fmt.Sprintf("mode %04o became %04o", f.Mode, mutation.OtherMode(f.Mode)))
-		mode.read = func(o *observe.Observation) string {
-			if f := findFile(o, name); f != nil {
-				return fmt.Sprint(f.Mode)
+// stateTargets changes what the observe scripts print. The state behind them is
+// in a store that only the oracle knows how to alter.
+func (p *planner) stateTargets() (list []target) {
+	for i, state := range p.runs[0].State {
+		get := func(o *observe.Observation) *observe.Content {
+			if i >= len(o.State) {
+				return new(observe.Content)
 			}
-			return ""
+			return &o.State[i].Content
 		}
-		mode.rehearse = func(o *observe.Observation) { findFile(o, name).Mode = mutation.OtherMode(f.Mode) }
-		list = slices.Concat(list, []target{missing, mode}, p.tokenTargets(slot{
-			target: base(mutation.FileToken, "content", ""), place: name,
-			get: func(o *observe.Observation) *observe.Content {
-				if f := findFile(o, name); f != nil {
-					return &f.Content
-				}
-				return nil
-			},
-			set: func(o *observe.Observation, text string) { findFile(o, name).Content = observe.Text(text) },
-		}))
+		list = append(list, p.tokenTargets(slot{
+			target: target{name: "state", channel: observe.ChannelState, step: anyStep, staged: true},
+			place:  state.Name, byClass: true, get: get,
+			set: func(o *observe.Observation, text string) { *get(o) = observe.Text(text) },
+		})...)
 	}
-	return append(list, p.extraFileTarget())
-}
-
-func (p *planner) extraFileTarget() target {
-	const name = "stray-file"
-	return target{
-		name: "file-extra", channel: observe.ChannelFiles, step: anyStep, order: p.fileOrder(mutation.FileExtra, name),
-		change: describe(name, "was left behind"),
-		read:   func(o *observe.Observation) string { return fmt.Sprint(findFile(o, name) != nil) },
-		rehearse: func(o *observe.Observation) {
-			o.Files = append(o.Files, observe.File{Path: name, Type: observe.Regular, Mode: 0o644, Content: observe.Text(mutation.AddedValue)})
-			slices.SortFunc(o.Files, func(a, b observe.File) int { return strings.Compare(a.Path, b.Path) })
-		},
-	}
+	return list
 }

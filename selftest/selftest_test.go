@@ -61,6 +61,24 @@ func TestCommands(t *testing.T) {
 		reason: "an ignored file", script: ": >run.log", keys: "normalize: [{ignore_files: ['*.log']}]",
 		exit: 1, others: []string{"c file-missing survived {ignore_files: ['*.log']}", "c file-mode survived {ignore_files: ['*.log']}"},
 	}, {
+		reason: "what an observe script prints", script: "echo 17 >~/db", keys: `observe: {rows: 'echo count $(cat ~/db)'}, normalize: [{replace: '\d+', with: N, in: [state]}]`,
+		exit: 1, caught: "state-letter", others: []string{`c state-digit survived {replace: '\d+', with: 'N', in: [state]}`},
+	}, {
+		reason: "a file whose name is noise", script: "echo 1 >job.lock; echo sum 5 >job.$$", keys: `normalize: [{replace: 'job\.\d+', with: J}, {replace: 'sum \d', with: S}]`,
+		exit: 1, others: []string{`c file-content survived {replace: 'sum \d', with: S}`},
+	}, {
+		reason: "a name that changes by itself in a mutant's run", script: counter + ": >log$((n / 3))",
+		keys: `normalize: [{replace: 'log\d+', with: L}], env: {COUNTER: "${{ suite }}/n"}, setup: touch "$COUNTER"`, caught: "exit-code",
+	}, {
+		reason: "a noisy name that is ignored", script: "mkdir d$$; : >d$$/a.log", keys: "normalize: [{ignore_files: ['d*'], reason: r}]",
+		others: []string{"c file-missing blind_spot {ignore_files: ['d*']}", "c file-mode blind_spot {ignore_files: ['d*']}"},
+	}, {
+		reason: "a stable number in a file's name", script: ": >report-2020.txt", keys: `normalize: [{replace: '\d{4}', with: YEAR}]`,
+		exit: 1, others: []string{`c file-name survived {replace: '\d{4}', with: YEAR}`},
+	}, {
+		reason: "a colour under ansi", script: `printf '\033[31m red'`, keys: "normalize: [ansi]",
+		caught: "stdout-letter", others: []string{"c stdout-digit blind_spot ansi", "c stdout-letter blind_spot ansi"},
+	}, {
 		reason: "a run that caught none", keys: "normalize: [{ignore_channel: [exit, files], reason: r}]",
 		exit: 1, others: []string{"c exit-code blind_spot {ignore_channel: [exit, files]}", "c file-extra blind_spot {ignore_channel: [exit, files]}"},
 	}, {

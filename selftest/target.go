@@ -23,14 +23,17 @@ type target struct {
 	// all of the oracle's runs agree on it, and a mutant has applied if its run
 	// does not.
 	read func(*observe.Observation) string
-	// swapped, if set, reports whether a run has the new token. One that only
-	// lacks the old token shows that the token was noise after all.
+	// swapped, if set, reports whether a run has the change itself. One that only
+	// lacks the old token or file shows that this was noise after all.
 	swapped func(*observe.Observation) bool
 	// rehearse makes the change in a copy of an observation, to find out cheaply
 	// whether it is worth a launch.
 	rehearse func(*observe.Observation)
 	// field, if set, returns whether the quoted string around a token is in a run.
 	field func(*observe.Observation) bool
+	// staged is set when no wrapper can make the change, which rehearse then makes
+	// in what a real run showed.
+	staged bool
 	// suspect is set when the rules seem to remove the target.
 	suspect bool
 }
@@ -231,6 +234,7 @@ func withoutDigits(text string) string {
 func copyOf(o *observe.Observation) *observe.Observation {
 	c := *o
 	c.Steps, c.Files, c.Traffic = slices.Clone(o.Steps), slices.Clone(o.Files), slices.Clone(o.Traffic)
+	c.State = slices.Clone(o.State)
 	for i, step := range c.Steps {
 		if step.Response != nil {
 			c.Steps[i].Response = new(*step.Response)

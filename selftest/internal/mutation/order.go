@@ -17,6 +17,7 @@ const (
 	FinalNewline
 	FileToken
 	FileMode
+	FileName
 	FileMissing
 	FileExtra
 	RequestPath
@@ -42,8 +43,11 @@ type Order struct {
 	Swap Swap
 	// Streams lists the descriptors that pass through the wrapper.
 	Streams []int
-	// File is a path below the folder Root.
+	// File is a path below the folder Root. With Glob set it is a pattern, for
+	// the first regular file that matches and is not in Except.
 	Root, File string
+	Glob       bool
+	Except     []string
 	Request    Selector
 	// Name is a header or a query parameter. A header with no Swap is added.
 	Name string

@@ -3,9 +3,12 @@ package mutation
 import (
 	"encoding/gob"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/signal"
+	"path"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -157,6 +160,17 @@ func (o Order) alterFile() {
 		root.WriteFile(o.File, []byte(AddedValue), 0o644)
 		return
 	}
+	if o.Glob {
+		matches, _ := fs.Glob(root.FS(), o.File)
+		i := slices.IndexFunc(matches, func(name string) bool {
+			info, err := root.Lstat(name)
+			return err == nil && info.Mode().IsRegular() && !slices.Contains(o.Except, name)
+		})
+		if i < 0 {
+			return
+		}
+		o.File = matches[i]
+	}
 	info, err := root.Lstat(o.File)
 	if err != nil || !info.Mode().IsRegular() {
 		return
@@ -164,6 +178,8 @@ func (o Order) alterFile() {
 	switch o.Op {
 	case FileMissing:
 		root.Remove(o.File)
+	case FileName:
+		root.Rename(o.File, path.Join(path.Dir(o.File), o.Swap.New))
 	case FileMode:
 		root.Chmod(o.File, info.Mode()&^os.ModePerm|os.FileMode(OtherMode(uint32(info.Mode().Perm()))))
 	case FileToken:
