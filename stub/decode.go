@@ -17,6 +17,8 @@ type decodeBudget struct {
 	// stored counts decompressed bytes, and parsed the weight of those that became
 	// trees, which stay in memory.
 	stored, parsed int64
+	// wasted counts the bytes that were decompressed only to pass the limit.
+	wasted int64
 	// spent is the key of the limit that has been reached.
 	spent string
 }
@@ -89,6 +91,7 @@ func (s *Session) decodeBody(store *Store, request *Request, header []Field, raw
 		request.Fault = cmp.Or(request.Fault, faultLimit+passed.Key)
 		if slices.ContainsFunc(header, namesEncoding) {
 			size = limits.OutputBytes
+			budget.wasted += size
 		}
 	} else if err != nil {
 		return err
@@ -99,9 +102,10 @@ func (s *Session) decodeBody(store *Store, request *Request, header []Field, raw
 	if budget.stored += size; content.Data != nil {
 		budget.parsed += max(size, valueWeight*countValues(content.Data))
 	}
+	room := max(limits.OutputBytes, observe.DefaultLimits().OutputBytes)
 	if budget.stored > limits.FileBytes {
 		budget.spent = limitFileBytes
-	} else if budget.parsed > max(limits.OutputBytes, observe.DefaultLimits().OutputBytes) {
+	} else if budget.parsed > room || budget.wasted > room {
 		budget.spent = limitOutputBytes
 	}
 	if budget.spent != "" {

@@ -166,6 +166,21 @@ func TestBombsThatARouteReadsPassALimitAsTheyCome(t *testing.T) {
 	}
 }
 
+func TestALoopOfBombsEndsEarly(t *testing.T) {
+	passed := make(chan string, 1)
+	f := begin(t, Config{}, Options{Limits: Limits{OutputBytes: 1 << 16}, OnLimit: func(key string) { passed <- key }})
+	bomb, err := wire.Compress("gzip", make([]byte, 1<<17))
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.decoded.wasted = observe.DefaultLimits().OutputBytes - 1<<16
+	for want := range 2 {
+		f.ask("POST / "+string(bomb), "Content-Encoding", "gzip")
+		equal(t, f.take()[0].Fault, "limit output_bytes")
+		equal(t, len(passed), want)
+	}
+}
+
 func TestCompressedBodies(t *testing.T) {
 	f := begin(t, Config{}, Options{Limits: Limits{OutputBytes: 1 << 16}})
 	client, base := f.client("http1")
