@@ -45,13 +45,20 @@ func (m *Masker) Freeze(store *observe.Store, o *observe.Observation, options Fr
 	}
 	found := newCredentials(masks.names)
 	found.collectAll(everySlot(frozen))
+	tokens, err := granted(frozen.Facts.Recording)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, token := range tokens {
+		found.add(token)
+	}
 	if len(found.values) > 0 {
 		origins, err := m.traceOrigins(masks.concealer, frozen, found, options)
 		if err != nil {
 			return nil, nil, err
 		}
 		var names placeholders
-		names, withheld = origins.name(frozen, found)
+		names, withheld = origins.name(frozen, found, tokens)
 		if err := found.conceal(masks.concealer, everySlot(frozen), names.naming); err != nil {
 			return nil, nil, err
 		}
@@ -124,7 +131,7 @@ func (m *Masker) traceOrigins(c concealer, o *observe.Observation, found *creden
 }
 
 // name decides what each credential is stored as.
-func (t *origins) name(o *observe.Observation, found *credentials) (names placeholders, withheld []string) {
+func (t *origins) name(o *observe.Observation, found *credentials, granted []string) (names placeholders, withheld []string) {
 	names = placeholders{}
 	counts := map[string]int{}
 	next := func(prefix string) string {
@@ -155,6 +162,11 @@ func (t *origins) name(o *observe.Observation, found *credentials) (names placeh
 	for s := range factSlots(&o.Facts) {
 		if s.holdsCredential() {
 			decide(s, false)
+		}
+	}
+	for _, token := range granted {
+		if names[token] == "" && t.issued[token] && !t.isPublic(token, "") {
+			names.assign(token, next(issuedPrefix))
 		}
 	}
 	return names, withheld
