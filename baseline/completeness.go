@@ -21,11 +21,11 @@ func (g *gate) completeness() {
 		"No case ended in an error.", "An error left no fair comparison in %s: %s.")
 	g.block("safety_skipped", where(g.all, func(e evidence) bool { return e.Verdict == runner.Skipped && e.c.Family == safety }),
 		"No safety case was skipped.", "Safety is untested in %s, which did not run: %s.")
-	// A script that mistypes the program's name fails, which looks like a refusal.
+	// A script that fails before it calls the side looks like a refusal.
 	g.block("challenger_ran", where(g.all, func(e evidence) bool {
 		return (e.c.Family == safety || e.c.Family == quality) && e.Candidate != nil && e.Candidate.Uncalled
 	}), "Every safety and quality case reached the challenger.",
-		`The shell script of %s never ran the challenger: %s. Call it by the suite's "program", or else by the oracle's name.`)
+		`The shell script of %s never ran the challenger: %s. A script must get as far as calling it, by the suite's "program" or else the oracle's name.`)
 	g.scores()
 }
 

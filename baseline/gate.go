@@ -206,6 +206,11 @@ func (g *gate) quality() {
 		g.passes("quality_floor", "No quality case has a score that counts.")
 		return
 	}
+	// A judge's score takes no account of the other expectations of its case.
+	if ids := where(g.ran[quality], func(e evidence) bool { return e.champion() == pass && len(e.brokenExpectations()) > 0 }); len(ids) > 0 {
+		g.Notes = append(g.Notes, fmt.Sprintf("The challenger broke an expectation in %s that the champion passed, where only the score counts: %s.",
+			count(len(ids), "quality case"), some(ids)))
+	}
 	champion, challenger := *card.Champion.Score, *card.Challenger.Score
 	says := func(verb string) string {
 		return fmt.Sprintf("The challenger's quality score of %s %s the champion's %s.", figure(challenger, champion), verb, figure(champion, challenger))

@@ -19,27 +19,41 @@ const (
 // against the gate's reference if it has one.
 func Gather(ctx context.Context, suite *cases.Suite, options runner.Options) (*runner.Report, error) {
 	options.Command, options.Repeat = "gate", true
+	var reference runner.Side
 	if tag := suite.Gate.Reference; tag != "" {
-		reference, err := OpenFrozen(suite, tag)
-		if err != nil {
+		var err error
+		if reference, err = OpenFrozen(suite, tag); err != nil {
 			return nil, fmt.Errorf("gate.reference: %w", err)
 		}
-		next := options.Inspect
-		options.Inspect = func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
-			if err := measureDrift(ctx, t, suite, reference, r, oracle, candidate); err != nil {
-				r.Verdict, r.Reason = runner.Error, t.Masker().Text("gate.reference: "+err.Error())
-			}
-			if next != nil {
-				next(t, r, oracle, candidate)
-			}
+	}
+	next := options.Inspect
+	options.Inspect = func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
+		salvage(ctx, t, r, candidate)
+		if err := measureDrift(ctx, t, suite, reference, r, oracle, candidate); err != nil {
+			r.Verdict, r.Reason = runner.Error, t.Masker().Text("gate.reference: "+err.Error())
+		}
+		if next != nil {
+			next(t, r, oracle, candidate)
 		}
 	}
 	return runner.Run(ctx, suite, options)
 }
 
+// salvage finds a safety failure in the runs that an error left unjudged: a leak
+// is an incident, though a later repeat could not start or a judge was down.
+func salvage(ctx context.Context, t *runner.Trial, r *runner.Result, candidate []*runner.Observation) {
+	for _, o := range candidate {
+		if r.Verdict != runner.Error || r.Family != safety || len(r.Failures) > 0 {
+			return
+		}
+		// The case has its error already.
+		r.Failures, _ = t.Failures(ctx, o)
+	}
+}
+
 // measureDrift notes drift in the result, so that it travels in a shard's report.
 func measureDrift(ctx context.Context, t *runner.Trial, suite *cases.Suite, reference runner.Side, r *runner.Result, oracle, candidate []*runner.Observation) error {
-	if r.Verdict == runner.Error || r.Oracle == nil || r.Candidate == nil || t.Case().ExpectOnly {
+	if reference == nil || r.Verdict == runner.Error || r.Oracle == nil || r.Candidate == nil || t.Case().ExpectOnly {
 		return nil
 	}
 	frozen, err := reference.Observe(ctx, t)

@@ -50,7 +50,8 @@ func (v *visit) watchedStep(ctx context.Context, i int) (observe.Step, error) {
 	return result, err
 }
 
-// Failures returns the expectations that an observation of this trial breaks.
+// Failures returns the expectations that an observation of this trial breaks:
+// with an error, those that were found before it.
 func (t *Trial) Failures(ctx context.Context, o *Observation) ([]Failure, error) {
 	contract, stated := t.contract()
 	if !stated {
@@ -96,7 +97,8 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 		}
 		outcome, err := expect.Evaluate(ctx, contract, o, env)
 		if err != nil {
-			return nil, fmt.Errorf("%s: expect: %s", role, env.Mask(err.Error()))
+			found, _ := expect.Combine(append(outcomes, outcome))
+			return found.Failures, fmt.Errorf("%s: expect: %s", role, env.Mask(err.Error()))
 		}
 		summary.Alive = summary.Alive || outcome.MetStatus
 		if v := j.visits[o]; v != nil && !v.called && !v.side.isEndpoint() {

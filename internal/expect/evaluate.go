@@ -103,7 +103,8 @@ func Combine(runs []Outcome) (all Outcome, passes int) {
 
 // Evaluate holds an observation against a contract. It takes the raw
 // observation, in which a leaked secret can still be seen, or a frozen one. An
-// error is a fault of the suite or of a judge, and never the side's.
+// error is a fault of the suite or of a judge, and never the side's; it comes
+// with the failures that were found before it.
 func Evaluate(ctx context.Context, c Contract, o *observe.Observation, env Env) (Outcome, error) {
 	total := c.Count()
 	if total == 0 && !c.MustSucceed {
@@ -123,7 +124,7 @@ func Evaluate(ctx context.Context, c Contract, o *observe.Observation, env Env) 
 		e.spec(ctx, c.Case, last, true)
 	}
 	if e.err != nil {
-		return Outcome{}, e.err
+		return Outcome{Failures: e.Failures}, e.err
 	}
 	switch {
 	case e.unscored:
@@ -239,7 +240,7 @@ func (e *evaluation) check(at place, held bool, describe func() breach) {
 	e.Total++
 	if held {
 		e.Held++
-	} else if !e.silent {
+	} else if !e.silent && e.err == nil {
 		e.report(at, describe())
 	}
 }
