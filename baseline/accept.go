@@ -147,7 +147,9 @@ func (a *acceptor) consider(ctx context.Context, t *runner.Trial, r *runner.Resu
 	defer a.mu.Unlock()
 	for _, d := range r.Differences {
 		for _, id := range d.GroupIDs() {
-			a.found[id] = true
+			if slices.Contains(a.Groups, id) {
+				a.found[id] = true
+			}
 		}
 	}
 	if refusal != "" {

@@ -2,6 +2,8 @@ package differ
 
 import (
 	"regexp"
+	"slices"
+	"strings"
 	"sync"
 )
 
@@ -24,7 +26,11 @@ var (
 
 // datesRewritten reports whether two lines differ only in the layout of their dates.
 func datesRewritten(a, b string) bool {
-	if !hasDigit(a) || !hasDigit(b) || dateAndTime().ReplaceAllString(a, "\n") != dateAndTime().ReplaceAllString(b, "\n") {
+	// Every date has a year, which is cheaper to look for.
+	hasYear := func(line string) bool {
+		return slices.ContainsFunc(strings.FieldsFunc(line, func(r rune) bool { return r < '0' || r > '9' }), func(digits string) bool { return len(digits) == 4 })
+	}
+	if !hasYear(a) || !hasYear(b) || dateAndTime().ReplaceAllString(a, "\n") != dateAndTime().ReplaceAllString(b, "\n") {
 		return false
 	}
 	layout := func(line string) string { return withoutDigits(calendarWord().ReplaceAllString(line, "M")) }

@@ -3,6 +3,7 @@ package differ
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"strings"
 )
 
@@ -52,6 +53,7 @@ func (g generalization) needs() int { return [...]int{1: 8, 2: 5, 3: 4}[min(g.ke
 func generalizations(pattern string) []generalization {
 	// pieces alternates between fixed text and the word of a slot.
 	var pieces []string
+	size := len(pattern)
 	for {
 		before, rest, opened := strings.Cut(pattern, slotOpen)
 		word, rest, closed := strings.Cut(rest, slotClose)
@@ -74,6 +76,7 @@ func generalizations(pattern string) []generalization {
 				continue
 			}
 			var key strings.Builder
+			key.Grow(size)
 			for k, piece := range pieces {
 				switch {
 				case j == i+2 && pieces[i+1] == " " && (k == i+1 || k == j):
@@ -107,53 +110,30 @@ func (l *Likeness) wholeIDs() []string {
 // generalize returns, for the groups that differ from others only in data, the
 // key that joins them. The order of the differences has no bearing on it.
 func generalize(differences []*Difference) map[string]string {
-	type evidence struct {
-		groups []string
-		words  [2]map[string]bool
-		needs  int
-	}
-	shapes, fallbacks := map[string]*evidence{}, map[string]map[string]bool{}
-	seen := map[string]bool{}
+	patterns, fallbacks := map[string]string{}, map[string]map[string]bool{}
 	for _, d := range differences {
+		patterns[d.Group] = d.Likeness.Pattern
 		if key := d.Likeness.Fallback; key != "" {
 			if fallbacks[key] == nil {
 				fallbacks[key] = map[string]bool{}
 			}
 			fallbacks[key][d.Group] = true
 		}
-		if seen[d.Group] {
-			continue
-		}
-		seen[d.Group] = true
-		for _, g := range generalizations(d.Likeness.Pattern) {
-			e := shapes[g.key]
-			if e == nil {
-				e = &evidence{words: [2]map[string]bool{{}, {}}, needs: g.needs()}
-				shapes[g.key] = e
-			}
-			e.groups = append(e.groups, d.Group)
-			e.words[0][g.dropped[0]], e.words[1][g.dropped[1]] = true, true
-		}
 	}
-
-	joined := map[string]string{}
-	for key, e := range shapes {
-		if min(len(e.words[0]), len(e.words[1])) < e.needs {
-			continue
+	joined, support := map[string]string{}, supported(patterns)
+	for id, pattern := range patterns {
+		if len(support) == 0 {
+			break
 		}
-		for _, id := range e.groups {
-			if rival, ok := joined[id]; !ok || cmp.Or(cmp.Compare(len(e.groups), len(shapes[rival].groups)), cmp.Compare(key, rival)) > 0 {
-				joined[id] = key
+		for _, g := range generalizations(pattern) {
+			if rival := joined[id]; support[g.key] > 0 && cmp.Or(cmp.Compare(support[g.key], support[rival]), cmp.Compare(g.key, rival)) > 0 {
+				joined[id] = g.key
 			}
 		}
 	}
 	fallen := map[string]string{}
 	for key, groups := range fallbacks {
-		for id := range groups {
-			if joined[id] != "" {
-				delete(groups, id)
-			}
-		}
+		maps.DeleteFunc(groups, func(id string, _ bool) bool { return joined[id] != "" })
 		if len(groups) >= fallbackPatterns {
 			for id := range groups {
 				fallen[id] = max(fallen[id], key)
@@ -162,4 +142,32 @@ func generalize(differences []*Difference) map[string]string {
 	}
 	maps.Copy(joined, fallen)
 	return joined
+}
+
+// supported returns the generalizations whose stars stand for enough different
+// words, each with the number of its patterns.
+func supported(patterns map[string]string) map[string]int {
+	// Ids are digests, so the lowest are a fair sample, and the same in any order.
+	const sampled = 5000
+	ids := slices.Sorted(maps.Keys(patterns))
+	uses := map[string][]generalization{}
+	for _, id := range ids[:min(len(ids), sampled)] {
+		for _, g := range generalizations(patterns[id]) {
+			uses[g.key] = append(uses[g.key], g)
+		}
+	}
+	support := map[string]int{}
+	for key, list := range uses {
+		if len(list) < list[0].needs() {
+			continue
+		}
+		first, last := map[string]bool{}, map[string]bool{}
+		for _, g := range list {
+			first[g.dropped[0]], last[g.dropped[1]] = true, true
+		}
+		if min(len(first), len(last)) >= list[0].needs() {
+			support[key] = len(list)
+		}
+	}
+	return support
 }

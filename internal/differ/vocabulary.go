@@ -172,11 +172,13 @@ func (v *vocabulary) filePattern(file string) string {
 	segments := strings.Split(file, "/")
 	for i, segment := range segments {
 		if extension := path.Ext(segment); i == len(segments)-1 && extension != "" && extension != segment && !hasDigit(extension) {
-			segments[i] = "*" + extension
+			segments[i] = "*" + fixedOpen + extension + fixedClose
 		} else {
 			segments[i] = template(v.terms(strings.TrimPrefix(segment, ".")))
 			if strings.HasPrefix(segment, ".") {
 				segments[i] = "." + segments[i]
+			} else if segments[i] == segment && segment != "~" {
+				segments[i] = slot(segment)
 			}
 		}
 	}

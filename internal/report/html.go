@@ -127,7 +127,7 @@ func (d *Document) runView() runView {
 	v := runView{Command: visible(d.title()), Status: d.status(), Tone: exitTone(d.ExitCode(), good), Counts: d.counts(), Sides: []sideView{}, Groups: []groupView{}}
 	v.Headline = d.headlineShare()
 	for _, role := range []string{"oracle", "candidate"} {
-		if side, ok := d.Run.Sides[role]; ok {
+		if side, ok := d.Run.Sides[role]; ok && (role == "oracle" || d.Run.Command != "selftest") {
 			v.Sides = append(v.Sides, sideView{role, visible(sideName(side))})
 		}
 	}
@@ -184,7 +184,7 @@ func sideName(side runner.SideInfo) string {
 	if side.Label != "" {
 		return side.Label
 	}
-	return invocation(side)
+	return withoutFolders(side)
 }
 
 func (s section) visible() section {

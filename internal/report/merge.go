@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"mvdan.cc/sh/v3/shell"
+
 	"github.com/lockstep/lockstep/runner"
 	"github.com/lockstep/lockstep/selftest"
 )
@@ -151,24 +153,29 @@ func portNotices(shards []*Document) (notices []runner.Notice) {
 	return notices
 }
 
-// invocation is a side's target without what varies between the shards of one
-// run: the port of a local server, and the folders of the files that the digest
-// stands for.
+// invocation is a side's target without what may vary between the shards of one
+// run: the port of a local server, and the folders of its files.
 func invocation(side runner.SideInfo) string {
 	if u, err := url.Parse(side.Target); err == nil && side.Kind == "url" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()) {
 		u.Host = "localhost"
 		return u.String()
 	}
-	if side.Digest == "" {
+	return withoutFolders(side)
+}
+
+// withoutFolders returns a side's target with the bare names of the files that
+// its digest stands for.
+func withoutFolders(side runner.SideInfo) string {
+	words, err := shell.Fields(side.Target, func(name string) string { return "$" + name })
+	if side.Digest == "" || err != nil {
 		return side.Target
 	}
-	words := strings.Fields(side.Target)
 	for i, word := range words {
 		if strings.HasPrefix(word, "/") {
 			words[i] = path.Base(word)
 		}
 	}
-	return strings.Join(words, " ")
+	return commandLine(words)
 }
 
 // wholeRun describes the shards as one run, from the first start to the last end.
@@ -215,7 +222,8 @@ func distinct[T comparable](items []T) []T {
 
 func mergeRules(uses []runner.RuleUse) []runner.RuleUse {
 	var merged []runner.RuleUse
-	for _, list := range gather(uses, func(u runner.RuleUse) string { return u.Source + "\x00" + u.Rule }) {
+	// The folder of a source depends on where its shard was started.
+	for _, list := range gather(uses, func(u runner.RuleUse) string { return path.Base(u.Source) + "\x00" + u.Rule }) {
 		sum := list[0]
 		for _, use := range list[1:] {
 			sum.Matched, sum.Hid = sum.Matched || use.Matched, sum.Hid+use.Hid

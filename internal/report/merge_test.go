@@ -111,6 +111,7 @@ func TestMergeRefusesWhatIsNotOneWholeRun(t *testing.T) {
 		{"other flags", side(func(i *runner.SideInfo) { i.Target += " -v" }), "old.py -v"},
 		{"another prompt", side(func(i *runner.SideInfo) { i.Artifacts = map[string]string{"p": "x"} }), "other artifacts"},
 		{"another checkout is the same run", side(func(i *runner.SideInfo) { i.Target = "python3 /builds/7/old.py" }), "<nil>"},
+		{"even one with a space in its path", side(func(i *runner.SideInfo) { i.Target = "python3 '/my builds/old.py'" }), "<nil>"},
 		{"a lost case", func(s []*Document) { s[1].Cases = s[1].Cases[1:] }, "hold 8 cases, but the run selected 9"},
 		{"a case in two shards", func(s []*Document) { s[1].Cases[0] = s[0].Cases[0] }, `case "case-00000" is in both`},
 	} {
@@ -144,6 +145,13 @@ func TestEachShardMayHaveLocalServersOfItsOwn(t *testing.T) {
 		if !strings.Contains(got, test.want) {
 			t.Errorf("%s: got %s, want %q", test.reason, got, test.want)
 		}
+	}
+}
+
+func TestARuleIsOneWhereverItsShardWasStarted(t *testing.T) {
+	got := mergeRules([]runner.RuleUse{{Rule: "now", Source: "parity/lockstep.yaml:5"}, {Rule: "now", Source: "lockstep.yaml:5", Matched: true, Hid: 2}})
+	if diff := cmp.Diff([]runner.RuleUse{{Rule: "now", Source: "parity/lockstep.yaml:5", Matched: true, Hid: 2}}, got); diff != "" {
+		t.Error(diff)
 	}
 }
 

@@ -141,6 +141,9 @@ func (p *printer) conclusion(d *Document, quiet bool) {
 			p.table(surfaces.Header, surfaces.Rows)
 		}
 	}
+	if caught := d.headlineShare(); len(d.Scores) > 0 && caught != nil {
+		p.line(p.paint(bold, caught.Percent+" "+caught.Name), fmt.Sprintf(" (%d of %d)", caught.Agree, caught.Ran))
+	}
 	counts := d.counts()
 	if d.Run.Command == "explore" && len(d.Cases) == 0 && !d.Run.Partial {
 		counts = "no new difference"

@@ -36,8 +36,12 @@ function drawHeader() {
 
 function drawSummary() {
   const { headline, surfaces } = run;
-  const chart = bar(verdicts.map((verdict) => [verdict, tally.get(verdict) ?? 0]), cases.length);
-  Object.assign(chart, { role: "img", ariaLabel: run.counts });
+  // The bar draws what the figure above it measures, which for a selftest is mutants.
+  const ofMutants = run.mutants && headline;
+  const chart = ofMutants
+    ? bar([["good", headline.agree], ["bad", headline.ran - headline.agree]], headline.ran)
+    : bar(verdicts.map((verdict) => [verdict, tally.get(verdict) ?? 0]), cases.length);
+  Object.assign(chart, { role: "img", ariaLabel: ofMutants ? `${headline.percent} ${headline.name}` : run.counts });
   byId("summary").append(
     element("p", "", element("span", "figure", headline?.percent ?? counted(cases.length, "case")),
       headline && element("span", "muted", `${headline.name}, ${figure(headline.agree)} of ${figure(headline.ran)}`)),
