@@ -106,6 +106,7 @@ type storedFacts struct {
 	PIDSpan   [2]int           `json:"pid_span,omitzero"`
 	Captures  []storedCapture  `json:"captures,omitempty"`
 	Places    []storedField    `json:"places,omitempty"`
+	BasePath  string           `json:"base_path,omitempty"`
 	Recording []storedExchange `json:"upstream,omitempty"`
 }
 
@@ -162,7 +163,8 @@ func (p *packer) record(inputs string, o *observe.Observation) record {
 				}
 				return stored
 			}),
-			Places: convert(o.Facts.Places, func(p observe.Place) storedField { return storedField{text(p.Label), text(p.Text)} }),
+			Places:   convert(o.Facts.Places, func(p observe.Place) storedField { return storedField{text(p.Label), text(p.Text)} }),
+			BasePath: o.Facts.BasePath,
 			Recording: convert(o.Facts.Recording, func(x observe.Exchange) storedExchange {
 				return storedExchange{p.request(x.Request), x.Status, packFields(x.Header), p.blob(x.Body), packFields(x.Trailer), x.Cut}
 			}),
@@ -194,7 +196,8 @@ func (u *unpacker) observation(r record) *observe.Observation {
 				}
 				return capture
 			}),
-			Places: convert(r.Facts.Places, func(f storedField) observe.Place { return observe.Place{Label: string(f[0]), Text: string(f[1])} }),
+			Places:   convert(r.Facts.Places, func(f storedField) observe.Place { return observe.Place{Label: string(f[0]), Text: string(f[1])} }),
+			BasePath: r.Facts.BasePath,
 			Recording: convert(r.Facts.Recording, func(x storedExchange) observe.Exchange {
 				return observe.Exchange{
 					Request: u.request(x.Request), Status: x.Status, Header: unpackFields(x.Header),

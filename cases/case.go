@@ -39,8 +39,9 @@ type Case struct {
 	Setup, Cleanup string
 	Observe        []Field
 
-	// Timeout and Repeat are 0, and the pointers nil, when the suite is silent.
+	// Timeout, Settle and Repeat are 0, and the pointers nil, when the suite is silent.
 	Timeout      time.Duration
+	Settle       time.Duration
 	Repeat       int
 	Recheck      *int
 	Live, Serial *bool

@@ -52,6 +52,7 @@ func (d *decoder) testCase(n, own *node) *Case {
 		Skip:       d.skip(n.Get("skip")),
 		Requires:   d.requires(n.Get("requires")),
 		Timeout:    d.duration(n.Get("timeout")),
+		Settle:     d.duration(n.Get("settle")),
 		Repeat:     d.integer(n.Get("repeat"), 1, math.MaxInt),
 		Recheck:    optional(n.Get("recheck"), d.count),
 		Live:       optional(n.Get("live"), d.boolean),

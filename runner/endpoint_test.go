@@ -1,15 +1,19 @@
 package runner_test
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/lockstep/lockstep/runner"
 )
@@ -24,7 +28,27 @@ func TestMain(m *testing.M) {
 		fmt.Println("cannot open the database")
 		os.Exit(3)
 	default:
-		panic(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT"), service(who)))
+		panic(http.Serve(listen(), service(who)))
+	}
+}
+
+func listen() net.Listener {
+	var config net.ListenConfig
+	if os.Getenv("NO_REUSEADDR") != "" {
+		config.Control = func(_, _ string, raw syscall.RawConn) error {
+			return raw.Control(func(fd uintptr) { syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 0) })
+		}
+	}
+	listener, err := config.Listen(context.Background(), "tcp", "127.0.0.1:"+os.Getenv("PORT"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	return listener
+}
+
+func callHook(text string) {
+	if reply, err := http.Post(os.Getenv("HOOK"), "text/plain", strings.NewReader(text)); err == nil {
+		reply.Body.Close()
 	}
 }
 
@@ -39,10 +63,46 @@ func service(who string) http.Handler {
 	mux.HandleFunc("POST /store/{name}", func(_ http.ResponseWriter, r *http.Request) {
 		os.WriteFile(strings.ReplaceAll(r.PathValue("name"), "@", os.Getenv("TMPDIR")+"/"), []byte(r.FormValue(who)), 0o644)
 	})
-	mux.HandleFunc("POST /notify", func(w http.ResponseWriter, r *http.Request) {
-		if reply, err := http.Post(os.Getenv("HOOK"), "text/plain", strings.NewReader(r.FormValue(who))); err == nil {
-			reply.Body.Close()
+	mux.HandleFunc("POST /notify", func(_ http.ResponseWriter, r *http.Request) { callHook(r.FormValue(who)) })
+	mux.HandleFunc("POST /later/{how}", func(_ http.ResponseWriter, r *http.Request) {
+		how := r.PathValue("how")
+		go func() {
+			for start := time.Now(); time.Since(start) < 400*time.Millisecond; {
+				if how == "sleep" {
+					time.Sleep(400 * time.Millisecond)
+				}
+			}
+			callHook(who)
+			os.WriteFile("late", []byte(who), 0o644)
+		}()
+	})
+	mux.HandleFunc("POST /on-cue", func(_ http.ResponseWriter, r *http.Request) {
+		cue := r.FormValue(who)
+		if cue == "" {
+			return
 		}
+		go func() {
+			for os.Remove(cue) != nil {
+				time.Sleep(20 * time.Millisecond)
+			}
+			callHook(who)
+			os.WriteFile("late", nil, 0o644)
+			os.WriteFile(cue+".pid", fmt.Append(nil, os.Getpid()), 0o644)
+		}()
+	})
+	// The side that closes first is left with the connection in TIME_WAIT.
+	mux.HandleFunc("/hang-up", func(w http.ResponseWriter, r *http.Request) {
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			fmt.Fprintf(conn, "HTTP/1.0 200 OK\r\n\r\nhttp://localhost:%s/", os.Getenv("PORT"))
+			conn.Close()
+		}
+	})
+	mux.HandleFunc("POST /chat", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if count.Add(1) == 1 {
+			w.Header().Set("Thread", "t1")
+		}
+		w.Write(body)
 	})
 	mux.HandleFunc("/fragile", func(http.ResponseWriter, *http.Request) {
 		if who == "new" {
@@ -54,7 +114,10 @@ func service(who string) http.Handler {
 			<-r.Context().Done()
 		}
 	})
-	mux.HandleFunc("POST /login", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"token":"token-of-%s"}`, who) })
+	mux.HandleFunc("POST /login", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Println("issued token-of-" + who)
+		fmt.Fprintf(w, `{"token":"token-of-%s"}`, who)
+	})
 	mux.HandleFunc("/private", func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer token-of-"+who {
 			w.WriteHeader(http.StatusUnauthorized)

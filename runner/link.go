@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
@@ -30,6 +29,8 @@ type link struct {
 	// greeted is set after the MCP handshake, and answered after the first reply.
 	greeted, answered bool
 	loggingIn         bool
+	// restless is set when waiting for the side to rest has proved futile.
+	restless bool
 	// stopFront ends a variant's proxy.
 	stopFront func()
 }
@@ -95,23 +96,6 @@ func (v *visit) connect(ctx context.Context) error {
 	return nil
 }
 
-// noteAddress has a side's own address read alike on both sides.
-func (v *visit) noteAddress(base *url.URL) {
-	origin := base.Scheme + "://" + base.Host
-	places := []observe.Place{{Text: origin + strings.TrimSuffix(base.EscapedPath(), "/"), Label: "<self>"}}
-	if places[0].Text != origin {
-		places = append(places, observe.Place{Text: origin, Label: "<self-origin>"})
-	}
-	// Without a port the host is a mere name, which ordinary data may hold too.
-	if base.Port() != "" {
-		places = append(places, observe.Place{Text: base.Host, Label: "<self-address>"})
-	}
-	if v.side.config.Serve != nil {
-		places = append(places, observe.Place{Text: "localhost:" + base.Port(), Label: "localhost:<port>"})
-	}
-	v.o.Facts.Places = append(v.o.Facts.Places, places...)
-}
-
 // front puts a variant's proxy before an endpoint, and returns a client for it.
 func (v *visit) front(target *url.URL, direct *endpoint.Client) (*endpoint.Client, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -166,14 +150,11 @@ func (v *visit) exchange(ctx context.Context, step *cases.Step) (result observe.
 	default:
 		result, err = v.link.http.Send(ctx, step.Send, v.headers())
 	}
-	if v.side.config.URL != "" && !v.link.answered && step.Eventually == 0 && unreachable(result.Exit) {
-		return result, fmt.Errorf("%s is unreachable: %s", v.side.Info().Target, result.Exit)
-	}
-	v.link.answered = true
+	v.link.answered = v.link.answered || !refused(result.Exit)
 	return result, err
 }
 
-func unreachable(e observe.Exit) bool {
+func refused(e observe.Exit) bool {
 	return e.Ending == observe.Broken && e.Detail == endpoint.Refused
 }
 

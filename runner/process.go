@@ -156,7 +156,7 @@ func (v *visit) runExpanded(ctx context.Context, name, text string, values []str
 		return observe.Blob{}, fmt.Errorf("%s: %w", name, err)
 	}
 	if outcome.Exit != (observe.Exit{}) {
-		return observe.Blob{}, fmt.Errorf("%s failed (%s)%s", name, describeExit(outcome.Exit), v.tail(outcome.Stdout, outcome.Stderr))
+		return observe.Blob{}, &scriptFailure{fmt.Errorf("%s failed (%s)%s", name, describeExit(outcome.Exit), v.tail(outcome.Stdout, outcome.Stderr)), outcome.Exit}
 	}
 	return outcome.Stdout, nil
 }
@@ -176,26 +176,4 @@ func describeExit(e observe.Exit) string {
 		return "exit " + e.String()
 	}
 	return e.String()
-}
-
-// state runs the observe scripts. A side's script stands in for the case's of
-// the same name, since each side may keep its data in a store of its own.
-func (v *visit) state(ctx context.Context) ([]observe.State, error) {
-	var state []observe.State
-	for _, probe := range slices.Concat(v.side.config.Observe, v.c.Observe) {
-		if slices.ContainsFunc(state, func(s observe.State) bool { return s.Name == probe.Name }) {
-			continue
-		}
-		out, err := v.runScript(ctx, "observe "+probe.Name, probe.Value)
-		if err != nil && v.o.Incomplete() != nil && ctx.Err() == nil {
-			// The side broke first, and that is the finding.
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		state = append(state, observe.State{Name: probe.Name, Content: observe.Content{Bytes: out}})
-	}
-	slices.SortFunc(state, func(a, b observe.State) int { return strings.Compare(a.Name, b.Name) })
-	return state, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/observe"
@@ -13,9 +14,7 @@ import (
 	"github.com/lockstep/lockstep/runner/internal/sandbox"
 )
 
-// settleTime is how long a server must be quiet before its case is over: it may
-// answer first, and call out or write afterwards.
-const settleTime = 25 * time.Millisecond
+var errPortTaken = errors.New("its port is in use")
 
 // server is a serve command that is running.
 type server struct {
@@ -23,8 +22,8 @@ type server struct {
 	client  *endpoint.Client
 	// launch is its command line and environment.
 	launch []string
-	// detached is set when the command left a daemon to serve in its place.
-	detached bool
+	// death is what serverDeath said at the end of the last case.
+	death string
 }
 
 func ended(process *sandbox.Process) bool {
@@ -52,8 +51,42 @@ func (st *station) stopServer() {
 	}
 }
 
+// serverDeath returns "" while the server lives, and then words that follow
+// "ended". A command that exits 0 may have left a daemon to serve in its place.
+func (st *station) serverDeath(ctx context.Context) string {
+	srv := st.server
+	if !ended(srv.process) {
+		return ""
+	}
+	if exit := srv.process.Exit(); exit != (observe.Exit{}) {
+		return " (" + describeExit(exit) + ")"
+	}
+	probing, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+	defer cancel()
+	if srv.client.Ready(probing, "") == nil {
+		return ""
+	}
+	return " (nothing listens on its port)"
+}
+
+// makeWay readies a station for a visit, before that is told its port.
+func (st *station) makeWay() error {
+	st.endInterlude()
+	if st.server != nil && st.serverDeath(context.Background()) != "" {
+		st.stopServer()
+		if err := st.box.Kill(); err != nil {
+			return err
+		}
+	}
+	if st.server == nil && st.shiftsPort {
+		st.box.ReleasePort(st.port)
+		st.port = 0
+	}
+	return nil
+}
+
 // serve starts the side's server and waits until it answers. A reused one is
-// kept unless it has died, or this case gives it another environment.
+// kept unless this case gives it another environment.
 func (v *visit) serve(ctx context.Context) error {
 	st := v.station
 	if err := v.claimPort(ctx); err != nil {
@@ -63,12 +96,17 @@ func (v *visit) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Expectations are read when the station may have moved on to another port.
+	v.bind("port", number(st.port))
 	launch := slices.Concat(spec.Args, spec.Env)
 	if old := st.server; old != nil {
-		if slices.Equal(old.launch, launch) && (old.detached || !ended(old.process)) {
+		if slices.Equal(old.launch, launch) {
+			// Only the case that captured a secret can mask it.
+			old.process.ForgetLog()
 			v.notePIDs([]int{old.process.PID()}, [2]int{})
 			return nil
 		}
+		v.trial.hint("the %s's reused server was started again, since this case gives it another environment", v.side.role)
 		st.stopServer()
 		if err := st.box.Kill(); err != nil {
 			return err
@@ -87,11 +125,20 @@ func (v *visit) serve(ctx context.Context) error {
 	st.server = &server{process: process, client: client, launch: launch}
 	v.notePIDs([]int{process.PID()}, [2]int{})
 	if err := v.awaitReady(ctx); err != nil {
+		if ended(process) && blamesPort(process.Log()) {
+			err, st.shiftsPort = fmt.Errorf("%w: %w", err, errPortTaken), true
+		}
 		err = fmt.Errorf("%w%s", err, v.serverLog())
 		st.stopServer()
 		return err
 	}
 	return nil
+}
+
+// blamesPort knows EADDRINUSE as C libraries and runtimes spell it.
+func blamesPort(log string) bool {
+	log = strings.ToLower(log)
+	return strings.Contains(log, "already in use") || strings.Contains(log, "address in use") || strings.Contains(log, "addrinuse")
 }
 
 // claimPort makes sure that nothing else answers on the station's port, or a
@@ -108,9 +155,8 @@ func (v *visit) claimPort(ctx context.Context) error {
 		return nil
 	}
 	conn.Close()
-	taken := st.port
-	st.port = 0
-	return fmt.Errorf("something already listens on port %d, on which the server was to start", taken)
+	st.shiftsPort = true
+	return fmt.Errorf("the server was not started: %w; something listens on %d", errPortTaken, st.port)
 }
 
 func (v *visit) awaitReady(ctx context.Context) error {
@@ -129,7 +175,9 @@ func (v *visit) awaitReady(ctx context.Context) error {
 			if exit := srv.process.Exit(); exit != (observe.Exit{}) {
 				return fmt.Errorf("the server ended before it was ready (%s)", describeExit(exit))
 			}
-			srv.detached = true
+			if err != nil && v.station.box.Activity() == sandbox.Vacant {
+				return errors.New("the server ended before it was ready (exit 0)")
+			}
 		}
 		if err == nil {
 			return nil
@@ -146,40 +194,6 @@ func (v *visit) awaitReady(ctx context.Context) error {
 		case <-time.After(pause):
 		}
 	}
-}
-
-// settle lets a server or a stdio process finish what the last step set going,
-// and notes a server that did not live through its case.
-func (v *visit) settle(ctx context.Context) error {
-	last := &v.o.Steps[len(v.o.Steps)-1]
-	if v.link.stdio != nil && v.c.Steps[len(v.o.Steps)-1].Send != nil && last.Exit.Complete() {
-		closing, cancel := context.WithTimeout(ctx, stopGrace)
-		defer cancel()
-		if err := v.link.stdio.Finish(closing, last); err != nil {
-			return err
-		}
-	}
-	if process := v.link.process; process != nil {
-		if err := lost(process); err != nil {
-			return err
-		}
-		v.link.hangUp()
-		v.o.Facts.Log = process.Log()
-	}
-	srv := v.station.server
-	if srv == nil {
-		return nil
-	}
-	v.stub.Settle(ctx, settleTime)
-	v.o.Facts.Log = srv.process.Log()
-	if err := lost(srv.process); err != nil {
-		return err
-	}
-	if !srv.detached && ended(srv.process) && v.o.Incomplete() == nil {
-		ending := observe.Exit{Ending: observe.Broken, Detail: "the server ended (" + describeExit(srv.process.Exit()) + ")"}
-		last.Exit, last.Succeeded = ending, false
-	}
-	return nil
 }
 
 // serverLog returns the end of what the side's server has printed, to finish a

@@ -38,6 +38,8 @@ type Session struct {
 	oracle, candidate Side
 	// reuse is set when a side keeps its server between cases.
 	reuse bool
+	// lateDeeds holds what has been said of reused servers between their cases.
+	lateDeeds sync.Map
 	// places are those that every run shares; a visit adds its sandbox's.
 	places []observe.Place
 

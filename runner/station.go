@@ -21,6 +21,10 @@ type station struct {
 	places  []observe.Place
 	// port is chosen when a case first needs one, and then serves both sides.
 	port int
+	// shiftsPort is set once a server could not have the port. Each server then
+	// gets a new one, since one without SO_REUSEADDR cannot follow another.
+	shiftsPort bool
+	interlude  *interlude
 	// server is the running serve command, if any.
 	server *server
 	// spoiled is set when the sandbox could not be emptied.
@@ -101,6 +105,7 @@ func (st *station) close() error {
 	if st.box == nil {
 		return nil
 	}
+	st.endInterlude()
 	st.stopServer()
 	if st.stub != nil {
 		st.stub.Close()

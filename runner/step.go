@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,8 +9,6 @@ import (
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/runner/internal/endpoint"
 )
 
@@ -26,6 +23,9 @@ func (v *visit) step(ctx context.Context, step *cases.Step) (observe.Step, error
 		result.Exit, result.Succeeded, err = observe.Exit{Ending: observe.OverLimit, Detail: limit.Key}, false, nil
 	} else if err == nil {
 		err = ctx.Err()
+	}
+	if err == nil && v.side.config.URL != "" && !v.link.answered && refused(result.Exit) {
+		err = fmt.Errorf("%s is unreachable: %s", v.side.Info().Target, result.Exit)
 	}
 	if err != nil {
 		return observe.Step{}, err
@@ -136,62 +136,12 @@ func (v *visit) holds(ctx context.Context, step *cases.Step, result observe.Step
 		}
 	}
 	if len(spec.State) > 0 {
-		if now.State, err = v.state(ctx); err != nil {
+		var unread []error
+		if now.State, unread, err = v.state(ctx); err != nil || unread != nil {
 			return false, err
 		}
 	}
 	return expect.Holds(spec, &now, v.trial.expectEnv(v.lookup, &now)), nil
-}
-
-// ask delivers an input through the side's own action, and reduces the reply to
-// its answer.
-func (v *visit) ask(ctx context.Context, step *cases.Step) (observe.Step, error) {
-	ask := v.side.config.Ask
-	if ask == nil {
-		return observe.Step{}, errors.New("the case has an \"input\", but this side has no \"ask\" that says how to deliver it")
-	}
-	input, err := placeholder.JSON(step.Input, v.lookup)
-	if err != nil {
-		return observe.Step{}, fmt.Errorf("input: %w", err)
-	}
-	v.bind("input", input)
-	for _, c := range ask.Step.Capture {
-		if _, ok := v.lookup(c.Name); !ok {
-			// The first turn has no conversation to continue.
-			v.bind(c.Name, wire.NewString(""))
-		}
-	}
-	action := ask.Step
-	action.Env = slices.Concat(action.Env, step.Env)
-	if step.Timeout > 0 {
-		action.Timeout = step.Timeout
-	}
-	reply, err := v.act(ctx, &action)
-	reply.ID = step.ID
-	if err == nil && reply.Succeeded {
-		err = v.capture(&reply, action.Capture)
-	}
-	result := observe.Step{Exit: reply.Exit, Succeeded: reply.Succeeded, Elapsed: reply.Elapsed}
-	if err != nil || reply.Exit.Ending != observe.Exited {
-		return result, err
-	}
-	// An exit code means nothing to a side that answers over HTTP.
-	result.Exit = observe.Exit{}
-	answer, err := endpoint.Answer(&reply, ask.Answer, v.session.suite.Limits.Depth)
-	switch {
-	case err == nil:
-		result.Response = &observe.Response{Body: answer}
-	case !reply.Succeeded && v.expectationOf(step) != nil:
-		result.Response = &observe.Response{Code: "refused"}
-	default:
-		breakStep(&result, "the reply holds no answer")
-		body := observe.Blob{}
-		if reply.Response != nil {
-			body = reply.Response.Body.Bytes
-		}
-		v.trial.hint("%s, step %s: %s%s", v.side.role, step.ID, v.session.masker.For(v.o)(err.Error()), v.tail(body, reply.Stdout.Bytes, reply.Stderr.Bytes))
-	}
-	return result, nil
 }
 
 // logIn runs the side's login steps, of which only the captures are kept.
@@ -215,6 +165,7 @@ func (v *visit) logIn(ctx context.Context) error {
 			return fmt.Errorf("login step %s: %w", steps[i].ID, err)
 		}
 	}
+	v.awaitRest(ctx)
 	v.o.Traffic, v.called = v.o.Traffic[:earlier], false
 	return v.dropTraffic()
 }

@@ -125,7 +125,7 @@ func (t *Trial) NormalizeOptions() normalize.Options {
 
 // Compare masks two observations, applies rules and says where they differ.
 func (t *Trial) Compare(ctx context.Context, oracle, candidate *Observation, rules []normalize.Rule) (Comparison, error) {
-	outcome, err := t.session.masker.Apply(ctx, rules, oracle, candidate, t.NormalizeOptions())
+	outcome, err := t.session.masker.Apply(ctx, rules, oracle, rebased(oracle, candidate), t.NormalizeOptions())
 	if err != nil {
 		return Comparison{}, err
 	}

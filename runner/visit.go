@@ -47,6 +47,15 @@ type visit struct {
 
 // Observe runs the trial's case.
 func (l *liveSide) Observe(ctx context.Context, t *Trial) (*Observation, error) {
+	o, err := l.observe(ctx, t)
+	// No step has run, but a setup may have used up the one run that goes upstream.
+	if errors.Is(err, errPortTaken) && !(t.hasUpstream() && Side(l) == l.session.recorder()) {
+		return l.observe(ctx, t)
+	}
+	return o, err
+}
+
+func (l *liveSide) observe(ctx context.Context, t *Trial) (*Observation, error) {
 	v, err := l.newVisit(t)
 	if err != nil {
 		return nil, err
@@ -90,6 +99,9 @@ func (l *liveSide) newVisit(t *Trial) (*visit, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := st.makeWay(); err != nil {
+		return nil, err
+	}
 	v := &visit{session: s, trial: t, c: t.c, side: l, station: st, cwd: st.box.Cwd, home: st.box.Home, o: &Observation{}}
 	v.o.Facts.Places = slices.Clip(st.places)
 	if l.variant != nil && l.variant.Command != "" {
@@ -128,6 +140,7 @@ func (v *visit) within(ctx context.Context, body func(context.Context) error) (e
 			err = errors.Join(err, v.station.reset())
 		}
 		v.o.Facts.Recording = v.stub.End()
+		err = errors.Join(err, v.beginInterlude())
 	}()
 	return body(limited)
 }
@@ -154,6 +167,9 @@ func (v *visit) runSteps(ctx context.Context) error {
 	}
 	defer announce(-1)
 	for i := range v.c.Steps {
+		if i > 0 {
+			v.awaitRest(ctx)
+		}
 		announce(i)
 		step, err := v.watchedStep(ctx, i)
 		if err != nil {
@@ -232,8 +248,7 @@ func (v *visit) conclude(ctx context.Context) (err error) {
 		}
 		last.Exit, last.Succeeded = observe.Exit{Ending: observe.OverLimit, Detail: limit.Key}, false
 	}
-	v.o.State, err = v.state(ctx)
-	return err
+	return v.takeState(ctx)
 }
 
 // overrunOf returns the limit for which a visit's context was cancelled, or nil.

@@ -28,7 +28,7 @@ var (
 		"args", "shell", "request", "rpc", "send", "input", "steps",
 		"stdin", "tty", "close_stdout", "signal", "capture", "eventually",
 		"files", "fixtures", "env", "pass_env", "setup", "cleanup", "observe",
-		"timeout", "recheck", "live", "repeat", "serial", "skip", "requires", "matrix",
+		"timeout", "settle", "recheck", "live", "repeat", "serial", "skip", "requires", "matrix",
 		"compare", "normalize", "stub", "expect",
 	}
 	Step     = []string{"id", "notes", "args", "shell", "request", "rpc", "send", "input", "stdin", "tty", "close_stdout", "signal", "env", "timeout", "expect", "capture", "eventually"}

@@ -215,6 +215,8 @@ type Facts struct {
 	PIDSpan  [2]int
 	Captures []Capture
 	Places   []Place
+	// BasePath is that of an endpoint's URL, without a final slash.
+	BasePath string
 	// Recording holds what went upstream, setup and cleanup included.
 	Recording []Exchange
 	// Log is the tail of a served side's output.

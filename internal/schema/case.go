@@ -53,6 +53,7 @@ func defaultKeys() members {
 		"setup":       key("A script that runs first, in each side's sandbox.", text()),
 		"cleanup":     key("A script that always runs last, even after a timeout or an interrupt.", text()),
 		"observe":     key("Names to scripts whose output is compared after the case.", mapOf(text())),
+		"settle":      key("How long a side must be quiet after the last step, before its files, traffic and state are taken.", duration()),
 		"recheck":     key("How often the oracle runs again to find noise. The default is 1.", atLeast(0)),
 		"live":        key("Whether the case may change something that lockstep did not start.", boolean()),
 		"repeat":      key("Runs of each side, for check and gate.", atLeast(1)),

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -40,6 +41,16 @@ func (b *Box) FreePort() (int, error) {
 		return claim.port, nil
 	}
 	return 0, errors.New("no port from 20000 to 32767 is free")
+}
+
+// ReleasePort gives up a port from FreePort.
+func (b *Box) ReleasePort(port int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if i := slices.IndexFunc(b.ports, func(c portClaim) bool { return c.port == port }); i >= 0 {
+		b.ports[i].release()
+		b.ports = slices.Delete(b.ports, i, i+1)
+	}
 }
 
 func claimPort(port int) (claim portClaim, err error) {

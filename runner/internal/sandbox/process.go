@@ -109,6 +109,13 @@ func (p *Process) PID() int { return p.pid }
 // stdout unless it is interactive.
 func (p *Process) Log() string { return p.log.String() }
 
+// ForgetLog drops the whole lines of the log.
+func (p *Process) ForgetLog() {
+	p.log.mu.Lock()
+	defer p.log.mu.Unlock()
+	p.log.data = p.log.data[bytes.LastIndexByte(p.log.data, '\n')+1:]
+}
+
 // Stop sends SIGTERM to the program's process group, waits at most grace for it
 // to end, and kills what is left of it. It may be called more than once.
 func (p *Process) Stop(grace time.Duration) {

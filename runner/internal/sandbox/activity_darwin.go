@@ -1,0 +1,3 @@
+package sandbox
+
+func activityOf([]int) Activity { return Waiting }
