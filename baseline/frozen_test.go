@@ -51,7 +51,7 @@ func everything() *observe.Observation {
 		State:   []observe.State{{Name: "db", Content: observe.Text("1 row")}},
 		Facts: observe.Facts{
 			Start: time.Date(2030, 1, 2, 3, 4, 5, 6, time.UTC), End: time.Date(2030, 1, 2, 3, 4, 7, 0, time.UTC),
-			PIDs: []int{41}, PIDSpan: [2]int{40, 42}, Masked: true,
+			PIDs: []int{41}, PIDSpan: [2]int{40, 42}, BasePath: "/v1", Masked: true,
 			Captures:  []observe.Capture{{Name: "id", Value: wire.NewString("n1"), Secret: true, Volatile: true, At: []string{"$.id"}}},
 			Places:    []observe.Place{{Text: "/tmp/box", Label: "<cwd>"}},
 			Recording: []observe.Exchange{{Request: request, Status: 200, Header: fields, Trailer: fields, Body: observe.NewBlob([]byte("ok")), Cut: true}},

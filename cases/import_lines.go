@@ -57,6 +57,7 @@ func (im *importer) readCommands() []commandLine {
 	// In a transcript, the lines without a prompt are output.
 	transcript := slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, "$ ") })
 	var commands []commandLine
+	unprompted := 0
 	for i := 0; i < len(lines); i++ {
 		command := commandLine{line: i + 1, text: strings.TrimLeft(prefix.ReplaceAllString(lines[i], ""), " \t")}
 		for {
@@ -73,11 +74,17 @@ func (im *importer) readCommands() []commandLine {
 			if err != nil && !output {
 				fail(im.file.Errorf(command.line, 1, "this command is not valid shell").Hint("close its quotes and brackets, or remove it"))
 			}
+			if output && command.text != "" {
+				unprompted++
+			}
 			if !output && len(command.parsed.Stmts) > 0 {
 				commands = append(commands, command)
 			}
 			break
 		}
+	}
+	if unprompted > 0 {
+		im.notes = append(im.notes, fmt.Sprintf(`read as a transcript: %d line(s) without a "$ " prompt were taken for output`, unprompted))
 	}
 	return commands
 }

@@ -54,10 +54,11 @@ func TestImportReadsHistoriesAndTranscripts(t *testing.T) {
 	extract(t, "")
 	for _, text := range []string{"  501  jq -n 1\n", ": 1700000000:0;jq -n 1\n", "$ jq -n 1\njq: it's output\n", "\ufeffjq -n 1\r\n\r\n", "jq -n \\ \n 1 \n"} {
 		write(t, "lines", text)
-		s, _, err := Import("lines", ImportOptions{})
+		s, notes, err := Import("lines", ImportOptions{})
 		if err != nil || len(s.Cases) != 1 {
 			t.Fatalf("%q: %v", text, err)
 		}
+		check(t, "a note on the lines taken for output", len(notes) == 1, text[0] == '$')
 		check(t, text, s.Cases[0].Steps[0].Args, []string{"-n", "1"})
 	}
 }

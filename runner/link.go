@@ -140,7 +140,9 @@ func (v *visit) exchange(ctx context.Context, step *cases.Step) (result observe.
 	defer cancel()
 	switch {
 	case v.link.stdio != nil && step.Send != nil:
-		return v.link.stdio.Send(ctx, step.Send)
+		if result, err = v.link.stdio.Send(ctx, step.Send); err == nil && !v.link.answered && result.Exit.Ending == observe.Broken {
+			err = v.checkStart(ctx, step)
+		}
 	case v.link.http == nil:
 		return result, errors.New("this side is a command, and takes no requests: give it as a URL, or as {serve: COMMAND} for lockstep to start")
 	case step.Request != nil:
@@ -152,6 +154,19 @@ func (v *visit) exchange(ctx context.Context, step *cases.Step) (result observe.
 	}
 	v.link.answered = v.link.answered || !refused(result.Exit)
 	return result, err
+}
+
+// checkStart tells a command that could not start from one that died of its
+// first message.
+func (v *visit) checkStart(ctx context.Context, step *cases.Step) error {
+	process := v.link.process
+	select {
+	case <-process.Done():
+		return v.checkLaunch(step, observe.Step{Exit: process.Exit(), Stderr: observe.Text(process.Log())})
+	case <-ctx.Done():
+	case <-time.After(stopGrace):
+	}
+	return nil
 }
 
 func refused(e observe.Exit) bool {

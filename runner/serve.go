@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/observe"
@@ -25,6 +26,17 @@ type server struct {
 	// death is what serverDeath said at the end of the last case.
 	death string
 }
+
+// startRecord spares a suite from waiting out the timeout in every case, for a
+// server that never becomes ready.
+type startRecord struct {
+	wasReady atomic.Bool
+	timeouts atomic.Int32
+}
+
+func (r *startRecord) noteReady()     { r.wasReady.Store(true) }
+func (r *startRecord) noteTimeout()   { r.timeouts.Add(1) }
+func (r *startRecord) hopeless() bool { return r.timeouts.Load() >= 2 && !r.wasReady.Load() }
 
 func ended(process *sandbox.Process) bool {
 	select {
@@ -89,6 +101,9 @@ func (st *station) makeWay() error {
 // kept unless this case gives it another environment.
 func (v *visit) serve(ctx context.Context) error {
 	st := v.station
+	if v.side.starts.hopeless() {
+		return errors.New("the server was not started, since it has never become ready; the first cases show its log")
+	}
 	if err := v.claimPort(ctx); err != nil {
 		return err
 	}
@@ -180,9 +195,11 @@ func (v *visit) awaitReady(ctx context.Context) error {
 			}
 		}
 		if err == nil {
+			v.side.starts.noteReady()
 			return nil
 		}
-		if last == nil || waiting.Err() == nil {
+		// A probe that the deadline cut short says nothing about the server.
+		if deadline, _ := waiting.Deadline(); last == nil || time.Now().Before(deadline) {
 			last = err
 		}
 		select {
@@ -190,6 +207,7 @@ func (v *visit) awaitReady(ctx context.Context) error {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
+			v.side.starts.noteTimeout()
 			return errors.Join(fmt.Errorf("the server was not ready after %v; it must listen on 127.0.0.1:$PORT", timeout), last)
 		case <-time.After(pause):
 		}

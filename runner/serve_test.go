@@ -151,3 +151,13 @@ cases:
 `)
 	expectOutcomes(t, run(t, suite, runner.Options{}), map[string]string{"turns": "same"})
 }
+
+func TestAServerThatLeavesNothingBehindIsNotWaitedFor(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells whether a daemon is left")
+	}
+	suite := load(t, "oracle: {serve: echo usage}\ncandidate: {serve: 'true'}\ncases: [{id: a, request: GET /}]")
+	if r := run(t, suite, runner.Options{}).Cases[0]; !strings.Contains(r.Reason, "ended before it was ready (exit 0)") || !strings.Contains(r.Reason, "usage") {
+		t.Errorf("%s: %s", r.Verdict, r.Reason)
+	}
+}

@@ -31,7 +31,8 @@ type liveSide struct {
 	info  func() SideInfo
 
 	// kept is the station of a side that reuses its server.
-	kept *station
+	kept   *station
+	starts startRecord
 
 	mu      sync.Mutex
 	clients map[string]*endpoint.Client

@@ -182,5 +182,10 @@ func (v *visit) checkLogin(ctx context.Context, step *cases.Step, result observe
 			ending += ", " + result.Exit.String()
 		}
 	}
-	return fmt.Errorf("it failed (%s)%s%s", ending, v.tail(result.Stderr.Bytes), v.serverLog())
+	said := result.Stderr.Bytes
+	if r := result.Response; r != nil && !result.Succeeded {
+		said = r.Body.Bytes
+	}
+	v.awaitRest(ctx)
+	return fmt.Errorf("it failed (%s)%s%s", ending, v.tail(said), v.serverLog())
 }
