@@ -32,6 +32,11 @@ func (v *visit) noteAddress(base *url.URL) {
 	}
 }
 
+// showAddress undoes noteAddress, for an error whose reader needs the address.
+func (v *visit) showAddress() {
+	v.o.Facts.Places = slices.DeleteFunc(slices.Clone(v.o.Facts.Places), func(p observe.Place) bool { return strings.HasPrefix(p.Label, "<self") })
+}
+
 // rebased returns the candidate with the oracle's base path in place of its own,
 // in the headers that link by path alone. A mask cannot do that: a path such as
 // /v2 is ordinary data elsewhere, and one of the bases is often empty.

@@ -39,10 +39,7 @@ func (v *visit) watchedStep(ctx context.Context, i int) (observe.Step, error) {
 	}
 	result, err := v.step(ctx, step)
 	if err == nil && i < len(v.c.Steps)-1 {
-		if v.side.isEndpoint() {
-			// A server may call out just after it has replied.
-			v.stub.Settle(ctx, settleTime)
-		}
+		v.awaitQuiet(ctx)
 		err = v.collectTraffic()
 		bounds[1] = len(v.o.Traffic)
 	}

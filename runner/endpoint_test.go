@@ -193,7 +193,7 @@ func TestTwoRefusedConnectionsAreNotTheSame(t *testing.T) {
 	}
 	listener.Close()
 	suite := load(t, fmt.Sprintf("oracle: http://%[1]s/a\ncandidate: http://%[1]s/b\ncases: [{id: a, request: GET /}]", listener.Addr()))
-	if r := run(t, suite, runner.Options{}).Cases[0]; r.Verdict != runner.Error || !strings.Contains(r.Reason, "unreachable") {
+	if r := run(t, suite, runner.Options{}).Cases[0]; r.Verdict != runner.Error || !strings.Contains(r.Reason, listener.Addr().String()+"/a is unreachable") {
 		t.Errorf("%s: %s", r.Verdict, r.Reason)
 	}
 }

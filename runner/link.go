@@ -152,7 +152,7 @@ func (v *visit) exchange(ctx context.Context, step *cases.Step) (result observe.
 	default:
 		result, err = v.link.http.Send(ctx, step.Send, v.headers())
 	}
-	v.link.answered = v.link.answered || !refused(result.Exit)
+	v.link.answered = v.link.answered || err == nil && !refused(result.Exit)
 	return result, err
 }
 

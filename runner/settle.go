@@ -40,22 +40,7 @@ func (v *visit) awaitRest(ctx context.Context) (waited bool) {
 }
 
 // awaitQuiet waits until the side has neither worked nor called the stub for a while.
-func (v *visit) awaitQuiet(ctx context.Context, quiet time.Duration) {
-	waiting, cancel := context.WithTimeout(ctx, quiet+callPatience)
-	defer cancel()
-	v.awaitRest(waiting)
-	v.stub.Settle(waiting, quiet)
-	for v.awaitRest(waiting) {
-		v.stub.Settle(waiting, min(quiet, reusedSettle))
-	}
-	if waiting.Err() != nil && ctx.Err() == nil {
-		v.trial.hint("the %s was still at work %v after its last step, and was observed as it was then", v.side.role, quiet+callPatience)
-	}
-}
-
-// settle lets the side finish what the last step set going, and notes a process
-// that did not live through its case.
-func (v *visit) settle(ctx context.Context) error {
+func (v *visit) awaitQuiet(ctx context.Context) {
 	quiet := v.c.Settle
 	if quiet == 0 && v.station.server != nil {
 		// Both sides get the same, or the one with less would seem to do less.
@@ -64,9 +49,25 @@ func (v *visit) settle(ctx context.Context) error {
 			quiet = freshSettle
 		}
 	}
-	if quiet > 0 {
-		v.awaitQuiet(ctx, quiet)
+	if quiet == 0 {
+		return
 	}
+	waiting, cancel := context.WithTimeout(ctx, quiet+callPatience)
+	defer cancel()
+	v.awaitRest(waiting)
+	v.stub.Settle(waiting, quiet)
+	for v.awaitRest(waiting) {
+		v.stub.Settle(waiting, min(quiet, reusedSettle))
+	}
+	if waiting.Err() != nil && ctx.Err() == nil {
+		v.trial.hint("the %s was still at work %v after a step, and was observed as it was then", v.side.role, quiet+callPatience)
+	}
+}
+
+// settle lets the side finish what the last step set going, and notes a process
+// that did not live through its case.
+func (v *visit) settle(ctx context.Context) error {
+	v.awaitQuiet(ctx)
 	last := &v.o.Steps[len(v.o.Steps)-1]
 	if v.link.stdio != nil {
 		return v.settleStdio(ctx, last)

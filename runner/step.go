@@ -24,8 +24,13 @@ func (v *visit) step(ctx context.Context, step *cases.Step) (observe.Step, error
 	} else if err == nil {
 		err = ctx.Err()
 	}
-	if err == nil && v.side.config.URL != "" && !v.link.answered && refused(result.Exit) {
-		err = fmt.Errorf("%s is unreachable: %s", v.side.Info().Target, result.Exit)
+	if v.side.config.URL != "" && !v.link.answered {
+		if err == nil && refused(result.Exit) {
+			err = fmt.Errorf("%s is unreachable: %s", v.side.Info().Target, result.Exit)
+		}
+		if err != nil {
+			v.showAddress()
+		}
 	}
 	if err != nil {
 		return observe.Step{}, err

@@ -24,6 +24,8 @@ type Process struct {
 	done     chan struct{}
 	exit     observe.Exit
 	err      error
+	// withdraw waits for Stop, since a daemon may serve on after the program.
+	withdraw func()
 }
 
 // Start starts a program that lives until Stop, Kill or Reset; ctx bounds only
@@ -34,7 +36,7 @@ func (b *Box) Start(ctx context.Context, spec Spec, interactive bool) (_ *Proces
 		return nil, context.Cause(ctx)
 	}
 	spec.Timeout, spec.OutputLimit = 0, 0
-	p := &Process{done: make(chan struct{})}
+	p := &Process{done: make(chan struct{}), withdraw: func() {}}
 	defer func() {
 		if err != nil {
 			p.closePipes()
@@ -70,13 +72,11 @@ func (b *Box) Start(ctx context.Context, spec Spec, interactive bool) (_ *Proces
 		return nil, err
 	}
 	p.exchange, p.pid = x, int((*decoder)(&payload).int())
-	withdraw := func() {}
 	if b.confined && !spec.Unconfined {
-		withdraw = b.publishPort()
+		p.withdraw = b.publishPort()
 	}
 	go func() {
 		defer close(p.done)
-		defer withdraw()
 		end, err := x.follow(&p.log, &p.log, &p.log)
 		x.finish(false)
 		if p.exit, p.err = end.exit, err; err != nil {
@@ -120,6 +120,7 @@ func (p *Process) ForgetLog() {
 // to end, and kills what is left of it. It may be called more than once.
 func (p *Process) Stop(grace time.Duration) {
 	defer p.closePipes()
+	defer p.withdraw()
 	var payload encoder
 	payload.int(int64(grace))
 	// These fail only if the program has ended and its lane is closed.
