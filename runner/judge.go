@@ -172,9 +172,7 @@ func (j *judgement) unfairOracle(o *Observation) error {
 func (j *judgement) compare(ctx context.Context) error {
 	r, rules := j.result, j.c.Normalize
 	for i, oracle := range j.oracle {
-		// A frozen side has labels where its places and secrets were, and a side that
-		// prints such a label has not done the same.
-		equal := oracle.Facts.Masked == j.candidate[i].Facts.Masked && observe.Equal(oracle, j.candidate[i])
+		equal := plainlyEqual(oracle, j.candidate[i])
 		// Most cases end here, without masks or rules having been run.
 		if equal && !j.session.rules.needsLook(rules) {
 			continue
