@@ -225,7 +225,7 @@ func (s *search) branch(patterns []pattern, depth, i int, used escapes) {
 		s.walk(patterns, depth, i+width, used|lineWrap)
 	}
 	first := unescape(rest)
-	for _, u := range [...]unit{first, unescapeTwice(rest, first)} {
+	for _, u := range [...]unit{first, asCodePoint(first), unescapeTwice(rest, first)} {
 		if u.width == 0 {
 			continue
 		}

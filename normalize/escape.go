@@ -82,6 +82,15 @@ func unescapeBackslash(text string) unit {
 		}
 		return unit{string(rune(n)), 6, jsonEscape}
 	}
+	if n, ok := digits(text, 2, 8, 16); ok && c == 'U' {
+		return unit{string(rune(n)), 10, backslashEscape}
+	}
+	// Rust, Swift and JavaScript write \u{e9}.
+	if end := skip(text[:min(len(text), 9)], 3, isHex); c == 'u' && at(text, 2) == '{' && at(text, end) == '}' {
+		if n, ok := digits(text, 3, end-3, 16); ok {
+			return unit{string(rune(n)), end + 1, backslashEscape}
+		}
+	}
 	if n, ok := digits(text, 2, 2, 16); ok && c == 'x' {
 		return unit{string([]byte{byte(n)}), 4, backslashEscape}
 	}
@@ -113,6 +122,14 @@ func unescapeEntity(text string) unit {
 		return unit{string(rune(n)), end + 1, xmlEscape}
 	}
 	return unit{}
+}
+
+// asCodePoint reads \xe9 as Python's strings mean it: not a byte, but é.
+func asCodePoint(u unit) unit {
+	if u.kind != backslashEscape || len(u.text) != 1 || u.text[0] < 0x80 {
+		return unit{}
+	}
+	return unit{string(rune(u.text[0])), u.width, u.kind}
 }
 
 // unescapeTwice decodes an escape that was itself escaped, such as %252F in a

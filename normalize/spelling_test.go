@@ -16,6 +16,8 @@ func TestSecretsOfUnusualShapes(t *testing.T) {
 		{"a line of it in a log", pem, "debug: EEEEffffGGGGhhhh", "debug: <secret:K:part2>"},
 		{"all of it is one label", pem, pem, "<secret:K>"},
 		{"a shell's trace", "it's secret", `+ login 'it'\''s secret'`, "+ login '<secret:K:quoted>'"},
+		{"Python's ascii()", "pä€😀word", `p\xe4\u20ac\U0001f600word`, "<secret:K:json+escaped>"},
+		{"Rust's escapes", "pä😀word", `p\u{e4}\u{1f600}word`, "<secret:K:escaped>"},
 		{"CSV", `say "when"`, `1,"say ""when"""`, `1,"<secret:K:quoted>"`},
 		{"sent unescaped in a query", "ab+cd/%41=", "ab cd/A=", "<secret:K:decoded>"},
 		{"cut in two by a query", "first-half-of&the-other-half", "t: first-half-of", "t: <secret:K:part1>"},

@@ -135,6 +135,9 @@ func (c *calibration) publish(s *study) {
 	defer c.mu.Unlock()
 	r, mask := s.result, c.session.Masker().Text
 	r.ID, s.first = mask(r.ID), nil
+	if r.ID != s.c.ID && len(s.c.Normalize) > len(s.given) {
+		r.Verdict, r.Reason = runner.Error, "its id holds a secret, so rules cannot be saved under it; give the case another id"
+	}
 	if r.Verdict == runner.Same || r.Verdict == runner.Noisy {
 		c.rules[s.c.ID] = s.c.Normalize[len(s.given):]
 		for _, rule := range c.rules[s.c.ID] {
