@@ -56,6 +56,10 @@ func (l *liveSide) Observe(ctx context.Context, t *Trial) (*Observation, error) 
 }
 
 func (l *liveSide) observe(ctx context.Context, t *Trial) (*Observation, error) {
+	// A visit ends in its cleanup, which must not run for a side that never began.
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	v, err := l.newVisit(t)
 	if err != nil {
 		return nil, err
