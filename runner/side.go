@@ -179,7 +179,26 @@ func identical(a, b *liveSide) bool {
 		}
 		side.Command, side.Serve, side.Label, side.Build, side.Artifacts = nil, nil, "", "", nil
 	}
-	return reflect.DeepEqual(x, y)
+	// A side also remembers the folder from which it was named, which is no part of what it does.
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(x)) {
+		of := func(side cases.Side) any { return reflect.ValueOf(side).FieldByIndex(field.Index).Interface() }
+		if field.IsExported() && !reflect.DeepEqual(of(x), of(y)) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(a.session.suite.Cases, tellsSide)
+}
+
+// tellsSide reports whether a case lets a program know which side it is.
+func tellsSide(c *cases.Case) bool {
+	texts, env := []string{c.Setup}, c.Env
+	for _, step := range c.Steps {
+		texts, env = append(append(texts, step.Shell), step.Args...), slices.Concat(env, step.Env)
+	}
+	for _, v := range env {
+		texts = append(texts, v.Value)
+	}
+	return mentions("side", texts...)
 }
 
 // usesSide reports whether a side's description tells the two roles apart.

@@ -81,6 +81,21 @@ func refuseReport(path string, protected []string) error {
 	return nil
 }
 
+// refuseSave is refuseOverwrite for a file to which a case is appended. Any file
+// of nothing but comments would pass for an empty suite.
+func refuseSave(path string, protected []string) error {
+	if err := refuseOverwrite(path, protected, true); err != nil {
+		return err
+	}
+	if len(readHead(path, 1)) == 0 || slices.Contains([]string{".yaml", ".yml", ".json", ".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path))) {
+		return nil
+	}
+	if suite, err := cases.Load(path); err != nil || len(suite.Cases) == 0 {
+		return fmt.Errorf("%s exists and holds no cases; name a .yaml, .json or .jsonl file", path)
+	}
+	return nil
+}
+
 // readHead returns the start of a regular file, and nothing of anything else.
 func readHead(path string, most int64) []byte {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {

@@ -73,8 +73,12 @@ func runSuite(c *cli.Context) error {
 }
 
 func (inv *invocation) run(c *cli.Context) error {
+	if s := inv.suite; s.Oracle.Build+s.Candidate.Build+s.Before != "" {
+		inv.progress.Update(0, 0, "running build and before")
+	}
 	result, err := runner.Run(c.Context, inv.suite, inv.options)
 	if err != nil {
+		inv.progress.Clear()
 		return err
 	}
 	return inv.finish(&report.Document{Report: result})
@@ -100,10 +104,10 @@ func runOneOff(c *cli.Context) error {
 	save := c.String("save")
 	var hide func(string) string
 	if c.IsSet("save") {
-		if err := refuseOverwrite(save, suite.Sources, true); err != nil {
-			return fmt.Errorf("--save: %w", err)
+		if err = refuseSave(save, suite.Sources); err == nil {
+			hide, err = secretsOf(save)
 		}
-		if hide, err = secretsOf(save); err != nil {
+		if err != nil {
 			return fmt.Errorf("--save: %w", err)
 		}
 		suite.Sources = append(suite.Sources, save)
