@@ -112,7 +112,9 @@ cases:
     - uuid
 `)
 	check(t, "read back", mustLoad(t, ".").Cases[1].Normalize[1], rule)
-	check(t, "ParseRule", must(ParseRule(rule.String())), rule)
+	read := lone(t, "cases:\n- id: a\n  normalize:\n  - "+rule.String()).Normalize[0]
+	read.Source = ""
+	check(t, "a rule read back", read, rule)
 	for _, corrupt := range []string{"", "version: 2\n", "version: 1\ncases: [\n"} {
 		write(t, "lockstep.noise.yaml", corrupt)
 		if _, err := Load("."); err == nil || !strings.HasPrefix(err.Error(), "lockstep.noise.yaml:") {

@@ -5,24 +5,8 @@ import (
 
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/keys"
-	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/normalize"
 )
-
-// ParseRule reads one normalize rule that is written as YAML.
-func ParseRule(text string) (rule normalize.Rule, err error) {
-	defer catch(&err)
-	file := &source.File{Name: "rule", Text: text}
-	n := must(file.Parse(observe.DefaultLimits().SuiteBytes))
-	if n == nil {
-		return rule, file.Errorf(0, 0, "the rule is empty").Hint("write one such as {mask: $.id}")
-	}
-	d := newDecoder(&Suite{})
-	d.setScope(scope{open: true})
-	rule = d.rule(n)
-	rule.Source = ""
-	return rule, nil
-}
 
 func (d *decoder) ruleList(n *node) []normalize.Rule {
 	return d.lists.get(d, n, func(n *node) []normalize.Rule { return each(n, d.rule) })
