@@ -143,5 +143,13 @@ func (g *gate) scores() {
 		g.breaks("scores", Blocked, "There is no quality score: every quality case has the severity info, which weighs nothing.", nil)
 		return
 	}
+	// A case's own report asks only for the challenger's score in full.
+	for _, e := range g.all {
+		for _, quirk := range e.Quirks {
+			if quirk.Unscored() {
+				g.Notes = append(g.Notes, "The champion's score: "+quirk.Actual)
+			}
+		}
+	}
 	g.block("scores", missing, "No score is missing.", "A score is missing in %s: %s.")
 }
