@@ -30,7 +30,9 @@ func isolate(attr *syscall.SysProcAttr) error {
 func explainIsolation(err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	switch errno {
-	case unix.EPERM, unix.EACCES, unix.ENOSPC, unix.EINVAL, unix.EUSERS, unix.ENOSYS, unix.EROFS:
+	case unix.ENOSPC:
+		return fmt.Errorf("the kernel's limit on namespaces is 0 or used up; %s", namespaceAdvice)
+	case unix.EPERM, unix.EACCES, unix.EINVAL, unix.EUSERS, unix.ENOSYS, unix.EROFS:
 		return fmt.Errorf("the kernel refuses new namespaces (%w); %s", errno, namespaceAdvice)
 	}
 	return err

@@ -283,6 +283,24 @@ func TestOwnMounts(t *testing.T) {
 		t.Errorf("a full disk: got %v", err)
 	}
 	must(t, b.Reset())
+	if _, err := b.Run(t.Context(), script(b, "head -c 2000000 /dev/zero >big; rm big")); !errors.Is(err, unix.ENOSPC) {
+		t.Errorf("a disk that was full for a moment: got %v", err)
+	}
+	if _, err := b.Run(t.Context(), script(b, "head -c 1 /dev/zero >/dev/full")); err != nil {
+		t.Errorf("a case about a failed write: got %v", err)
+	}
+
+	// The limit is this process's own, since the test has run itself again.
+	outOfFiles := script(b, "echo 'open x: Too many open files' >&2")
+	var files unix.Rlimit
+	must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &files))
+	if _, err := b.Run(t.Context(), outOfFiles); err != nil && files.Cur >= ampleFiles {
+		t.Errorf("a complaint under an ample limit: got %v", err)
+	}
+	must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 100, Max: 100}))
+	if _, err := b.Run(t.Context(), outOfFiles); !errors.Is(err, unix.EMFILE) {
+		t.Errorf("a complaint under a low limit: got %v", err)
+	}
 
 	mounted := filepath.Join(b.Cwd, "m")
 	must(t, errors.Join(os.WriteFile(filepath.Join(outside, "f"), nil, 0o600), os.Mkdir(mounted, 0o700), unix.Mount(outside, mounted, "", unix.MS_BIND, "")))

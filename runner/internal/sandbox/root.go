@@ -17,8 +17,6 @@ const (
 	// rootMarker tells a root from a user's folder with a similar name. It is
 	// made after the root is locked, so a marked root that is not locked is stale.
 	rootMarker = ".lockstep-root"
-	// With less free space than this, writes have probably begun to fail.
-	leastSpace = 64 << 10
 )
 
 // Root is the private temporary folder of one run.
@@ -132,18 +130,6 @@ func (r *Root) Close() error {
 	defer unix.Close(r.fd)
 	if err := removeRoot(r.fd, r.dir); err != nil {
 		return fmt.Errorf("removing %s: %w", r.dir, err)
-	}
-	return nil
-}
-
-// checkSpace fails on a full disk, where two sides would agree on failing.
-func (r *Root) checkSpace() error {
-	var fs unix.Statfs_t
-	if unix.Fstatfs(r.fd, &fs) != nil {
-		return nil
-	}
-	if fs.Blocks > 0 && fs.Bavail*uint64(fs.Bsize) < leastSpace || fs.Files > 0 && fs.Ffree == 0 {
-		return fmt.Errorf("the disk that holds %s is full; free some of it or set TMPDIR: %w", filepath.Dir(r.dir), unix.ENOSPC)
 	}
 	return nil
 }

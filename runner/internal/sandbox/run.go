@@ -92,7 +92,7 @@ func (b *Box) Run(ctx context.Context, spec Spec) (Outcome, error) {
 	if err != nil {
 		return outcome, err
 	}
-	return outcome, errors.Join(stdoutErr, stderrErr, b.root.checkSpace())
+	return outcome, errors.Join(stdoutErr, stderrErr, b.root.checkShortage(spec.Args, outcome.Stderr))
 }
 
 // exchange is lockstep's side of one launch.

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -29,7 +28,7 @@ func (b *Box) Snapshot(store *observe.Store, limits observe.Limits) ([]observe.F
 		if limit, ok := errors.AsType[*observe.LimitError](err); ok {
 			return nil, limit
 		}
-		return nil, fmt.Errorf("reading the sandbox's files: %w", err)
+		return nil, err
 	}
 	for _, path := range w.missing {
 		s.files = append(s.files, observe.File{Path: path, Type: Removed})
