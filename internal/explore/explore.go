@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,7 +21,11 @@ import (
 )
 
 const (
-	roundSize = 48
+	// Rounds grow from firstRound to roundSize inputs, so that a slow program's
+	// first difference is studied early.
+	firstRound, roundSize = 12, 48
+	// When the time is up, shrinking goes on for a tenth as long, or this long.
+	leastOvertime = 2 * time.Second
 	// An invented input may take this many times as long as its seed, and at
 	// least shortestTimeout.
 	timeoutFactor   = 20
@@ -84,13 +89,44 @@ type search struct {
 	// suite showed. doubts counts how often others came to nothing.
 	known, given map[string]bool
 	doubts       map[string]int
-	// triggers are those of the findings.
+	// found holds the causes that the findings show and the suite did not, and
+	// postponed those that came up too late to be confirmed.
+	found, postponed map[string]bool
+	// triggers are those of the findings, and the complaints that the suite showed.
 	triggers []trigger
+	// alive is set when the oracle succeeded on a seed.
+	alive bool
 }
 
 // Run searches until its budget is spent or ctx is cancelled, and in either case
 // returns what it has found.
 func Run(ctx context.Context, suite *cases.Suite, options Options) (*Outcome, error) {
+	s, err := open(ctx, suite, options)
+	if err != nil {
+		return nil, err
+	}
+	started := time.Now()
+	if err := s.sow(ctx, suite); err != nil && ctx.Err() == nil {
+		return nil, errors.Join(err, s.session.Close())
+	}
+	within := deadlines{ctx, ctx, ctx}
+	if options.Time > 0 {
+		var stopSearch, stopShrinking context.CancelFunc
+		end := started.Add(options.Time)
+		within.search, stopSearch = context.WithDeadline(ctx, end)
+		defer stopSearch()
+		within.shrink, stopShrinking = context.WithDeadline(ctx, end.Add(max(options.Time/10, leastOvertime)))
+		defer stopShrinking()
+	}
+	if err := s.rounds(within); err != nil && within.search.Err() == nil {
+		s.notify("explore-failed", 2, "the search ended early: %v", err)
+	} else if ctx.Err() == nil && len(s.seeds) > 0 {
+		s.qualify()
+	}
+	return s.finish(ctx), nil
+}
+
+func open(ctx context.Context, suite *cases.Suite, options Options) (*search, error) {
 	if err := refuse(suite, options); err != nil {
 		return nil, err
 	}
@@ -102,26 +138,33 @@ func Run(ctx context.Context, suite *cases.Suite, options Options) (*Outcome, er
 	if err != nil {
 		return nil, err
 	}
-	s := &search{
+	return &search{
 		options: options, session: session, limits: limited.Limits, outcome: &Outcome{Suite: suite}, corpus: newCorpus(),
 		tried: map[digest]bool{}, known: map[string]bool{}, given: map[string]bool{}, doubts: map[string]int{},
-	}
-	started := time.Now()
-	if err := s.sow(ctx, suite); err != nil && ctx.Err() == nil {
-		return nil, errors.Join(err, session.Close())
-	}
-	budget := ctx
-	if options.Time > 0 {
-		var cancel context.CancelFunc
-		budget, cancel = context.WithDeadline(ctx, started.Add(options.Time))
-		defer cancel()
-	}
-	if err := s.rounds(budget, ctx); err != nil && budget.Err() == nil {
-		s.notify("explore-failed", 2, "the search ended early: %v", err)
-	} else if o := s.outcome; o.Runs == o.Discarded && len(o.Findings) == 0 && ctx.Err() == nil && len(s.seeds) > 0 {
+		found: map[string]bool{}, postponed: map[string]bool{},
+	}, nil
+}
+
+// deadlines are nested: each context outlasts the one before.
+type deadlines struct {
+	// search bounds the invention of inputs, and shrink their shrinking. Only an
+	// interrupt ends confirm, so that a difference once seen is not lost to the clock.
+	search, shrink, confirm context.Context
+}
+
+// qualify says where the findings, or their absence, mean less than they seem to.
+func (s *search) qualify() {
+	switch o := s.outcome; {
+	case len(o.Findings) > 0:
+	case o.Runs == o.Discarded:
 		s.notify("explore-nothing", 2, "no invented input was compared, so the search says nothing; give it more --time or --runs")
+	case !s.alive && o.Runs == o.Discarded+o.Rejected:
+		s.notify("explore-dead", 2, "the oracle refused every seed and every variation, so the search says nothing; add a case on which it succeeds, also under --confine")
 	}
-	return s.finish(ctx), nil
+	maps.DeleteFunc(s.postponed, func(cause string, _ bool) bool { return !s.isNew(cause) })
+	if len(s.postponed) > 0 {
+		s.notify("explore-postponed", 0, "the time ran out with more possible causes to confirm (%d); give it more --time", len(s.postponed))
+	}
 }
 
 func refuse(suite *cases.Suite, options Options) error {
@@ -156,14 +199,12 @@ func lower[T comparable](limit *T, usual, small T) {
 	}
 }
 
-// rounds searches within budget. whole outlasts it, for the last word on a
-// finding that was being shrunk when the time ran out.
-func (s *search) rounds(budget, whole context.Context) error {
+func (s *search) rounds(within deadlines) error {
 	for invented, barren := uint64(0), 0; len(s.seeds) > 0 && !s.enough(); {
-		if err := s.admitFlags(budget); err != nil {
+		if err := s.admitFlags(within.search); err != nil {
 			return err
 		}
-		size := roundSize
+		size := min(max(s.outcome.Runs, firstRound), roundSize)
 		if s.options.Runs > 0 {
 			size = min(size, s.options.Runs-s.outcome.Runs)
 		}
@@ -181,8 +222,8 @@ func (s *search) rounds(budget, whole context.Context) error {
 			s.notify("explore-exhausted", 0, "the seeds allow no more variations")
 			return nil
 		}
-		trials, runErr := s.try(budget, inputs)
-		if err := s.study(budget, whole, inputs, trials); err != nil || runErr != nil {
+		trials, runErr := s.try(within.search, inputs)
+		if err := s.study(within, inputs, trials); err != nil || runErr != nil {
 			return cmp.Or(err, runErr)
 		}
 		if err := s.progress(); err != nil {
@@ -204,18 +245,19 @@ func (s *search) progress() error {
 }
 
 // study learns from a round, and turns its new causes into findings.
-func (s *search) study(budget, whole context.Context, inputs []*input, trials []trial) error {
+func (s *search) study(within deadlines, inputs []*input, trials []trial) error {
 	for i, t := range trials {
 		if !t.ran {
 			continue
 		}
 		in, o := inputs[i], s.outcome
+		sp := specimen{in, t}
 		o.Runs++
 		useful := false
 		switch {
 		case t.unfair:
 			o.Discarded++
-		case t.rejected:
+		case sp.rejected():
 			o.Rejected++
 		case !slices.ContainsFunc(t.causes, func(cause string) bool { return !slices.Contains(in.seed.causes, cause) }):
 			// Only an input without a difference of its own is a good parent: the
@@ -224,15 +266,20 @@ func (s *search) study(budget, whole context.Context, inputs []*input, trials []
 			if t.accepted {
 				s.corpus.offer(in, t.behaviour)
 			}
-		case !slices.ContainsFunc(t.causes, s.isNew) || s.explained(specimen{in, t}):
+		case !slices.ContainsFunc(t.causes, s.isNew) || s.explained(sp):
 			o.Repeated++
 		}
 		for _, cause := range t.causes {
-			if !s.isNew(cause) || s.explained(specimen{in, t}) || budget.Err() != nil || s.options.Run.FailFast && len(o.Findings) > 0 {
+			if !s.isNew(cause) || s.explained(sp) || within.confirm.Err() != nil || s.options.Run.FailFast && len(o.Findings) > 0 {
+				continue
+			}
+			// Only the first finding is worth any overtime: it decides the exit code.
+			if within.shrink.Err() != nil && len(o.Findings) > 0 {
+				s.postponed[cause] = true
 				continue
 			}
 			useful = true
-			if err := s.pursue(budget, whole, specimen{in, t}, cause); err != nil {
+			if err := s.pursue(within, sp, cause); err != nil {
 				return err
 			}
 		}

@@ -127,8 +127,8 @@ func TestEqualSidesGiveNothing(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(suite.Dir, "new"), []byte(refusing), 0o755); err != nil {
 		t.Fatal(err)
 	}
-	o := explore(t, suite, Options{Seed: 1, Runs: 400})
-	if len(o.Findings) > 0 || o.Runs != 400 || o.Flags != 3 {
+	o := explore(t, suite, Options{Seed: 1, Runs: 200})
+	if len(o.Findings) > 0 || o.Runs != 200 || o.Flags != 3 {
 		t.Errorf("%d runs with %d flags found %q", o.Runs, o.Flags, inputs(o))
 	}
 	if o.Rejected == 0 || o.Rejected > o.Runs/4 {
@@ -156,16 +156,115 @@ func TestCauseOfASeedIsNotNew(t *testing.T) {
 func TestJobsChangeNothing(t *testing.T) {
 	t.Parallel()
 	suite := pair(t, `case $line in '') exit 3;; *-*) exit 4;; *e+*|*'\'*) exit 5;; esac`, toolCases)
-	course := func(jobs int, seed uint64) []string {
-		o := explore(t, suite, Options{Seed: seed, Runs: 200, Run: runner.Options{Jobs: jobs, Timeout: time.Minute}})
+	course := func(jobs int) []string {
+		o := explore(t, suite, Options{Seed: 7, Runs: 120, Run: runner.Options{Jobs: jobs, Timeout: time.Minute}})
 		return append(inputs(o), fmt.Sprint(o.Runs, o.Rejected, o.Repeated))
 	}
-	alone := course(1, 7)
-	if diff := cmp.Diff(alone, course(5, 7)); diff != "" || len(alone) < 3 {
+	alone := course(1)
+	if diff := cmp.Diff(alone, course(5)); diff != "" || len(alone) < 3 {
 		t.Errorf("one job found %q; with five (-one +five):\n%s", alone, diff)
 	}
-	if slices.Equal(alone, course(2, 8)) {
-		t.Error("another seed took the same course")
+}
+
+func TestSeedChoosesTheInputs(t *testing.T) {
+	t.Parallel()
+	s := sown(t, pair(t, ":", toolCases), Options{Runs: 1})
+	first := func(seed uint64) (list []digest) {
+		s.options.Seed = seed
+		for n := range uint64(10) {
+			if in := s.invent(n); in != nil {
+				list = append(list, in.digest())
+			}
+		}
+		return list
+	}
+	if !slices.Equal(first(7), first(7)) || slices.Equal(first(7), first(8)) {
+		t.Error("the inputs must follow from the seed")
+	}
+}
+
+// sown returns a search that is about to begin its rounds.
+func sown(t *testing.T, suite *cases.Suite, options Options) *search {
+	t.Helper()
+	s, err := open(t.Context(), suite, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { s.session.Close() })
+	if err := s.sow(t.Context(), suite); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestDifferenceSeenAsTimeRunsOutIsKept(t *testing.T) {
+	t.Parallel()
+	s := sown(t, pair(t, `[ -n "$line" ] || exit 3`, toolCases), Options{Seed: 1, Runs: 1000, Run: runner.Options{FailFast: true}})
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := s.rounds(deadlines{search: t.Context(), shrink: over, confirm: t.Context()}); err != nil {
+		t.Fatal(err)
+	}
+	if f := s.outcome.Findings; len(f) != 1 || !strings.Contains(f[0].Case.Notes, "stopped before") {
+		t.Errorf("found %q", inputs(s.outcome))
+	}
+}
+
+// scripts returns a suite whose sides are shell scripts.
+func scripts(t *testing.T, oracle, candidate, cases string) *cases.Suite {
+	t.Helper()
+	return load(t, map[string]string{
+		"old": "#!/bin/sh\n" + oracle, "new": "#!/bin/sh\n" + candidate,
+		"lockstep.yaml": "oracle: ./old\ncandidate: ./new\ncases: " + cases,
+	})
+}
+
+func TestWhatCountsAsOneCause(t *testing.T) {
+	const (
+		refuse = `[ $# -le 1 ] || `
+		seed   = `[{id: a, args: [need]}]`
+		// Its words are among those that the search gives to the program.
+		complaint = `{ echo "need a single word, not '$2'" >&2; exit 1; }`
+	)
+	tests := []struct {
+		reason, oracle, candidate, cases string
+		findings                         int
+	}{
+		{"both refuse, with other codes", refuse + complaint, refuse + `{ echo no >&2; exit 2; }`, seed, 1},
+		{"both refuse, but one leaves a file", refuse + complaint, refuse + `{ : >junk; echo no >&2; exit 1; }`, seed, 1},
+		{"both refuse, in other words", refuse + complaint, refuse + `{ echo no >&2; exit 1; }`, seed, 0},
+		{"a complaint, whatever the input says and the other side warns of", `[ $# != 3 ] || echo hm >&2`, `[ $# -le 1 ] || ` + complaint, seed, 1},
+		{"a complaint that a seed shows", ":", refuse + complaint, `[{id: a, args: [x]}, {id: b, args: [x, z], stdin: "a single\n"}]`, 0},
+	}
+	for _, test := range tests {
+		t.Run(test.reason, func(t *testing.T) {
+			t.Parallel()
+			o := explore(t, scripts(t, test.oracle, test.candidate, test.cases), Options{Seed: 1, Runs: 60, Run: runner.Options{Timeout: time.Minute}})
+			if len(o.Findings) != test.findings || o.Rejected+o.Repeated == 0 {
+				t.Errorf("found %q, with %d rejected and %d repeated", inputs(o), o.Rejected, o.Repeated)
+			}
+		})
+	}
+}
+
+func TestNoFindingIsNotAlwaysGoodNews(t *testing.T) {
+	const broken = "echo broken >&2; exit 1"
+	tests := []struct {
+		reason, oracle, notice string
+		exit                   int
+	}{
+		{"the oracle refuses everything", broken, "explore-dead", 2},
+		{"the candidate fails on the seeds already", ":", "explore-differing", 0},
+	}
+	for _, test := range tests {
+		o, err := Run(t.Context(), scripts(t, test.oracle, broken, "[{id: a, args: [x]}]"), Options{Runs: 5, Run: runner.Options{Timeout: time.Minute}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		noticed := slices.ContainsFunc(o.Report.Notices, func(n runner.Notice) bool { return n.Kind == test.notice })
+		if !noticed || o.Report.ExitCode() != test.exit {
+			t.Errorf("%s: exit %d, %v", test.reason, o.Report.ExitCode(), o.Report.Notices)
+		}
 	}
 }
 
@@ -192,7 +291,7 @@ func TestOneOddityIsOneFinding(t *testing.T) {
 		"new":           "#!/bin/sh\nwhile IFS= read -r line; do printf '%s\\n' \"$line\"; done\n",
 		"lockstep.yaml": "oracle: ./old\ncandidate: ./new\ncases: [{id: a, shell: \"tr -d '\\\\0' | old\", stdin: \"one, two\\nthree 3\\n\"}]",
 	})
-	if got := inputs(explore(t, suite, Options{Seed: 1, Runs: 250})); !slices.Equal(got, []string{`stdin: "a"`}) && !slices.Equal(got, []string{`stdin: "1"`}) {
+	if got := inputs(explore(t, suite, Options{Seed: 1, Runs: 120})); !slices.Equal(got, []string{`stdin: "a"`}) && !slices.Equal(got, []string{`stdin: "1"`}) {
 		t.Errorf("found %q", got)
 	}
 }

@@ -24,22 +24,23 @@ const (
 )
 
 // pursue confirms a new cause, shrinks its input and records the finding.
-func (s *search) pursue(budget, whole context.Context, first specimen, cause string) error {
+func (s *search) pursue(within deadlines, first specimen, cause string) error {
 	// To confirm a hang takes so long that it is done only once, at the end.
 	var found *Finding
 	var err error
 	if !first.hung {
-		if found, err = s.confirm(budget, first.input, cause, firstRechecks); found == nil {
+		if found, err = s.confirm(within.confirm, first.input, cause, firstRechecks); found == nil {
 			return err
 		}
 	}
-	small, err := s.shrink(budget, first, func(best, other specimen) bool {
-		return slices.Contains(other.causes, cause) || other.differences == best.differences
+	small, err := s.shrink(within.shrink, first, func(best, other specimen) bool {
+		same := slices.Contains(other.causes, cause) || other.differences == best.differences || other.endsApart && other.complaint == best.complaint
+		return same && !s.showsFound(other)
 	})
 	if err == nil && !small.endsApart {
-		small, err = s.shrink(budget, small, s.sameTrigger)
+		small, err = s.shrink(within.shrink, small, s.sameTrigger)
 	}
-	if err != nil && budget.Err() == nil {
+	if err != nil && within.shrink.Err() == nil {
 		return err
 	}
 	cut, shown := err != nil, cause
@@ -50,8 +51,8 @@ func (s *search) pursue(budget, whole context.Context, first specimen, cause str
 	} else if !slices.Contains(small.causes, cause) {
 		shown = small.causes[at]
 	}
-	final, err := s.confirm(whole, small.input, shown, finalRechecks)
-	if whole.Err() != nil {
+	final, err := s.confirm(within.confirm, small.input, shown, finalRechecks)
+	if within.confirm.Err() != nil {
 		small, shown, final, cut, err = first, cause, found, true, nil
 	}
 	if final == nil {
@@ -76,7 +77,11 @@ func (s *search) sameTrigger(best, other specimen) bool {
 // something new as well, but an input that shows only that will come.
 func (s *search) explained(sp specimen) bool {
 	own := sp.trigger()
-	return slices.ContainsFunc(s.triggers, func(t trigger) bool { return t.explains(own) })
+	return s.showsFound(sp) || slices.ContainsFunc(s.triggers, func(t trigger) bool { return t.explains(own) })
+}
+
+func (s *search) showsFound(sp specimen) bool {
+	return slices.ContainsFunc(sp.causes, func(cause string) bool { return s.found[cause] })
 }
 
 func (s *search) doubt(cause string) {
@@ -114,14 +119,14 @@ func (s *search) confirm(ctx context.Context, in *input, cause string, rechecks 
 
 func candidateEnded(r *runner.Result, prefix string) bool {
 	return slices.ContainsFunc(r.Differences, func(d runner.Difference) bool {
-		return d.Channel == observe.ChannelExit && strings.HasPrefix(d.Candidate, prefix)
+		return isExit(d) && strings.HasPrefix(d.Candidate, prefix)
 	})
 }
 
 func (s *search) record(in *input, f Finding, cause string, cut bool) {
 	r, mask := f.Result, s.session.Masker().Text
 	for _, shown := range causesOf(r.Differences) {
-		s.known[shown] = true
+		s.known[shown], s.found[shown] = true, !s.given[shown]
 	}
 	title := r.Differences[slices.IndexFunc(r.Differences, func(d runner.Difference) bool { return d.Group == cause })].Cause
 	origin := fmt.Sprintf("found by explore, from the case %s", in.seed.c.ID)

@@ -145,7 +145,20 @@ func (in *input) describe(mask func(string) string) (lines []string) {
 		if slot.form == formBytes {
 			text = strconv.Quote(text)
 		}
-		lines = append(lines, mask(slot.name)+": "+strings.ToValidUTF8(text, "")+suffix)
+		lines = append(lines, mask(slot.name)+": "+visible(strings.ToValidUTF8(text, ""))+suffix)
 	}
 	return lines
+}
+
+// visible escapes what JSON leaves as it is, but a terminal does not show.
+func visible(text string) string {
+	var shown strings.Builder
+	for _, r := range text {
+		if strconv.IsPrint(r) {
+			shown.WriteRune(r)
+		} else {
+			shown.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return shown.String()
 }

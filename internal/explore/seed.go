@@ -21,6 +21,8 @@ type seed struct {
 	timeout  time.Duration
 	// causes are those that the case shows as it is.
 	causes []string
+	// refusals counts the steps that both sides refuse in the case as it is.
+	refusals int
 	// slow is set when its runs are too costly to repeat freely.
 	slow bool
 	// noisy is set when the oracle differs from itself on the case as it is.
@@ -35,20 +37,28 @@ func (s *search) sow(ctx context.Context, suite *cases.Suite) error {
 	selected := s.session.Cases()
 	list := slices.Concat(selected, s.pinnedBesides(suite, selected))
 	results, unfit := make([]*runner.Result, len(list)), make([]string, len(list))
+	trials := make([]trial, len(list))
 	err := s.session.Each(ctx, list, func(ctx context.Context, i int, t *runner.Trial) {
 		if unfit[i] = s.unfit(t); unfit[i] == "" {
-			results[i] = t.Judge(ctx)
+			// A result does not tell the complaint, or which steps were refused.
+			if results[i] = t.Judge(ctx); len(results[i].Differences) > 0 || len(list[i].Steps) > 1 && results[i].Oracle != nil {
+				trials[i] = s.compare(ctx, t)
+			}
 		}
 	})
 	if err != nil {
 		return err
 	}
 	var left leftOut
+	differing := 0
 	for i, r := range results {
 		if r != nil {
 			for _, d := range r.Differences {
 				s.known[d.Group], s.given[d.Group] = true, true
 			}
+		}
+		if complaint := trials[i].complaint; complaint != "" {
+			s.triggers = append(s.triggers, trigger{complaint: complaint})
 		}
 		if i >= len(selected) {
 			continue
@@ -56,8 +66,14 @@ func (s *search) sow(ctx context.Context, suite *cases.Suite) error {
 		if r != nil && (r.Verdict == runner.Error || r.Verdict == runner.Skipped) {
 			unfit[i] = fmt.Sprintf("%s: %s", r.Verdict, r.Reason)
 		}
-		if unfit[i] == "" && !s.plant(suite, list[i], r) {
+		if unfit[i] == "" && !s.plant(suite, list[i], r, trials[i].refusals) {
 			unfit[i] = "no input that explore may vary"
+		}
+		if unfit[i] == "" {
+			s.alive = s.alive || r.Oracle != nil && r.Oracle.Alive
+			if r.Verdict == runner.Differs || r.Verdict == runner.Noisy {
+				differing++
+			}
 		}
 		left.add(unfit[i], list[i].ID)
 	}
@@ -67,8 +83,8 @@ func (s *search) sow(ctx context.Context, suite *cases.Suite) error {
 	for _, line := range left.lines() {
 		s.notify("explore-skipped", 0, "not used as a seed: %s", line)
 	}
-	if len(s.seeds) > 0 && !slices.ContainsFunc(results, func(r *runner.Result) bool { return r != nil && r.Oracle != nil && r.Oracle.Alive }) {
-		s.notify("explore-dead", 0, "the oracle succeeds on no seed, so most variations will be rejected; add a case on which it does")
+	if differing > 0 {
+		s.notify("explore-differing", 0, "the sides already differ on %d of %d seeds, for causes that are not reported here and may hide others; \"lockstep run\" shows them", differing, len(s.seeds))
 	}
 	return s.readHelp(ctx)
 }
@@ -108,8 +124,8 @@ func (s *search) unfit(t *runner.Trial) string {
 }
 
 // plant makes a seed of a case, if it has anything to vary.
-func (s *search) plant(suite *cases.Suite, c *cases.Case, r *runner.Result) bool {
-	sd := &seed{c: c, noisy: slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return d.Noisy })}
+func (s *search) plant(suite *cases.Suite, c *cases.Case, r *runner.Result, refusals int) bool {
+	sd := &seed{c: c, refusals: refusals, noisy: slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return d.Noisy })}
 	sd.original = &input{seed: sd}
 	sd.findSlots(suite)
 	if !slices.ContainsFunc(sd.slots, func(s slot) bool { return s.form != formPresence }) {

@@ -41,17 +41,23 @@ func simplifications(in *input) iter.Seq[*input] {
 }
 
 // simplerText is the order that makes shrinking end: shorter text is simpler, and
-// then text with more of the plainest letter and digit. To lack a final newline
-// costs more than to have one.
+// then text with more integer edges, and with more of the plainest letter and
+// digit. To lack a final newline costs more than to have one.
 func simplerText(a, b string) bool {
 	plain := func(text string) int { return strings.Count(text, "a") + strings.Count(text, "1") }
+	edges := func(text string) (n int) {
+		for _, edge := range integerEdges {
+			n += strings.Count(text, edge)
+		}
+		return n
+	}
 	size := func(text string) int {
 		if text == "" || strings.HasSuffix(text, "\n") {
 			return len(text)
 		}
 		return len(text) + 2
 	}
-	return cmp.Or(size(a)-size(b), plain(b)-plain(a)) < 0
+	return cmp.Or(size(a)-size(b), edges(b)-edges(a), plain(b)-plain(a)) < 0
 }
 
 // simplerValues drops whole parts of a value, or with fine simplifies within them.
@@ -130,8 +136,8 @@ func simplerContents(text string, fine bool) (texts []string) {
 	return texts
 }
 
-// integerEdges say more about a bug than a longer number with digits cut out.
-var integerEdges = []string{"2147483648", "4294967296", "9007199254740993", "9223372036854775808"}
+// integerEdges say more about a bug than a number with digits cut out.
+var integerEdges = []string{"65536", "2147483648", "4294967296", "9007199254740993", "9223372036854775808", "18446744073709551616"}
 
 func simplerStrings(text string, isArgument bool) (texts []string) {
 	// A shortened flag is another flag, or an abbreviation that hides which was meant.
@@ -158,7 +164,7 @@ func simplerStrings(text string, isArgument bool) (texts []string) {
 			}
 		}
 		for _, edge := range integerEdges {
-			if isNumeric(token) && len(edge) < len(token) {
+			if isNumeric(token) && len(edge) <= len(token) {
 				texts = append(texts, strings.Join(replaceAll(tokens, token, edge), ""))
 			}
 		}

@@ -10,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
 )
@@ -21,9 +20,10 @@ type trial struct {
 	ran bool
 	// unfair is set when a side could not be run, or the oracle did not finish.
 	unfair bool
-	// rejected is set when both sides refused the input, and accepted when the
-	// oracle did not.
-	rejected, accepted bool
+	// refusals counts the steps that both sides refused.
+	refusals int
+	// accepted is set when the oracle did not refuse every step.
+	accepted bool
 	// hung is set when a side timed out.
 	hung bool
 	// causes are the groups of the differences, and differences their fingerprints.
@@ -41,6 +41,12 @@ type trial struct {
 type specimen struct {
 	*input
 	trial
+}
+
+// rejected reports whether both sides refused more of the input than of its seed,
+// or all of it.
+func (sp specimen) rejected() bool {
+	return sp.refusals > 0 && (!sp.accepted || sp.refusals > sp.seed.refusals)
 }
 
 func (s *search) try(ctx context.Context, inputs []*input) ([]trial, error) {
@@ -71,10 +77,9 @@ func (s *search) compare(ctx context.Context, t *runner.Trial) trial {
 	if err != nil {
 		return trial{unfair: true}
 	}
-	if bothReject(oracle, candidate) {
-		return trial{rejected: true}
-	}
 	result := trial{accepted: slices.ContainsFunc(oracle.Steps, func(step observe.Step) bool { return !rejects(&step) })}
+	seen := oracle
+	oracle, candidate, result.refusals = withoutRefusalWording(oracle, candidate)
 	result.hung = timedOut(candidate)
 	for _, step := range slices.Concat(oracle.Steps, candidate.Steps) {
 		if result.endings += step.Exit.String() + " "; step.Response != nil {
@@ -91,7 +96,6 @@ func (s *search) compare(ctx context.Context, t *runner.Trial) trial {
 			result.differences += d.Fingerprint
 		}
 		// When the sides end differently, whatever else differs follows from that.
-		isExit := func(d runner.Difference) bool { return d.Channel == observe.ChannelExit }
 		if result.endsApart = slices.ContainsFunc(differences, isExit); result.endsApart {
 			differences = slices.DeleteFunc(differences, func(d runner.Difference) bool { return !isExit(d) })
 			result.complaint = complaintOf(comparison)
@@ -99,25 +103,12 @@ func (s *search) compare(ctx context.Context, t *runner.Trial) trial {
 		result.causes = causesOf(differences)
 	}
 	// Masked, because the sandbox's path depends on which worker ran the input.
-	masked, err := t.Mask(oracle)
+	masked, err := t.Mask(seen)
 	if err != nil {
 		return trial{unfair: true}
 	}
 	result.behaviour = behaviourOf(masked)
 	return result
-}
-
-// complaintOf returns the group of an exit as it is without the case's own
-// words. With them, one message falls into another group whenever an invented
-// input happens to hold one of its words.
-func complaintOf(comparison runner.Comparison) string {
-	differences, _ := differ.Compare(comparison.Oracle, comparison.Candidate)
-	for _, d := range differences {
-		if d.Channel == observe.ChannelExit {
-			return d.Group
-		}
-	}
-	return ""
 }
 
 func timedOut(o *runner.Observation) bool {
@@ -132,35 +123,6 @@ func causesOf(differences []runner.Difference) (causes []string) {
 		}
 	}
 	return causes
-}
-
-// bothReject reports whether the sides part, if at all, at a step that both
-// refuse. How two programs word a refusal is rarely meant to agree.
-func bothReject(oracle, candidate *runner.Observation) bool {
-	refused := 0
-	for i := range min(len(oracle.Steps), len(candidate.Steps)) {
-		a, b := &oracle.Steps[i], &candidate.Steps[i]
-		both := rejects(a) && rejects(b)
-		if !a.Equal(*b) {
-			return both
-		}
-		if both {
-			refused++
-		}
-	}
-	return refused == len(oracle.Steps) && observe.Equal(oracle, candidate)
-}
-
-// rejects tells a refusal from a crash, and from an exit code that is an answer:
-// one that comes without a complaint, as from a search that finds nothing.
-func rejects(step *observe.Step) bool {
-	if step.Succeeded || step.Exit.Ending != observe.Exited {
-		return false
-	}
-	if r := step.Response; r != nil {
-		return r.Status < 500
-	}
-	return step.Stderr.Bytes.Len() > 0 || strings.Contains(strings.ToLower(head(step.Stdout.Bytes, 200)), "usage:")
 }
 
 func head(blob observe.Blob, size int64) string {

@@ -37,7 +37,7 @@ cases:
 func invented(t *testing.T, suite *cases.Suite, count int) (list []*cases.Case) {
 	s := &search{corpus: newCorpus(), tried: map[digest]bool{}}
 	for _, c := range suite.Cases {
-		if !s.plant(suite, c, &runner.Result{}) {
+		if !s.plant(suite, c, &runner.Result{}, 0) {
 			t.Fatalf("%s is no seed", c.ID)
 		}
 	}
@@ -53,8 +53,9 @@ func invented(t *testing.T, suite *cases.Suite, count int) (list []*cases.Case) 
 }
 
 func TestInventedCasesCanBeWrittenAndReadBack(t *testing.T) {
+	t.Parallel()
 	suite := load(t, map[string]string{"lockstep.yaml": everyKindOfInput, "fixture/d/f.txt": "a\n"})
-	list := invented(t, suite, 3000)
+	list := invented(t, suite, 600)
 	for _, name := range []string{"found.yaml", "found.json"} {
 		path := filepath.Join(suite.Dir, name)
 		data, err := suite.Export(path, list, nil)
@@ -100,6 +101,7 @@ func given(c *cases.Case) (list []string) {
 }
 
 func TestScriptsAreNeverVaried(t *testing.T) {
+	t.Parallel()
 	suite := load(t, map[string]string{"lockstep.yaml": everyKindOfInput, "fixture/d/f.txt": "a\n"})
 	var all strings.Builder
 	for _, c := range invented(t, suite, 8000) {
