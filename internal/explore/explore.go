@@ -201,10 +201,10 @@ func lower[T comparable](limit *T, usual, small T) {
 
 func (s *search) rounds(within deadlines) error {
 	for invented, barren := uint64(0), 0; len(s.seeds) > 0 && !s.enough(); {
-		if err := s.admitFlags(within.search); err != nil {
+		size := min(max(s.outcome.Runs, firstRound), roundSize)
+		if err := s.admitFlags(within.search, size/inputsPerFlag); err != nil {
 			return err
 		}
-		size := min(max(s.outcome.Runs, firstRound), roundSize)
 		if s.options.Runs > 0 {
 			size = min(size, s.options.Runs-s.outcome.Runs)
 		}

@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// mostSubcommands bounds the help texts that are read, and flagsPerRound the
-	// flags that are checked for noise before one round.
+	// mostSubcommands bounds the help texts that are read.
 	mostSubcommands = 32
-	flagsPerRound   = 12
+	// One more flag is checked for noise for this many inputs of a round.
+	inputsPerFlag = 4
 )
 
 // help holds the flags of one subcommand, or of the program itself.
@@ -109,14 +109,13 @@ func (s *search) helpText(ctx context.Context, sd *seed, subcommand []string) (t
 	return text, err
 }
 
-// admitFlags takes a few more flags into use. One that makes the oracle differ
+// admitFlags takes up to room more flags into use. One that makes the oracle differ
 // from itself is dropped: its inputs would be noise, and would make the course
 // of the search depend on chance.
-func (s *search) admitFlags(ctx context.Context) error {
+func (s *search) admitFlags(ctx context.Context, room int) error {
 	const mostSeeds = 3
 	var inputs []*input
 	var flags []*flag
-	room := flagsPerRound
 	for _, h := range s.helps {
 		batch := h.waiting[:min(len(h.waiting), room)]
 		h.waiting, room = h.waiting[len(batch):], room-len(batch)

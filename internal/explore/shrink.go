@@ -12,12 +12,17 @@ const (
 	// hangs counts for many, since it takes the whole timeout.
 	shrinkEffort = 1500
 	hangEffort   = 300
+	// Two refusals matter least, and must not use up the time of the search.
+	refusalEffort = 60
 )
 
 // shrink returns the smallest input that it can find for which holds is true.
 // With an error it returns the smallest so far.
 func (s *search) shrink(ctx context.Context, best specimen, holds func(best, other specimen) bool) (specimen, error) {
 	k := shrinker{search: s, holds: holds, best: best, failed: map[digest]bool{}}
+	if best.rejected() {
+		k.effort = shrinkEffort - refusalEffort
+	}
 	for {
 		// After a success the pass goes on from the same position, which then mostly
 		// names the next part of the input. The last pass is one without a success.
