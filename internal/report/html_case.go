@@ -81,8 +81,8 @@ func viewCase(r *runner.Result) caseView {
 		section{Title: "Rules that would quiet the noise", Lead: each(r.Suggested, visible)},
 		section{Title: "Hints", Lead: each(r.Hints, visible)},
 		section{Title: "Stale in the baseline", Lead: each(each(r.Stale, staleLine), visible)},
-		section{Title: "Log of the oracle", Lead: visibleLines(oracle.Log)},
-		section{Title: "Log of the candidate", Lead: visibleLines(candidate.Log)},
+		section{Title: "Log of the oracle", Lead: visibleLines(strings.TrimLeft(oracle.Log, "\n"))},
+		section{Title: "Log of the candidate", Lead: visibleLines(strings.TrimLeft(candidate.Log, "\n"))},
 		section{Title: "Notes", Lead: visibleLines(r.Notes)},
 		section{Title: "Next step", Lead: visibleLines(nextStep(r))},
 	)

@@ -140,7 +140,7 @@ func markPair(a, b string) (left, right []span) {
 	end := x[len(x)-tail:]
 	x, y = x[head:len(x)-tail], y[head:len(y)-tail]
 
-	if len(x) > 1 && len(y) > 1 && len(x)+len(y) <= maxWords {
+	if len(x) > 0 && len(y) > 0 && len(x)+len(y) <= maxWords {
 		for _, edit := range wordEdits(x, y) {
 			n := utf8.RuneCountInString(edit.Text)
 			// A lone space or comma between two changes is part of one change.

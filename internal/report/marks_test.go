@@ -27,6 +27,7 @@ func bracketed(lines []markedLine) string {
 func TestMarks(t *testing.T) {
 	for _, test := range []struct{ reason, oracle, candidate, left, right string }{
 		{"two changes in a line stay apart", "a 1 of the 2 z\n", "a 3 of the 4 z\n", "a [1] of the [2] z", "a [3] of the [4] z"},
+		{"a word that both have, with additions around it", "cat: nope: gone\n", "cat: cannot open (nope): gone\n", "cat: nope: gone", "cat: [cannot open (]nope[)]: gone"},
 		{"the final newline", "x\n", "x", "x[⏎]", "x (no final newline)"},
 		{"a carriage return", "x\n", "x\r\n", "x", `x[\r]`},
 		{"a space at the end", "x\n", "x \n", "x", "x[·]"},

@@ -293,7 +293,7 @@ func (p *printer) log(role string, side *runner.SideResult) {
 		return
 	}
 	p.field("log", "of the ", role)
-	lines := splitLines(side.Log)
+	lines := splitLines(strings.TrimLeft(side.Log, "\n"))
 	if len(lines) > p.lines {
 		p.field("", "| ", p.omitted(len(lines)-p.lines, "line"))
 		lines = lines[len(lines)-p.lines:]
