@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/normalize"
 )
 
 // Options says how to run a suite. The zero value compares every case.
@@ -41,6 +42,8 @@ type Options struct {
 	// Oracle and Candidate stand in for the suite's sides.
 	Oracle, Candidate Side
 	Pins              Pins
+	// Masker replaces that of the suite's secrets, and must know them all.
+	Masker *normalize.Masker
 	// OracleName is what scripts call the side in a suite whose oracle was replaced.
 	OracleName string
 

@@ -21,7 +21,7 @@ func Masker(suite *cases.Suite) (*normalize.Masker, error) {
 }
 
 func (s *Session) maskAll(texts []string) []string {
-	if len(s.suite.Secrets) > 0 {
+	if len(s.suite.Secrets) > 0 || s.options.Masker != nil {
 		texts = slices.Clone(texts)
 		for i, text := range texts {
 			texts[i] = s.masker.Text(text)

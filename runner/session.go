@@ -139,7 +139,9 @@ func newSession(suite *cases.Suite, options Options) (*Session, error) {
 		s.options.Jobs = runtime.GOMAXPROCS(0)
 	}
 	var err error
-	s.masker, err = Masker(suite)
+	if s.masker = options.Masker; s.masker == nil {
+		s.masker, err = Masker(suite)
+	}
 	return s, err
 }
 

@@ -64,11 +64,11 @@ func importCases(c *cli.Context) error {
 			return fmt.Errorf("--%s: %w", role, err)
 		}
 	}
-	hide, err := secretsOf(out)
+	masker, err := secretsOf(out)
 	if err != nil {
 		return err
 	}
-	text, err := suite.Export(out, suite.Cases, hide)
+	text, err := suite.Export(out, suite.Cases, masker.Text)
 	if err != nil {
 		return err
 	}

@@ -2,17 +2,20 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -102,10 +105,10 @@ func runOneOff(c *cli.Context) error {
 	}
 	suite.Sources = append(suite.Sources, inputs...)
 	save := c.String("save")
-	var hide func(string) string
+	var masker *normalize.Masker
 	if c.IsSet("save") {
 		if err = refuseSave(save, suite.Sources); err == nil {
-			hide, err = secretsOf(save)
+			masker, err = secretsOf(save)
 		}
 		if err != nil {
 			return fmt.Errorf("--save: %w", err)
@@ -115,6 +118,15 @@ func runOneOff(c *cli.Context) error {
 	inv, err := prepareSuite(c, suite)
 	if err != nil {
 		return err
+	}
+	if masker != nil {
+		inv.options.Masker, callOf(c).hide = masker, masker.Text
+		// The id is made of the arguments' words, and a secret cut into words is no longer masked.
+		named, err := cases.OneOff([]string{masker.Text(strings.Join(callOf(c).passed, " "))}, nil, nil)
+		if err != nil {
+			return err
+		}
+		suite.Cases[0].ID, suite.Digest = named.Cases[0].ID, named.Digest
 	}
 	if suite.Oracle.Frozen != "" || suite.Candidate.Frozen != "" {
 		return errors.New("a frozen side holds the cases of a suite, and cannot answer a single invocation")
@@ -130,40 +142,36 @@ func runOneOff(c *cli.Context) error {
 	if save == "" || c.Context.Err() != nil {
 		return outcome
 	}
-	if err := cases.Append(save, suite, suite.Cases[0], hide); err != nil {
+	if err := cases.Append(save, suite, suite.Cases[0], masker.Text); err != nil {
 		return fmt.Errorf("--save: %w", err)
 	}
 	fmt.Fprintf(inv.console, "saved as a case in %s\n", report.Safe(save))
 	return outcome
 }
 
-// secretsOf returns a mask for the secrets of the suite into which a case is
+// secretsOf returns a masker for the secrets of the suite into which a case is
 // saved, and of those that may include its file: a single invocation declares none.
-func secretsOf(path string) (func(string) string, error) {
+func secretsOf(path string) (*normalize.Masker, error) {
 	places := []string{path, "."}
 	for dir := realPath(path); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		places = append(places, filepath.Dir(dir))
 	}
-	var masks []func(string) string
+	var secrets []normalize.Secret
 	for _, place := range places {
 		suite, err := cases.Load(place)
 		switch {
 		case err == nil:
-			masker, err := runner.Masker(suite)
-			if err != nil {
-				return nil, err
+			for _, name := range suite.Secrets {
+				secret := normalize.Secret{Name: name, Value: cmp.Or(os.Getenv(name), suite.EnvFile[name])}
+				if secret.Value != "" && !slices.Contains(secrets, secret) {
+					secrets = append(secrets, secret)
+				}
 			}
-			masks = append(masks, masker.Text)
 		case place == path && bytes.Contains(readHead(path, 8<<20), []byte("secrets")):
 			return nil, fmt.Errorf("the secrets of %s cannot be known until it loads:\n%w", path, err)
 		}
 	}
-	return func(text string) string {
-		for _, mask := range masks {
-			text = mask(text)
-		}
-		return text
-	}, nil
+	return normalize.NewMasker(secrets)
 }
 
 func oneOffInput(c *cli.Context) ([]byte, error) {
