@@ -11,8 +11,6 @@ import (
 	"github.com/lockstep/lockstep/runner"
 )
 
-func init() { register(acceptCommand) }
-
 func acceptCommand() *cli.Command {
 	const category = "Accepting"
 	return &cli.Command{
@@ -50,11 +48,7 @@ func runAccept(c *cli.Context) error {
 	if c.IsSet("expires") && c.String("expires") == "" {
 		return errors.New("--expires needs a date, as YYYY-MM-DD")
 	}
-	path, err := suiteArgument(c)
-	if err != nil {
-		return err
-	}
-	inv, err := prepare(c, path)
+	inv, err := prepareArgument(c)
 	if err != nil {
 		return err
 	}

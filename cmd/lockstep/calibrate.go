@@ -13,8 +13,6 @@ import (
 	"github.com/lockstep/lockstep/runner"
 )
 
-func init() { register(calibrateCommand) }
-
 func calibrateCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "calibrate",
@@ -39,11 +37,7 @@ func calibrateSuite(c *cli.Context) error {
 	if c.Int("runs") < 2 {
 		return errors.New("--runs must be 2 or more: noise shows only between runs")
 	}
-	path, err := suiteArgument(c)
-	if err != nil {
-		return err
-	}
-	inv, err := prepare(c, path)
+	inv, err := prepareArgument(c)
 	if err != nil {
 		return err
 	}

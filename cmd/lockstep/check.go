@@ -2,8 +2,6 @@ package main
 
 import "github.com/urfave/cli/v2"
 
-func init() { register(checkCommand) }
-
 func checkCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "check",

@@ -9,8 +9,6 @@ import (
 	"github.com/lockstep/lockstep/runner"
 )
 
-func init() { register(cleanupCommand) }
-
 func cleanupCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "cleanup",
@@ -23,11 +21,7 @@ Example:
   lockstep cleanup e2e --candidate https://staging.example.com`,
 		Flags: slices.Concat(sideFlags(), without(outputFlags(), "provenance")),
 		Action: func(c *cli.Context) error {
-			path, err := suiteArgument(c)
-			if err != nil {
-				return err
-			}
-			inv, err := prepare(c, path)
+			inv, err := prepareArgument(c)
 			if err != nil {
 				return err
 			}

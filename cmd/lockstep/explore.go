@@ -16,8 +16,6 @@ import (
 
 const defaultExploreTime = 30 * time.Second
 
-func init() { register(exploreCommand) }
-
 func exploreCommand() *cli.Command {
 	const category = "Search"
 	return &cli.Command{
@@ -48,11 +46,7 @@ func runExplore(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	path, err := suiteArgument(c)
-	if err != nil {
-		return err
-	}
-	inv, err := prepare(c, path)
+	inv, err := prepareArgument(c)
 	if err != nil {
 		return err
 	}

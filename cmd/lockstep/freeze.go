@@ -10,8 +10,6 @@ import (
 	"github.com/lockstep/lockstep/internal/report"
 )
 
-func init() { register(freezeCommand) }
-
 func freezeCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "freeze",

@@ -12,8 +12,6 @@ import (
 	"github.com/lockstep/lockstep/internal/report"
 )
 
-func init() { register(gateCommand) }
-
 func gateCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "gate",

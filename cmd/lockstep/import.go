@@ -14,8 +14,6 @@ import (
 	"github.com/lockstep/lockstep/internal/report"
 )
 
-func init() { register(importCommand) }
-
 func importCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "import",

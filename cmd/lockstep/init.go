@@ -50,8 +50,6 @@ cases:
       refuses: true
 `
 
-func init() { register(initCommand) }
-
 func initCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "init",

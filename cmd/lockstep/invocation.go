@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep/lockstep/baseline"
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -31,6 +32,38 @@ type invocation struct {
 	records *lateWriter
 }
 
+// loadArgument loads the suite that a command which runs no case was given.
+func loadArgument(c *cli.Context) (*cases.Suite, *normalize.Masker, error) {
+	path, err := suiteArgument(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	suite, err := cases.Load(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	masker, err := hideSecrets(c, suite)
+	return suite, masker, err
+}
+
+// hideSecrets keeps a suite's secrets out of the error with which a command ends.
+func hideSecrets(c *cli.Context, suite *cases.Suite) (*normalize.Masker, error) {
+	masker, err := runner.Masker(suite)
+	if err == nil {
+		callOf(c).hide = masker.Text
+	}
+	return masker, err
+}
+
+// prepareArgument is prepare for the suite that a command was given.
+func prepareArgument(c *cli.Context) (*invocation, error) {
+	path, err := suiteArgument(c)
+	if err != nil {
+		return nil, err
+	}
+	return prepare(c, path)
+}
+
 // prepare loads a suite and applies the flags to it.
 func prepare(c *cli.Context, suitePath string) (*invocation, error) {
 	suite, err := cases.Load(suitePath)
@@ -41,12 +74,10 @@ func prepare(c *cli.Context, suitePath string) (*invocation, error) {
 }
 
 func prepareSuite(c *cli.Context, suite *cases.Suite) (*invocation, error) {
-	masker, err := runner.Masker(suite)
+	_, err := hideSecrets(c, suite)
 	if err != nil {
 		return nil, err
 	}
-	callOf(c).hide = masker.Text
-
 	inv := &invocation{suite: suite}
 	if inv.options, err = optionsOf(c); err != nil {
 		return nil, err

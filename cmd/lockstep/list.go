@@ -14,10 +14,7 @@ import (
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/internal/report"
-	"github.com/lockstep/lockstep/runner"
 )
-
-func init() { register(listCommand) }
 
 func listCommand() *cli.Command {
 	return &cli.Command{
@@ -40,19 +37,10 @@ Examples:
 }
 
 func list(c *cli.Context) error {
-	path, err := suiteArgument(c)
+	suite, masker, err := loadArgument(c)
 	if err != nil {
 		return err
 	}
-	suite, err := cases.Load(path)
-	if err != nil {
-		return err
-	}
-	masker, err := runner.Masker(suite)
-	if err != nil {
-		return err
-	}
-	callOf(c).hide = masker.Text
 	selection, shard, err := selectionOf(c)
 	if err != nil {
 		return err

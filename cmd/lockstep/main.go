@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -24,12 +23,6 @@ import (
 // exitTrouble is the code for everything that keeps lockstep from a fair
 // comparison, wrong usage included.
 const exitTrouble = 2
-
-var commands []func() *cli.Command
-
-func register(command func() *cli.Command) { commands = append(commands, command) }
-
-var commandOrder = []string{"run", "check", "calibrate", "selftest", "accept", "freeze", "gate", "explore", "report", "import", "stub", "cleanup", "init", "list", "schema", "completion"}
 
 func main() {
 	ctx := interruptible()
@@ -140,16 +133,16 @@ Exit codes: 0 the sides agree, 1 they do not, 2 there was no fair comparison.`,
 			return errors.Join(cli.ShowAppHelp(c), exitStatus(exitTrouble))
 		},
 	}
-	for _, build := range commands {
-		command := build()
+	app.Commands = []*cli.Command{
+		runCommand(), checkCommand(), calibrateCommand(), selftestCommand(), acceptCommand(), freezeCommand(),
+		gateCommand(), exploreCommand(), reportCommand(), importCommand(), stubCommand(), cleanupCommand(),
+		initCommand(), listCommand(), schemaCommand(), completionCommand(),
+	}
+	for _, command := range app.Commands {
 		// Without this, "run help" would print help and exit 0, having compared nothing.
 		command.HideHelpCommand = true
 		command.OnUsageError = usageError
-		app.Commands = append(app.Commands, command)
 	}
-	slices.SortFunc(app.Commands, func(a, b *cli.Command) int {
-		return slices.Index(commandOrder, a.Name) - slices.Index(commandOrder, b.Name)
-	})
 	return app
 }
 

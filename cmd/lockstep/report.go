@@ -13,8 +13,6 @@ import (
 	"github.com/lockstep/lockstep/internal/report"
 )
 
-func init() { register(reportCommand) }
-
 func reportCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "report",

@@ -19,8 +19,6 @@ import (
 	"github.com/lockstep/lockstep/runner"
 )
 
-func init() { register(runCommand) }
-
 func runCommand() *cli.Command {
 	const oneOff = "One invocation"
 	return &cli.Command{
@@ -64,11 +62,7 @@ func run(c *cli.Context) error {
 
 // runSuite is all of run and check, which differ only in their options.
 func runSuite(c *cli.Context) error {
-	path, err := suiteArgument(c)
-	if err != nil {
-		return err
-	}
-	inv, err := prepare(c, path)
+	inv, err := prepareArgument(c)
 	if err != nil {
 		return err
 	}

@@ -9,8 +9,6 @@ import (
 	"github.com/lockstep/lockstep/internal/schema"
 )
 
-func init() { register(schemaCommand) }
-
 func schemaCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "schema",

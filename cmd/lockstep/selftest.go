@@ -7,8 +7,6 @@ import (
 	"github.com/lockstep/lockstep/selftest"
 )
 
-func init() { register(selftestCommand) }
-
 func selftestCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "selftest",
@@ -30,11 +28,7 @@ Examples:
 }
 
 func runSelftest(c *cli.Context) error {
-	path, err := suiteArgument(c)
-	if err != nil {
-		return err
-	}
-	inv, err := prepare(c, path)
+	inv, err := prepareArgument(c)
 	if err != nil {
 		return err
 	}

@@ -19,11 +19,8 @@ import (
 	"github.com/lockstep/lockstep/internal/report"
 	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/normalize"
-	"github.com/lockstep/lockstep/runner"
 	"github.com/lockstep/lockstep/stub"
 )
-
-func init() { register(stubCommand) }
 
 func stubCommand() *cli.Command {
 	return &cli.Command{
@@ -46,19 +43,10 @@ Examples:
 }
 
 func serveStub(c *cli.Context) error {
-	path, err := suiteArgument(c)
+	suite, masker, err := loadArgument(c)
 	if err != nil {
 		return err
 	}
-	suite, err := cases.Load(path)
-	if err != nil {
-		return err
-	}
-	masker, err := runner.Masker(suite)
-	if err != nil {
-		return err
-	}
-	callOf(c).hide = masker.Text
 
 	address := c.String("listen")
 	if port := strings.TrimPrefix(address, ":"); strings.Trim(port, "0123456789") == "" {
