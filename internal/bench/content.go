@@ -85,7 +85,7 @@ cases:
     matrix: {name: [unrelated, objects, deep]}
     args: ['cat "$0"', '${{ suite }}/${{ name }}.${{ side }}']
   - id: requests
-    args: ['"$0" -client "$1" "$2"', %q, '${{ suite }}/requests.${{ side }}', '${{ stub }}']
+    args: ['"$0" -pipeline "$1" "$2"', %q, '${{ suite }}/requests.${{ side }}', '${{ stub }}']
     stub: {routes: [{match: 'GET /items/{id}'}]}
 `, b.self)))
 	if err != nil {

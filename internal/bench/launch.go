@@ -21,6 +21,8 @@ const (
 	echoCase  = `{"id": "c%[1]d", "args": ["case %[1]d"]}` + "\n"
 )
 
+var sideVariables = []string{"LC_ALL=C.UTF-8", "TZ=UTC", "TERM=dumb"}
+
 func (b *bench) echoSuite(name string, n int) error {
 	return errors.Join(b.write(name+".jsonl", repeat(n, echoCase)), b.writeText(name+".yaml", echoSides+"include: ["+name+".jsonl]\n"))
 }
@@ -114,7 +116,7 @@ func launchFloor([]string) error {
 		return err
 	}
 	dir, _ := os.Getwd()
-	env := []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir, "PWD=" + dir, "LC_ALL=C.UTF-8", "TZ=UTC", "TERM=dumb"}
+	env := append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir, "PWD=" + dir}, sideVariables...)
 	return inParallel(2*echoCases, func(i int) error {
 		var stdout, stderr bytes.Buffer
 		cmd := exec.Command(echo, "case "+strconv.Itoa(i/2))
@@ -139,7 +141,11 @@ func (r *scriptRunner) Verbose() bool     { return false }
 
 func launchTestscript(args []string) error {
 	r := new(scriptRunner)
-	testscript.RunT(r, testscript.Params{Dir: args[0]})
+	testscript.RunT(r, testscript.Params{Dir: args[0], Setup: func(env *testscript.Env) error {
+		// Loading the locale is much of what echo does, so every contender has the same.
+		env.Vars = append(env.Vars, sideVariables...)
+		return nil
+	}})
 	return inParallel(len(r.scripts), func(i int) error {
 		r.scripts[i](r)
 		return nil

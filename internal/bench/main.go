@@ -31,6 +31,7 @@ var rivals = map[string]func(args []string) error{
 	"-floor":      launchFloor,
 	"-testscript": launchTestscript,
 	"-client":     bareClient,
+	"-pipeline":   pipelineRequests,
 }
 
 func main() {

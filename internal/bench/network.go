@@ -97,17 +97,44 @@ func (b *bench) requests() error {
 	return nil
 }
 
-// bareClient gets each path of a file from each server. Given one server it
-// keeps the file's order, and given more it works in parallel, as lockstep does.
+// pipelineRequests gets each path of a file in order, without waiting for each
+// reply: the round trips of a side are no cost of lockstep's.
+func pipelineRequests(args []string) error {
+	list, err := os.ReadFile(args[0])
+	if err != nil {
+		return err
+	}
+	paths, address := strings.Fields(string(list)), strings.TrimPrefix(args[1], "http://")
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	go func() {
+		w := bufio.NewWriter(conn)
+		for _, path := range paths {
+			fmt.Fprintf(w, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", path, address)
+		}
+		w.Flush()
+	}()
+	replies := bufio.NewReader(conn)
+	for range paths {
+		response, err := http.ReadResponse(replies, nil)
+		if err != nil {
+			return err
+		}
+		response.Body.Close()
+	}
+	return nil
+}
+
+// bareClient gets each path of a file from each server, in parallel as lockstep does.
 func bareClient(args []string) error {
 	list, err := os.ReadFile(args[0])
 	if err != nil {
 		return err
 	}
 	paths, servers := strings.Fields(string(list)), args[1:]
-	if len(servers) == 1 {
-		runtime.GOMAXPROCS(1)
-	}
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: runtime.GOMAXPROCS(0)}}
 	return inParallel(len(paths), func(i int) error {
 		for _, server := range servers {

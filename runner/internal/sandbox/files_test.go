@@ -41,6 +41,19 @@ func settle(t *testing.T, b *Box) {
 	must(t, b.Reset())
 }
 
+func TestPinningLetsAnIdleFolderBeTrusted(t *testing.T) {
+	b := newBox(t)
+	before, err := lstat(b.top.fd, b.inner[0].name)
+	must(t, err)
+	time.Sleep(ctimeSettles)
+	must(t, b.PinTimes())
+	after, err := lstat(b.top.fd, b.inner[0].name)
+	must(t, err)
+	if after.Ctim != before.Ctim || !isPinned(&after) {
+		t.Errorf("ctime went from %v to %v, and mtime is %v", before.Ctim, after.Ctim, after.Mtim)
+	}
+}
+
 func TestSnapshotAndReset(t *testing.T) {
 	outside := t.TempDir()
 	precious := filepath.Join(outside, "precious")

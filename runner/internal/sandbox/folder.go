@@ -61,7 +61,7 @@ func (f *folder) restore(parent int, keep ...string) (remade bool, err error) {
 	if len(keep) == 0 && st.Size != f.fresh.Size {
 		return true, f.remake(parent)
 	}
-	if st.Mtim.Sec != pinnedTime || st.Mtim.Nsec != 0 {
+	if !isPinned(&st) {
 		return false, pin(parent, f.name)
 	}
 	// Whole seconds are the mark of a file system whose times are too coarse.
@@ -96,6 +96,8 @@ func attributeBytes(fd int) int {
 	n, _ := unix.Flistxattr(fd, nil)
 	return n
 }
+
+func isPinned(st *unix.Stat_t) bool { return st.Mtim == unix.Timespec{Sec: pinnedTime} }
 
 func pin(parent int, name string) error {
 	at := unix.Timespec{Sec: pinnedTime}
