@@ -191,7 +191,12 @@ func (b *Box) restoreFolders() (remade bool, err error) {
 			remade = remade || f.name == sharedMemoryName
 		}
 	}
-	if !b.top.trusted {
+	if b.top.trusted {
+		return remade, nil
+	}
+	// A needless pin would move its ctime, and so keep it from ever being trusted.
+	st, err := lstat(b.root.fd, b.top.name)
+	if err == nil && !isPinned(&st) {
 		err = pin(b.root.fd, b.top.name)
 	}
 	return remade, err

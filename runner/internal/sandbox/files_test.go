@@ -41,16 +41,19 @@ func settle(t *testing.T, b *Box) {
 	must(t, b.Reset())
 }
 
-func TestPinningLetsAnIdleFolderBeTrusted(t *testing.T) {
+// Cases that follow one another without a pause must still reach the state in
+// which one lstat stands for a scan.
+func TestFoldersThatNothingTouchesComeToBeTrusted(t *testing.T) {
 	b := newBox(t)
-	before, err := lstat(b.top.fd, b.inner[0].name)
-	must(t, err)
-	time.Sleep(ctimeSettles)
-	must(t, b.PinTimes())
-	after, err := lstat(b.top.fd, b.inner[0].name)
-	must(t, err)
-	if after.Ctim != before.Ctim || !isPinned(&after) {
-		t.Errorf("ctime went from %v to %v, and mtime is %v", before.Ctim, after.Ctim, after.Mtim)
+	for began := time.Now(); time.Since(began) < 2*ctimeSettles; {
+		must(t, b.PinTimes())
+		must(t, b.Reset())
+	}
+	must(t, b.Reset())
+	for _, f := range []*folder{&b.top, &b.inner[0], &b.inner[1]} {
+		if !f.trusted && f.ctime.Nsec != 0 {
+			t.Errorf("%s is not trusted", f.name)
+		}
 	}
 }
 
