@@ -21,6 +21,10 @@ type Server struct {
 
 	// session changes only under the listener's gate, with an empty backlog.
 	session *Session
+	// early holds the connections made before the first session. A client that
+	// has seen the port open cannot know that the routes are still being loaded.
+	early   []net.Conn
+	started bool
 
 	// The rest belongs to the session that Start began.
 	mu       sync.Mutex
@@ -28,8 +32,8 @@ type Server struct {
 	requests []Request
 }
 
-// Serve accepts connections from l, and closes each one that comes while there
-// is no session.
+// Serve accepts connections from l. Those that come before the first session
+// wait for it, and those that come between two sessions are closed.
 func Serve(l net.Listener) *Server {
 	s := &Server{url: "http://" + l.Addr().String(), authority: sync.OnceValues(NewAuthority)}
 	s.listener = newListener(l, s.admit, s.acceptFailed)
@@ -81,7 +85,7 @@ func (s *Server) Requests() ([]Request, error) {
 }
 
 // Begin starts a session with fresh state. A nil cfg has no routes. Connections
-// that were made before the call never reach the session.
+// that were made for an earlier session never reach it.
 func (s *Server) Begin(cfg *Config, o Options) (session *Session, err error) {
 	s.listener.exclusively(func() {
 		if s.session != nil {
@@ -90,6 +94,7 @@ func (s *Server) Begin(cfg *Config, o Options) (session *Session, err error) {
 		}
 		session = newSession(s, cfg, o)
 		s.session = session
+		s.release()
 	})
 	return session, err
 }
@@ -97,7 +102,10 @@ func (s *Server) Begin(cfg *Config, o Options) (session *Session, err error) {
 // Close ends the current session and gives up the port.
 func (s *Server) Close() error {
 	var current *Session
-	s.listener.exclusively(func() { current = s.session })
+	s.listener.exclusively(func() {
+		current = s.session
+		s.release()
+	})
 	if current != nil {
 		current.End()
 	}
@@ -109,11 +117,23 @@ func (s *Server) Close() error {
 }
 
 func (s *Server) admit(conn net.Conn) {
-	if s.session == nil {
+	switch {
+	case !s.started:
+		s.early = append(s.early, conn)
+	case s.session == nil:
 		conn.Close()
-		return
+	default:
+		s.session.admit(conn)
 	}
-	s.session.admit(conn)
+}
+
+// release ends the wait of the early connections.
+func (s *Server) release() {
+	s.started = true
+	for _, conn := range s.early {
+		s.admit(conn)
+	}
+	s.early = nil
 }
 
 func (s *Server) acceptFailed(err error) {
