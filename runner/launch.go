@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -18,17 +20,22 @@ import (
 // program that it was to run is missing. Its complaint is then all that the side
 // did, and two sides would agree on it.
 
-// complaintBytes is how much of stderr is searched for such a complaint.
+// complaintBytes is how much of a stream is searched for such a complaint.
 const complaintBytes = 2 << 10
 
 var (
 	interpreterName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(python|pypy|node|nodejs|bun|deno|ruby|perl|php|lua|luajit|java|Rscript|sh|ash|bash|dash|ksh|zsh)[\d.]*$`)
+		return regexp.MustCompile(`^(python|pypy|node|nodejs|bun|deno|ruby|perl|php|lua|luajit|tclsh|java|Rscript|sh|ash|bash|dash|ksh|zsh|fish)[\d.]*$`)
+	})
+	// These take their script after -f; a bare operand is program text or input.
+	toolName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^([gmn]?awk|original-awk|goawk|g?sed|jq|gojq|g?make)$`)
+	})
+	// A complaint is matched with \x00 in place of the script's path.
+	missingScript = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)(?:(?:can't|cannot|couldn't|could not) (?:open|read)(?: source| input| perl)?(?: file| script)?:?|cannot find module|module not found|unable to access jarfile|error reading script file|file not found:|no such file or directory --) \x00|\x00:? \(?no such file or directory`)
 	})
 	// Each of these captures what was not found.
-	missingScript = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?im)(?:can(?:'|no)t open(?: file| perl script| input file:)?|cannot find module|module not found|could not open input file:|unable to access jarfile|no such file or directory --) (?:'(.+?)'|"(.+?)"|(.+?)(?::| \(|$))|: ([^:\n]+): no such file or directory$`)
-	})
 	missingModule = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?m)\A.*(?:: No module named '?|Could not find or load main class )([\w.]+)`)
 	})
@@ -40,9 +47,8 @@ var (
 	})
 )
 
-func complaintOf(step observe.Step) string {
-	stderr := step.Stderr.Bytes
-	text, _ := stderr.Slice(0, min(stderr.Len(), complaintBytes)).Bytes()
+func opening(stream observe.Content) string {
+	text, _ := stream.Bytes.Slice(0, min(stream.Bytes.Len(), complaintBytes)).Bytes()
 	return string(text)
 }
 
@@ -50,7 +56,15 @@ func complaintOf(step observe.Step) string {
 // own command names is missing. What a case names may well be missing on purpose.
 func (v *visit) checkLaunch(step *cases.Step, seen observe.Step) error {
 	p := v.side.program
-	if len(p.args) == 0 || v.side.variant != nil || seen.Stderr.Bytes.Len() == 0 || seen.Succeeded && step.Shell == "" {
+	if len(p.args) == 0 || v.side.variant != nil || seen.Succeeded && step.Shell == "" {
+		return nil
+	}
+	complaint := opening(seen.Stderr)
+	if complaint == "" {
+		// PHP complains on stdout, as does any program under 2>&1.
+		complaint = opening(seen.Stdout)
+	}
+	if complaint == "" {
 		return nil
 	}
 	args, err := placeholder.Args(p.args, v.lookup)
@@ -64,8 +78,8 @@ func (v *visit) checkLaunch(step *cases.Step, seen observe.Step) error {
 			words = append(words, strings.Trim(word, `"';`))
 		}
 	}
-	complaint := complaintOf(seen)
-	if remedy := v.launchRemedy(words, step, seen.Exit, complaint); remedy != "" {
+	whole := append([]string{p.name}, args...)
+	if remedy := cmp.Or(v.launchRemedy(whole, step, seen.Exit, complaint), v.launchRemedy(words, step, seen.Exit, complaint)); remedy != "" {
 		return fmt.Errorf("could not start: %s%s", remedy, tail([]byte(complaint), v.session.masker.For(v.o)))
 	}
 	return nil
@@ -73,18 +87,20 @@ func (v *visit) checkLaunch(step *cases.Step, seen observe.Step) error {
 
 func (v *visit) launchRemedy(words []string, step *cases.Step, exit observe.Exit, complaint string) string {
 	for i, word := range words {
-		if !interpreterName().MatchString(filepath.Base(word)) {
-			continue
-		}
-		operands := words[i+1:]
-		if found := missingModule().FindStringSubmatch(complaint); found != nil {
-			if slices.ContainsFunc(operands, func(word string) bool { return strings.HasPrefix(word+".", found[1]+".") }) {
-				return fmt.Sprintf(`%s cannot find %s; a side runs in an empty folder, so give it a search path in "env", such as PYTHONPATH: ${{ suite }}`, filepath.Base(word), found[1])
+		name, operands := filepath.Base(word), words[i+1:]
+		script := ""
+		switch {
+		case interpreterName().MatchString(name):
+			found := missingModule().FindStringSubmatch(complaint)
+			if found != nil && slices.ContainsFunc(operands, func(word string) bool { return strings.HasPrefix(word+".", found[1]+".") }) {
+				return fmt.Sprintf(`%s cannot find %s; a side runs in an empty folder, so give it a search path in "env", such as PYTHONPATH: ${{ suite }}`, name, found[1])
 			}
+			script = scriptOperand(operands)
+		case toolName().MatchString(name):
+			script = scriptOption(operands)
 		}
-		at := slices.IndexFunc(operands, func(word string) bool { return !strings.HasPrefix(word, "-") && strings.ContainsAny(word, "/.") })
-		if at >= 0 && v.lacksScript(operands[at], complaint) {
-			return operands[at] + " does not exist where the side runs; check the path, and write ${{ suite }}/PATH for a folder or inside quotes"
+		if script != "" && saysMissing(complaint, script) && !v.exists(script) {
+			return script + " does not exist where the side runs; check the path, and write ${{ suite }}/PATH for a folder or inside quotes"
 		}
 	}
 	if exit.Ending == observe.Exited && (exit.Code == 126 || exit.Code == 127) {
@@ -96,16 +112,60 @@ func (v *visit) launchRemedy(words []string, step *cases.Step, exit observe.Exit
 	return ""
 }
 
-func (v *visit) lacksScript(script, complaint string) bool {
-	found := missingScript().FindStringSubmatch(complaint)
-	if found == nil || filepath.Base(strings.Join(found[1:], "")) != filepath.Base(script) {
+// scriptOperand prefers a word that looks like a path, since an earlier one may
+// be an option's value or a subcommand, as in "python3 -X utf8" and "deno run".
+func scriptOperand(operands []string) string {
+	first := ""
+	for _, word := range operands {
+		switch {
+		case strings.HasPrefix(word, "-"):
+		case strings.ContainsAny(word, "/."):
+			return word
+		case first == "":
+			first = word
+		}
+	}
+	return first
+}
+
+func scriptOption(operands []string) string {
+	for i, word := range operands {
+		option, value, joined := strings.Cut(word, "=")
+		long := option == "--file" || option == "--from-file"
+		if long && joined {
+			return value
+		}
+		short := strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "--") && strings.HasSuffix(word, "f")
+		if (long || short) && i+1 < len(operands) {
+			return operands[i+1]
+		}
+	}
+	return ""
+}
+
+// saysMissing reports whether the script is what a complaint could not find.
+// Interpreters may quote its path, or make it absolute.
+func saysMissing(complaint, script string) bool {
+	base := filepath.Base(script)
+	if !strings.Contains(complaint, base) || !utf8.ValidString(base) {
 		return false
 	}
-	if !filepath.IsAbs(script) {
-		script = filepath.Join(v.cwd, script)
+	path := regexp.MustCompile(`(?m)["'‘\x60](?:[^"'\n]*/)?` + regexp.QuoteMeta(base) + `["'’]| (?:\S*/)?` + regexp.QuoteMeta(base) + `(?::| |$)`)
+	marked := path.ReplaceAllStringFunc(complaint, func(match string) string {
+		if strings.HasPrefix(match, " ") {
+			return " \x00" + match[strings.LastIndex(match, base)+len(base):]
+		}
+		return "\x00"
+	})
+	return missingScript().MatchString(marked)
+}
+
+func (v *visit) exists(path string) bool {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(v.cwd, path)
 	}
-	_, err := os.Stat(script)
-	return err != nil
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // noteUncalled deals with a case whose scripts never reached the side. They may
@@ -114,7 +174,7 @@ func (v *visit) lacksScript(script, complaint string) bool {
 func (v *visit) noteUncalled() error {
 	s := v.session
 	for _, step := range v.o.Steps {
-		if found := unknownToShell().FindStringSubmatch(complaintOf(step)); found != nil {
+		if found := unknownToShell().FindStringSubmatch(opening(step.Stderr)); found != nil {
 			return fmt.Errorf("the shell script never ran the side, and %q is not a command; scripts call the side %q, which \"program\" in the suite changes", found[1], s.scriptNames()[0])
 		}
 	}
