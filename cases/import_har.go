@@ -6,10 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"mime"
-	"mime/multipart"
 	"net/url"
 	"path"
 	"slices"
@@ -239,7 +236,7 @@ func (im *importer) request(e *harEntry, place string) *Request {
 		r.Headers = append(r.Headers, Field{Name: "Authorization", Value: v.field("authorization", "Basic "+pair)})
 	}
 	if body := e.Request.PostData; body != nil && (body.Text != "" || len(body.Params) > 0) {
-		if !im.body(r, body, cmp.Or(e.header("content-type"), body.MimeType), place) {
+		if !im.body(r, e, place) {
 			im.leave("left out, for a credential in a binary body", place)
 			return nil
 		}
@@ -266,94 +263,4 @@ func (im *importer) parameters(text string) []Field {
 		fields[i] = Field{Name: im.vault.bare(f.Name), Value: im.vault.field(f.Name, f.Value)}
 	}
 	return fields
-}
-
-// body gives r its body, and reports whether that could be done without a leak.
-func (im *importer) body(r *Request, body *harContent, contentType, place string) bool {
-	v, text := im.vault, body.bytes()
-	mediaType, parameters, _ := mime.ParseMediaType(contentType)
-	// The kind of body implies its usual type, and a multipart one a new boundary.
-	implied := ""
-	switch {
-	case strings.HasSuffix(mediaType, "json"):
-		if value, err := wire.ParseJSON([]byte(text), 0); err == nil && isWritable(value) {
-			r.JSON, implied = v.json("", value), "application/json"
-		}
-	case mediaType == "application/x-www-form-urlencoded":
-		if r.Form = im.parameters(text); text == "" {
-			for _, p := range body.Params {
-				r.Form = append(r.Form, Field{Name: v.bare(string(p.Name)), Value: v.field(string(p.Name), string(p.Value))})
-			}
-		}
-		if r.Form != nil {
-			implied = mediaType
-		}
-	case mediaType == "multipart/form-data":
-		parts := body.Params
-		if read, ok := readParts(text, parameters["boundary"]); ok {
-			parts = read
-		}
-		for _, p := range parts {
-			data, safe := im.content(string(p.Name), string(p.Value))
-			if !safe {
-				return false
-			}
-			if p.FileName != "" && (p.Value == "" || p.Value == "(binary)") {
-				im.leave("imported without an uploaded file's content, which the recording lacks", place)
-			}
-			r.Multipart = append(r.Multipart, Part{Name: v.bare(string(p.Name)), Filename: v.bare(p.FileName), ContentType: v.bare(p.ContentType), Data: data})
-			implied = contentType
-		}
-	}
-	r.Headers = slices.DeleteFunc(r.Headers, func(h Field) bool { return strings.EqualFold(h.Name, "content-type") })
-	if contentType != implied && httpguts.ValidHeaderFieldValue(contentType) {
-		r.Headers = append(r.Headers, Field{Name: "Content-Type", Value: v.bare(contentType)})
-	}
-	if len(r.Headers) == 0 {
-		r.Headers = nil
-	}
-	if implied != "" {
-		return true
-	}
-	for _, p := range body.Params {
-		v.learner().field(string(p.Name), string(p.Value))
-	}
-	data, safe := im.content("", text)
-	r.Body = &data
-	return safe
-}
-
-func (im *importer) content(name, text string) (data Data, safe bool) {
-	written := im.vault.field(name, text)
-	if data = literalData([]byte(text)); data.Bytes != nil {
-		return data, placeholder.Names(written) == nil
-	}
-	return Data{Text: written}, true
-}
-
-// isWritable reports whether a suite can hold v as data: it has no repeated key
-// and no lone surrogate.
-func isWritable(v *Value) bool {
-	seen := map[string]bool{}
-	for _, m := range v.Members {
-		if seen[m.Key] || !utf8.ValidString(m.Key) || !isWritable(m.Value) {
-			return false
-		}
-		seen[m.Key] = true
-	}
-	return utf8.ValidString(v.Text) && !slices.ContainsFunc(v.Items, func(item *Value) bool { return !isWritable(item) })
-}
-
-func readParts(text, boundary string) (parts []harField, ok bool) {
-	for reader := multipart.NewReader(strings.NewReader(text), boundary); ; {
-		part, err := reader.NextRawPart()
-		if err != nil {
-			return parts, err == io.EOF && parts != nil
-		}
-		content, err := io.ReadAll(part)
-		if err != nil {
-			return nil, false
-		}
-		parts = append(parts, harField{Name: harText(part.FormName()), Value: harText(content), FileName: part.FileName(), ContentType: part.Header.Get("Content-Type")})
-	}
 }

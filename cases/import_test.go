@@ -1,10 +1,14 @@
 package cases
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // Every credential in the recordings starts with CRED.
@@ -46,6 +50,40 @@ func TestImportRefusals(t *testing.T) {
 		_, _, err := Import(row.name, ImportOptions{Hosts: strings.Fields(row.host)})
 		if err == nil || !strings.Contains(err.Error(), row.want) || strings.Contains(err.Error(), "CRED") {
 			t.Errorf("%q: got %v, want %q", row.text, err, row.want)
+		}
+	}
+}
+
+func TestImportRecoversTheBytesOfABody(t *testing.T) {
+	extract(t, "")
+	packed := must(wire.Compress("gzip", []byte("password=CRED12345")))
+	var spelled []rune
+	for _, b := range packed {
+		spelled = append(spelled, rune(b))
+	}
+	for _, row := range []struct {
+		reason, text, encoding string
+		length                 int
+		want, note             string
+	}{
+		{"a character for each byte", "\x00ÿ\u0080", "", 3, "\x00\xff\x80", ""},
+		{"the same characters, sent as UTF-8", "\x00ÿ\u0080", "", 5, "\x00ÿ\u0080", ""},
+		{"bytes that the writer lost", "\x00\ufffd", "", 2, "\x00\ufffd", "binary bytes"},
+		{"a replacement character that was sent", "\x00\ufffd", "", 4, "\x00\ufffd", ""},
+		{"left compressed, around a credential", string(spelled), "gzip", len(packed), "password=${{ env.PASSWORD }}", "PASSWORD"},
+		{"decompressed by the writer", "é", "gzip", 1, "é", ""},
+	} {
+		write(t, "a.har", fmt.Sprintf(`{"log": {"entries": [{"request": {"method": "PUT", "url": "http://a.test/",
+			"headers": [{"name": "Content-Length", "value": "%d"}, {"name": "Content-Encoding", "value": %q}],
+			"postData": {"text": %s}}}]}}`, row.length, row.encoding, must(json.Marshal(row.text))))
+		s, notes, err := Import("a.har", ImportOptions{})
+		if err != nil {
+			t.Fatalf("%s: %v", row.reason, err)
+		}
+		body := s.Cases[0].Steps[0].Request.Body
+		check(t, row.reason, body.Text+string(body.Bytes), row.want)
+		if said := strings.Join(notes, "\n"); !strings.Contains(said, row.note) || row.note == "" && said != "" {
+			t.Errorf("%s: the notes are %q, want %q", row.reason, said, row.note)
 		}
 	}
 }
