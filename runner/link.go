@@ -150,7 +150,10 @@ func (v *visit) exchange(ctx context.Context, step *cases.Step) (result observe.
 	case step.RPC != nil:
 		result, err = v.link.http.RPC(ctx, step.RPC, v.headers())
 	default:
-		result, err = v.link.http.Send(ctx, step.Send, v.headers())
+		if result, err = v.link.http.Send(ctx, step.Send, v.headers()); err == nil && v.link.greeted {
+			v.awaitRest(ctx)
+			err = v.link.http.Gather(&result)
+		}
 	}
 	v.link.answered = v.link.answered || err == nil && !refused(result.Exit)
 	return result, err
@@ -212,6 +215,10 @@ func (v *visit) greet(ctx context.Context, step *cases.Step) (err error) {
 	}
 	if err != nil {
 		return fmt.Errorf("the MCP handshake failed: %w%s", err, v.serverLog())
+	}
+	if v.link.stdio == nil {
+		v.awaitRest(ctx)
+		v.link.http.Listen(ctx)
 	}
 	v.link.greeted = true
 	return nil

@@ -72,6 +72,9 @@ func (v *visit) settle(ctx context.Context) error {
 	if v.link.stdio != nil {
 		return v.settleStdio(ctx, last)
 	}
+	if err := v.gatherLate(); err != nil {
+		return err
+	}
 	srv := v.station.server
 	if srv == nil {
 		return nil
@@ -82,6 +85,16 @@ func (v *visit) settle(ctx context.Context) error {
 	}
 	if srv.death = v.station.serverDeath(ctx); srv.death != "" && v.o.Incomplete() == nil {
 		last.Exit, last.Succeeded = observe.Exit{Ending: observe.Broken, Detail: "the server ended" + srv.death}, false
+	}
+	return nil
+}
+
+// gatherLate gives the last send step what an MCP server has said unasked since.
+func (v *visit) gatherLate() error {
+	for i := len(v.o.Steps) - 1; i >= 0 && v.link.greeted; i-- {
+		if v.c.Steps[i].Send != nil {
+			return v.link.http.Gather(&v.o.Steps[i])
+		}
 	}
 	return nil
 }

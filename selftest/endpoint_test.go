@@ -3,10 +3,14 @@ package selftest_test
 import (
 	"context"
 	"encoding/pem"
+	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"connectrpc.com/connect"
@@ -63,6 +67,54 @@ oracle: {serve: SELF server}
 cases: [{id: c, request: POST /notes, env: {API: "${{ stub }}"}}]
 `)
 	check(t, outcome, 0, "response-status response-header response-body file-content file-mode file-missing request-body request-drop request-repeat")
+}
+
+// The reply waits for an answer to a ping, which only the session's GET stream carries.
+func TestMCPWithAStandingStream(t *testing.T) {
+	t.Parallel()
+	pong := make(chan string, 1)
+	var sessions atomic.Int64
+	var streams sync.Map
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		data, _ := io.ReadAll(r.Body)
+		m, _ := wire.ParseJSON(data, 0)
+		w.Header().Set("Content-Type", "application/json")
+		switch session := r.Header.Get("Mcp-Session-Id"); {
+		case m.Get("method").Plain() == "initialize":
+			session = fmt.Sprint(sessions.Add(1))
+			streams.Store(session, make(chan string, 1))
+			w.Header().Set("Mcp-Session-Id", session)
+			fmt.Fprint(w, `{"id":1,"result":{"protocolVersion":"2025-06-18"}}`)
+		case r.Method == http.MethodGet:
+			w.Header().Set("Content-Type", "text/event-stream")
+			stream, _ := streams.Load(session)
+			for {
+				w.(http.Flusher).Flush()
+				select {
+				case event := <-stream.(chan string):
+					fmt.Fprintf(w, "data: %s\n\n", event)
+				case <-r.Context().Done():
+					return
+				}
+			}
+		case m.Get("method").Plain() == "work":
+			stream, _ := streams.Load(session)
+			stream.(chan string) <- `{"id":9,"method":"ping"}`
+			select {
+			case <-pong:
+				fmt.Fprint(w, `{"id":2,"result":"milk"}`)
+			case <-r.Context().Done():
+			}
+		case m.Get("result") != nil:
+			pong <- ""
+		}
+	}))
+	defer service.Close()
+	outcome := study(t, runner.Options{AllowLive: true}, "", `
+oracle: {url: "`+service.URL+`/mcp", mcp: true}
+cases: [{id: c, send: {method: work}, timeout: 10s}]
+`)
+	check(t, outcome, 0, "response-body")
 }
 
 func TestRPC(t *testing.T) {

@@ -71,9 +71,7 @@ func setDefault(header http.Header, name, value string) {
 
 // do sends a request with the jar's cookies, and stores those of the reply.
 func (v *Conversation) do(ctx context.Context, r request) (*http.Response, error) {
-	if v.jar != nil {
-		r.header = withCookies(r.header, v.jar.Cookies(v.cookieURL(r)))
-	}
+	r = v.withJar(r)
 	response, err := v.client.do(ctx, &r)
 	if err == nil && response.Header["Set-Cookie"] != nil {
 		if v.jar == nil {
@@ -82,6 +80,13 @@ func (v *Conversation) do(ctx context.Context, r request) (*http.Response, error
 		v.jar.SetCookies(v.cookieURL(r), response.Cookies())
 	}
 	return response, err
+}
+
+func (v *Conversation) withJar(r request) request {
+	if v.jar != nil {
+		r.header = withCookies(r.header, v.jar.Cookies(v.cookieURL(r)))
+	}
+	return r
 }
 
 // cookieURL claims https whatever the scheme: a service under test often runs

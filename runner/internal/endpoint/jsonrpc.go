@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/lockstep/lockstep/cases"
@@ -56,11 +57,12 @@ type inbox struct {
 	// unasked is a JSON array that lacks its end, and stray is text that is not
 	// JSON-RPC. Both are spooled, since a side may send them without end.
 	unasked, stray *observe.Writer
+	store          *observe.Store
 	depth          int
 }
 
 func newInbox(store *observe.Store, depth int) *inbox {
-	return &inbox{unasked: store.Writer(), stray: store.Writer(), depth: depth}
+	return &inbox{unasked: store.Writer(), stray: store.Writer(), store: store, depth: depth}
 }
 
 // receive takes one line or event, and returns the answers that the side awaits.
@@ -107,12 +109,13 @@ func withoutID(m *wire.Value) *wire.Value {
 	return wire.NewObject(slices.DeleteFunc(slices.Clone(m.Members), func(m wire.Member) bool { return m.Key == "id" })...)
 }
 
-func (in *inbox) keep(m *wire.Value) {
-	separator := []byte(",")
+func (in *inbox) keep(m *wire.Value) { in.unasked.Write(m.AppendJSON(in.separator())) }
+
+func (in *inbox) separator() []byte {
 	if in.unasked.Len() == 0 {
-		separator = []byte("[")
+		return []byte("[")
 	}
-	in.unasked.Write(m.AppendJSON(separator))
+	return []byte(",")
 }
 
 // answerTo replies as a client that offers nothing, so that the side goes on.
@@ -141,6 +144,32 @@ func (in *inbox) step(exit observe.Exit) (step observe.Step, err error) {
 	}
 	step.Succeeded = exit.Complete() && (in.id == nil && in.reply == nil || succeeded(in.reply))
 	return step, nil
+}
+
+// appendTo ends the inbox, and adds its content to that of an earlier step.
+func (in *inbox) appendTo(step *observe.Step) error {
+	if in.unasked.Len() == 0 && in.stray.Len() == 0 {
+		return nil
+	}
+	later, err := in.step(step.Exit)
+	if err != nil {
+		return err
+	}
+	both := newInbox(in.store, in.depth)
+	for _, part := range []observe.Step{*step, later} {
+		if list := part.Response.Notifications.Bytes; list.Len() > 0 {
+			both.unasked.Write(both.separator())
+			if _, err := io.Copy(both.unasked, list.Slice(1, list.Len()-1).Reader()); err != nil {
+				return err
+			}
+		}
+		if _, err := io.Copy(both.stray, part.Stdout.Bytes.Reader()); err != nil {
+			return err
+		}
+	}
+	joined, err := both.step(step.Exit)
+	step.Stdout, step.Response.Notifications = joined.Stdout, joined.Response.Notifications
+	return err
 }
 
 func (in *inbox) notifications() (observe.Content, error) {

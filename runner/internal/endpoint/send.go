@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
@@ -25,7 +24,8 @@ type remoteSession struct {
 	path, id string
 	tools    map[string]*wire.Value
 	// last is the latest request, whose address and headers end the session.
-	last request
+	last     request
+	standing *standingStream
 }
 
 // Send makes a JSON-RPC call over HTTP. The response holds no headers, and a
@@ -51,6 +51,7 @@ func (v *Conversation) Handshake(ctx context.Context, sideHeaders []cases.Field)
 
 // Close ends the MCP session, if there is one. A server need not let it.
 func (v *Conversation) Close() {
+	v.remote.standing.close()
 	if v.remote.id == "" {
 		return
 	}
@@ -177,59 +178,9 @@ func (v *Conversation) readReply(ctx context.Context, in *inbox, response *http.
 // readEvents reads a stream until its reply has come. A server that numbers its
 // events may close the stream first, and is then asked for the rest.
 func (v *Conversation) readEvents(ctx context.Context, cancel func(), in *inbox, response *http.Response) error {
-	stream := eventStream{pause: time.Second, budget: v.client.limits.OutputBytes}
-	for {
-		cause := v.listen(ctx, cancel, in, response, &stream)
-		if in.reply != nil || cause != io.EOF || stream.lastID == "" {
-			return cause
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(stream.pause):
-		}
-		r := v.followUp(http.MethodGet, nil)
-		r.header.Set("Last-Event-Id", headerText(stream.lastID))
-		if response, cause = v.do(ctx, r); cause != nil {
-			return cause
-		}
-		if !isEventStream(response) {
-			response.Body.Close()
-			return io.EOF
-		}
-	}
-}
-
-// eventStream is what lasts over the connections of one stream.
-type eventStream struct {
-	lastID string
-	pause  time.Duration
-	budget int64
-}
-
-// listen returns why the connection ended: io.EOF if it did so in good order.
-func (v *Conversation) listen(ctx context.Context, cancel func(), in *inbox, response *http.Response, stream *eventStream) error {
-	defer response.Body.Close()
-	body, err := wire.Decompress(response.Header.Get("Content-Encoding"), response.Body)
-	if err != nil {
-		return errMalformed
-	}
-	defer body.Close()
-	events := wire.NewEventReader(body, stream.budget)
-	for {
-		e, err := events.Next()
-		if err != nil {
-			return err
-		}
-		stream.budget -= int64(len(e.Data))
-		if e.HasID {
-			stream.lastID = e.ID
-		}
-		if ms, err := strconv.ParseUint(e.Retry, 10, 32); err == nil {
-			stream.pause = time.Duration(ms) * time.Millisecond
-		}
+	receive := func(data []byte) error {
 		awaited := in.reply == nil
-		for _, answer := range in.receive([]byte(e.Data)) {
+		for _, answer := range in.receive(data) {
 			receipt, err := v.do(ctx, v.followUp(http.MethodPost, answer))
 			if err != nil {
 				return err
@@ -239,6 +190,26 @@ func (v *Conversation) listen(ctx context.Context, cancel func(), in *inbox, res
 		if awaited && in.reply != nil {
 			// The caller cancels anyway, so the timer needs no stopping.
 			time.AfterFunc(streamGrace, cancel)
+		}
+		return nil
+	}
+	stream := newEventStream(v.client.limits)
+	for {
+		cause := stream.read(response, receive)
+		if in.reply != nil || cause != io.EOF || stream.lastID == "" {
+			return cause
+		}
+		if err := stream.wait(ctx); err != nil {
+			return err
+		}
+		r := v.followUp(http.MethodGet, nil)
+		r.header.Set("Last-Event-Id", headerText(stream.lastID))
+		if response, cause = v.do(ctx, r); cause != nil {
+			return cause
+		}
+		if !isEventStream(response) {
+			response.Body.Close()
+			return io.EOF
 		}
 	}
 }

@@ -165,6 +165,62 @@ func TestStreamableHTTPSession(t *testing.T) {
 	}
 }
 
+func TestStandingStream(t *testing.T) {
+	for _, row := range []struct {
+		reason, events, want string
+		offered              bool
+	}{
+		{"a call waits for the answer to a request on the stream", "data: {\"method\":\"changed\"}\n\ndata: {\"id\":5,\"method\":\"roots/list\"}\n\n",
+			`0 [{"method":"progress"},{"method":"changed"},{"method":"roots/list"}]`, true},
+		{"the stream is cut, and taken up again", "retry: 1\nid: 7\ndata: {\"method\":\"changed\"}\n\n",
+			`0 [{"method":"progress"},{"method":"changed"},{"method":"after 7"}]`, true},
+		{"the server offers none", "", `0 [{"method":"progress"}]`, false},
+	} {
+		called, answered := make(chan struct{}), make(chan struct{})
+		v := converse(t, Config{URL: serve(t, func(w http.ResponseWriter, r *http.Request) {
+			m, method := readMessage(r)
+			w.Header().Set("Content-Type", "text/event-stream")
+			switch last := r.Header.Get("Last-Event-Id"); {
+			case method == "initialize":
+				w.Header().Set("Mcp-Session-Id", "s1")
+				fmt.Fprint(w, "data: {\"id\":1,\"result\":{}}\n\n")
+			case r.Method == http.MethodGet && (!row.offered || r.Header.Get("Mcp-Session-Id") != "s1"):
+				w.WriteHeader(http.StatusMethodNotAllowed)
+			case r.Method == http.MethodGet && last != "":
+				fmt.Fprintf(w, "data: {\"method\":\"after %s\"}\n\ndata: {\"id\":6,\"method\":\"ping\"}\n\n", last)
+				w.(http.Flusher).Flush()
+				<-r.Context().Done()
+			case r.Method == http.MethodGet:
+				w.(http.Flusher).Flush()
+				<-called
+				fmt.Fprint(w, row.events)
+			case method == "work":
+				if close(called); row.offered {
+					<-answered
+				}
+				fmt.Fprint(w, "data: {\"method\":\"progress\"}\n\ndata: {\"id\":2,\"result\":1}\n\n")
+			default:
+				if m.Get("result") != nil {
+					close(answered)
+				}
+				w.WriteHeader(http.StatusAccepted)
+			}
+		})})
+		if err := v.Handshake(t.Context(), nil); err != nil {
+			t.Fatal(err)
+		}
+		v.Listen(t.Context())
+		step, err := v.Send(t.Context(), &cases.Send{Method: "work"}, nil)
+		if err == nil {
+			err = v.Gather(&step)
+		}
+		v.Close()
+		if got := fmt.Sprint(step.Exit, " ", step.Response.Notifications.Data.JSON()); err != nil || got != row.want {
+			t.Errorf("%s: got %s, %v", row.reason, got, err)
+		}
+	}
+}
+
 func TestStatelessHTTPMirrorsTheCallInHeaders(t *testing.T) {
 	v := converse(t, Config{URL: serve(t, func(w http.ResponseWriter, r *http.Request) {
 		m, method := readMessage(r)

@@ -195,14 +195,6 @@ func (s *Stdio) Finish(ctx context.Context, last *observe.Step) error {
 		return nil
 	}
 	in := newInbox(s.store, s.limits.Depth)
-	if earlier := last.Response.Notifications.Bytes; earlier.Len() > 0 {
-		if _, err := io.Copy(in.unasked, earlier.Slice(0, earlier.Len()-1).Reader()); err != nil {
-			return err
-		}
-	}
-	if _, err := io.Copy(in.stray, last.Stdout.Bytes.Reader()); err != nil {
-		return err
-	}
 	var cause error
 	for cause == nil {
 		cause = s.sortLine(ctx, in)
@@ -210,9 +202,7 @@ func (s *Stdio) Finish(ctx context.Context, last *observe.Step) error {
 	if isTooLarge(cause) {
 		last.Exit, last.Succeeded = overLimit, false
 	}
-	rest, err := in.step(last.Exit)
-	last.Stdout, last.Response.Notifications = rest.Stdout, rest.Response.Notifications
-	return err
+	return in.appendTo(last)
 }
 
 func (s *Stdio) closeInput() {

@@ -12,7 +12,7 @@ import (
 func (c *Controller) Front(target *url.URL, transport http.RoundTripper) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var order Order
-		if armed := c.armed(); armed != nil {
+		if armed := c.armed(); armed != nil && !isStandingStream(r) {
 			order = *armed
 		}
 		if order.Op == EmptyResponse {
@@ -37,6 +37,12 @@ func (c *Controller) Front(target *url.URL, transport http.RoundTripper) http.Ha
 			panic(http.ErrAbortHandler)
 		}
 	})
+}
+
+// isStandingStream reports whether r opens an MCP session's stream of unasked
+// messages. It answers no step, and never ends, so it cannot be read and changed.
+func isStandingStream(r *http.Request) bool {
+	return r.Method == http.MethodGet && r.Header.Get("Mcp-Protocol-Version") != "" && r.Header.Get("Last-Event-Id") == ""
 }
 
 func (o Order) respond(w http.ResponseWriter, response *http.Response) error {
