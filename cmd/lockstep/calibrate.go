@@ -25,7 +25,7 @@ there is noise that no narrow rule covers.
 Examples:
   lockstep calibrate
   lockstep calibrate --write --case 'report/*' --runs 20`,
-		Flags: append(without(caseFlags(), "recheck", "fail-fast", "keep", "provenance"),
+		Flags: append(without(caseFlags(), "recheck"),
 			toggle("Calibration", "write", "save the rules in lockstep.noise.yaml, beside the suite"),
 			&cli.IntFlag{Category: "Calibration", Name: "runs", Value: calibrate.DefaultRuns, Usage: "infer rules from `N` runs of each case, and verify them on N more"},
 		),

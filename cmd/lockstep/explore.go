@@ -29,7 +29,7 @@ runs. Exits 1 if it found any.
 Examples:
   lockstep explore --out found.yaml --time 2m
   lockstep explore --out found.yaml --seed 7 --runs 5000 --force`,
-		Flags: append(without(caseFlags(), "provenance"),
+		Flags: append(caseFlags(),
 			&cli.StringFlag{Category: category, Name: "out", Usage: "write the findings to `FILE`, as a suite"},
 			toggle(category, "force", "replace the file of --out"),
 			&cli.Uint64Flag{Category: category, Name: "seed", Value: 1, Usage: "start the random choices from `N`"},

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
@@ -69,6 +70,8 @@ type calibration struct {
 	options runner.Options
 	runs    int
 	studies []*study
+	// stopped is set by the first failure under FailFast.
+	stopped atomic.Bool
 
 	mu    sync.Mutex
 	rules map[string][]normalize.Rule
@@ -113,6 +116,9 @@ func (c *calibration) runBatch(ctx context.Context, studies []*study) (err error
 			list[i] = s.c
 		}
 		err := c.session.Each(ctx, list, func(ctx context.Context, i int, t *runner.Trial) {
+			if c.stopped.Load() {
+				return
+			}
 			s, started := studies[i], time.Now()
 			err := phase(ctx, s, t)
 			s.result.Seconds += time.Since(started).Seconds()
@@ -143,6 +149,9 @@ func (c *calibration) publish(s *study) {
 		for _, rule := range c.rules[s.c.ID] {
 			r.Suggested = append(r.Suggested, mask(rule.String()))
 		}
+	}
+	if c.options.FailFast && (r.Verdict == runner.Noisy || r.Verdict == runner.Error) {
+		c.stopped.Store(true)
 	}
 	if c.done++; c.options.Progress != nil {
 		c.options.Progress(c.done, len(c.studies), r)
@@ -228,6 +237,10 @@ func (c *calibration) complete(ctx context.Context, s *study, t *runner.Trial) e
 		}
 	}
 	s.conclude(differences, uncovered)
+	slices.SortFunc(runs, func(a, b *runner.Observation) int { return a.Facts.Start.Compare(b.Facts.Start) })
+	if t.Keep(runs, nil); c.options.Inspect != nil {
+		c.options.Inspect(t, s.result, runs, nil)
+	}
 	return nil
 }
 
