@@ -60,6 +60,9 @@ func cut(texts []string, end func(string) int) (heads, rest []string) {
 // readNumber accepts any number of digits, since a count or a time that has
 // three today has four tomorrow.
 func readNumber(texts []string) (token, bool) {
+	if t, ok := readRate(texts); ok {
+		return t, true
+	}
 	// A comma belongs to the number only if some runs lack it: else it may part columns.
 	if t, ok := readDigits(texts, true); ok && !allEqual(mapped(texts, func(text string) bool { return numberEnd(text, true) == numberEnd(text, false) })) {
 		return t, true
@@ -115,6 +118,25 @@ func readDuration(texts []string) (token, bool) {
 	heads, rest := cut(texts, func(text string) int { return durationEnd(text, 0) })
 	ok := !allEqual(heads) && !slices.ContainsFunc(heads, func(head string) bool { return !isDigit(at(head, 0)) })
 	return token{pattern: `(?:[\d.]+ ?[a-zµμ]+)+`, label: "<duration>", rest: rest}, ok
+}
+
+var rateForm = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\d+(?:\.\d+)?( ?)([kKMGT]i?)?B/s`)
+})
+
+// readRate takes in the prefix of a speed's unit, which a faster machine changes.
+func readRate(texts []string) (token, bool) {
+	found := mapped(texts, rateForm().FindStringSubmatch)
+	if slices.ContainsFunc(found, func(m []string) bool { return m == nil }) {
+		return token{}, false
+	}
+	prefix := `[kKMGT]?`
+	if slices.ContainsFunc(found, func(m []string) bool { return strings.HasSuffix(m[2], "i") }) {
+		prefix = `(?:[KMGT]i)?`
+	}
+	heads, rest := cut(texts, func(text string) int { return len(rateForm().FindString(text)) })
+	ok := !allEqual(heads) && allEqual(mapped(found, func(m []string) string { return m[1] }))
+	return token{pattern: `[\d.]+` + found[0][1] + prefix + `B/s`, label: "<rate>", rest: rest}, ok
 }
 
 // timeAt returns the time, if there is one, that holds the byte at which texts

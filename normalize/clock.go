@@ -115,6 +115,7 @@ func layoutsAt(digits int) []string {
 			"a, d b Y H:M:Sfz", // HTTP, mail
 			"a, d-b-Y H:M:Sz",  // cookies
 			"A, d-b-y H:M:Sz",  // RFC 850
+			"A, d-b-Y H:M:Sz",  // PHP's cookies
 			"a b e H:M:Sfz Y",  // date, asctime
 			"a b e H:M:Sfz",
 			"a b d Y H:M:Sz", // JavaScript

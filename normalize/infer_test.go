@@ -69,6 +69,11 @@ func TestInferFindsNarrowRules(t *testing.T) {
 		{"a unit that varies", func(n noise, mark string) *Observation {
 			return say("took %v of %ss", time.Duration(500+n.IntN(999))*time.Microsecond, mark)
 		}, `{replace: 'took (?:[\d.]+ ?[a-zµμ]+)+', with: 'took <duration>', in: [stdout]}`},
+		{"a time with an exponent, and a speed", func(n noise, mark string) *Observation {
+			return say("%s bytes copied, %g s, %d.5 %s/s", mark, float64(50+n.IntN(99))/1e6, n.IntN(999), []string{"kB", "MB"}[n.IntN(2)])
+		}, `duration {replace: '<duration>, [\d.]+ [kKMGT]?B/s', with: '<duration>, <rate>', in: [stdout]}`},
+		{"a speed whose unit stood still", func(n noise, mark string) *Observation { return say("sent %s at %dMiB/s", mark, n.IntN(999)) },
+			`{replace: 'at [\d.]+(?:[KMGT]i)?B/s', with: 'at <rate>', in: [stdout]}`},
 		{"a float with all its digits", func(n noise, mark string) *Observation { return say("elapsed %v %s", n.Float64()/99, mark) },
 			`{replace: 'elapsed \d+(?:\.\d+)?(?:e-\d+)?', with: 'elapsed <number>', in: [stdout]}`},
 		{"thousands", func(n noise, mark string) *Observation {

@@ -154,6 +154,9 @@ func durationEnd(text string, start int) int {
 		if at(text, i) == '.' && isDigit(at(text, i+1)) {
 			i = skip(text, i+1, isDigit)
 		}
+		if strings.HasPrefix(text[i:], "e-") && isDigit(at(text, i+2)) {
+			i = skip(text, i+2, isDigit)
+		}
 		if at(text, i) == ' ' {
 			i++
 		}
