@@ -7,7 +7,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/internal/explore"
 	"github.com/lockstep/lockstep/internal/report"
@@ -120,10 +119,7 @@ func (f *findingsFile) update(o *explore.Outcome) error {
 	if len(o.Findings) == f.written {
 		return nil
 	}
-	var list []*cases.Case
-	for _, finding := range o.Findings {
-		list = append(list, finding.Case)
-	}
+	list := o.Cases()
 	data, err := o.Suite.Export(f.path, list, f.hide)
 	if err == nil {
 		err = atomicfile.Write(f.path, data)

@@ -53,6 +53,8 @@ type Options struct {
 type Finding struct {
 	Case   *cases.Case
 	Result *runner.Result
+
+	oracleEnd *cases.Expect
 }
 
 // Outcome is what a search found.
@@ -71,6 +73,21 @@ type Outcome struct {
 	Runs, Rejected, Discarded, Repeated int
 	// Noisy counts the differences that did not survive their confirmation.
 	Noisy int
+}
+
+// Cases returns the findings as the cases of a suite. If the oracle refuses them
+// all, one says that this is meant, or a run would take the oracle for dead.
+func (o *Outcome) Cases() []*cases.Case {
+	var list []*cases.Case
+	alive := slices.ContainsFunc(o.Findings, func(f Finding) bool { return f.Result.Oracle.Alive })
+	for _, f := range o.Findings {
+		c := *f.Case
+		if !alive && len(o.Findings) > 2 && c.Expect == nil && f.oracleEnd != nil {
+			c.Expect, alive = f.oracleEnd, true
+		}
+		list = append(list, &c)
+	}
+	return list
 }
 
 type search struct {

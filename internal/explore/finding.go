@@ -59,6 +59,7 @@ func (s *search) pursue(within deadlines, first specimen, cause string) error {
 		return err
 	}
 	s.triggers = append(s.triggers, small.trigger())
+	final.oracleEnd = small.oracleEnd
 	s.record(small.input, *final, shown, cut)
 	return s.progress()
 }

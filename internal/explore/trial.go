@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -35,6 +36,8 @@ type trial struct {
 	// endings holds the exit or status of each step of both sides.
 	endings   string
 	behaviour string
+	// oracleEnd is how the oracle's last step ended, if an expectation can say so.
+	oracleEnd *cases.Expect
 }
 
 // specimen is an input with its trial.
@@ -79,6 +82,7 @@ func (s *search) compare(ctx context.Context, t *runner.Trial) trial {
 	}
 	result := trial{accepted: slices.ContainsFunc(oracle.Steps, func(step observe.Step) bool { return !rejects(&step) })}
 	seen := oracle
+	result.oracleEnd = endOf(oracle.Steps[len(oracle.Steps)-1])
 	oracle, candidate, result.refusals = withoutRefusalWording(oracle, candidate)
 	result.hung = timedOut(candidate)
 	for _, step := range slices.Concat(oracle.Steps, candidate.Steps) {
@@ -109,6 +113,18 @@ func (s *search) compare(ctx context.Context, t *runner.Trial) trial {
 	}
 	result.behaviour = behaviourOf(masked)
 	return result
+}
+
+func endOf(step observe.Step) *cases.Expect {
+	switch r := step.Response; {
+	case r != nil && r.Status != 0:
+		return &cases.Expect{Status: []string{strconv.Itoa(r.Status)}}
+	case r != nil && r.Code != "":
+		return &cases.Expect{Status: []string{r.Code}}
+	case step.Exit.Ending == observe.Exited:
+		return &cases.Expect{Exit: []string{strconv.Itoa(step.Exit.Code)}}
+	}
+	return nil
 }
 
 func timedOut(o *runner.Observation) bool {
