@@ -158,7 +158,9 @@ func (c *call) outgoing(ctx context.Context) (*http.Request, string, error) {
 	for _, name := range []string{"Expect", "Grpc-Accept-Encoding", "Connect-Accept-Encoding"} {
 		delete(out.Header, name)
 	}
-	out.Header.Set("Accept-Encoding", "identity")
+	if !signsEncoding(out.Header) {
+		out.Header.Set("Accept-Encoding", "identity")
+	}
 	if out.Header["User-Agent"] == nil {
 		out.Header.Set("User-Agent", "")
 	}
@@ -184,6 +186,13 @@ func (c *call) outgoing(ctx context.Context) (*http.Request, string, error) {
 	}
 	u.User = nil
 	return out.WithContext(ctx), u.String(), nil
+}
+
+// signsEncoding reports whether a signature covers Accept-Encoding, as that of
+// AWS's Go client does. The header must then go out as it came.
+func signsEncoding(header http.Header) bool {
+	signed := header.Get("Authorization") + header.Get("Signature-Input") + header.Get("Signature")
+	return strings.Contains(strings.ToLower(signed), "accept-encoding")
 }
 
 // outgoingBody lets the transport interrupt a wait for the client.

@@ -85,6 +85,19 @@ func TestUnreachableUpstreamIsAnError(t *testing.T) {
 	failsWith(t, err, "cannot reach the upstream "+gone.URL)
 }
 
+func TestASignedAcceptEncodingGoesOutAsItCame(t *testing.T) {
+	real := newUpstream(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Accept-Encoding")) })
+	f := begin(t, Config{Upstream: real.URL}, Options{Forward: true})
+	for signed, want := range map[string]string{"accept-encoding;host": "gzip", "host": "identity"} {
+		client, base := f.client("http1")
+		request := newRequest(t, base, "GET /")
+		request.Header.Set("Accept-Encoding", "gzip")
+		request.Header.Set("Authorization", "AWS4-HMAC-SHA256 SignedHeaders="+signed+", Signature=0")
+		_, body := roundTrip(t, client, request)
+		equal(t, body, want)
+	}
+}
+
 func TestLinksLeadToTheStub(t *testing.T) {
 	real := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Location", "http://"+r.Host+"/next")
