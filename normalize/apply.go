@@ -79,6 +79,9 @@ type pair struct {
 	runs        []observe.Facts
 	masks       *masks
 	credentials *credentials
+	// replayed holds the credentials of a frozen recording in which some were
+	// minted, while a request is matched with it.
+	replayed *credentials
 	// oneOfMany is set when the sides will be compared with those of other pairs.
 	oneOfMany bool
 	// decoded holds the masks for text that decoding brings out.
@@ -259,6 +262,12 @@ func (p *pair) applyMasks() error {
 			if err := mintLike(p.masks.concealer, p.masks.names, other, o); err != nil {
 				return err
 			}
+		}
+	}
+	if p.replayed != nil {
+		// One request does not tell a credential's number; the comparison checks that.
+		if err := p.replayed.mint(p.masks.concealer, p.sides[0], func(int) string { return "" }); err != nil {
+			return err
 		}
 	}
 	p.credentials.collectAll(slots(p.sides[0]))

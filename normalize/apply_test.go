@@ -267,7 +267,7 @@ func TestAPlaceholderInAPatternStaysData(t *testing.T) {
 func TestRequestKey(t *testing.T) {
 	m := must(NewMasker([]Secret{{"KEY", "swordfish"}}))
 	rules := []Rule{{Preset: "uuid"}, {IgnoreChannel: []string{"traffic"}}}
-	key := func(r observe.Request) string { return m.RequestKey(rules, printed("").Facts, r, Options{}) }
+	key := m.RequestKeys(rules, printed("").Facts, observe.Facts{}, Options{})
 	live := request("/"+id1, `{"a":1,"b":2}`, "authorization: swordfish", "user-agent: x")
 	if key(live) != key(request("/"+id2, `{"b":2,"a":1.0}`, "authorization: swordfish")) {
 		t.Error("noise changed the key")

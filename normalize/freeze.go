@@ -213,10 +213,19 @@ func (t *origins) isPublic(value, header string) bool {
 func mintLike(c concealer, labels []string, frozen, live *observe.Observation) error {
 	stored := newCredentials(labels)
 	stored.collectAll(everySlot(frozen))
-	if !slices.ContainsFunc(stored.values, func(value string) bool { return strings.HasPrefix(value, mintedPrefix) }) {
+	if !stored.anyMinted() {
 		return nil
 	}
-	found, names, count := newCredentials(labels), placeholders{}, 0
+	return stored.mint(c, live, strconv.Itoa)
+}
+
+func (c *credentials) anyMinted() bool {
+	return slices.ContainsFunc(c.values, func(value string) bool { return strings.HasPrefix(value, mintedPrefix) })
+}
+
+// mint replaces the credentials that were minted, or that c lacks, with numbered placeholders.
+func (c *credentials) mint(with concealer, live *observe.Observation, number func(int) string) error {
+	found, names, count := newCredentials(c.labels), placeholders{}, 0
 	found.collectAll(slots(live))
 	for s := range slots(live) {
 		if !s.holdsCredential() {
@@ -224,13 +233,13 @@ func mintLike(c concealer, labels []string, frozen, live *observe.Observation) e
 		}
 		for _, piece := range found.pieces(s.key, *s.text) {
 			value := (*s.text)[piece.start:piece.end]
-			if _, known := stored.index[value]; !known && names[value] == "" && !trivial(s, piece) {
+			if _, known := c.index[value]; (!known || strings.HasPrefix(value, mintedPrefix)) && names[value] == "" && !trivial(s, piece) {
 				count++
-				names.assign(value, mintedPrefix+strconv.Itoa(count))
+				names.assign(value, mintedPrefix+number(count))
 			}
 		}
 	}
-	return found.conceal(c, everySlot(live), names.naming)
+	return found.conceal(with, everySlot(live), names.naming)
 }
 
 // Restore returns a frozen recording that is fit to be replayed: the labels in

@@ -11,12 +11,12 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
-// RequestKey returns a text that is the same for requests which are the same
-// once normalized, so that a recorded reply can be found. The facts are those
-// of the run under way, and others those of the run that was recorded.
+// RequestKeys returns a function whose text is the same for requests which are the
+// same once normalized, so that a recorded reply can be found. The facts are those
+// of the run under way, and of the run that was recorded.
 //
 // A key can depend on a credential: it is for memory, and must not be kept.
-func (m *Masker) RequestKey(rules []Rule, facts observe.Facts, r observe.Request, o Options, others ...observe.Facts) string {
+func (m *Masker) RequestKeys(rules []Rule, facts, recorded observe.Facts, o Options) func(observe.Request) string {
 	var usable []Rule
 	for _, rule := range rules {
 		switch {
@@ -28,16 +28,26 @@ func (m *Masker) RequestKey(rules []Rule, facts observe.Facts, r observe.Request
 			usable = append(usable, rule)
 		}
 	}
-	// A recorded request may have been masked already. Its labels are real, and
-	// must match those that a live request is about to get.
-	p := m.newPair(context.Background(), &Observation{Traffic: []observe.Request{r}, Facts: facts}, &Observation{}, o, others...)
-	p.masks.names, p.masks.spellings = nil, nil
-	if err := p.run(usable); err == nil {
-		// A rule that fails here fails the comparison too, which reports it.
-		r = p.sides[0].Traffic[0]
+	var stored *credentials
+	if recorded.Masked {
+		stored = newCredentials(labelNames(facts, recorded))
+		stored.collectAll(factSlots(&observe.Facts{Recording: cloneRecording(recorded.Recording)}))
+		if !stored.anyMinted() {
+			stored = nil
+		}
 	}
-	r.Fault = ""
-	return stableDigest(strings.NewReader(requestText(r)))
+	return func(r observe.Request) string {
+		// A recorded request may have been masked already. Its labels are real, and
+		// must match those that a live request is about to get.
+		p := m.newPair(context.Background(), &Observation{Traffic: []observe.Request{r}, Facts: facts}, &Observation{}, o, recorded)
+		p.masks.names, p.masks.spellings, p.replayed = nil, nil, stored
+		if err := p.run(usable); err == nil {
+			// A rule that fails here fails the comparison too, which reports it.
+			r = p.sides[0].Traffic[0]
+		}
+		r.Fault = ""
+		return stableDigest(strings.NewReader(requestText(r)))
+	}
 }
 
 func stableDigest(r io.Reader) string {

@@ -100,9 +100,7 @@ func (v *visit) planUpstream(options *stub.Options) (err error) {
 		return nil
 	}
 	today := observe.Facts{Start: v.o.Facts.Start, Places: v.o.Facts.Places}
-	options.Key = func(r observe.Request) string {
-		return s.masker.RequestKey(v.c.Normalize, today, r, t.NormalizeOptions(), *recorded)
-	}
+	options.Key = s.masker.RequestKeys(v.c.Normalize, today, *recorded, t.NormalizeOptions())
 	options.Replay, options.Given = recorded.Recording, t.given()
 	for _, in := range t.Inputs(nil) {
 		options.Given = append(options.Given, in.Shell)
