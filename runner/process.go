@@ -163,12 +163,16 @@ func (v *visit) runExpanded(ctx context.Context, name, text string, values []str
 
 // tail returns the masked end of some output, to finish a message with.
 func (v *visit) tail(streams ...observe.Blob) string {
+	return tailOf(v.session.masker.For(v.o), streams...)
+}
+
+func tailOf(mask func(string) string, streams ...observe.Blob) string {
 	var all []byte
 	for _, blob := range streams {
 		data, _ := blob.Slice(max(0, blob.Len()-logBytes), blob.Len()).Bytes()
 		all = append(all, data...)
 	}
-	return tail(all, v.session.masker.For(v.o))
+	return tail(all, mask)
 }
 
 func describeExit(e observe.Exit) string {

@@ -29,6 +29,7 @@ func (j *judgement) publish(ctx context.Context) error {
 		}
 		j.outline(r.Oracle, j.oracle, j.shown.Oracle)
 		j.outline(r.Candidate, j.candidate, j.shown.Candidate)
+		j.logComplaint()
 	}
 	j.explainTraffic()
 	for _, hint := range j.hints {
@@ -39,6 +40,24 @@ func (j *judgement) publish(ctx context.Context) error {
 		s.options.Inspect(j.Trial, r, j.oracle, j.candidate)
 	}
 	return nil
+}
+
+// logComplaint shows the stderr of a command that did not end as expected, which
+// usually says why, unless a difference shows it already.
+func (j *judgement) logComplaint() {
+	r := j.result
+	at := slices.IndexFunc(r.Failures, func(f Failure) bool { return f.Channel == observe.ChannelExit && f.Pin == nil })
+	if at < 0 || r.Candidate.Log != "" || slices.ContainsFunc(r.Differences, func(d Difference) bool { return d.Channel == observe.ChannelStderr }) {
+		return
+	}
+	for _, o := range j.candidate {
+		for _, step := range o.Steps {
+			if step.ID == r.Failures[at].Step && strings.HasSuffix(r.Failures[at].Actual, step.Exit.String()) {
+				r.Candidate.Log = tailOf(j.session.masker.For(o), step.Stderr.Bytes)
+				return
+			}
+		}
+	}
 }
 
 func (j *judgement) outline(summary *SideResult, runs []*Observation, normalized *Observation) {

@@ -287,7 +287,7 @@ func failurePlace(f runner.Failure) string {
 	return where
 }
 
-// log prints the end of a served side's output, where a crash would be.
+// log prints the end of a server's output or a failed command's stderr, where the cause would be.
 func (p *printer) log(role string, side *runner.SideResult) {
 	if side == nil || side.Log == "" {
 		return
