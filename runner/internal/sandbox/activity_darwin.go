@@ -1,3 +1,5 @@
 package sandbox
 
 func activityOf([]int) Activity { return Waiting }
+
+func launchedRest() (rests, sure bool) { return true, true }

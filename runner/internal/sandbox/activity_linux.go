@@ -5,25 +5,47 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 func activityOf(supervisors []int) Activity {
+	launched := below(supervisors...)
+	switch {
+	// A supervisor at work may be about to tell that a process has ended.
+	case slices.ContainsFunc(slices.Concat(supervisors, launched), works):
+		return Working
+	case len(launched) == 0:
+		return Vacant
+	}
+	return Waiting
+}
+
+// launchedRest reports whether nothing that this supervisor has launched is at
+// work. One look can miss a new child, so it is sure only if a process sleeps on
+// something other than its kin. Not every kernel tells that of every process.
+func launchedRest() (rests, sure bool) {
+	launched := below(os.Getpid())
+	if len(launched) == 0 || slices.ContainsFunc(launched, works) {
+		return false, false
+	}
+	return true, slices.ContainsFunc(launched, func(pid int) bool {
+		data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/wchan")
+		in := string(data)
+		return in != "" && in != "0" && in != "do_wait" && in != "do_exit" && !strings.Contains(in, "pipe")
+	})
+}
+
+func below(ancestors ...int) []int {
 	children := map[int][]int{}
 	for _, p := range processes() {
 		children[p.parent] = append(children[p.parent], p.pid)
 	}
-	activity := Vacant
-	// A supervisor at work may be about to tell that a process has ended.
-	for pids := slices.Clone(supervisors); len(pids) > 0; pids = pids[1:] {
-		if works(pids[0]) {
-			return Working
-		}
-		if below := children[pids[0]]; below != nil {
-			activity, pids = Waiting, append(pids, below...)
-			delete(children, pids[0])
-		}
+	family := slices.Clone(ancestors)
+	for i := 0; i < len(family); i++ {
+		family = append(family, children[family[i]]...)
+		delete(children, family[i])
 	}
-	return activity
+	return family[len(ancestors):]
 }
 
 func works(pid int) bool {

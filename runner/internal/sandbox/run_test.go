@@ -137,6 +137,11 @@ func TestRun(t *testing.T) {
 		{reason: "only the named stream is a terminal", script: "test -t 1 -a ! -t 0 -a ! -t 2", spec: Spec{TTY: cases.TTY{Stdout: true}}, exit: "0"},
 		{reason: "closing a terminal does not hang it up", script: "exec >&-; sleep 0.1; echo a >/dev/tty", spec: Spec{TTY: cases.TTY{Stdout: true}}, exit: "0", stdout: "a\n"},
 		{reason: "every reader of a terminal meets its end", script: "cat; cat; cat", spec: Spec{TTY: all}, exit: "0"},
+		{
+			reason: "a line editor gets its input, and then one Ctrl-D", script: "stty -icanon; dd bs=1 count=3 2>/dev/null | od -An -c | tr -d ' '",
+			spec: Spec{TTY: all}, stdin: "a\n", exit: "0", stdout: "a\\n004\n",
+		},
+		{reason: "input that is read late is not lost", script: "sleep 0.1; cat", spec: Spec{TTY: all}, stdin: "a\nb\n", exit: "0", stdout: "a\nb\n"},
 		{reason: "a terminal loses nothing of a long line", script: "cat", spec: Spec{TTY: all}, stdin: longLine + "\n" + longLine, exit: "0", stdout: longLine + "\n" + longLine},
 		{reason: "a prompt on /dev/tty is not lost", script: "echo p >/dev/tty; echo e >&2", spec: Spec{TTY: cases.TTY{Stdin: true}}, exit: "0", stderr: "e\np\n"},
 	}
