@@ -92,14 +92,11 @@ func (e *exam) mutate(ctx context.Context) error {
 		name string
 		rule *normalize.Rule
 	}
-	tried, rehearsals := map[kind]int{}, e.rehearsals()
-	listed := map[kind]int{}
+	tried, listed := map[kind]int{}, map[kind]int{}
+	allowance := e.newAllowance()
 	for _, t := range targets {
-		if tried[kind{t.name, nil}] >= attempts {
-			if len(e.rules) == 0 || rehearsals == 0 {
-				continue
-			}
-			rehearsals--
+		if done := tried[kind{t.name, nil}] >= attempts; done && len(e.rules) == 0 || !allowance.admits(t, done) {
+			continue
 		}
 		rule, worthwhile, err := e.rehearse(ctx, t)
 		if err != nil {
@@ -107,6 +104,7 @@ func (e *exam) mutate(ctx context.Context) error {
 		}
 		k := kind{t.name, rule}
 		if !worthwhile || tried[k] >= attempts {
+			allowance.noteHidden(t, rule)
 			continue
 		}
 		if stable, err := e.stable(ctx, t, rule); err != nil {
@@ -134,29 +132,6 @@ func (e *exam) mutate(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// rehearsals returns how many changes may be tried against the rules, of which
-// each reads all that the case produced.
-func (e *exam) rehearsals() int {
-	size := int64(1)
-	for _, step := range e.runs[0].Steps {
-		size += step.Stdout.Bytes.Len() + step.Stderr.Bytes.Len()
-		if step.Response != nil {
-			size += step.Response.Body.Bytes.Len()
-		}
-	}
-	for _, f := range e.runs[0].Files {
-		size += f.Content.Bytes.Len() + 100
-	}
-	for _, r := range e.runs[0].Traffic {
-		size += r.Body.Bytes.Len() + 1000
-	}
-	most := int64(1000)
-	if slices.ContainsFunc(e.rules, func(r normalize.Rule) bool { return r.Filter != "" }) {
-		most = 100
-	}
-	return int(min(most, max(10, 64<<20/size)))
-}
-
 // shows reports whether a comparison has a difference where a target lies.
 func (e *exam) shows(comparison runner.Comparison, t target) bool {
 	return slices.ContainsFunc(comparison.Differences, func(d runner.Difference) bool {
@@ -167,11 +142,17 @@ func (e *exam) shows(comparison runner.Comparison, t target) bool {
 // rehearse returns the rule that would hide a target, if any. A target is not
 // worthwhile if it would be no difference whatever the rules.
 func (e *exam) rehearse(ctx context.Context, t target) (rule *normalize.Rule, worthwhile bool, err error) {
-	changed := copyOf(e.runs[0])
+	original, changed := copyOf(e.runs[0]), copyOf(e.runs[0])
 	t.rehearse(changed)
+	// A database's files would cost every rehearsal a second, and decide none.
+	for i, f := range original.Files {
+		if other := findFile(changed, f.Path); other != nil && f.Content.Bytes.Len() > mutatedBytes {
+			original.Files[i].Content, other.Content = observe.Content{}, observe.Content{}
+		}
+	}
 	hides := func(rules []normalize.Rule) bool {
 		// A filter may refuse what a mutant makes. That is for the real one to show.
-		comparison, err := e.trial.Compare(ctx, e.runs[0], changed, rules)
+		comparison, err := e.trial.Compare(ctx, original, changed, rules)
 		return err == nil && !e.shows(comparison, t)
 	}
 	if !hides(e.rules) {

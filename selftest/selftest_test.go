@@ -61,6 +61,14 @@ func TestCommands(t *testing.T) {
 		reason: "an ignored file", script: ": >run.log", keys: "normalize: [{ignore_files: ['*.log']}]",
 		exit: 1, others: []string{"c file-missing survived {ignore_files: ['*.log']}", "c file-mode survived {ignore_files: ['*.log']}"},
 	}, {
+		reason: "ignored files do not use up the search for what another rule hides",
+		script: `for f in a b c; do for w in $(seq 300 | tr 0-9 a-j); do echo w$w; done >$f.log; done; echo sum five >z`,
+		keys:   `normalize: [{ignore_files: ['*.log'], reason: r}, {replace: 'sum \w+', with: S}, {filter: cat, in: stderr}]`,
+		exit:   1, others: []string{
+			"c file-missing blind_spot {ignore_files: ['*.log']}", "c file-mode blind_spot {ignore_files: ['*.log']}",
+			"c file-content blind_spot {ignore_files: ['*.log']}", `c file-content survived {replace: 'sum \w+', with: S}`,
+		},
+	}, {
 		reason: "what an observe script prints", script: "echo 17 >~/db", keys: `observe: {rows: 'echo count $(cat ~/db)'}, normalize: [{replace: '\d+', with: N, in: [state]}]`,
 		exit: 1, caught: "state-letter", others: []string{`c state-digit survived {replace: '\d+', with: 'N', in: [state]}`},
 	}, {
