@@ -26,6 +26,9 @@ type archive struct {
 	members []member
 	// damaged is set when only a part could be read.
 	damaged bool
+	// unended is set for a tar without its final blocks, as a writer that was never
+	// closed leaves it. Some readers refuse that.
+	unended bool
 }
 
 // member is an entry, with the header from which it can be written again.
@@ -155,11 +158,14 @@ func (u *unpacker) readZstd(blob observe.Blob) error {
 }
 
 func (u *unpacker) readTar(blob observe.Blob) error {
-	source := blob.Reader()
+	const endMarker = 1024
+	source := &io.LimitedReader{R: blob.Reader(), N: blob.Len()}
 	r := tar.NewReader(source)
 	for {
+		left := source.N
 		h, err := r.Next()
 		if err == io.EOF {
+			u.unended = left-source.N < endMarker
 			_, err = io.Copy(onlyZeros{}, source)
 			return err
 		}
@@ -316,6 +322,9 @@ func (a *archive) packTar(w io.Writer, d *dictionary) error {
 		if err := m.writeTo(out); err != nil {
 			return err
 		}
+	}
+	if a.unended {
+		return out.Flush()
 	}
 	return out.Close()
 }

@@ -65,6 +65,9 @@ func (p *pair) unpack(c *observe.Content, name string, depth int) ([]observe.Fil
 			}
 		}
 	}
+	if a.unended {
+		format = "unfinished " + format
+	}
 	*c = observe.Text("<" + format + " archive>\n")
 	c.Format = formatArchive
 	var files []observe.File
