@@ -183,6 +183,8 @@ func TestIgnoringAndHeaders(t *testing.T) {
 		{"an escaped slash", nil, sent(request("/a%2fb", "")), sent(request("/a/b", "")), false},
 		{"boundaries", nil, sentHeaders("content-type: multipart/form-data; boundary=a"), sentHeaders("content-type: multipart/form-data;boundary=b"), true},
 		{"the charset that fetch adds", nil, sentHeaders("content-type: text/plain;charset=UTF-8"), sentHeaders("content-type: text/plain"), true},
+		{"the order of a jar's cookies", nil, sentHeaders("cookie: id=1; theme=dark"), sentHeaders("cookie: theme=dark; id=1"), true},
+		{"two cookies of one name", nil, sentHeaders("cookie: id=1; id=2"), sentHeaders("cookie: id=2; id=1"), false},
 		{"another charset", nil, sentHeaders("content-type: text/plain; charset=latin1"), sentHeaders("content-type: text/plain"), false},
 		{"a page's charset", nil, answered("", "content-type: text/html; charset=utf-8"), answered("", "content-type: text/html"), false},
 	})

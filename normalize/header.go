@@ -71,6 +71,9 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 				if !asked && f.Name == "content-type" {
 					f.Value = canonicalContentType(f.Value, m.channel)
 				}
+				if !asked && f.Name == "cookie" {
+					f.Value = sortCookies(f.Value)
+				}
 				if asked || !chosenByLibrary(f) {
 					kept = append(kept, f)
 				}
@@ -78,6 +81,18 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 			*m.fields = kept
 		}
 	}
+}
+
+// sortCookies undoes the order that a library's jar chose. Of two cookies with one
+// name a server takes the first, so their order stays.
+func sortCookies(header string) string {
+	cookies := strings.Split(header, "; ")
+	slices.SortStableFunc(cookies, func(a, b string) int {
+		a, _, _ = strings.Cut(a, "=")
+		b, _, _ = strings.Cut(b, "=")
+		return strings.Compare(a, b)
+	})
+	return strings.Join(cookies, "; ")
 }
 
 // levelPaths spells escapes one way: curl writes %c3%a9 where others write %C3%A9,
