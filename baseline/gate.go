@@ -2,6 +2,7 @@ package baseline
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -296,7 +297,7 @@ func (g *gate) tolerance(family string) {
 	name, card := family+"_tolerance", g.Families[family]
 	limit, declared := g.suite.Gate.Tolerance[family]
 	drop := card.Champion.PassRate - card.Challenger.PassRate
-	rates := fmt.Sprintf("The %s pass rate goes from %.1f%% to %.1f%%", family, 100*card.Champion.PassRate, 100*card.Challenger.PassRate)
+	rates := fmt.Sprintf("The %s pass rate goes from %s to %s", family, percent(card.Champion.PassRate), percent(card.Challenger.PassRate))
 	switch points := figure(100*limit, 100*drop); {
 	case card.Cases == 0:
 		g.passes(name, fmt.Sprintf("No %s case ran.", family))
@@ -380,4 +381,10 @@ func (e evidence) shapes() []string {
 	}
 	slices.Sort(shapes)
 	return slices.Compact(shapes)
+}
+
+// percent rounds down, as the scorecard does, so that only all of the cases read as 100%.
+func percent(rate float64) string {
+	const roundingError = 1e-9
+	return fmt.Sprintf("%g%%", math.Floor(rate*1000+roundingError)/10)
 }

@@ -163,7 +163,7 @@ func TestRules(t *testing.T) {
 		{"waivers past the tolerance", func(c contest) { c.fails("f1", kindIntended); c.suite.Gate.Tolerance[functional] = 0.2 }, Hold, "functional_tolerance", "a drop of 25 points where 20"},
 		{"edge failures without a tolerance", func(c contest) { c.fails("e1", ""); c.fails("e2", "") }, Promote, "", ""},
 		{"an edge drop of exactly the tolerance", func(c contest) { c.fails("e1", ""); c.suite.Gate.Tolerance[edge] = 0.25 }, Promote, "", "within the tolerance"},
-		{"a tolerance of 0 is declared", func(c contest) { c.unexpect("e1"); c.differs("e1", ""); c.suite.Gate.Tolerance[edge] = 0 }, Hold, "edge_tolerance", "100.0% to 75.0%"},
+		{"a tolerance of 0 is declared", func(c contest) { c.unexpect("e1"); c.differs("e1", ""); c.suite.Gate.Tolerance[edge] = 0 }, Hold, "edge_tolerance", "100% to 75%"},
 	} {
 		c := newContest()
 		row.change(c)

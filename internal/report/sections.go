@@ -220,10 +220,21 @@ func (d *Document) staleEntries() section {
 
 func (d *Document) ruleUse() section {
 	s := section{Title: "Rules that hid a difference", Header: []string{"cases", "source", "rule"}}
+	// calibrate writes one rule under each case that needs it.
+	var rules []string
+	hid, sources := map[string]int{}, map[string][]string{}
 	for _, use := range d.Rules {
-		if use.Hid > 0 {
-			s.add(strconv.Itoa(use.Hid), use.Source, use.Rule)
+		if use.Hid == 0 {
+			continue
 		}
+		if hid[use.Rule] == 0 {
+			rules = append(rules, use.Rule)
+		}
+		hid[use.Rule] += use.Hid
+		sources[use.Rule] = append(sources[use.Rule], use.Source)
+	}
+	for _, rule := range rules {
+		s.add(strconv.Itoa(hid[rule]), some(sources[rule], 1), rule)
 	}
 	return s
 }

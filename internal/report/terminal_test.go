@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -52,6 +53,15 @@ func TestPercentNeverRoundsUp(t *testing.T) {
 		if got := percent(counts[0], counts[1]); got != want {
 			t.Errorf("%d of %d is %s, want %s", counts[0], counts[1], got, want)
 		}
+	}
+}
+
+func TestOneRuleOfManyCasesIsListedOnce(t *testing.T) {
+	d := &Document{Report: &runner.Report{Rules: []runner.RuleUse{
+		{Rule: "now", Source: "n.yaml:3", Hid: 1}, {Rule: "pid", Source: "n.yaml:4"}, {Rule: "now", Source: "n.yaml:6", Hid: 2},
+	}}}
+	if got, want := fmt.Sprint(d.ruleUse().Rows), "[[3 n.yaml:3 and 1 more now]]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
