@@ -12,7 +12,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/internal/report"
 )
 
@@ -66,7 +65,7 @@ func list(c *cli.Context) error {
 		if err := refuseReport(target, ownFiles(suite)); err != nil {
 			return fmt.Errorf("--json: %w", err)
 		}
-		if err := atomicfile.WriteFunc(target, func(w io.Writer) error { return listJSON(w, chosen) }); err != nil {
+		if err := writeReport(c, target, func(w io.Writer) error { return listJSON(w, chosen) }); err != nil {
 			return err
 		}
 	}

@@ -31,12 +31,13 @@ type outputs struct {
 	console, stdout io.Writer
 	paths           map[string]string
 	terminal        report.TerminalOptions
+	context         *cli.Context
 }
 
 // newOutputs reads the output flags, and refuses before anything runs a path
 // that cannot be written or that would replace a protected file.
 func newOutputs(c *cli.Context, protected []string) (*outputs, error) {
-	o := &outputs{console: c.App.Writer, stdout: c.App.Writer, paths: map[string]string{}}
+	o := &outputs{console: c.App.Writer, stdout: c.App.Writer, paths: map[string]string{}, context: c}
 	names := []string{"provenance"}
 	for _, format := range formats {
 		names = append(names, format.flag)
@@ -96,8 +97,20 @@ func (o *outputs) writeTo(flag string, render func(io.Writer) error) error {
 	case path == "-":
 		return buffered(o.stdout, render)
 	default:
-		return atomicfile.WriteFunc(path, render)
+		return writeReport(o.context, path, render)
 	}
+}
+
+func writeReport(c *cli.Context, path string, render func(io.Writer) error) error {
+	kept, err := keepStranger(path)
+	if err != nil {
+		return fmt.Errorf("%s is not a report, and no copy of it could be kept: %w", path, err)
+	}
+	if kept != "" {
+		notice := fmt.Sprintf("notice: %s was not a report, so its content is kept in %s", path, kept)
+		fmt.Fprintln(c.App.ErrWriter, report.Safe(callOf(c).mask(notice)))
+	}
+	return atomicfile.WriteFunc(path, render)
 }
 
 func buffered(w io.Writer, render func(io.Writer) error) error {

@@ -81,6 +81,35 @@ func refuseReport(path string, protected []string) error {
 	return nil
 }
 
+// keepStranger copies a file that a report is about to replace, if it is not a
+// report itself, and returns the copy's name. No rule can tell a stale result of
+// some other tool from the user's README.md.
+func keepStranger(path string) (string, error) {
+	if head := readHead(path, 4<<10); len(head) == 0 || strings.HasPrefix(path, "/dev/") || isReport(head) {
+		return "", nil
+	}
+	old, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer old.Close()
+	info, err := old.Stat()
+	if err != nil {
+		return "", err
+	}
+	for n := 1; ; n++ {
+		name := fmt.Sprintf("%s.~%d~", path, n)
+		kept, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
+		if errors.Is(err, fs.ErrExist) {
+			continue
+		} else if err != nil {
+			return "", err
+		}
+		_, err = io.Copy(kept, old)
+		return name, errors.Join(err, kept.Close())
+	}
+}
+
 // refuseSave is refuseOverwrite for a file to which a case is appended. Any file
 // of nothing but comments would pass for an empty suite.
 func refuseSave(path string, protected []string) error {
