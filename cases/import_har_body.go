@@ -27,6 +27,7 @@ func (e *harEntry) sentBody() (body string, altered bool) {
 	length, err := strconv.Atoi(e.header("content-length"))
 	known := err == nil
 	raw, fits := latin1(body)
+	replaced := strings.Contains(body, string(utf8.RuneError))
 	if encoding := e.header("content-encoding"); wire.IsCompressed(encoding) {
 		// Firefox alone leaves it compressed, where no credential could be found.
 		for _, packed := range []string{raw, body} {
@@ -34,12 +35,24 @@ func (e *harEntry) sentBody() (body string, altered bool) {
 				return string(plain), false
 			}
 		}
-		return body, false
+		// No text has these control characters, and the length is that of the packed body.
+		if fits && strings.ContainsFunc(body, func(r rune) bool { return 0x80 <= r && r < 0xa0 }) {
+			return raw, false
+		}
+		return body, replaced
 	}
 	if known && fits && len(raw) == length {
 		return raw, false
 	}
-	return body, known && len(body) != length && strings.Contains(body, string(utf8.RuneError))
+	return body, known && len(body) != length && replaced
+}
+
+func fromLatin1(raw string) string {
+	runes := make([]rune, len(raw))
+	for i := range len(raw) {
+		runes[i] = rune(raw[i])
+	}
+	return string(runes)
 }
 
 func latin1(text string) (raw string, fits bool) {
@@ -57,11 +70,16 @@ func latin1(text string) (raw string, fits bool) {
 func (im *importer) body(r *Request, e *harEntry, place string) bool {
 	v, body := im.vault, e.Request.PostData
 	contentType := cmp.Or(e.header("content-type"), body.MimeType)
+	mediaType, parameters, _ := mime.ParseMediaType(contentType)
 	text, altered := e.sentBody()
 	if altered {
 		im.leave("imported with a body whose binary bytes the recording has replaced", place)
 	}
-	mediaType, parameters, _ := mime.ParseMediaType(contentType)
+	// Kept as bytes, its credentials would be missed, and written in base64.
+	if !utf8.ValidString(text) && (strings.HasSuffix(mediaType, "json") || mediaType == "application/x-www-form-urlencoded") {
+		text = fromLatin1(text)
+		im.leave("imported with a Latin-1 body turned into UTF-8", place)
+	}
 	// The kind of body implies its usual type, and a multipart one a new boundary.
 	implied := ""
 	switch {

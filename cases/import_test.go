@@ -71,6 +71,8 @@ func TestImportRecoversTheBytesOfABody(t *testing.T) {
 		{"bytes that the writer lost", "\x00\ufffd", "", 2, "\x00\ufffd", "binary bytes"},
 		{"a replacement character that was sent", "\x00\ufffd", "", 4, "\x00\ufffd", ""},
 		{"left compressed, around a credential", string(spelled), "gzip", len(packed), "password=${{ env.PASSWORD }}", "PASSWORD"},
+		{"compressed, and its bytes lost", "\x1f\ufffd\x08", "gzip", 3, "\x1f\ufffd\x08", "binary bytes"},
+		{"binary, and decompressed by the writer", "\x00\u0080ÿ", "gzip", 23, "\x00\x80\xff", ""},
 		{"decompressed by the writer", "é", "gzip", 1, "é", ""},
 	} {
 		write(t, "a.har", fmt.Sprintf(`{"log": {"entries": [{"request": {"method": "PUT", "url": "http://a.test/",
@@ -84,6 +86,24 @@ func TestImportRecoversTheBytesOfABody(t *testing.T) {
 		check(t, row.reason, body.Text+string(body.Bytes), row.want)
 		if said := strings.Join(notes, "\n"); !strings.Contains(said, row.note) || row.note == "" && said != "" {
 			t.Errorf("%s: the notes are %q, want %q", row.reason, said, row.note)
+		}
+	}
+}
+
+func TestImportFindsCredentialsInLatin1(t *testing.T) {
+	extract(t, "")
+	for mediaType, text := range map[string]string{
+		"application/json":                  `{"user":"José","credentials":{"value":"CRED12345"}}`,
+		"application/x-www-form-urlencoded": "user=José&user%5Bpassword%5D=CRED12345",
+	} {
+		write(t, "a.har", fmt.Sprintf(`{"log": {"entries": [{"request": {"method": "PUT", "url": "http://a.test/",
+			"headers": [{"name": "Content-Length", "value": "%d"}], "postData": {"mimeType": %q, "text": %q}}}]}}`, len(text)-1, mediaType, text))
+		s, _, err := Import("a.har", ImportOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := string(must(s.Export("out.yaml", s.Cases, nil))); !strings.Contains(got, "José") || !strings.Contains(got, "${{ env.") || strings.Contains(got, "CRED12345") {
+			t.Errorf("%s:\n%s", mediaType, got)
 		}
 	}
 }
