@@ -88,18 +88,18 @@ func (v *visit) checkLaunch(step *cases.Step, seen observe.Step) error {
 func (v *visit) launchRemedy(words []string, step *cases.Step, exit observe.Exit, complaint string) string {
 	for i, word := range words {
 		name, operands := filepath.Base(word), words[i+1:]
-		script := ""
+		var scripts []string
 		switch {
 		case interpreterName().MatchString(name):
 			found := missingModule().FindStringSubmatch(complaint)
 			if found != nil && slices.ContainsFunc(operands, func(word string) bool { return strings.HasPrefix(word+".", found[1]+".") }) {
 				return fmt.Sprintf(`%s cannot find %s; a side runs in an empty folder, so give it a search path in "env", such as PYTHONPATH: ${{ suite }}`, name, found[1])
 			}
-			script = scriptOperand(operands)
+			scripts = scriptOperands(operands)
 		case toolName().MatchString(name):
-			script = scriptOption(operands)
+			scripts = scriptOptions(operands)
 		}
-		if script != "" && saysMissing(complaint, script) && !v.exists(script) {
+		if script := v.lacks(scripts, step, complaint); script != "" {
 			return script + " does not exist where the side runs; check the path, and write ${{ suite }}/PATH for a folder or inside quotes"
 		}
 	}
@@ -112,60 +112,77 @@ func (v *visit) launchRemedy(words []string, step *cases.Step, exit observe.Exit
 	return ""
 }
 
-// scriptOperand prefers a word that looks like a path, since an earlier one may
-// be an option's value or a subcommand, as in "python3 -X utf8" and "deno run".
-func scriptOperand(operands []string) string {
-	first := ""
+// scriptOperands returns the words that may name an interpreter's script. One
+// may be an option's value or a subcommand, as in "perl -I lib/" and "deno run".
+func scriptOperands(operands []string) (scripts []string) {
+	afterOption := false
 	for _, word := range operands {
-		switch {
-		case strings.HasPrefix(word, "-"):
-		case strings.ContainsAny(word, "/."):
-			return word
-		case first == "":
-			first = word
+		option, isPath := strings.HasPrefix(word, "-"), strings.ContainsAny(word, "/.")
+		if !option && (isPath || scripts == nil) {
+			if scripts = append(scripts, word); isPath && !afterOption {
+				break
+			}
 		}
+		afterOption = option
 	}
-	return first
+	return scripts
 }
 
-func scriptOption(operands []string) string {
-	for i, word := range operands {
-		option, value, joined := strings.Cut(word, "=")
-		long := option == "--file" || option == "--from-file"
-		if long && joined {
-			return value
-		}
-		short := strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "--") && strings.HasSuffix(word, "f")
-		if (long || short) && i+1 < len(operands) {
-			return operands[i+1]
+// scriptOptions returns the words that may name the script of -f. To jq that is
+// a switch, and the script its first operand.
+func scriptOptions(operands []string) (scripts []string) {
+	wanted := false
+	for _, word := range operands {
+		option, value, _ := strings.Cut(word, "=")
+		switch {
+		case option == "--file" || option == "--from-file":
+			scripts, wanted = append(scripts, value), value == ""
+		case strings.HasPrefix(word, "--"):
+		case strings.HasPrefix(word, "-"):
+			if _, attached, found := strings.Cut(word, "f"); found {
+				scripts, wanted = append(scripts, attached), true
+			}
+		case wanted:
+			scripts, wanted = append(scripts, word), false
 		}
 	}
-	return ""
+	return slices.DeleteFunc(scripts, func(script string) bool { return script == "" })
 }
 
 // saysMissing reports whether the script is what a complaint could not find.
-// Interpreters may quote its path, or make it absolute.
-func saysMissing(complaint, script string) bool {
-	base := filepath.Base(script)
-	if !strings.Contains(complaint, base) || !utf8.ValidString(base) {
+// Interpreters may quote its path, or make it absolute from dir.
+func saysMissing(complaint, script, dir string) bool {
+	script = strings.TrimSuffix(script, "/")
+	if !strings.Contains(complaint, filepath.Base(script)) || !utf8.ValidString(script+dir) {
 		return false
 	}
-	path := regexp.MustCompile(`(?m)["'‘\x60](?:[^"'\n]*/)?` + regexp.QuoteMeta(base) + `["'’]| (?:\S*/)?` + regexp.QuoteMeta(base) + `(?::| |$)`)
-	marked := path.ReplaceAllStringFunc(complaint, func(match string) string {
-		if strings.HasPrefix(match, " ") {
-			return " \x00" + match[strings.LastIndex(match, base)+len(base):]
-		}
-		return "\x00"
-	})
-	return missingScript().MatchString(marked)
+	spellings := []string{script, filepath.Clean(script), filepath.Join(dir, script), dir + "/" + script}
+	for i, spelling := range spellings {
+		spellings[i] = regexp.QuoteMeta(spelling)
+	}
+	path := regexp.MustCompile(`(?m)(^| )["'‘\x60]?(?:` + strings.Join(spellings, "|") + `)/?["'’]?(:| |$)`)
+	return missingScript().MatchString(path.ReplaceAllString(complaint, "${1}\x00${2}"))
 }
 
-func (v *visit) exists(path string) bool {
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(v.cwd, path)
+// lacks returns the first of the words that a complaint names as missing. The
+// search ends at a file, which is then the script.
+func (v *visit) lacks(words []string, step *cases.Step, complaint string) string {
+	for _, word := range words {
+		path := word
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(v.cwd, path)
+		}
+		info, err := os.Stat(path)
+		// In sh -c 'cat "$@"' the bare word is a command, and a case may name such a file.
+		isInput := !strings.ContainsAny(word, "/.") && slices.Contains(step.Args, word)
+		switch {
+		case err == nil && info.Mode().IsRegular():
+			return ""
+		case err != nil && !isInput && saysMissing(complaint, word, v.cwd):
+			return word
+		}
 	}
-	_, err := os.Stat(path)
-	return err == nil
+	return ""
 }
 
 // noteUncalled deals with a case whose scripts never reached the side. They may

@@ -7,10 +7,14 @@ func TestSaysMissing(t *testing.T) {
 		reason, script, complaint string
 		want                      bool
 	}{
-		{"python makes the path absolute", "old/a.py", "python3: can't open file '/tmp/my work/old/a.py': [Errno 2] No such file or directory\n", true},
-		{"node", "a.js", "node:internal/modules/cjs/loader:1215\n  throw err;\n\nError: Cannot find module '/w/a.js'\n", true},
+		{"python makes the path absolute", "old/a.py", "python3: can't open file '/my work/old/a.py': [Errno 2] No such file or directory\n", true},
+		{"node", "a.js", "node:internal/modules/cjs/loader:1215\n  throw err;\n\nError: Cannot find module '/my work/a.js'\n", true},
 		{"ruby", "a.rb", "ruby: No such file or directory -- a.rb (LoadError)\n", true},
 		{"a space in the name", "a b.rb", "ruby: No such file or directory -- a b.rb (LoadError)\n", true},
+		{"a space in the folder", "my dir/a.sh", "sh: 0: cannot open my dir/a.sh: No such file\n", true},
+		{"an apostrophe", "bob's/a.py", "python3: can't open file \"/my work/bob's/a.py\": [Errno 2] No such file or directory\n", true},
+		{"a folder to run", "gone/", "python3: can't open file '/my work/gone/': [Errno 2] No such file or directory\n", true},
+		{"python keeps the dot", "./a.py", "python3: can't open file '/my work/./a.py': [Errno 2] No such file or directory\n", true},
 		{"perl", "a.pl", "Can't open perl script \"a.pl\": No such file or directory\n", true},
 		{"php", "a.php", "Could not open input file: a.php\n", true},
 		{"lua", "a.lua", "lua5.4: cannot open a.lua: No such file or directory\n", true},
@@ -26,7 +30,7 @@ func TestSaysMissing(t *testing.T) {
 		{"another file's name begins alike", "a.py", "cannot open a.py.conf: No such file or directory\n", false},
 		{"a module is named in its own usage", "pkg.cli", "usage: python -m pkg.cli FILE\npkg.cli: cannot open FILE\n", false},
 	} {
-		if got := saysMissing(row.complaint, row.script); got != row.want {
+		if got := saysMissing(row.complaint, row.script, "/my work"); got != row.want {
 			t.Errorf("%s: saysMissing(%q, %q) = %t", row.reason, row.complaint, row.script, got)
 		}
 	}
