@@ -24,3 +24,16 @@ func (b *Box) Activity() Activity {
 	b.mu.Unlock()
 	return activityOf(supervisors)
 }
+
+// posture is how the launched processes stand towards their terminal.
+type posture uint8
+
+const (
+	// occupied means at work, or asleep on a timer.
+	occupied posture = iota
+	// resting means in a wait for something, which may be input.
+	resting
+	// reading means blocked in a read of the terminal. It is also the answer of a
+	// system that does not tell.
+	reading
+)

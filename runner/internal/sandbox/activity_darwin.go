@@ -2,4 +2,4 @@ package sandbox
 
 func activityOf([]int) Activity { return Waiting }
 
-func launchedRest() (rests, sure bool) { return true, true }
+func launchedPosture() posture { return reading }

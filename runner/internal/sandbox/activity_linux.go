@@ -2,10 +2,13 @@ package sandbox
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 func activityOf(supervisors []int) Activity {
@@ -20,19 +23,40 @@ func activityOf(supervisors []int) Activity {
 	return Waiting
 }
 
-// launchedRest reports whether nothing that this supervisor has launched is at
-// work. One look can miss a new child, so it is sure only if a process sleeps on
-// something other than its kin. Not every kernel tells that of every process.
-func launchedRest() (rests, sure bool) {
+// launchedPosture looks at what this supervisor has launched. Where the kernel
+// does not tell a thread's system call, a reader seems only to rest.
+func launchedPosture() posture {
 	launched := below(os.Getpid())
-	if len(launched) == 0 || slices.ContainsFunc(launched, works) {
-		return false, false
+	found := resting
+	if len(launched) == 0 {
+		found = occupied
 	}
-	return true, slices.ContainsFunc(launched, func(pid int) bool {
-		data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/wchan")
-		in := string(data)
-		return in != "" && in != "0" && in != "do_wait" && in != "do_exit" && !strings.Contains(in, "pipe")
-	})
+	for _, pid := range launched {
+		process := "/proc/" + strconv.Itoa(pid)
+		threads, _ := os.ReadDir(process + "/task")
+		for _, thread := range threads {
+			var call, fd int
+			text, _ := os.ReadFile(process + "/task/" + thread.Name() + "/syscall")
+			if _, err := fmt.Sscan(string(text), &call, &fd); err != nil {
+				continue
+			}
+			switch call {
+			case unix.SYS_READ, unix.SYS_READV:
+				if file, _ := os.Readlink(process + "/fd/" + strconv.Itoa(fd)); file == "/dev/tty" || strings.HasPrefix(file, "/dev/pts/") {
+					return reading
+				}
+			case unix.SYS_NANOSLEEP, unix.SYS_CLOCK_NANOSLEEP:
+				// A runtime's own threads doze all the time.
+				if thread.Name() == strconv.Itoa(pid) {
+					found = occupied
+				}
+			}
+		}
+		if works(pid) {
+			found = occupied
+		}
+	}
+	return found
 }
 
 func below(ancestors ...int) []int {

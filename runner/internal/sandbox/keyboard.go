@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bytes"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,9 +15,14 @@ const (
 	longestLine = 1000
 	// pacedLines is how many lines wait their turn. More are data, not answers.
 	pacedLines = 30
-	// A program also sleeps for moments on a child or a lock, so it takes several
-	// looks in a row to know that it rests, and more if it is not clear on what.
-	sureLooks, unsureLooks, lookPause = 3, 30, 3 * time.Millisecond
+	// A program that polls may be waiting for anything. If it has set the terminal
+	// up for an editor, a few looks tell; otherwise it takes many, and uses up turns.
+	editorLooks, guessLooks, guessCost = 3, 100, 10
+	lookPause                          = 3 * time.Millisecond
+	// interruptPause lets a program take in a line before it is interrupted.
+	interruptPause = 50 * time.Millisecond
+	// signalKeys are Ctrl-C, Ctrl-Z and Ctrl-\.
+	signalKeys = "\x03\x1a\x1c"
 	// typingPatience bounds a line's wait, for a program that never rests or reads.
 	typingPatience = 3 * time.Second
 	// rawPause keeps Ctrl-D from a full-screen program that is about to quit.
@@ -66,7 +72,11 @@ func (k *keyboard) typeInput() bool {
 		var keys bytes.Buffer
 		for _, key := range buffer[:n] {
 			if column == 0 && k.turns > 0 {
-				if !k.press(keys.Bytes()...) || !k.awaitTurn() {
+				await := k.awaitTurn
+				if k.turns < pacedLines && strings.IndexByte(signalKeys, key) >= 0 {
+					await = k.awaitReading
+				}
+				if !k.press(keys.Bytes()...) || !await() {
 					return false
 				}
 				keys.Reset()
@@ -107,24 +117,28 @@ func (k *keyboard) holdEndOfInput() {
 	}
 }
 
-// awaitTurn waits until all that was typed has been read, and the program rests.
+// awaitTurn waits until all that was typed has been read, and the program wants more.
 func (k *keyboard) awaitTurn() (plugged bool) {
 	deadline := time.Now().Add(typingPatience)
-	for looks, sure := 0, 0; k.turns > 0; {
-		rests, certain := false, false
+	for rests, likely := 0, 0; k.turns > 0; {
+		seen, raw := occupied, false
 		if k.drained() {
-			rests, certain = launchedRest()
+			seen, raw = launchedPosture(), !k.readsLines()
 		}
-		if looks++; !rests {
-			looks, sure = 0, 0
-		} else if certain {
-			sure++
+		if rests++; seen == occupied {
+			rests = 0
 		}
-		if sure == sureLooks || looks == unsureLooks {
+		if likely++; seen == occupied && !raw {
+			likely = 0
+		}
+		switch {
+		case seen == reading, raw && rests >= editorLooks:
 			k.turns--
-			break
-		}
-		if time.Now().After(deadline) {
+			return true
+		case likely == guessLooks:
+			k.turns = max(k.turns-guessCost, 0)
+			return true
+		case time.Now().After(deadline):
 			k.turns = 0
 		}
 		if !k.wait(lookPause) {
@@ -132,6 +146,17 @@ func (k *keyboard) awaitTurn() (plugged bool) {
 		}
 	}
 	return true
+}
+
+// awaitReading waits only until all that was typed has been read: a key such as
+// Ctrl-C is meant to interrupt the work that follows.
+func (k *keyboard) awaitReading() (plugged bool) {
+	for deadline := time.Now().Add(typingPatience); !k.drained() && time.Now().Before(deadline); {
+		if !k.wait(lookPause) {
+			return false
+		}
+	}
+	return k.wait(interruptPause)
 }
 
 func (k *keyboard) drained() bool {
