@@ -151,12 +151,24 @@ func (v *visit) exchange(ctx context.Context, step *cases.Step) (result observe.
 		result, err = v.link.http.RPC(ctx, step.RPC, v.headers())
 	default:
 		if result, err = v.link.http.Send(ctx, step.Send, v.headers()); err == nil && v.link.greeted {
-			v.awaitRest(ctx)
-			err = v.link.http.Gather(&result)
+			err = v.gather(ctx, &result)
 		}
 	}
 	v.link.answered = v.link.answered || err == nil && !refused(result.Exit)
 	return result, err
+}
+
+// gather adds to a call what an MCP server has sent beside it.
+func (v *visit) gather(ctx context.Context, result *observe.Step) error {
+	switch listening := v.link.http.Listening(); {
+	case listening && result.Exit.Ending == observe.TimedOut:
+		v.trial.hint("the %s holds an MCP GET stream open; a server that takes one request at a time must answer that GET with 405", v.side.role)
+	case listening && v.c.Settle > 0:
+		v.awaitQuiet(ctx)
+	default:
+		v.awaitRest(ctx)
+	}
+	return v.link.http.Gather(result)
 }
 
 // checkStart tells a command that could not start from one that died of its

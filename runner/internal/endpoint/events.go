@@ -21,9 +21,9 @@ func newEventStream(limits observe.Limits) *eventStream {
 	return &eventStream{pause: time.Second, budget: limits.OutputBytes}
 }
 
-// read hands over each event's data, and returns why the connection ended:
+// read hands over each event, and returns why the connection ended:
 // io.EOF if it did so in good order.
-func (s *eventStream) read(response *http.Response, receive func(data []byte) error) error {
+func (s *eventStream) read(response *http.Response, receive func(wire.Event) error) error {
 	defer response.Body.Close()
 	body, err := wire.Decompress(response.Header.Get("Content-Encoding"), response.Body)
 	if err != nil {
@@ -43,7 +43,7 @@ func (s *eventStream) read(response *http.Response, receive func(data []byte) er
 		if ms, err := strconv.ParseUint(e.Retry, 10, 32); err == nil {
 			s.pause = time.Duration(ms) * time.Millisecond
 		}
-		if err := receive([]byte(e.Data)); err != nil {
+		if err := receive(e); err != nil {
 			return err
 		}
 	}

@@ -178,9 +178,9 @@ func (v *Conversation) readReply(ctx context.Context, in *inbox, response *http.
 // readEvents reads a stream until its reply has come. A server that numbers its
 // events may close the stream first, and is then asked for the rest.
 func (v *Conversation) readEvents(ctx context.Context, cancel func(), in *inbox, response *http.Response) error {
-	receive := func(data []byte) error {
+	receive := func(e wire.Event) error {
 		awaited := in.reply == nil
-		for _, answer := range in.receive(data) {
+		for _, answer := range in.receive([]byte(e.Data)) {
 			receipt, err := v.do(ctx, v.followUp(http.MethodPost, answer))
 			if err != nil {
 				return err

@@ -172,7 +172,7 @@ func TestStandingStream(t *testing.T) {
 	}{
 		{"a call waits for the answer to a request on the stream", "data: {\"method\":\"changed\"}\n\ndata: {\"id\":5,\"method\":\"roots/list\"}\n\n",
 			`0 [{"method":"progress"},{"method":"changed"},{"method":"roots/list"}]`, true},
-		{"the stream is cut, and taken up again", "retry: 1\nid: 7\ndata: {\"method\":\"changed\"}\n\n",
+		{"the stream is cut, and taken up again", "event: ping\ndata: {\"method\":\"beat\"}\n\nretry: 1\nid: 7\ndata: {\"method\":\"changed\"}\n\n",
 			`0 [{"method":"progress"},{"method":"changed"},{"method":"after 7"}]`, true},
 		{"the server offers none", "", `0 [{"method":"progress"}]`, false},
 	} {

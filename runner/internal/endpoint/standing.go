@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wire"
 )
 
 const (
@@ -74,7 +75,7 @@ func (s *standingStream) run(ctx context.Context) {
 			return
 		}
 		open()
-		err = stream.read(response, func(data []byte) error { return s.receive(ctx, data) })
+		err = stream.read(response, func(e wire.Event) error { return s.receive(ctx, e) })
 		if err != io.EOF {
 			s.mu.Lock()
 			s.tooLarge = isTooLarge(err)
@@ -90,9 +91,13 @@ func (s *standingStream) run(ctx context.Context) {
 	}
 }
 
-func (s *standingStream) receive(ctx context.Context, data []byte) error {
+func (s *standingStream) receive(ctx context.Context, e wire.Event) error {
+	// Clients pass over other kinds, which are heartbeats.
+	if e.Event != "" && e.Event != "message" {
+		return nil
+	}
 	s.mu.Lock()
-	answers := s.in.receive(data)
+	answers := s.in.receive([]byte(e.Data))
 	s.mu.Unlock()
 	for _, answer := range answers {
 		r := s.post
@@ -110,6 +115,19 @@ func (s *standingStream) close() {
 	if s != nil {
 		s.stop()
 		<-s.ended
+	}
+}
+
+// Listening reports whether the server holds the session's stream open.
+func (v *Conversation) Listening() bool {
+	if v.remote.standing == nil {
+		return false
+	}
+	select {
+	case <-v.remote.standing.ended:
+		return false
+	default:
+		return true
 	}
 }
 
