@@ -95,6 +95,19 @@ func (c *credentials) pieces(header, value string) []span {
 	return pieces
 }
 
+// piecesToNumber is pieces, with cookies in the order in which they are compared.
+func (c *credentials) piecesToNumber(header, value string) []span {
+	pieces := c.pieces(header, value)
+	if header == "cookie" {
+		name := func(s span) string {
+			name, _, _ := strings.Cut(value[strings.LastIndexByte(value[:s.start], ';')+1:], "=")
+			return strings.TrimSpace(name)
+		}
+		slices.SortStableFunc(pieces, func(a, b span) int { return strings.Compare(name(a), name(b)) })
+	}
+	return pieces
+}
+
 func (c *credentials) appendUnlabelled(pieces []span, text string, s span) []span {
 	for i := s.start; i < s.end; i++ {
 		if text[i] != '<' {

@@ -139,7 +139,7 @@ func (t *origins) name(o *observe.Observation, found *credentials, granted []str
 		return prefix + strconv.Itoa(counts[prefix])
 	}
 	decide := func(s slot, compared bool) {
-		for _, piece := range found.pieces(s.key, *s.text) {
+		for _, piece := range found.piecesToNumber(s.key, *s.text) {
 			switch value := (*s.text)[piece.start:piece.end]; {
 			case names[value] != "" || trivial(s, piece) || t.isPublic(value, *s.text):
 			case t.issued[value]:
@@ -231,7 +231,7 @@ func (c *credentials) mint(with concealer, live *observe.Observation, number fun
 		if !s.holdsCredential() {
 			continue
 		}
-		for _, piece := range found.pieces(s.key, *s.text) {
+		for _, piece := range found.piecesToNumber(s.key, *s.text) {
 			value := (*s.text)[piece.start:piece.end]
 			if _, known := c.index[value]; (!known || strings.HasPrefix(value, mintedPrefix)) && names[value] == "" && !trivial(s, piece) {
 				count++
