@@ -54,9 +54,8 @@ func refuseReport(path string, protected []string) error {
 	if err := refuseOverwrite(path, protected, true); err != nil {
 		return err
 	}
-	// /dev/stderr is a regular file when the caller has redirected it.
 	head := readHead(path, 4<<10)
-	if len(head) == 0 || strings.HasPrefix(path, "/dev/") || isReport(head) {
+	if len(head) == 0 || isStream(path) || isReport(head) {
 		return nil
 	}
 	refusal := func(why string) error {
@@ -81,11 +80,17 @@ func refuseReport(path string, protected []string) error {
 	return nil
 }
 
+// isStream reports whether path names a descriptor, which looks like a regular
+// file when the caller has redirected it.
+func isStream(path string) bool {
+	return strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/dev/fd/")
+}
+
 // keepStranger copies a file that a report is about to replace, if it is not a
 // report itself, and returns the copy's name. No rule can tell a stale result of
 // some other tool from the user's README.md.
 func keepStranger(path string) (string, error) {
-	if head := readHead(path, 4<<10); len(head) == 0 || strings.HasPrefix(path, "/dev/") || isReport(head) {
+	if head := readHead(path, 4<<10); len(head) == 0 || isStream(path) || isReport(head) {
 		return "", nil
 	}
 	old, err := os.Open(path)
@@ -141,7 +146,7 @@ func readHead(path string, most int64) []byte {
 
 // isReport reports whether a file starts as one that an output flag writes.
 func isReport(head []byte) bool {
-	return regexp.MustCompile(`^(\{\s*"version": ?1,\s*("run"|"run_id"|"cases":\[\{"id":".*?","file")|TAP version|## lockstep |<\?xml.*\s*<testsuites name="lockstep"|(?s:<!doctype html>.*<title>lockstep))`).Match(head)
+	return regexp.MustCompile(`^(\{\s*"version": ?1,\s*("run"|"run_id"|"cases":\[\{"id":".*?","file")|TAP version 13\n1\.\.|## lockstep [a-z]+: [a-z ]+\n\n\d+ cases?|<\?xml.*\s*<testsuites name="lockstep"|(?s:<!doctype html>.*href="data:,">\s*<title>lockstep))`).Match(head)
 }
 
 // prepareKeep makes the folder of --keep, unless that would change the suite.
