@@ -59,11 +59,8 @@ func (v *visit) checkLaunch(step *cases.Step, seen observe.Step) error {
 	if len(p.args) == 0 || v.side.variant != nil || seen.Succeeded && step.Shell == "" {
 		return nil
 	}
-	complaint := opening(seen.Stderr)
-	if complaint == "" {
-		// PHP complains on stdout, as does any program under 2>&1.
-		complaint = opening(seen.Stdout)
-	}
+	// PHP complains on stdout, as does any program under 2>&1.
+	complaint := strings.Trim(opening(seen.Stderr)+"\n"+opening(seen.Stdout), "\n")
 	if complaint == "" {
 		return nil
 	}
