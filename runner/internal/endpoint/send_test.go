@@ -221,6 +221,30 @@ func TestStandingStream(t *testing.T) {
 	}
 }
 
+func TestAStandingStreamThatCannotBeReadBreaksTheStep(t *testing.T) {
+	v := converse(t, Config{URL: serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		if m, _ := readMessage(r); r.Method == http.MethodGet {
+			w.Header().Set("Content-Encoding", "gzip")
+			fmt.Fprint(w, "data: {\"method\":\"changed\"}\n\n")
+		} else if id := m.Get("id"); id != nil {
+			fmt.Fprintf(w, "data: {\"id\":%s,\"result\":{}}\n\n", id.JSON())
+		}
+	})})
+	if err := v.Handshake(t.Context(), nil); err != nil {
+		t.Fatal(err)
+	}
+	v.Listen(t.Context())
+	<-v.remote.standing.ended
+	step, err := v.Send(t.Context(), &cases.Send{Method: "work"}, nil)
+	if err == nil {
+		err = v.Gather(&step)
+	}
+	if err != nil || step.Succeeded || step.Exit.String() != "the session's stream broke off" {
+		t.Errorf("got %v, %v", step.Exit, err)
+	}
+}
+
 func TestStatelessHTTPMirrorsTheCallInHeaders(t *testing.T) {
 	v := converse(t, Config{URL: serve(t, func(w http.ResponseWriter, r *http.Request) {
 		m, method := readMessage(r)

@@ -31,9 +31,11 @@ type standingStream struct {
 	// opened is closed at the server's first answer, and ended when reading stops.
 	opened, ended chan struct{}
 
-	mu       sync.Mutex
-	in       *inbox
-	tooLarge bool
+	mu sync.Mutex
+	in *inbox
+	// failure says why the stream could not be read on, so that what it still held
+	// does not pass for silence.
+	failure observe.Exit
 }
 
 // Listen opens the stream of a session whose handshake is done. A server need
@@ -78,7 +80,9 @@ func (s *standingStream) run(ctx context.Context) {
 		err = stream.read(response, func(e wire.Event) error { return s.receive(ctx, e) })
 		if err != io.EOF {
 			s.mu.Lock()
-			s.tooLarge = isTooLarge(err)
+			if s.failure = broken("the session's stream broke off"); isTooLarge(err) {
+				s.failure = overLimit
+			}
 			s.mu.Unlock()
 			return
 		}
@@ -143,11 +147,11 @@ func (v *Conversation) Gather(step *observe.Step) error {
 	case <-time.After(crossing):
 	}
 	s.mu.Lock()
-	heard, tooLarge := s.in, s.tooLarge
+	heard, failure := s.in, s.failure
 	s.in = newInbox(v.store, heard.depth)
 	s.mu.Unlock()
-	if tooLarge && step.Exit.Complete() {
-		step.Exit, step.Succeeded = overLimit, false
+	if !failure.Complete() && step.Exit.Complete() {
+		step.Exit, step.Succeeded = failure, false
 	}
 	return heard.appendTo(step)
 }
