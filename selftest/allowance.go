@@ -14,6 +14,8 @@ const ownRehearsals = 20
 type allowance struct {
 	shared int
 	own    map[string]int
+	// untried is the planner's count, to which refusals are added.
+	untried *int
 	// ignored holds the texts that a rule leaves out whole, and whose other tokens
 	// would only say so again.
 	ignored map[text]bool
@@ -25,7 +27,7 @@ type text struct {
 }
 
 func (e *exam) newAllowance() *allowance {
-	return &allowance{shared: e.rehearsals(), own: map[string]int{}, ignored: map[text]bool{}}
+	return &allowance{shared: e.rehearsals(), own: map[string]int{}, untried: &e.untried, ignored: map[text]bool{}}
 }
 
 // admits charges for a rehearsal of t. done says that its kind has its plain mutant.
@@ -38,6 +40,9 @@ func (a *allowance) admits(t target, done bool) bool {
 	case a.shared > 0:
 		a.shared--
 	default:
+		if t.suspect {
+			*a.untried++
+		}
 		return false
 	}
 	return true

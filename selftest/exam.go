@@ -22,7 +22,8 @@ type findings struct {
 
 func (f findings) fails(r *runner.Result) bool {
 	quiet := r.Verdict == runner.Same || r.Verdict == runner.Passed || r.Verdict == runner.Skipped
-	return !quiet || len(f.notices) > 0 || slices.ContainsFunc(f.mutants, func(m Mutant) bool { return m.Status == Survived })
+	return !quiet || slices.ContainsFunc(f.notices, func(n runner.Notice) bool { return n.Exit != 0 }) ||
+		slices.ContainsFunc(f.mutants, func(m Mutant) bool { return m.Status == Survived })
 }
 
 // exam puts one case to the test.
@@ -128,6 +129,14 @@ func (e *exam) mutate(ctx context.Context) error {
 		if tried[k]++; m.Status != Inconclusive || m.Reason == reasonTimeout {
 			tried[k] = attempts
 		}
+	}
+	if e.untried > 0 {
+		notice := runner.Notice{Kind: "untried", Text: fmt.Sprintf(
+			"%s: %d changes that its rules may hide were not tried, so a survivor may have been missed; a case with less output tests them all", e.id, e.untried)}
+		if e.study.options.Strict {
+			notice.Exit = 1
+		}
+		e.notices = append(e.notices, notice)
 	}
 	return ctx.Err()
 }

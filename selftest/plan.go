@@ -21,6 +21,8 @@ type planner struct {
 	normalized *observe.Observation
 	mask       func(string) string
 	store      *observe.Store
+	// untried counts the changes that the rules seem to hide, and that a bound left out.
+	untried int
 }
 
 // targets lists first what the rules seem to hide, since the search may be cut short.

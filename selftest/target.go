@@ -119,14 +119,17 @@ func (p *planner) tokenTargets(s slot) []target {
 			key = alone
 		}
 		suspect := removed(i)
-		if room[suspect] == 0 || first[key] != second[key] || public[alone] < first[alone] || p.spared(s, t.Text) {
+		if !suspect && room[suspect] == 0 || first[key] != second[key] || public[alone] < first[alone] || p.spared(s, t.Text) {
 			continue
 		}
 		shape := withoutDigits(fmt.Sprint(neighbourhood(tokens, i), suspect))
 		if shapes[shape] {
 			continue
 		}
-		shapes[shape] = true
+		if shapes[shape] = true; room[suspect] == 0 {
+			p.untried++
+			continue
+		}
 		room[suspect]--
 		swap := mutation.Swap{Old: t.Text, Before: key[0], Nth: seen[key] - 1}
 		if s.indirect {
