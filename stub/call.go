@@ -42,7 +42,7 @@ type call struct {
 func (s *Session) answer(w http.ResponseWriter, r *http.Request, a *arrival) {
 	c := &call{session: s, arrival: a, record: s.newRecord(r, a), w: w}
 	if !s.keep(c.record, a.headSize) {
-		c.refuse(http.StatusTooManyRequests, "the stub has passed one of its limits")
+		c.refuseUnread(http.StatusTooManyRequests, "the stub has passed one of its limits")
 		return
 	}
 	if s.options.Watch != nil {
@@ -213,11 +213,17 @@ func (c *call) refuseBody() bool {
 	if strings.HasPrefix(fault, faultLimit) {
 		status = http.StatusRequestEntityTooLarge
 	}
+	c.refuseUnread(status, fault)
+	return true
+}
+
+// refuseUnread answers a request whose body has not been read to its end. The
+// connection may not outlast that, and a client must know before it sends more.
+func (c *call) refuseUnread(status int, reason string) {
 	if c.arrival.http1 != nil {
 		c.w.Header().Set("Connection", "close")
 	}
-	c.refuse(status, fault)
-	return true
+	c.refuse(status, reason)
 }
 
 // awaitRequest holds back the end of a reply until the client has ended its own

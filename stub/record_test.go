@@ -221,6 +221,7 @@ func TestLimits(t *testing.T) {
 				reply, _ = roundTrip(t, client, r)
 			}
 			equal(t, reply.StatusCode, tc.status)
+			equal(t, reply.Close, true)
 			equal(t, f.traffic(), tc.want)
 			equal(t, len(passed), 1)
 			equal(t, <-passed, tc.key)
