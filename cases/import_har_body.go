@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
+	"golang.org/x/text/encoding/charmap"
 
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/wire"
@@ -26,7 +27,8 @@ func (e *harEntry) sentBody() (body string, altered bool) {
 	body = e.Request.PostData.bytes()
 	length, err := strconv.Atoi(e.header("content-length"))
 	known := err == nil
-	raw, fits := latin1(body)
+	raw, err := charmap.ISO8859_1.NewEncoder().String(body)
+	fits := err == nil
 	replaced := strings.Contains(body, string(utf8.RuneError))
 	if encoding := e.header("content-encoding"); wire.IsCompressed(encoding) {
 		// Firefox alone leaves it compressed, where no credential could be found.
@@ -47,25 +49,6 @@ func (e *harEntry) sentBody() (body string, altered bool) {
 	return body, known && len(body) != length && replaced
 }
 
-func fromLatin1(raw string) string {
-	runes := make([]rune, len(raw))
-	for i := range len(raw) {
-		runes[i] = rune(raw[i])
-	}
-	return string(runes)
-}
-
-func latin1(text string) (raw string, fits bool) {
-	data := make([]byte, 0, len(text))
-	for _, r := range text {
-		if r > 0xff {
-			return "", false
-		}
-		data = append(data, byte(r))
-	}
-	return string(data), true
-}
-
 // body gives r its body, and reports whether that could be done without a leak.
 func (im *importer) body(r *Request, e *harEntry, place string) bool {
 	v, body := im.vault, e.Request.PostData
@@ -77,7 +60,7 @@ func (im *importer) body(r *Request, e *harEntry, place string) bool {
 	}
 	// Kept as bytes, its credentials would be missed, and written in base64.
 	if !utf8.ValidString(text) && (strings.HasSuffix(mediaType, "json") || mediaType == "application/x-www-form-urlencoded") {
-		text = fromLatin1(text)
+		text, _ = charmap.ISO8859_1.NewDecoder().String(text) // Every byte is a character.
 		im.leave("imported with a Latin-1 body turned into UTF-8", place)
 	}
 	// The kind of body implies its usual type, and a multipart one a new boundary.

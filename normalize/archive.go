@@ -47,7 +47,7 @@ func archiveFormat(blob observe.Blob) string {
 	if blob.Len() < 10 {
 		return ""
 	}
-	data, err := blob.Slice(0, min(blob.Len(), tarMagic+5)).Bytes()
+	data, err := blob.Head(tarMagic + 5)
 	switch head := string(data); {
 	case err != nil:
 		return ""

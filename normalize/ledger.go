@@ -182,7 +182,7 @@ func digestContent(c observe.Content) uint64 {
 }
 
 func headOf(blob observe.Blob) string {
-	head, err := blob.Slice(0, min(blob.Len(), keptExcerpt)).Bytes()
+	head, err := blob.Head(keptExcerpt)
 	if err != nil {
 		return ""
 	}

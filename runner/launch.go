@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -48,7 +47,7 @@ var (
 )
 
 func opening(stream observe.Content) string {
-	text, _ := stream.Bytes.Slice(0, min(stream.Bytes.Len(), complaintBytes)).Bytes()
+	text, _ := stream.Bytes.Head(complaintBytes)
 	return string(text)
 }
 
@@ -76,8 +75,10 @@ func (v *visit) checkLaunch(step *cases.Step, seen observe.Step) error {
 		}
 	}
 	whole := append([]string{p.name}, args...)
-	if remedy := cmp.Or(v.launchRemedy(whole, step, seen.Exit, complaint), v.launchRemedy(words, step, seen.Exit, complaint)); remedy != "" {
-		return fmt.Errorf("could not start: %s%s", remedy, tail([]byte(complaint), v.session.masker.For(v.o)))
+	for _, reading := range slices.CompactFunc([][]string{whole, words}, slices.Equal) {
+		if remedy := v.launchRemedy(reading, step, seen.Exit, complaint); remedy != "" {
+			return fmt.Errorf("could not start: %s%s", remedy, tail([]byte(complaint), v.session.masker.For(v.o)))
+		}
 	}
 	return nil
 }

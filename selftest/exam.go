@@ -155,7 +155,10 @@ func (e *exam) rehearse(ctx context.Context, t target) (rule *normalize.Rule, wo
 	t.rehearse(changed)
 	// A database's files would cost every rehearsal a second, and decide none.
 	for i, f := range original.Files {
-		if other := findFile(changed, f.Path); other != nil && f.Content.Bytes.Len() > mutatedBytes {
+		if f.Content.Bytes.Len() <= mutatedBytes {
+			continue
+		}
+		if other := findFile(changed, f.Path); other != nil {
 			original.Files[i].Content, other.Content = observe.Content{}, observe.Content{}
 		}
 	}

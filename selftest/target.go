@@ -70,7 +70,7 @@ func head(content *observe.Content, limit int64) string {
 	if content == nil {
 		return ""
 	}
-	data, _ := content.Bytes.Slice(0, min(content.Bytes.Len(), limit)).Bytes()
+	data, _ := content.Bytes.Head(limit)
 	text := string(data)
 	if last := strings.LastIndexByte(text, '\n'); content.Bytes.Len() > limit && last >= 0 {
 		return text[:last+1]

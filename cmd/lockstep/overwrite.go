@@ -54,8 +54,8 @@ func refuseReport(path string, protected []string) error {
 	if err := refuseOverwrite(path, protected, true); err != nil {
 		return err
 	}
-	head := readHead(path, 4<<10)
-	if len(head) == 0 || isStream(path) || isReport(head) {
+	head := strangerHead(path)
+	if head == nil {
 		return nil
 	}
 	refusal := func(why string) error {
@@ -80,17 +80,23 @@ func refuseReport(path string, protected []string) error {
 	return nil
 }
 
-// isStream reports whether path names a descriptor, which looks like a regular
-// file when the caller has redirected it.
-func isStream(path string) bool {
-	return strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/dev/fd/")
+// strangerHead returns the start of a file that holds something other than a report.
+func strangerHead(path string) []byte {
+	// A descriptor looks like a regular file when the caller has redirected it.
+	if strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/dev/fd/") {
+		return nil
+	}
+	if head := readHead(path, 4<<10); len(head) > 0 && !isReport(head) {
+		return head
+	}
+	return nil
 }
 
 // keepStranger copies a file that a report is about to replace, if it is not a
 // report itself, and returns the copy's name. No rule can tell a stale result of
 // some other tool from the user's README.md.
 func keepStranger(path string) (string, error) {
-	if head := readHead(path, 4<<10); len(head) == 0 || isStream(path) || isReport(head) {
+	if strangerHead(path) == nil {
 		return "", nil
 	}
 	old, err := os.Open(path)

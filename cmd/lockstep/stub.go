@@ -176,7 +176,7 @@ func (p *trafficPrinter) describe(request stub.Request) (string, error) {
 		lines = append(lines, "  "+f.Name+": "+f.Value)
 	}
 	const mostShown = 4 << 10
-	body, err := r.Body.Bytes.Slice(0, min(r.Body.Bytes.Len(), mostShown)).Bytes()
+	body, err := r.Body.Bytes.Head(mostShown)
 	if err != nil {
 		return "", err
 	}

@@ -52,7 +52,7 @@ func (c *comparison) undecoded(s site, a, b observe.Content, again *observe.Cont
 
 // head returns up to limit bytes from the start of b.
 func (c *comparison) head(b observe.Blob, limit int64) []byte {
-	data, err := b.Slice(0, min(b.Len(), limit)).Bytes()
+	data, err := b.Head(limit)
 	c.fail(err)
 	return data
 }

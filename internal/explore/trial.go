@@ -142,7 +142,7 @@ func causesOf(differences []runner.Difference) (causes []string) {
 }
 
 func head(blob observe.Blob, size int64) string {
-	data, _ := blob.Slice(0, min(blob.Len(), size)).Bytes()
+	data, _ := blob.Head(size)
 	return string(data)
 }
 

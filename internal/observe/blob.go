@@ -50,6 +50,9 @@ func (b Blob) Slice(start, end int64) Blob {
 	return Blob{file: b.file, offset: b.offset + start, size: end - start}
 }
 
+// Head returns the first n bytes, or all of a shorter blob.
+func (b Blob) Head(n int64) ([]byte, error) { return b.Slice(0, min(b.size, n)).Bytes() }
+
 // Equal reports whether both hold the same bytes. A blob that cannot be read
 // equals nothing, so that the failure surfaces where it is read next.
 func (b Blob) Equal(other Blob) bool {

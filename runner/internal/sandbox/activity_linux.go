@@ -12,7 +12,7 @@ import (
 )
 
 func activityOf(supervisors []int) Activity {
-	launched := below(supervisors...)
+	launched := launchedBy(supervisors...)
 	switch {
 	// A supervisor at work may be about to tell that a process has ended.
 	case slices.ContainsFunc(slices.Concat(supervisors, launched), works):
@@ -26,7 +26,7 @@ func activityOf(supervisors []int) Activity {
 // launchedPosture looks at what this supervisor has launched. Where the kernel
 // does not tell a thread's system call, a reader seems only to rest.
 func launchedPosture() posture {
-	launched := below(os.Getpid())
+	launched := launchedBy(os.Getpid())
 	found := resting
 	if len(launched) == 0 {
 		found = occupied
@@ -59,17 +59,14 @@ func launchedPosture() posture {
 	return found
 }
 
-func below(ancestors ...int) []int {
-	children := map[int][]int{}
-	for _, p := range processes() {
-		children[p.parent] = append(children[p.parent], p.pid)
+func launchedBy(supervisors ...int) (pids []int) {
+	children := readTree()
+	for _, supervisor := range supervisors {
+		for _, p := range children.below(children[supervisor]) {
+			pids = append(pids, p.pid)
+		}
 	}
-	family := slices.Clone(ancestors)
-	for i := 0; i < len(family); i++ {
-		family = append(family, children[family[i]]...)
-		delete(children, family[i])
-	}
-	return family[len(ancestors):]
+	return pids
 }
 
 func works(pid int) bool {

@@ -59,22 +59,11 @@ func (f *family) kill(only *launch) (found []int) {
 	if only == nil || len(f.sessions) == 1 {
 		f.killNewest()
 	}
-	children := map[int][]process{}
-	for _, p := range processes() {
-		children[p.parent] = append(children[p.parent], p)
-	}
-	var below func(parents []process) []process
-	below = func(parents []process) []process {
-		all := slices.Clone(parents)
-		for _, p := range parents {
-			all = append(all, below(children[p.pid])...)
-		}
-		return all
-	}
-	doomed := below(children[f.self])
+	children := readTree()
+	doomed := children.below(children[f.self])
 	if only != nil {
 		spared := f.otherSessions(only, doomed)
-		doomed = below(slices.DeleteFunc(children[f.self], func(p process) bool { return spared[p.session] }))
+		doomed = children.below(slices.DeleteFunc(children[f.self], func(p process) bool { return spared[p.session] }))
 	}
 	for _, p := range doomed {
 		// Signalling a group is atomic with fork, which ends a fork loop. Every
@@ -126,6 +115,29 @@ func (f *family) otherSessions(l *launch, descendants []process) map[int]bool {
 type process struct {
 	pid, parent, group, session int
 	started                     int64
+}
+
+// tree holds the children of each process.
+type tree map[int][]process
+
+func readTree() tree {
+	children := tree{}
+	for _, p := range processes() {
+		children[p.parent] = append(children[p.parent], p)
+	}
+	return children
+}
+
+// below returns the parents and all their descendants. /proc is not read in one
+// moment, so a reused id could make a process its own ancestor.
+func (t tree) below(parents []process) []process {
+	all, visited := slices.Clone(parents), map[int]bool{}
+	for i := 0; i < len(all); i++ {
+		if pid := all[i].pid; !visited[pid] {
+			visited[pid], all = true, append(all, t[pid]...)
+		}
+	}
+	return all
 }
 
 func processes() (list []process) {

@@ -106,13 +106,10 @@ func (k *keyboard) holdEndOfInput() {
 		if !lines && !k.wait(rawPause) || !k.press(endOfInput) {
 			return
 		}
-		for !k.drained() || !lines && !k.readsLines() {
+		for taken := false; !taken; taken = k.drained() && (lines || k.readsLines()) {
 			if !k.wait(10 * time.Millisecond) {
 				return
 			}
-		}
-		if k.turns == 0 && !k.wait(10*time.Millisecond) {
-			return
 		}
 	}
 }
