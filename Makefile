@@ -33,7 +33,7 @@ lint:
 	$(GO) tool staticcheck ./...
 
 bench: build
-	$(GO) run ./internal/bench -lockstep bin/lockstep $(BENCH)
+	$(GO) run ./cmd/internal/bench -lockstep bin/lockstep $(BENCH)
 
 dist:
 	rm -f $(DIST)/lockstep_*.tar.gz $(DIST)/SHA256SUMS

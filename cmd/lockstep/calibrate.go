@@ -8,8 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/lockstep/lockstep/internal/calibrate"
-	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/cmd/internal/calibrate"
+	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/runner"
 )
 

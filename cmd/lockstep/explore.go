@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/lockstep/lockstep/cmd/internal/explore"
+	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/internal/atomicfile"
-	"github.com/lockstep/lockstep/internal/explore"
-	"github.com/lockstep/lockstep/internal/report"
 	"github.com/lockstep/lockstep/runner"
 )
 

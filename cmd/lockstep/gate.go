@@ -9,7 +9,7 @@ import (
 
 	"github.com/lockstep/lockstep/baseline"
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/cmd/internal/report"
 )
 
 func gateCommand() *cli.Command {

@@ -9,8 +9,8 @@ import (
 	"github.com/urfave/cli/v2"
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/internal/atomicfile"
-	"github.com/lockstep/lockstep/internal/report"
 )
 
 const starterSuite = `# lockstep gives each case to both sides and compares their exit status, output,

@@ -11,7 +11,7 @@ import (
 
 	"github.com/lockstep/lockstep/baseline"
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/runner"
 )

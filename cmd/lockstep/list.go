@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/cmd/internal/report"
 )
 
 func listCommand() *cli.Command {

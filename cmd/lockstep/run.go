@@ -14,7 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/runner"
 )

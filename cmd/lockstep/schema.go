@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/lockstep/lockstep/internal/schema"
+	"github.com/lockstep/lockstep/cmd/internal/schema"
 )
 
 func schemaCommand() *cli.Command {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/selftest"
 )
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/calibrate"
+	"github.com/lockstep/lockstep/cmd/internal/calibrate"
 	"github.com/lockstep/lockstep/runner"
 )
 

@@ -201,7 +201,7 @@ func TestTheRepositorysSuitesAreValid(t *testing.T) {
 		}
 		checked++
 	}
-	t.Chdir("../..")
+	t.Chdir("../../..")
 	for _, root := range []string{"examples", "cases/testdata"} {
 		err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 			if err != nil || !strings.HasSuffix(path, ".yaml") {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lockstep/lockstep/internal/report"
+	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/runner"
 )
 
