@@ -15,8 +15,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 const (
@@ -122,23 +122,23 @@ func (p *packer) content(c observe.Content) storedContent {
 	}
 	data, err := c.Bytes.Bytes()
 	p.err = errors.Join(p.err, err)
-	parsed, err := wire.ParseJSON(data, deepest)
+	parsed, err := codec.ParseJSON(data, deepest)
 	if stored.JSON = err == nil && identical(parsed, c.Data); !stored.JSON {
 		stored.Tree = p.blob(observe.NewBlob(appendTree(nil, "", c.Data)))
 	}
 	return stored
 }
 
-// identical is stricter than wire.Equal: order and the spelling of numbers count.
-func identical(a, b *wire.Value) bool {
+// identical is stricter than codec.Equal: order and the spelling of numbers count.
+func identical(a, b *codec.Value) bool {
 	return a.Kind == b.Kind && a.Text == b.Text && slices.EqualFunc(a.Items, b.Items, identical) &&
-		slices.EqualFunc(a.Members, b.Members, func(x, y wire.Member) bool { return x.Key == y.Key && identical(x.Value, y.Value) })
+		slices.EqualFunc(a.Members, b.Members, func(x, y codec.Member) bool { return x.Key == y.Key && identical(x.Value, y.Value) })
 }
 
 // appendTree writes a line for each value, parents first: its key, kind, text
 // and number of children. JSON could not hold a label in place of a number, or a
 // string that is not UTF-8.
-func appendTree(out []byte, key string, v *wire.Value) []byte {
+func appendTree(out []byte, key string, v *codec.Value) []byte {
 	out = fmt.Appendf(out, "%#q %s %#q %d\n", key, v.Kind, v.Text, len(v.Items)+len(v.Members))
 	for _, item := range v.Items {
 		out = appendTree(out, "", item)
@@ -169,30 +169,30 @@ func (r *treeReader) word(end string) string {
 	return word
 }
 
-func (r *treeReader) value(depth int) (wire.Member, error) {
+func (r *treeReader) value(depth int) (codec.Member, error) {
 	key, keyErr := r.quoted()
 	kind := r.word(" ")
 	literal, textErr := r.quoted()
 	children, countErr := strconv.Atoi(r.word("\n"))
-	v := &wire.Value{Text: literal}
-	for v.Kind < wire.Object && v.Kind.String() != kind {
+	v := &codec.Value{Text: literal}
+	for v.Kind < codec.Object && v.Kind.String() != kind {
 		v.Kind++
 	}
 	if errors.Join(keyErr, textErr, countErr) != nil || v.Kind.String() != kind || depth > deepest {
-		return wire.Member{}, errTree
+		return codec.Member{}, errTree
 	}
 	for range children {
 		child, err := r.value(depth + 1)
 		if err != nil {
-			return wire.Member{}, err
+			return codec.Member{}, err
 		}
-		if v.Kind == wire.Object {
+		if v.Kind == codec.Object {
 			v.Members = append(v.Members, child)
 		} else {
 			v.Items = append(v.Items, child.Value)
 		}
 	}
-	return wire.Member{Key: key, Value: v}, nil
+	return codec.Member{Key: key, Value: v}, nil
 }
 
 // unpacker turns a record back into its observation. It keeps its first error.
@@ -241,7 +241,7 @@ func (u *unpacker) content(stored storedContent) observe.Content {
 	if stored.JSON {
 		data, err := c.Bytes.Bytes()
 		u.fail(err)
-		c.Data, err = wire.ParseJSON(data, deepest)
+		c.Data, err = codec.ParseJSON(data, deepest)
 		u.fail(err)
 	} else if stored.Tree != (storedBlob{}) {
 		data, err := u.blob(stored.Tree).Bytes()
@@ -251,7 +251,7 @@ func (u *unpacker) content(stored storedContent) observe.Content {
 	return c
 }
 
-func (u *unpacker) tree(lines text) *wire.Value {
+func (u *unpacker) tree(lines text) *codec.Value {
 	reader := treeReader(lines)
 	root, err := reader.value(0)
 	u.fail(err)

@@ -14,8 +14,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -30,10 +30,10 @@ var sameContent = cmp.Options{
 func everything() *observe.Observation {
 	fields := []observe.Field{{Name: "x-a", Value: "caf\xe9"}, {Name: "x-a", Value: "2"}}
 	const document = `{"n": 9007199254740993, "n": 1.0}`
-	parsed := observe.Content{Bytes: observe.NewBlob([]byte(document)), Data: must(wire.ParseJSON([]byte(document), 9)), Format: "json"}
-	labelled := &wire.Value{Kind: wire.Object, Members: []wire.Member{
-		{Key: "pin", Value: &wire.Value{Kind: wire.Number, Text: "<secret:PIN>"}},
-		{Key: "\xff", Value: &wire.Value{Kind: wire.Array, Items: []*wire.Value{wire.NewString("a\n`b`"), {Kind: wire.Null}}}},
+	parsed := observe.Content{Bytes: observe.NewBlob([]byte(document)), Data: must(codec.ParseJSON([]byte(document), 9)), Format: "json"}
+	labelled := &codec.Value{Kind: codec.Object, Members: []codec.Member{
+		{Key: "pin", Value: &codec.Value{Kind: codec.Number, Text: "<secret:PIN>"}},
+		{Key: "\xff", Value: &codec.Value{Kind: codec.Array, Items: []*codec.Value{codec.NewString("a\n`b`"), {Kind: codec.Null}}}},
 	}}
 	form := observe.Content{Bytes: observe.NewBlob([]byte("pin=<secret:PIN>")), Data: labelled, Format: "form"}
 	request := observe.Request{
@@ -52,7 +52,7 @@ func everything() *observe.Observation {
 		Facts: observe.Facts{
 			Start: time.Date(2030, 1, 2, 3, 4, 5, 6, time.UTC), End: time.Date(2030, 1, 2, 3, 4, 7, 0, time.UTC),
 			PIDs: []int{41}, PIDSpan: [2]int{40, 42}, BasePath: "/v1", Masked: true,
-			Captures:  []observe.Capture{{Name: "id", Value: wire.NewString("n1"), Secret: true, Volatile: true, At: []string{"$.id"}}},
+			Captures:  []observe.Capture{{Name: "id", Value: codec.NewString("n1"), Secret: true, Volatile: true, At: []string{"$.id"}}},
 			Places:    []observe.Place{{Text: "/tmp/box", Label: "<cwd>"}},
 			Recording: []observe.Exchange{{Request: request, Status: 200, Header: fields, Trailer: fields, Body: observe.NewBlob([]byte("ok")), Cut: true}},
 		},
@@ -67,7 +67,7 @@ func TestEverythingSetsEveryField(t *testing.T) {
 		case path == ".Facts.Log":
 		case v.IsZero():
 			t.Errorf("%s is not set", path)
-		case t0 == reflect.TypeFor[observe.Content](), t0 == reflect.TypeFor[observe.Blob](), t0 == reflect.TypeFor[time.Time](), t0 == reflect.TypeFor[*wire.Value]():
+		case t0 == reflect.TypeFor[observe.Content](), t0 == reflect.TypeFor[observe.Blob](), t0 == reflect.TypeFor[time.Time](), t0 == reflect.TypeFor[*codec.Value]():
 		case v.Kind() == reflect.Pointer:
 			walk(path, v.Elem())
 		case v.Kind() == reflect.Slice:
@@ -128,7 +128,7 @@ func TestAnyBytesSurviveARecord(t *testing.T) {
 		s, want := anyText.Draw(t, "text"), everything()
 		want.Steps[0].Stdout, want.Files[0].Path, want.Traffic[0].Path = observe.Text(s), s, s
 		want.Traffic[0].Query = []observe.Field{{Name: s, Value: s}, {Name: s + ":", Value: ": "}, {Name: ": " + s}}
-		want.State[0].Content.Data = &wire.Value{Kind: wire.Object, Members: []wire.Member{{Key: s, Value: wire.NewString(s)}}}
+		want.State[0].Content.Data = &codec.Value{Kind: codec.Object, Members: []codec.Member{{Key: s, Value: codec.NewString(s)}}}
 		var r record
 		must(0, unmarshal(must(marshal(new(packer).record("", want), "", "  ")), &r))
 		u := unpacker{}

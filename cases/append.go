@@ -12,10 +12,10 @@ import (
 
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/atomicfile"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // inlineBytes is the size up to which a saved case holds a file's content, so
@@ -156,7 +156,7 @@ func insert(file *source.File, root *node, tree *Value) string {
 			added = after.Get("cases")
 		}
 		if added == nil || len(added.Items) != count+1 || !slices.EqualFunc(added.Items[:count], items(caseList(root)), source.Equal) ||
-			!wire.Equal(tree, plainValue(added.Items[count])) {
+			!codec.Equal(tree, plainValue(added.Items[count])) {
 			continue
 		}
 		if !slices.ContainsFunc(root.Pairs, func(p source.Pair) bool {
@@ -174,7 +174,7 @@ func plainValue(n *node) *Value {
 		if value := typed(n); value != nil {
 			return value
 		}
-		return wire.NewString(n.Text)
+		return codec.NewString(n.Text)
 	})
 }
 
@@ -197,7 +197,7 @@ func insertions(file *source.File, root *node, tree *Value) []string {
 		} else if len(cases.Items) == 0 && !root.Flow {
 			if start := file.OffsetOf(cases); strings.HasPrefix(text[start:], "[]") {
 				comment, rest, _ := strings.Cut(text[start+2:], "\n")
-				texts = append(texts, strings.TrimRight(text[:start], " ")+comment+"\n"+source.YAML(wire.NewArray(tree), int(root.Column)+1)+rest)
+				texts = append(texts, strings.TrimRight(text[:start], " ")+comment+"\n"+source.YAML(codec.NewArray(tree), int(root.Column)+1)+rest)
 			}
 		}
 		space := " "
@@ -217,7 +217,7 @@ func insertions(file *source.File, root *node, tree *Value) []string {
 	} else if named.Key == nil {
 		lead = strings.Repeat(" ", int(root.Column)-1) + "cases:\n"
 	}
-	entry := lead + source.YAML(wire.NewArray(tree), indent)
+	entry := lead + source.YAML(codec.NewArray(tree), indent)
 	// Comments and blank lines before the next key belong to that key.
 	for at := strings.LastIndexByte(text[:end], '\n') + 1; at > 0 && len(texts) < 50; {
 		texts = append(texts, text[:at]+entry+text[at:])

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"unicode"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // shortestSecret is the length from which a value is distinct enough to be
@@ -97,7 +97,7 @@ func (v *vault) learn(name, value string) {
 func (v *vault) seal() {
 	v.variables, v.taken, v.byPrefix = map[string]string{}, map[string]bool{}, map[string][]spelling{}
 	for _, value := range slices.Sorted(maps.Keys(v.known)) {
-		escaped := wire.NewString(value).JSON()
+		escaped := codec.NewString(value).JSON()
 		for _, text := range []string{
 			value, url.QueryEscape(value), url.PathEscape(value), escaped[1 : len(escaped)-1],
 			base64.RawStdEncoding.EncodeToString([]byte(value)), base64.RawURLEncoding.EncodeToString([]byte(value)),
@@ -255,25 +255,25 @@ func (v *vault) bare(text string) string {
 // stands under.
 func (v *vault) json(name string, value *Value) *Value {
 	switch value.Kind {
-	case wire.String:
-		return wire.NewString(v.field(name, value.Text))
-	case wire.Number:
+	case codec.String:
+		return codec.NewString(v.field(name, value.Text))
+	case codec.Number:
 		if len(value.Text) >= 3 && isCredential(name, value.Text) || v.known[value.Text] != "" {
-			return wire.NewString(v.variable(name, value.Text))
+			return codec.NewString(v.variable(name, value.Text))
 		}
-	case wire.Array:
-		out := wire.NewArray()
+	case codec.Array:
+		out := codec.NewArray()
 		for _, item := range value.Items {
 			out.Items = append(out.Items, v.json(name, item))
 		}
 		return out
-	case wire.Object:
-		out := wire.NewObject()
+	case codec.Object:
+		out := codec.NewObject()
 		for _, m := range value.Members {
 			// As in {"name": "password", "value": "..."} and {"token": {"value": "..."}}.
 			meaning := m.Key
 			if m.Key == "value" {
-				meaning = cmp.Or(value.Get("name"), value.Get("key"), wire.NewString(name)).Text
+				meaning = cmp.Or(value.Get("name"), value.Get("key"), codec.NewString(name)).Text
 			}
 			out.Add(v.bare(m.Key), v.json(meaning, m.Value))
 		}

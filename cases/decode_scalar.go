@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // raw reads a scalar as it was typed.
@@ -112,7 +112,7 @@ func (d *decoder) delay(n *node) time.Duration {
 		return 0
 	}
 	text := strings.ReplaceAll(d.raw(n), " ", "")
-	if wire.IsNumber(text) {
+	if codec.IsNumber(text) {
 		text += "s"
 	}
 	value, err := time.ParseDuration(text)
@@ -147,7 +147,7 @@ func (d *decoder) pattern(n *node) string {
 func (d *decoder) jsonPath(n *node) string {
 	text := d.filled(n)
 	if n != nil && !placeholder.Has(text) {
-		_, err := wire.ParsePath(text)
+		_, err := codec.ParsePath(text)
 		d.check(n, err)
 	}
 	return text

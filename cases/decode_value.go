@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // value reads any data, with placeholders in its strings and keys.
@@ -16,16 +16,16 @@ func (d *decoder) value(n *node) *Value {
 		if value := typed(n); value != nil {
 			return value
 		}
-		return wire.NewString(d.text(n))
+		return codec.NewString(d.text(n))
 	})
 }
 
 func convert(n *node, key func(*node) string, scalar func(*node) *Value) *Value {
 	switch n.Kind {
 	case source.List:
-		return wire.NewArray(each(n, func(item *node) *Value { return convert(item, key, scalar) })...)
+		return codec.NewArray(each(n, func(item *node) *Value { return convert(item, key, scalar) })...)
 	case source.Map:
-		object := wire.NewObject()
+		object := codec.NewObject()
 		for _, p := range n.Pairs {
 			object.Add(key(p.Key), convert(p.Value, key, scalar))
 		}
@@ -41,11 +41,11 @@ func typed(n *node) *Value {
 		return nil
 	}
 	if n.IsNull() {
-		return &Value{Kind: wire.Null}
+		return &Value{Kind: codec.Null}
 	}
 	switch n.Text {
 	case "true", "True", "TRUE", "false", "False", "FALSE":
-		return wire.NewBool(strings.EqualFold(n.Text, "true"))
+		return codec.NewBool(strings.EqualFold(n.Text, "true"))
 	}
 	digits, negative := strings.CutPrefix(n.Text, "-")
 	if strings.HasPrefix(digits, ".") {
@@ -54,8 +54,8 @@ func typed(n *node) *Value {
 	if negative {
 		digits = "-" + digits
 	}
-	if wire.IsNumber(digits) {
-		return &Value{Kind: wire.Number, Text: digits}
+	if codec.IsNumber(digits) {
+		return &Value{Kind: codec.Number, Text: digits}
 	}
 	return nil
 }

@@ -16,8 +16,8 @@ import (
 	"sync"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // digest covers the text of the suite's files and the cases that it gave, but
@@ -66,10 +66,10 @@ func (s *Suite) InputDigest(c *Case) (digest string, err error) {
 		given.Stub.Upstream, given.Stub.UpstreamAnyHost = "", false
 	}
 
-	named := wire.NewObject()
+	named := codec.NewObject()
 	mention := func(path string) {
 		if name := relative(s.Dir, path); named.Get(name) == nil && isRegular(path) && !isBinaryProgram(path) {
-			named.Add(name, wire.NewString(must(s.hash(path))))
+			named.Add(name, codec.NewString(must(s.hash(path))))
 		}
 	}
 	e := &encoder{
@@ -91,14 +91,14 @@ func (s *Suite) InputDigest(c *Case) (digest string, err error) {
 	for _, found := range suiteFilePattern().FindAllStringSubmatch(placeholder.Fill(tree.JSON(), lookup(c.Matrix), nil), -1) {
 		mention(filepath.Join(s.Dir, found[1]))
 	}
-	matrix := wire.NewObject()
+	matrix := codec.NewObject()
 	for _, b := range c.Matrix {
 		if path := b.Value.Text; strings.HasSuffix(b.Name, ".abs") && filepath.IsAbs(path) {
-			b.Value = wire.NewString(must(s.hash(path)))
+			b.Value = codec.NewString(must(s.hash(path)))
 		}
 		matrix.Add(b.Name, b.Value)
 	}
-	sum := sha256.Sum256(wire.NewArray(wire.NewString(s.Program), tree, matrix, named).AppendJSON(nil))
+	sum := sha256.Sum256(codec.NewArray(codec.NewString(s.Program), tree, matrix, named).AppendJSON(nil))
 	return hex.EncodeToString(sum[:]), nil
 }
 
@@ -160,7 +160,7 @@ func (s *Suite) HasLiteral(text string) bool {
 	if text == "" {
 		return false
 	}
-	escaped := wire.NewString(text).JSON()
+	escaped := codec.NewString(text).JSON()
 	spellings := []string{text, escaped[1 : len(escaped)-1], strings.ReplaceAll(text, "'", "''")}
 	for _, file := range s.documents {
 		if slices.ContainsFunc(spellings, func(spelling string) bool { return strings.Contains(file.Text, spelling) }) {

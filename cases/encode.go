@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // An encoder is a decoder's inverse: it gives the tree that loads as a case. Its
@@ -33,11 +33,11 @@ type encoder struct {
 }
 
 // object builds a mapping of those entries that have a value.
-func object(entries ...wire.Member) *Value {
-	return wire.NewObject(slices.DeleteFunc(entries, func(m wire.Member) bool { return m.Value == nil })...)
+func object(entries ...codec.Member) *Value {
+	return codec.NewObject(slices.DeleteFunc(entries, func(m codec.Member) bool { return m.Value == nil })...)
 }
 
-func key(name string, value *Value) wire.Member { return wire.Member{Key: name, Value: value} }
+func key(name string, value *Value) codec.Member { return codec.Member{Key: name, Value: value} }
 
 func unlessBare(v *Value) *Value {
 	if len(v.Members) == 0 {
@@ -50,9 +50,9 @@ func list[T any](values []T, encode func(T) *Value) *Value {
 	if len(values) == 0 {
 		return nil
 	}
-	array := wire.NewArray()
+	array := codec.NewArray()
 	for _, value := range values {
-		array.Items = append(array.Items, cmp.Or(encode(value), wire.NewString("")))
+		array.Items = append(array.Items, cmp.Or(encode(value), codec.NewString("")))
 	}
 	return array
 }
@@ -72,12 +72,12 @@ func ifSet[T comparable](value T, encode func(T) *Value) *Value {
 	return encode(value)
 }
 
-func plain(text string) *Value { return ifSet(text, wire.NewString) }
-func switched(on bool) *Value  { return ifSet(on, wire.NewBool) }
-func integer(n int) *Value     { return wire.NewInt(int64(n)) }
+func plain(text string) *Value { return ifSet(text, codec.NewString) }
+func switched(on bool) *Value  { return ifSet(on, codec.NewBool) }
+func integer(n int) *Value     { return codec.NewInt(int64(n)) }
 
 func span(d time.Duration) *Value {
-	return ifSet(d, func(d time.Duration) *Value { return wire.NewString(d.String()) })
+	return ifSet(d, func(d time.Duration) *Value { return codec.NewString(d.String()) })
 }
 
 func unless(text, usual string) *Value {
@@ -88,7 +88,7 @@ func unless(text, usual string) *Value {
 }
 
 func (e *encoder) string(text string) *Value {
-	return wire.NewString(e.finish(placeholder.Fill(text, lookup(e.matrix), nil)))
+	return codec.NewString(e.finish(placeholder.Fill(text, lookup(e.matrix), nil)))
 }
 
 func (e *encoder) text(text string) *Value { return ifSet(text, e.string) }
@@ -107,7 +107,7 @@ func (e *encoder) verbatim(text string) *Value {
 func (e *encoder) finish(text string) string {
 	if e.suite != "" {
 		const mark = "\x00suite\x00"
-		text = strings.ReplaceAll(placeholder.Fill(text, lookup([]Binding{{"suite", wire.NewString(mark)}}), nil), mark, "${{ suite }}/"+e.suite)
+		text = strings.ReplaceAll(placeholder.Fill(text, lookup([]Binding{{"suite", codec.NewString(mark)}}), nil), mark, "${{ suite }}/"+e.suite)
 	}
 	return e.conceal(text)
 }
@@ -161,7 +161,7 @@ func (e *encoder) value(v *Value) *Value {
 		return nil
 	}
 	out := &Value{Kind: v.Kind, Text: v.Text}
-	if v.Kind == wire.String {
+	if v.Kind == codec.String {
 		name, whole := placeholder.Whole(v.Text)
 		if bound, found := lookup(e.matrix)(name); whole && found {
 			return escapeValue(bound)
@@ -182,7 +182,7 @@ func escapeValue(v *Value) *Value { return mapStrings(v, placeholder.Literal) }
 
 func mapStrings(v *Value, change func(string) string) *Value {
 	out := &Value{Kind: v.Kind, Text: v.Text}
-	if v.Kind == wire.String {
+	if v.Kind == codec.String {
 		out.Text = change(v.Text)
 	}
 	for _, item := range v.Items {
@@ -199,15 +199,15 @@ func grouped[T any](entries []T, encode func(T) (string, *Value)) *Value {
 	if entries == nil {
 		return nil
 	}
-	out := wire.NewObject()
+	out := codec.NewObject()
 	for _, entry := range entries {
 		switch name, value := encode(entry); {
 		case out.Get(name) == nil:
 			out.Add(name, value)
-		case out.Get(name).Kind == wire.Array:
+		case out.Get(name).Kind == codec.Array:
 			out.Get(name).Items = append(out.Get(name).Items, value)
 		default:
-			*out.Get(name) = *wire.NewArray(new(*out.Get(name)), value)
+			*out.Get(name) = *codec.NewArray(new(*out.Get(name)), value)
 		}
 	}
 	return out
@@ -224,14 +224,14 @@ func (e *encoder) scripts(fields []Field) *Value {
 func (e *encoder) env(env []Variable) *Value {
 	return grouped(env, func(v Variable) (string, *Value) {
 		if v.Unset {
-			return v.Name, &Value{Kind: wire.Null}
+			return v.Name, &Value{Kind: codec.Null}
 		}
 		return v.Name, e.string(v.Value)
 	})
 }
 
 // data writes content, as bare text unless more keys go with it.
-func (e *encoder) data(d Data, more ...wire.Member) *Value {
+func (e *encoder) data(d Data, more ...codec.Member) *Value {
 	content := key("text", e.string(d.Text))
 	if d.File != "" {
 		content = key("file", e.file(d.File))
@@ -239,9 +239,9 @@ func (e *encoder) data(d Data, more ...wire.Member) *Value {
 		if e.hide != nil && e.hide(string(d.Bytes)) != string(d.Bytes) {
 			fail(errors.New("the case holds a secret in binary data, where no placeholder can stand for it; give that data as {file: PATH}"))
 		}
-		content = key("base64", wire.NewString(base64.StdEncoding.EncodeToString(d.Bytes)))
+		content = key("base64", codec.NewString(base64.StdEncoding.EncodeToString(d.Bytes)))
 	}
-	long := object(append([]wire.Member{content}, more...)...)
+	long := object(append([]codec.Member{content}, more...)...)
 	if len(long.Members) == 1 && content.Key == "text" {
 		return content.Value
 	}
@@ -276,14 +276,14 @@ func (e *encoder) testCase(c *Case) *Value {
 		key("setup", e.verbatim(c.Setup)), key("observe", e.scripts(c.Observe)), key("cleanup", e.verbatim(c.Cleanup)),
 		key("timeout", span(c.Timeout)), key("settle", span(c.Settle)),
 		key("repeat", ifSet(c.Repeat, integer)), key("recheck", pointed(c.Recheck, integer)),
-		key("live", pointed(c.Live, wire.NewBool)), key("serial", pointed(c.Serial, wire.NewBool)),
-		key("compare", ifSet(c.ExpectOnly, func(bool) *Value { return wire.NewBool(false) })),
+		key("live", pointed(c.Live, codec.NewBool)), key("serial", pointed(c.Serial, codec.NewBool)),
+		key("compare", ifSet(c.ExpectOnly, func(bool) *Value { return codec.NewBool(false) })),
 		key("normalize", list(c.Normalize, e.rule)), key("stub", pointed(c.Stub, e.stub)), key("expect", pointed(c.Expect, e.expect)),
 	).Members...)
-	matrix := wire.NewObject()
+	matrix := codec.NewObject()
 	for _, b := range c.Matrix {
 		if slices.Contains(e.unfilled, b.Name) {
-			matrix.Add(b.Name, wire.NewArray(escapeValue(b.Value)))
+			matrix.Add(b.Name, codec.NewArray(escapeValue(b.Value)))
 		}
 	}
 	if len(matrix.Members) > 0 {
@@ -304,9 +304,9 @@ func (e *encoder) step(s Step, number string) *Value {
 	var args []*Value
 	for _, arg := range s.Args {
 		name, whole := placeholder.Whole(arg)
-		if bound, found := lookup(e.matrix)(name); whole && found && bound.Kind == wire.Array {
+		if bound, found := lookup(e.matrix)(name); whole && found && bound.Kind == codec.Array {
 			for _, item := range bound.Items {
-				args = append(args, wire.NewString(placeholder.Literal(item.Plain())))
+				args = append(args, codec.NewString(placeholder.Literal(item.Plain())))
 			}
 			continue
 		}
@@ -354,13 +354,13 @@ func (e *encoder) request(r Request) *Value {
 		})),
 	)
 	if len(out.Members) == 2 && out.Members[1].Key == "path" && strings.TrimSpace(r.Path) == r.Path {
-		return wire.NewString(out.Get("method").Text + " " + out.Get("path").Text)
+		return codec.NewString(out.Get("method").Text + " " + out.Get("path").Text)
 	}
 	return out
 }
 
 func (e *encoder) rpc(r RPC) *Value {
-	messages := key("messages", cmp.Or(list(r.Messages, e.value), wire.NewArray()))
+	messages := key("messages", cmp.Or(list(r.Messages, e.value), codec.NewArray()))
 	if len(r.Messages) == 1 {
 		messages = key("message", messages.Value.Items[0])
 	}

@@ -6,16 +6,16 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/expect"
-	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/stub"
 )
 
 // numeral writes text as a number if it is one.
 func (e *encoder) numeral(text string) *Value {
-	if wire.IsNumber(text) {
-		return &Value{Kind: wire.Number, Text: text}
+	if codec.IsNumber(text) {
+		return &Value{Kind: codec.Number, Text: text}
 	}
 	return e.text(text)
 }
@@ -23,7 +23,7 @@ func (e *encoder) numeral(text string) *Value {
 func (e *encoder) rule(r normalize.Rule) *Value {
 	with := e.verbatim(r.With)
 	if r.Replace != "" {
-		with = cmp.Or(with, wire.NewString(""))
+		with = cmp.Or(with, codec.NewString(""))
 	}
 	out := object(
 		key("preset", plain(r.Preset)), key("replace", e.verbatim(r.Replace)), key("with", with),
@@ -47,7 +47,7 @@ func (e *encoder) json(text string) *Value {
 	if text == "" {
 		return nil
 	}
-	return e.value(must(wire.ParseJSON([]byte(text), 1<<16)))
+	return e.value(must(codec.ParseJSON([]byte(text), 1<<16)))
 }
 
 func (e *encoder) stub(c stub.Config) *Value {
@@ -59,9 +59,9 @@ func (e *encoder) route(r stub.Route) *Value {
 	when := object(key("query", table(r.When.Query, e.string)), key("headers", table(r.When.Headers, e.string)),
 		key("json", table(r.When.JSON, e.json)), key("state", e.text(r.When.State)))
 	return object(slices.Concat(
-		[]wire.Member{key("match", e.verbatim(r.Match)), key("resource", e.verbatim(r.Resource)), key("rpc", e.text(r.RPC)), key("when", unlessBare(when))},
+		[]codec.Member{key("match", e.verbatim(r.Match)), key("resource", e.verbatim(r.Resource)), key("rpc", e.text(r.RPC)), key("when", unlessBare(when))},
 		e.reply(r.Reply).Members,
-		[]wire.Member{key("sequence", list(r.Sequence, e.reply)), key("items", list(r.Items, e.json)), key("id_field", plain(r.IDField)), key("template", e.json(r.Template))},
+		[]codec.Member{key("sequence", list(r.Sequence, e.reply)), key("items", list(r.Items, e.json)), key("id_field", plain(r.IDField)), key("template", e.json(r.Template))},
 	)...)
 }
 
@@ -70,11 +70,11 @@ func (e *encoder) reply(r stub.Reply) *Value {
 		if len(values) == 1 {
 			return e.string(values[0])
 		}
-		return cmp.Or(list(values, e.string), wire.NewArray())
+		return cmp.Or(list(values, e.string), codec.NewArray())
 	}
 	messages := list(r.Messages, e.json)
 	if r.Messages != nil {
-		messages = cmp.Or(messages, wire.NewArray())
+		messages = cmp.Or(messages, codec.NewArray())
 	}
 	return object(
 		key("status", ifSet(r.Status, integer)), key("headers", table(r.Headers, values)), key("trailers", table(r.Trailers, values)),
@@ -103,7 +103,7 @@ func (e *encoder) expect(s Expect) *Value {
 		return object(key("match", e.verbatim(r.Match)), key("body", e.matchers(*r.Body)))
 	}
 	return object(
-		key("exit", list(s.Exit, e.numeral)), key("status", list(s.Status, e.numeral)), key("refuses", pointed(s.Refuses, wire.NewBool)),
+		key("exit", list(s.Exit, e.numeral)), key("status", list(s.Status, e.numeral)), key("refuses", pointed(s.Refuses, codec.NewBool)),
 		key("stdout", pointed(s.Stdout, e.matchers)), key("stderr", pointed(s.Stderr, e.matchers)),
 		key("body", pointed(s.Body, e.matchers)), key("answer", pointed(s.Answer, e.matchers)),
 		key("headers", named(s.Headers)), key("files", named(s.Files)), key("state", named(s.State)),
@@ -126,7 +126,7 @@ func (e *encoder) matchers(t expect.Text) *Value {
 		key("json", grouped(t.JSON, func(j expect.JSON) (string, *Value) {
 			want := object(key("equals", e.value(j.Equals)), key("near", e.value(j.Near)), key("within", e.value(j.Within)),
 				key("min", e.value(j.Min)), key("max", e.value(j.Max)), key("one_of", list(j.OneOf, e.value)), key("shape", e.value(j.Shape)))
-			if len(want.Members) == 1 && j.Equals != nil && want.Get("equals").Kind < wire.Array {
+			if len(want.Members) == 1 && j.Equals != nil && want.Get("equals").Kind < codec.Array {
 				want = want.Get("equals")
 			}
 			return e.string(j.Path).Text, want

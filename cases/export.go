@@ -10,9 +10,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // Format writes cases as a YAML list that Load reads back. Paths are absolute,
@@ -34,7 +34,7 @@ func Format(cases []*Case) (text []byte, err error) {
 func (s *Suite) Export(path string, cases []*Case, hide func(string) string) (text []byte, err error) {
 	defer catch(&err)
 	e := s.encoderFor(path, hide)
-	trees := cmp.Or(list(cases, e.testCase), wire.NewArray())
+	trees := cmp.Or(list(cases, e.testCase), codec.NewArray())
 	if source.IsLines(path) {
 		for _, tree := range trees.Items {
 			text = append(tree.AppendJSON(text), '\n')
@@ -86,8 +86,8 @@ func (e *encoder) settings(s *Suite) *Value {
 	secrets := slices.Concat(s.Secrets, e.secrets)
 	slices.Sort(secrets)
 	usual := observe.DefaultLimits()
-	limit := func(name string, value, usual int64) wire.Member {
-		return key(name, ifSet(value != usual && value > 0, func(bool) *Value { return wire.NewInt(value) }))
+	limit := func(name string, value, usual int64) codec.Member {
+		return key(name, ifSet(value != usual && value > 0, func(bool) *Value { return codec.NewInt(value) }))
 	}
 	limits := object(
 		limit("suite_bytes", max(s.Limits.SuiteBytes, usual.SuiteBytes), usual.SuiteBytes),

@@ -9,8 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/normalize"
 )
 
@@ -80,7 +80,7 @@ func TestFormatReadsBackAnyText(t *testing.T) {
 		command.Steps[0].Args = rapid.SliceOfN(text, 0, 3).Draw(r, "args")
 		command.Steps[0].Stdin.Text = text.Draw(r, "stdin")
 		command.Env = []Variable{{Name: "A", Value: text.Draw(r, "env")}}
-		body := wire.NewObject().Add(text.Draw(r, "key"), wire.NewArray(wire.NewString(text.Draw(r, "item"))))
+		body := codec.NewObject().Add(text.Draw(r, "key"), codec.NewArray(codec.NewString(text.Draw(r, "item"))))
 		call.Steps[0].Request = &Request{Method: "PUT", Path: "/", JSON: body}
 		written, err := Format([]*Case{command, call})
 		if err != nil {

@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 type harEntry struct {
@@ -51,7 +51,7 @@ type harContent struct {
 type harText string
 
 func (t *harText) UnmarshalJSON(data []byte) error {
-	if wire.IsNumber(string(data)) || string(data) == "true" || string(data) == "false" {
+	if codec.IsNumber(string(data)) || string(data) == "true" || string(data) == "false" {
 		*t = harText(data)
 		return nil
 	}
@@ -186,7 +186,7 @@ func (im *importer) learnReply(e *harEntry) {
 		}
 	}
 	if content := e.Response.Content; strings.Contains(content.MimeType, "json") && len(content.Text) < 1<<16 {
-		if value, err := wire.ParseJSON([]byte(content.bytes()), 0); err == nil {
+		if value, err := codec.ParseJSON([]byte(content.bytes()), 0); err == nil {
 			scratch.json("", value)
 		}
 	}

@@ -13,8 +13,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/text/encoding/charmap"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // harBodyBytes bounds what a recorded body may decompress to.
@@ -30,10 +31,10 @@ func (e *harEntry) sentBody() (body string, altered bool) {
 	raw, err := charmap.ISO8859_1.NewEncoder().String(body)
 	fits := err == nil
 	replaced := strings.Contains(body, string(utf8.RuneError))
-	if encoding := e.header("content-encoding"); wire.IsCompressed(encoding) {
+	if encoding := e.header("content-encoding"); rpcwire.IsCompressed(encoding) {
 		// Firefox alone leaves it compressed, where no credential could be found.
 		for _, packed := range []string{raw, body} {
-			if plain, err := wire.Inflate(encoding, []byte(packed), harBodyBytes); err == nil && packed != "" {
+			if plain, err := rpcwire.Inflate(encoding, []byte(packed), harBodyBytes); err == nil && packed != "" {
 				return string(plain), false
 			}
 		}
@@ -67,7 +68,7 @@ func (im *importer) body(r *Request, e *harEntry, place string) bool {
 	implied := ""
 	switch {
 	case strings.HasSuffix(mediaType, "json"):
-		if value, err := wire.ParseJSON([]byte(text), 0); err == nil && isWritable(value) {
+		if value, err := codec.ParseJSON([]byte(text), 0); err == nil && isWritable(value) {
 			r.JSON, implied = v.json("", value), "application/json"
 		}
 	case mediaType == "application/x-www-form-urlencoded":

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // Every credential in the recordings starts with CRED.
@@ -56,7 +56,7 @@ func TestImportRefusals(t *testing.T) {
 
 func TestImportRecoversTheBytesOfABody(t *testing.T) {
 	extract(t, "")
-	packed := must(wire.Compress("gzip", []byte("password=CRED12345")))
+	packed := must(rpcwire.Compress("gzip", []byte("password=CRED12345")))
 	var spelled []rune
 	for _, b := range packed {
 		spelled = append(spelled, rune(b))

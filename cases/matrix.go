@@ -8,9 +8,9 @@ import (
 	"unicode"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // An axis is one name of a matrix with the values that it takes.
@@ -84,7 +84,7 @@ func (d *decoder) listed(name string, list *node) []point {
 			if value := typed(n); value != nil && value.Plain() == n.Text {
 				return value
 			}
-			return wire.NewString(literal(n))
+			return codec.NewString(literal(n))
 		})
 		points[i] = point{label: labelOf(value), bindings: bind(nil, name, value)}
 		if labels[points[i].label] {
@@ -117,7 +117,7 @@ func labelOf(value *Value) string {
 		}
 	}
 	text := value.Plain()
-	if value.Kind == wire.Array {
+	if value.Kind == codec.Array {
 		words := make([]string, len(value.Items))
 		for i, item := range value.Items {
 			words[i] = item.Plain()
@@ -139,12 +139,12 @@ func (d *decoder) generated(name string, n *node, room int) []point {
 		for _, path := range d.glob(p.Value) {
 			d.addSource(path)
 			rel, base := relative(p.Value.File.Dir, path), filepath.Base(path)
-			points = append(points, point{label: labelOf(wire.NewString(rel)), bindings: []Binding{
-				{name, wire.NewString(rel)},
-				{name + ".abs", wire.NewString(path)},
-				{name + ".name", wire.NewString(base)},
-				{name + ".stem", wire.NewString(strings.TrimSuffix(base, filepath.Ext(base)))},
-				{name + ".dir", wire.NewString(filepath.Dir(rel))},
+			points = append(points, point{label: labelOf(codec.NewString(rel)), bindings: []Binding{
+				{name, codec.NewString(rel)},
+				{name + ".abs", codec.NewString(path)},
+				{name + ".name", codec.NewString(base)},
+				{name + ".stem", codec.NewString(strings.TrimSuffix(base, filepath.Ext(base)))},
+				{name + ".dir", codec.NewString(filepath.Dir(rel))},
 			}})
 		}
 	default:
@@ -153,7 +153,7 @@ func (d *decoder) generated(name string, n *node, room int) []point {
 			if len(points) > room {
 				break
 			}
-			if value := wire.NewString(line.Text); !seen[line.Text] {
+			if value := codec.NewString(line.Text); !seen[line.Text] {
 				seen[line.Text] = true
 				points = append(points, point{label: labelOf(value), bindings: bind(nil, name, value)})
 			}

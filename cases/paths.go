@@ -11,9 +11,9 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 func absolute(dir, path string) string {
@@ -40,7 +40,7 @@ func (d *decoder) expandNow(n *node) string {
 	text, err := placeholder.Text(d.word(n), d.suite.staticVars(func(name string) (*Value, bool) {
 		name, isEnv := strings.CutPrefix(name, "env.")
 		value, set := os.LookupEnv(name)
-		return wire.NewString(value), isEnv && set
+		return codec.NewString(value), isEnv && set
 	}))
 	if missing, ok := errors.AsType[*placeholder.MissingError](err); ok {
 		fail(d.errorf(n, "${{ %s }} has no value when the suite is read", missing.Name).Hint("use ${{ suite }}, or ${{ env.NAME }} of a variable that is set"))
@@ -174,7 +174,7 @@ func (d *decoder) protoFiles(n *node) []string {
 		}
 	}
 	if paths != nil {
-		if _, err := wire.LoadSchema(paths); err != nil {
+		if _, err := codec.LoadSchema(paths); err != nil {
 			fail(n.Errorf("%v", err).Hint("correct that file, or name a descriptor set from protoc or buf"))
 		}
 	}
@@ -185,7 +185,7 @@ func (d *decoder) protoFiles(n *node) []string {
 func (d *decoder) script(n *node) string {
 	script := d.argument(n)
 	if placeholder.Has(script) {
-		_, _, err := placeholder.Script(script, func(string) (*Value, bool) { return wire.NewInt(0), true })
+		_, _, err := placeholder.Script(script, func(string) (*Value, bool) { return codec.NewInt(0), true })
 		d.check(n, err)
 	}
 	return script

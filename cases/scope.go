@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 var (
@@ -160,7 +160,7 @@ func (d *decoder) whenKnown(text string, check func(string)) {
 func (s *Suite) staticVars(matrix placeholder.Vars) placeholder.Vars {
 	return func(name string) (*Value, bool) {
 		if name == "suite" {
-			return wire.NewString(s.Dir), true
+			return codec.NewString(s.Dir), true
 		}
 		return matrix(name)
 	}

@@ -5,15 +5,15 @@ import (
 	"sync"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/stub"
 )
 
 type (
 	// Value is a JSON-like value with exact numbers.
-	Value = wire.Value
+	Value = codec.Value
 	// Limits bounds what a suite or a side can make lockstep hold.
 	Limits = observe.Limits
 	// Expect is an expect block.

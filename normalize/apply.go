@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 type (
@@ -19,7 +19,7 @@ type (
 	// Blob is content in a Store.
 	Blob = observe.Blob
 	// Value is a JSON-like value with exact numbers.
-	Value = wire.Value
+	Value = codec.Value
 )
 
 // alwaysOn stands for a rule in what the always-on masks hid.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 const (
@@ -192,7 +192,7 @@ func TestIgnoringAndHeaders(t *testing.T) {
 
 func TestVolatileCaptures(t *testing.T) {
 	id := func(o *Observation, value string, at ...string) *Observation {
-		return captured(o, observe.Capture{Name: "id", Value: must(wire.ParseJSON([]byte(value), 0)), Volatile: true, At: at})
+		return captured(o, observe.Capture{Name: "id", Value: must(codec.ParseJSON([]byte(value), 0)), Volatile: true, At: at})
 	}
 	const a, b = `"note-aaaa"`, `"note-bbbb"`
 	checkVerdicts(t, noSecrets, []verdictCase{
@@ -262,7 +262,7 @@ func TestFilter(t *testing.T) {
 }
 
 func TestAPlaceholderInAPatternStaysData(t *testing.T) {
-	o := Options{Vars: func(string) (*Value, bool) { return wire.NewString("a.c"), true }}
+	o := Options{Vars: func(string) (*Value, bool) { return codec.NewString("a.c"), true }}
 	out := must(noSecrets.Apply(t.Context(), []Rule{{Replace: "${{ v }}", With: "X"}}, printed("a.c abc"), printed(""), o))
 	if got := textOf(out.Oracle.Steps[0].Stdout); got != "X abc" {
 		t.Errorf("got %q", got)

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // The formats that rules give to contents.
@@ -62,7 +62,7 @@ func (p *pair) contents(r Rule, pairRequests bool) []counterparts {
 
 // parser returns a text as data, or nil. With many, it must read the text as a
 // list of records even if there is only one.
-type parser func(text []byte, many bool) (v *wire.Value, format string)
+type parser func(text []byte, many bool) (v *codec.Value, format string)
 
 func (p *pair) parseBlob(blob observe.Blob, parse parser, many bool) (observe.Content, error) {
 	c := observe.Content{Bytes: blob}
@@ -110,7 +110,7 @@ func (p *pair) decode(r Rule, parse parser, wanted func(observe.Content) bool) e
 				continue
 			}
 			if !d.paired() {
-				p.ledger.noteContent(side, d.spot, *content, wire.Canonical(d.parsed[side].Data))
+				p.ledger.noteContent(side, d.spot, *content, codec.Canonical(d.parsed[side].Data))
 			}
 			*content = d.parsed[side]
 		}
@@ -146,7 +146,7 @@ func (p *pair) parseCounterparts(c counterparts, parse parser) (parsed [2]observ
 
 // maskDecoded masks what only decoding brought out, and drops the mention of
 // JSON escapes from labels: as data, those are no difference.
-func (p *pair) maskDecoded(v *wire.Value) *wire.Value {
+func (p *pair) maskDecoded(v *codec.Value) *codec.Value {
 	if p.decoded == nil {
 		p.decoded = newDictionary(p.masks.patterns)
 	}
@@ -190,7 +190,7 @@ func holdsMany(format string) bool { return format == formatLines || format == f
 // is a noncharacter, which text does not hold.
 const bareLabel = "\ufdd0"
 
-func (p *pair) parseJSON(text []byte, many bool) (*wire.Value, string) {
+func (p *pair) parseJSON(text []byte, many bool) (*codec.Value, string) {
 	v, format := parseJSONText(text, many, p.options.Depth)
 	if v != nil || !bytes.Contains(text, []byte("<")) || bytes.Contains(text, []byte(bareLabel)) {
 		return v, format
@@ -204,13 +204,13 @@ func (p *pair) parseJSON(text []byte, many bool) (*wire.Value, string) {
 	return v, format
 }
 
-func parseJSONText(text []byte, many bool, depth int) (*wire.Value, string) {
+func parseJSONText(text []byte, many bool, depth int) (*codec.Value, string) {
 	if !many {
-		if v, err := wire.ParseJSON(text, depth); err == nil {
+		if v, err := codec.ParseJSON(text, depth); err == nil {
 			return v, formatJSON
 		}
 	}
-	if v, err := wire.ParseJSONLines(text, depth); err == nil {
+	if v, err := codec.ParseJSONLines(text, depth); err == nil {
 		return v, formatLines
 	}
 	return nil, ""
@@ -246,9 +246,9 @@ func (p *pair) quoteLabels(text string) string {
 	return applyEdits(text, edits, nil)
 }
 
-func unquoteLabels(v *wire.Value) {
+func unquoteLabels(v *codec.Value) {
 	if label, ok := strings.CutPrefix(v.Text, bareLabel); ok {
-		v.Kind, v.Text = wire.Number, label
+		v.Kind, v.Text = codec.Number, label
 	}
 	for _, item := range v.Items {
 		unquoteLabels(item)
@@ -258,4 +258,4 @@ func unquoteLabels(v *wire.Value) {
 	}
 }
 
-func jsonString(text string) string { return wire.NewString(text).JSON() }
+func jsonString(text string) string { return codec.NewString(text).JSON() }

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // started is a Thursday, early in its month.
@@ -57,7 +57,7 @@ func jsonBody(text string) observe.Content {
 	if text == "" {
 		return observe.Content{}
 	}
-	return observe.Content{Bytes: observe.NewBlob([]byte(text)), Data: must(wire.ParseJSON([]byte(text), 0)), Format: "json"}
+	return observe.Content{Bytes: observe.NewBlob([]byte(text)), Data: must(codec.ParseJSON([]byte(text), 0)), Format: "json"}
 }
 
 func request(path, body string, headers ...string) observe.Request {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // grantBytes is the size above which a reply is not taken for a grant of tokens.
@@ -21,13 +21,13 @@ func granted(recording []observe.Exchange) (tokens []string, err error) {
 			tokens = append(tokens, value)
 		}
 	}
-	var walk func(v *wire.Value)
-	walk = func(v *wire.Value) {
+	var walk func(v *codec.Value)
+	walk = func(v *codec.Value) {
 		for _, item := range v.Items {
 			walk(item)
 		}
 		for _, m := range v.Members {
-			if walk(m.Value); m.Value.Kind == wire.String {
+			if walk(m.Value); m.Value.Kind == codec.String {
 				note(m.Key, m.Value.Text)
 			}
 		}
@@ -40,7 +40,7 @@ func granted(recording []observe.Exchange) (tokens []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if data, err := wire.ParseJSON(body, observe.DefaultLimits().Depth); err == nil {
+		if data, err := codec.ParseJSON(body, observe.DefaultLimits().Depth); err == nil {
 			walk(data)
 			continue
 		}

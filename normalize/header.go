@@ -7,8 +7,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // message is the headers or trailers of a request or response.
@@ -139,7 +139,7 @@ func chosenByLibrary(f observe.Field) bool {
 // canonicalContentType also drops the charset that fetch adds to a request's
 // text. In a response it counts, since a browser reads the text differently.
 func canonicalContentType(value, channel string) string {
-	value = wire.CanonicalContentType(value)
+	value = codec.CanonicalContentType(value)
 	if channel == observe.ChannelTraffic {
 		return strings.TrimSuffix(value, "; charset=utf-8")
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // Hidden says that a rule or an always-on mask hid a difference, with a masked
@@ -173,7 +173,7 @@ func (l *ledger) paired() []*ledgerEntry {
 
 func digestContent(c observe.Content) uint64 {
 	if c.Data != nil {
-		return wire.Hash(c.Data)
+		return codec.Hash(c.Data)
 	}
 	var h maphash.Hash
 	h.SetSeed(digestSeed)

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // The names with which the labels of secrets and of undeclared credentials begin.
@@ -235,7 +235,7 @@ func (m *masks) applyToAll(o *observe.Observation) error {
 	}
 	for i, c := range o.Facts.Captures {
 		if c.Secret {
-			o.Facts.Captures[i].Value = wire.NewString("<" + secretLabel + ":" + c.Name + ">")
+			o.Facts.Captures[i].Value = codec.NewString("<" + secretLabel + ":" + c.Name + ">")
 		}
 	}
 	private := newDictionary(slices.DeleteFunc(slices.Clone(m.patterns), func(p pattern) bool { return !p.private }))

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 const password = `p@ss/w0rd "é"+?>>`
@@ -58,7 +58,7 @@ func TestLabelsNameTheEncoding(t *testing.T) {
 
 func TestAlwaysOnMasks(t *testing.T) {
 	token := func(o *Observation, value string) *Observation {
-		return captured(o, observe.Capture{Name: "token", Value: wire.NewString(value), Secret: true})
+		return captured(o, observe.Capture{Name: "token", Value: codec.NewString(value), Secret: true})
 	}
 	own := func(text, address string) *Observation { return located(printed(text), address, "<side>") }
 	named := func(text, path string) *Observation { return located(printed(text), path, "tool") }
@@ -99,7 +99,7 @@ func TestMaskReachesEveryString(t *testing.T) {
 	}
 	o.Traffic, o.State = []observe.Request{r}, []observe.State{{Name: "db", Content: observe.Text(secret)}}
 	o.Facts = observe.Facts{
-		Log: secret, Captures: []observe.Capture{{Name: "c", Value: wire.NewString(secret)}}, Places: []observe.Place{{Text: "http://h/" + secret, Label: "<side>"}},
+		Log: secret, Captures: []observe.Capture{{Name: "c", Value: codec.NewString(secret)}}, Places: []observe.Place{{Text: "http://h/" + secret, Label: "<side>"}},
 		Recording: []observe.Exchange{{Request: r, Header: r.Header, Trailer: r.Header, Body: observe.NewBlob([]byte(secret))}},
 	}
 	m := must(NewMasker([]Secret{{"KEY", secret}}))

@@ -5,8 +5,8 @@ import (
 	"path"
 	"strconv"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // memberMark ends the name of an archive in the path of a member: out.zip!/a.txt.
@@ -103,18 +103,18 @@ func membersAsData(c *observe.Content, prefix int, members []observe.File) error
 	if err != nil {
 		return err
 	}
-	byName := wire.NewObject()
+	byName := codec.NewObject()
 	for _, f := range members {
 		content, err := f.Content.Bytes.Bytes()
 		if err != nil {
 			return err
 		}
-		byName.Add(f.Path[prefix:], wire.NewObject().
-			Add("type", wire.NewString(string(f.Type))).
-			Add("mode", wire.NewString(fmt.Sprintf("%04o", f.Mode))).
-			Add("target", wire.NewString(f.Target)).
-			Add("content", wire.NewString(string(content))))
+		byName.Add(f.Path[prefix:], codec.NewObject().
+			Add("type", codec.NewString(string(f.Type))).
+			Add("mode", codec.NewString(fmt.Sprintf("%04o", f.Mode))).
+			Add("target", codec.NewString(f.Target)).
+			Add("content", codec.NewString(string(content))))
 	}
-	setData(c, wire.NewObject().Add("format", wire.NewString(string(format))).Add("members", byName))
+	setData(c, codec.NewObject().Add("format", codec.NewString(string(format))).Add("members", byName))
 	return nil
 }

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 func permuted[T any](items []T, order []int) []T {
@@ -84,13 +84,13 @@ func (p *pair) sortLines(r *compiled) error {
 }
 
 func (p *pair) sortPath(r *compiled) error {
-	isList := func(m wire.Match) bool { return m.Value.Kind == wire.Array }
+	isList := func(m codec.Match) bool { return m.Value.Kind == codec.Array }
 	err := p.decode(r.Rule, p.parseJSON, func(c observe.Content) bool { return slices.ContainsFunc(selectIn(c, r.path), isList) })
 	if err != nil {
 		return err
 	}
 	for side := range p.sides {
-		p.editMatches(side, r.Rule, r.path, func(s spot, matches []wire.Match) {
+		p.editMatches(side, r.Rule, r.path, func(s spot, matches []codec.Match) {
 			// Inner lists come first, because their order decides that of outer ones.
 			for _, m := range slices.Backward(matches) {
 				if isList(m) {
@@ -111,27 +111,27 @@ type sortKey struct {
 	canonical string
 }
 
-func (k *sortKey) add(v *wire.Value) {
+func (k *sortKey) add(v *codec.Value) {
 	k.shape = append(k.shape, byte(v.Kind))
-	if v.Kind == wire.Number && wire.IsNumber(v.Text) {
+	if v.Kind == codec.Number && codec.IsNumber(v.Text) {
 		n, _ := strconv.ParseFloat(v.Text, 64) // Out of range gives an infinity, which sorts well.
 		k.numbers = append(k.numbers, n)
-	} else if v.Kind != wire.Null {
+	} else if v.Kind != codec.Null {
 		k.shape = append(k.shape, withoutUUIDs(v.Text)...)
 	}
 	for _, item := range v.Items {
 		k.add(item)
 	}
-	for _, i := range orderBy(v.Members, func(m wire.Member) string { return m.Key }) {
+	for _, i := range orderBy(v.Members, func(m codec.Member) string { return m.Key }) {
 		k.shape = append(k.shape, withoutUUIDs(v.Members[i].Key)...)
 		k.add(v.Members[i].Value)
 	}
 }
 
-func (p *pair) sortArray(side int, s spot, path string, v *wire.Value) {
+func (p *pair) sortArray(side int, s spot, path string, v *codec.Value) {
 	keys, order := make([]sortKey, len(v.Items)), make([]int, len(v.Items))
 	for i, item := range v.Items {
-		order[i], keys[i].canonical = i, wire.Canonical(item)
+		order[i], keys[i].canonical = i, codec.Canonical(item)
 		keys[i].add(item)
 	}
 	slices.SortStableFunc(order, func(i, j int) int {
@@ -188,7 +188,7 @@ func requestText(r observe.Request) string {
 // first bytes it is a digest.
 func contentText(c observe.Content) string {
 	if c.Data != nil {
-		return "data " + wire.Canonical(c.Data) + "\n"
+		return "data " + codec.Canonical(c.Data) + "\n"
 	}
 	text := fmt.Sprintf("bytes %q", headOf(c.Bytes))
 	if c.Bytes.Len() > keptExcerpt {

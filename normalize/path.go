@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // selectIn returns what a path selects in a content. In a list of records, such
 // as JSON Lines or a stream of messages, a path that finds nothing in the list
 // is tried on each record.
-func selectIn(c observe.Content, path *wire.Path) []wire.Match {
+func selectIn(c observe.Content, path *codec.Path) []codec.Match {
 	matches := path.Select(c.Data)
 	if len(matches) > 0 || c.Format == formatJSON || c.Format == formatYAML {
 		return matches
@@ -30,13 +30,13 @@ func selectIn(c observe.Content, path *wire.Path) []wire.Match {
 }
 
 // decodeFor turns the contents in which a path finds something into data.
-func (p *pair) decodeFor(r Rule, path *wire.Path) error {
+func (p *pair) decodeFor(r Rule, path *codec.Path) error {
 	return p.decode(r, p.parseJSON, func(c observe.Content) bool { return len(selectIn(c, path)) > 0 })
 }
 
 // editMatches lets change work on what a path selects on one side, in a copy of
 // each document.
-func (p *pair) editMatches(side int, r Rule, path *wire.Path, change func(s spot, matches []wire.Match)) {
+func (p *pair) editMatches(side int, r Rule, path *codec.Path, change func(s spot, matches []codec.Match)) {
 	for s := range slots(p.sides[side]) {
 		c := s.content
 		if c == nil || c.Data == nil || !r.covers(s.spot) || len(selectIn(*c, path)) == 0 {
@@ -54,23 +54,23 @@ func (p *pair) maskPath(r *compiled) error {
 		return err
 	}
 	for side := range p.sides {
-		p.editMatches(side, r.Rule, r.path, func(s spot, matches []wire.Match) {
-			removed, parents := map[*wire.Value]bool{}, map[*wire.Value]bool{}
+		p.editMatches(side, r.Rule, r.path, func(s spot, matches []codec.Match) {
+			removed, parents := map[*codec.Value]bool{}, map[*codec.Value]bool{}
 			for _, m := range matches {
 				v, result := m.Value, ""
 				if r.Mask != "" {
 					result = "<masked>" + v.Kind.String()
 				}
-				p.ledger.note(side, s, m.Path, v.JSON(), wire.Hash(v), result)
+				p.ledger.note(side, s, m.Path, v.JSON(), codec.Hash(v), result)
 				if r.Ignore != "" && m.Parent != nil {
 					removed[v], parents[m.Parent] = true, true
-				} else if v.Kind != wire.Null {
-					*v = wire.Value{Kind: v.Kind, Text: "<masked>"}
+				} else if v.Kind != codec.Null {
+					*v = codec.Value{Kind: v.Kind, Text: "<masked>"}
 				}
 			}
 			for parent := range parents {
-				parent.Items = slices.DeleteFunc(parent.Items, func(v *wire.Value) bool { return removed[v] })
-				parent.Members = slices.DeleteFunc(parent.Members, func(m wire.Member) bool { return removed[m.Value] })
+				parent.Items = slices.DeleteFunc(parent.Items, func(v *codec.Value) bool { return removed[v] })
+				parent.Members = slices.DeleteFunc(parent.Members, func(m codec.Member) bool { return removed[m.Value] })
 			}
 		})
 	}
@@ -80,9 +80,9 @@ func (p *pair) maskPath(r *compiled) error {
 // tolerate gives the candidate the oracle's number where the two are close.
 // Rounding both instead would part 0.49 and 0.51.
 func (p *pair) tolerate(r *compiled) error {
-	selected := func(c observe.Content) []wire.Match {
+	selected := func(c observe.Content) []codec.Match {
 		if r.path == nil {
-			return []wire.Match{{Value: c.Data, Path: "$"}}
+			return []codec.Match{{Value: c.Data, Path: "$"}}
 		}
 		return selectIn(c, r.path)
 	}
@@ -93,7 +93,7 @@ func (p *pair) tolerate(r *compiled) error {
 		if !c.paired() || c.content[0].Data == nil || c.content[1].Data == nil {
 			continue
 		}
-		wanted := map[string][]*wire.Value{}
+		wanted := map[string][]*codec.Value{}
 		for _, m := range selected(*c.content[0]) {
 			wanted[m.Path] = append(wanted[m.Path], m.Value)
 		}
@@ -136,22 +136,22 @@ func (p *pair) alignedContents(r Rule) []counterparts {
 }
 
 // snap works on every number at or below a pair of values.
-func (p *pair) snap(s spot, path string, oracle, candidate *wire.Value, tolerance *big.Rat) {
+func (p *pair) snap(s spot, path string, oracle, candidate *codec.Value, tolerance *big.Rat) {
 	for i := range min(len(oracle.Items), len(candidate.Items)) {
 		p.snap(s, path+"["+strconv.Itoa(i)+"]", oracle.Items[i], candidate.Items[i], tolerance)
 	}
-	members := make(map[string][]*wire.Value, len(oracle.Members))
+	members := make(map[string][]*codec.Value, len(oracle.Members))
 	for _, m := range oracle.Members {
 		members[m.Key] = append(members[m.Key], m.Value)
 	}
 	for _, m := range candidate.Members {
 		if queue := members[m.Key]; len(queue) > 0 {
 			members[m.Key] = queue[1:]
-			p.snap(s, wire.ChildPath(path, m.Key), queue[0], m.Value, tolerance)
+			p.snap(s, codec.ChildPath(path, m.Key), queue[0], m.Value, tolerance)
 		}
 	}
-	a, isNumber := wire.Decimal(oracle)
-	b, alsoNumber := wire.Decimal(candidate)
+	a, isNumber := codec.Decimal(oracle)
+	b, alsoNumber := codec.Decimal(candidate)
 	if !isNumber || !alsoNumber {
 		return
 	}

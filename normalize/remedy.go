@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // remedy returns the narrowest new rule that does something about a sample.
@@ -135,13 +135,13 @@ func (v *survey) presets(s *sample) (rules []Rule) {
 }
 
 // documents returns a text as JSON containers, if it is such in every run.
-func (v *survey) documents(s *sample, formats ...string) (values []*wire.Value) {
+func (v *survey) documents(s *sample, formats ...string) (values []*codec.Value) {
 	if s.kind != sampleText || s.part != partContent {
 		return nil
 	}
 	for _, text := range s.texts {
 		value, format := v.pair.parseJSON([]byte(text), false)
-		if !slices.Contains(formats, format) || value.Kind < wire.Array || format == formatLines && value.Items[0].Kind < wire.Array {
+		if !slices.Contains(formats, format) || value.Kind < codec.Array || format == formatLines && value.Items[0].Kind < codec.Array {
 			return nil
 		}
 		values = append(values, value)
@@ -187,7 +187,7 @@ func (v *survey) structural(s *sample, spared func(*sample) bool) (rules []Rule)
 		}
 	}
 	// Small numbers, such as milliseconds, often repeat by chance.
-	if varying == total || varying*2 > total && wire.IsNumber(s.texts[0]) {
+	if varying == total || varying*2 > total && codec.IsNumber(s.texts[0]) {
 		path = s.general
 	}
 	return []Rule{{Mask: path, In: scopeOf(s)}}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // Rule is one entry of a normalize list. Exactly one of the fields from Preset
@@ -105,7 +105,7 @@ func scalar(text string) string {
 }
 
 func number(text string) string {
-	if wire.IsNumber(text) {
+	if codec.IsNumber(text) {
 		return text
 	}
 	return scalar(text)
@@ -122,7 +122,7 @@ func list(items []string) string {
 // Validate reports what is wrong with the rule, and how to put it right.
 func (r Rule) Validate() error {
 	// What a placeholder holds is known only when the case runs.
-	_, err := compile(r, func(string) (*wire.Value, bool) { return wire.NewString("x"), true }, true)
+	_, err := compile(r, func(string) (*codec.Value, bool) { return codec.NewString("x"), true }, true)
 	return err
 }
 
@@ -132,7 +132,7 @@ type compiled struct {
 	// written is the rule as the suite has it, for reports.
 	written   Rule
 	pattern   *regexp.Regexp
-	path      *wire.Path
+	path      *codec.Path
 	tolerance *big.Rat
 }
 
@@ -149,7 +149,7 @@ func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
 	}
 	var err error
 	if expr := c.Mask + c.Ignore + c.Unordered + c.At; expr != "" {
-		c.path, err = wire.ParsePath(expr)
+		c.path, err = codec.ParsePath(expr)
 		if err != nil && !(trial && placeholder.Has(r.Mask+r.Ignore+r.Unordered+r.At)) {
 			return nil, err
 		}
@@ -277,7 +277,7 @@ func (c *compiled) compileTolerance() error {
 	if strings.HasPrefix(text, ".") {
 		text = "0" + text
 	}
-	value, ok := wire.Decimal(&wire.Value{Kind: wire.Number, Text: text})
+	value, ok := codec.Decimal(&codec.Value{Kind: codec.Number, Text: text})
 	if !ok || value.Sign() < 0 {
 		return fmt.Errorf("tolerance: %q is not a number of at least 0", c.Tolerance)
 	}

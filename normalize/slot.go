@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // part is the kind of thing that stands at a spot.
@@ -259,7 +259,7 @@ func (w *valueRewriter) text(text, key string) string {
 	path := "$"
 	for _, h := range w.trail {
 		if h.index < 0 {
-			path = wire.ChildPath(path, h.key)
+			path = codec.ChildPath(path, h.key)
 		} else {
 			path += "[" + strconv.Itoa(h.index) + "]"
 		}
@@ -268,12 +268,12 @@ func (w *valueRewriter) text(text, key string) string {
 }
 
 // value returns v itself if nothing in it changed, and otherwise a copy.
-func (w *valueRewriter) value(v *wire.Value, key string) *wire.Value {
+func (w *valueRewriter) value(v *codec.Value, key string) *codec.Value {
 	before, out := w.edits, *v
 	switch v.Kind {
-	case wire.String:
+	case codec.String:
 		out.Text = w.text(v.Text, key)
-	case wire.Number:
+	case codec.Number:
 		out.Text = w.text(withoutTrailingZeros(v.Text), key)
 	}
 	for i, item := range v.Items {
@@ -285,7 +285,7 @@ func (w *valueRewriter) value(v *wire.Value, key string) *wire.Value {
 		w.trail = w.trail[:len(w.trail)-1]
 	}
 	for i, m := range v.Members {
-		changed := wire.Member{Key: w.text(m.Key, "")}
+		changed := codec.Member{Key: w.text(m.Key, "")}
 		w.trail = append(w.trail, hop{key: changed.Key, index: -1})
 		if changed.Value = w.value(m.Value, m.Key); changed != m {
 			out.Members = own(out.Members, v.Members)
@@ -317,7 +317,7 @@ func withoutTrailingZeros(number string) string {
 }
 
 // setData replaces a content's data, and its bytes with them.
-func setData(c *observe.Content, v *wire.Value) {
+func setData(c *observe.Content, v *codec.Value) {
 	c.Data = v
 	if c.Format != formatLines || v.Text != "" {
 		c.Bytes = observe.NewBlob(v.AppendJSON(nil))

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 const (
@@ -48,7 +48,7 @@ func spellingsOf(value, label string) []pattern {
 	if escaped := url.QueryEscape(value); escaped != value {
 		addBase64(escaped, "url+")
 	}
-	if quoted := wire.NewString(value).JSON(); len(quoted) != len(value)+2 {
+	if quoted := codec.NewString(value).JSON(); len(quoted) != len(value)+2 {
 		addBase64(quoted[1:len(quoted)-1], "json+")
 	}
 	lower := hex.EncodeToString([]byte(value))
@@ -96,7 +96,7 @@ func spellingsOf(value, label string) []pattern {
 // the keys in a JSON document, the password in a URL, the lines of a text (which
 // may be indented, prefixed or given other endings), or what "&" parts in a query.
 func partsOf(value string) (parts []string) {
-	if document, err := wire.ParseJSON([]byte(value), 0); err == nil && document.Kind == wire.Object {
+	if document, err := codec.ParseJSON([]byte(value), 0); err == nil && document.Kind == codec.Object {
 		return keysIn(document)
 	}
 	if u, err := url.Parse(value); err == nil && u.User != nil {
@@ -112,9 +112,9 @@ func partsOf(value string) (parts []string) {
 	return parts
 }
 
-func keysIn(document *wire.Value) (keys []string) {
+func keysIn(document *codec.Value) (keys []string) {
 	for _, m := range document.Members {
-		if m.Value.Kind == wire.String && (isCredentialHeader(m.Key) || strings.HasSuffix(strings.ToLower(m.Key), "key")) {
+		if m.Value.Kind == codec.String && (isCredentialHeader(m.Key) || strings.HasSuffix(strings.ToLower(m.Key), "key")) {
 			keys = append(append(keys, m.Value.Text), partsOf(m.Value.Text)...)
 		}
 		keys = append(keys, keysIn(m.Value)...)

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // largestSample bounds the contents in which tokens are looked for.
@@ -205,7 +205,7 @@ func (v *survey) addSlots(s spot, list []slot, runs int) error {
 	case !allEqual(mapped(list, func(s slot) bool { return s.content.Data == nil })):
 		v.add(s, sampleBehaviour, absent)
 	case list[0].content.Data != nil:
-		v.addValues(sample{spot: s, kind: sampleLeaf, jsonPath: "$", general: "$"}, mapped(list, func(s slot) *wire.Value { return s.content.Data }))
+		v.addValues(sample{spot: s, kind: sampleLeaf, jsonPath: "$", general: "$"}, mapped(list, func(s slot) *codec.Value { return s.content.Data }))
 	case slices.ContainsFunc(list, func(s slot) bool { return s.content.Bytes.Len() > largestSample }):
 		kind := sampleBehaviour
 		if allEqual(mapped(list, func(s slot) uint64 { return digestLines(s.content.Bytes) })) {
@@ -238,7 +238,7 @@ func digestLines(blob observe.Blob) (sum uint64) {
 }
 
 // addValues adds the leaves of documents, as far down as their shapes agree.
-func (v *survey) addValues(s sample, values []*wire.Value) {
+func (v *survey) addValues(s sample, values []*codec.Value) {
 	first := values[0]
 	if shapes := mapped(values, shapeOf); !allEqual(shapes) {
 		s.kind, s.texts = sampleBehaviour, shapes
@@ -247,59 +247,59 @@ func (v *survey) addValues(s sample, values []*wire.Value) {
 	}
 	if len(first.Items)+len(first.Members) == 0 {
 		// Equal numbers may be written differently.
-		s.texts = mapped(values, func(value *wire.Value) string {
-			if wire.Equal(value, first) {
+		s.texts = mapped(values, func(value *codec.Value) string {
+			if codec.Equal(value, first) {
 				return first.Text
 			}
 			return value.Text
 		})
-		if first.Kind == wire.Bool {
+		if first.Kind == codec.Bool {
 			s.kind = sampleBehaviour
 		}
 		v.samples = append(v.samples, &s)
 		return
 	}
-	if first.Kind == wire.Array {
+	if first.Kind == codec.Array {
 		v.addItems(s, values)
 		return
 	}
-	sorted := mapped(values, func(value *wire.Value) []wire.Member {
-		return permuted(value.Members, orderBy(value.Members, func(m wire.Member) string { return m.Key }))
+	sorted := mapped(values, func(value *codec.Value) []codec.Member {
+		return permuted(value.Members, orderBy(value.Members, func(m codec.Member) string { return m.Key }))
 	})
 	for i, m := range sorted[0] {
 		child := s
-		child.jsonPath, child.general = wire.ChildPath(s.jsonPath, m.Key), wire.ChildPath(s.general, m.Key)
-		v.addValues(child, mapped(sorted, func(members []wire.Member) *wire.Value { return members[i].Value }))
+		child.jsonPath, child.general = codec.ChildPath(s.jsonPath, m.Key), codec.ChildPath(s.general, m.Key)
+		v.addValues(child, mapped(sorted, func(members []codec.Member) *codec.Value { return members[i].Value }))
 	}
 }
 
-func shapeOf(v *wire.Value) string {
-	keys := mapped(v.Members, func(m wire.Member) string { return m.Key })
+func shapeOf(v *codec.Value) string {
+	keys := mapped(v.Members, func(m codec.Member) string { return m.Key })
 	slices.Sort(keys)
 	return fmt.Sprintf("%s %d %q", v.Kind, len(v.Items), keys)
 }
 
 // addItems takes a list for shuffled if its items, or any field of them, come
 // in more than one order. Such a field is no noise of its own, and must not be masked.
-func (v *survey) addItems(s sample, lists []*wire.Value) {
-	column := func(of func(*wire.Value) *wire.Value) [][]string {
-		return mapped(lists, func(list *wire.Value) []string {
-			return mapped(list.Items, func(item *wire.Value) string {
+func (v *survey) addItems(s sample, lists []*codec.Value) {
+	column := func(of func(*codec.Value) *codec.Value) [][]string {
+		return mapped(lists, func(list *codec.Value) []string {
+			return mapped(list.Items, func(item *codec.Value) string {
 				if value := of(item); value != nil {
-					return wire.Canonical(value)
+					return codec.Canonical(value)
 				}
 				return ""
 			})
 		})
 	}
 	var moved []string
-	whole := column(func(item *wire.Value) *wire.Value { return item })
+	whole := column(func(item *codec.Value) *codec.Value { return item })
 	if shuffled(whole) {
 		moved = append(moved, s.general+"[*]")
 	}
 	for _, m := range lists[0].Items[0].Members {
-		if shuffled(column(func(item *wire.Value) *wire.Value { return item.Get(m.Key) })) {
-			moved = append(moved, wire.ChildPath(s.general+"[*]", m.Key))
+		if shuffled(column(func(item *codec.Value) *codec.Value { return item.Get(m.Key) })) {
+			moved = append(moved, codec.ChildPath(s.general+"[*]", m.Key))
 		}
 	}
 	if len(moved) > 0 {
@@ -311,7 +311,7 @@ func (v *survey) addItems(s sample, lists []*wire.Value) {
 	for i := range lists[0].Items {
 		child := s
 		child.jsonPath, child.general = s.jsonPath+"["+strconv.Itoa(i)+"]", s.general+"[*]"
-		v.addValues(child, mapped(lists, func(list *wire.Value) *wire.Value { return list.Items[i] }))
+		v.addValues(child, mapped(lists, func(list *codec.Value) *codec.Value { return list.Items[i] }))
 	}
 	for _, leaf := range v.samples[start:] {
 		if leaf.kind == sampleLeaf && slices.ContainsFunc(moved, func(path string) bool {

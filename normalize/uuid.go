@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // nilUUID is what a program prints when it forgot to make an id.
@@ -71,14 +71,14 @@ func (n uuidNumbers) known(text string) string {
 
 // meet numbers the ids of a document in an order that the order of its keys
 // does not change.
-func (n uuidNumbers) meet(v *wire.Value) {
+func (n uuidNumbers) meet(v *codec.Value) {
 	n.find(v.Text, "")
 	for _, item := range v.Items {
 		n.meet(item)
 	}
-	for _, i := range orderBy(v.Members, func(m wire.Member) string {
+	for _, i := range orderBy(v.Members, func(m codec.Member) string {
 		if key := n.known(m.Key); key != m.Key {
-			return key + n.known(wire.Canonical(m.Value))
+			return key + n.known(codec.Canonical(m.Value))
 		}
 		return m.Key
 	}) {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // maskVolatile labels the volatile captures. Each side's values are labelled on
@@ -56,7 +56,7 @@ func (p *pair) maskVolatile() error {
 
 func volatilePattern(c observe.Capture) pattern {
 	text := c.Value.Plain()
-	if c.Value.Kind == wire.Number {
+	if c.Value.Kind == codec.Number {
 		text = withoutTrailingZeros(text)
 	}
 	return pattern{text: text, value: text, label: c.Name, allowed: anyEscape, fits: wholeToken}
@@ -66,17 +66,17 @@ func (p *pair) maskVolatileAt(side int, c observe.Capture) error {
 	id := volatilePattern(c)
 	inText := newDictionary([]pattern{id})
 	for _, expr := range c.At {
-		path, err := wire.ParsePath(expr)
+		path, err := codec.ParsePath(expr)
 		if err != nil {
 			return err
 		}
 		if err := p.decodeFor(Rule{}, path); err != nil {
 			return err
 		}
-		p.editMatches(side, Rule{}, path, func(s spot, matches []wire.Match) {
+		p.editMatches(side, Rule{}, path, func(s spot, matches []codec.Match) {
 			for _, m := range matches {
 				// The id 1 is not in the number -1.
-				if m.Value.Kind == wire.Number && withoutTrailingZeros(m.Value.Text) != id.text {
+				if m.Value.Kind == codec.Number && withoutTrailingZeros(m.Value.Text) != id.text {
 					continue
 				}
 				w := valueRewriter{find: outsideLabels(inText.find), saw: func(inner, old string, e edit) {

@@ -10,15 +10,15 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // parseYAML reads documents that are mappings or lists. Nearly any text is a
 // YAML scalar, and reading it as one would fold its line breaks away.
-func (p *pair) parseYAML(text []byte, many bool) (*wire.Value, string) {
+func (p *pair) parseYAML(text []byte, many bool) (*codec.Value, string) {
 	// Aliases can make a small text stand for a huge tree.
 	r := yamlReader{budget: 100_000 + 10*len(text), maxDepth: p.options.Depth}
-	documents := wire.NewArray()
+	documents := codec.NewArray()
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		err := decoder.Decode(&document)
@@ -46,17 +46,17 @@ type yamlReader struct {
 	budget, maxDepth int
 }
 
-func (r *yamlReader) value(n *yaml.Node, depth int) *wire.Value {
+func (r *yamlReader) value(n *yaml.Node, depth int) *codec.Value {
 	if r.budget--; r.budget < 0 || depth > r.maxDepth {
 		r.budget = -1
-		return &wire.Value{}
+		return &codec.Value{}
 	}
-	var v *wire.Value
+	var v *codec.Value
 	switch n.Kind {
 	case yaml.AliasNode:
 		return r.value(n.Alias, depth+1)
 	case yaml.SequenceNode:
-		v = wire.NewArray()
+		v = codec.NewArray()
 		for _, item := range n.Content {
 			v.Items = append(v.Items, r.value(item, depth+1))
 		}
@@ -66,25 +66,25 @@ func (r *yamlReader) value(n *yaml.Node, depth int) *wire.Value {
 		v = yamlScalar(n)
 	}
 	if !slices.Contains([]string{"!!map", "!!seq", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp"}, n.ShortTag()) {
-		return wire.NewObject().Add(n.ShortTag(), v)
+		return codec.NewObject().Add(n.ShortTag(), v)
 	}
 	return v
 }
 
-func (r *yamlReader) mapping(n *yaml.Node, depth int) *wire.Value {
-	v := wire.NewObject()
-	var merged []wire.Member
+func (r *yamlReader) mapping(n *yaml.Node, depth int) *codec.Value {
+	v := codec.NewObject()
+	var merged []codec.Member
 	for i := 0; i+1 < len(n.Content); i += 2 {
 		value := r.value(n.Content[i+1], depth+1)
-		if n.Content[i].ShortTag() == "!!merge" && (value.Kind == wire.Object || value.Kind == wire.Array) {
+		if n.Content[i].ShortTag() == "!!merge" && (value.Kind == codec.Object || value.Kind == codec.Array) {
 			for _, source := range append(value.Items, value) {
 				merged = append(merged, source.Members...)
 			}
 			continue
 		}
 		key := r.value(n.Content[i], depth+1)
-		if key.Kind != wire.String {
-			key = wire.NewString("? " + key.JSON()) // The keys 1 and "1" differ.
+		if key.Kind != codec.String {
+			key = codec.NewString("? " + key.JSON()) // The keys 1 and "1" differ.
 		}
 		v.Add(key.Text, value)
 	}
@@ -96,12 +96,12 @@ func (r *yamlReader) mapping(n *yaml.Node, depth int) *wire.Value {
 	return v
 }
 
-func yamlScalar(n *yaml.Node) *wire.Value {
+func yamlScalar(n *yaml.Node) *codec.Value {
 	switch n.ShortTag() {
 	case "!!null":
-		return &wire.Value{Kind: wire.Null}
+		return &codec.Value{Kind: codec.Null}
 	case "!!bool":
-		return wire.NewBool(strings.EqualFold(n.Value, "true"))
+		return codec.NewBool(strings.EqualFold(n.Value, "true"))
 	case "!!int", "!!float":
 		// Readers disagree on whether 010 is eight or ten, so it equals only itself.
 		text := strings.TrimPrefix(n.Value, "+")
@@ -110,7 +110,7 @@ func yamlScalar(n *yaml.Node) *wire.Value {
 		} else if strings.HasPrefix(text, ".") && isDigit(at(text, 1)) {
 			text = "0" + text
 		}
-		return &wire.Value{Kind: wire.Number, Text: text}
+		return &codec.Value{Kind: codec.Number, Text: text}
 	}
-	return wire.NewString(n.Value)
+	return codec.NewString(n.Value)
 }

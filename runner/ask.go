@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/runner/internal/endpoint"
 )
 
@@ -74,7 +74,7 @@ func (v *visit) turn(action cases.Step) cases.Step {
 	for _, c := range action.Capture {
 		if !v.captured(c.Name) {
 			unknown = append(unknown, c.Name)
-			v.bind(c.Name, wire.NewString(""))
+			v.bind(c.Name, codec.NewString(""))
 		}
 	}
 	isUnknown := func(text string) bool {
@@ -98,12 +98,12 @@ func (v *visit) turn(action cases.Step) cases.Step {
 }
 
 // withoutMembers deletes, at any depth, the members whose value is such a string.
-func withoutMembers(value *wire.Value, such func(string) bool) *wire.Value {
+func withoutMembers(value *codec.Value, such func(string) bool) *codec.Value {
 	if value == nil {
 		return nil
 	}
-	value.Members = slices.DeleteFunc(value.Members, func(m wire.Member) bool {
-		return withoutMembers(m.Value, such).Kind == wire.String && such(m.Value.Text)
+	value.Members = slices.DeleteFunc(value.Members, func(m codec.Member) bool {
+		return withoutMembers(m.Value, such).Kind == codec.String && such(m.Value.Text)
 	})
 	for _, item := range value.Items {
 		withoutMembers(item, such)

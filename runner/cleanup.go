@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 func (v *visit) cleanups() []cases.Field {
@@ -108,7 +108,7 @@ func (s *Session) redoCleanup(ctx context.Context, record cleanupRecord, r *Resu
 			return
 		}
 		v.resumed, v.forwarded = true, record.Forwarded
-		v.bind("run", wire.NewString(record.Run))
+		v.bind("run", codec.NewString(record.Run))
 		v.bind("worker", number(record.Worker))
 		for name, value := range record.values {
 			v.bind(name, value)

@@ -76,7 +76,7 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 	if len(runs) == 0 {
 		return nil, nil
 	}
-	var outcomes []expect.Outcome
+	var outcomes []expect.Evaluation
 	for _, o := range runs {
 		vars := j.sideVariables(role, o)
 		env := j.expectEnv(vars, o)

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // inputBytes bounds the text of one input.
@@ -74,7 +74,7 @@ func (w inputWriter) step(step cases.Step) Input {
 	case step.Request != nil:
 		in.Request, in.Body = w.request(step.Request)
 	case step.RPC != nil:
-		in.Request, in.Body = w.text(step.RPC.Method), w.value(wire.NewArray(step.RPC.Messages...))
+		in.Request, in.Body = w.text(step.RPC.Method), w.value(codec.NewArray(step.RPC.Messages...))
 	case step.Send != nil:
 		in.Request, in.Body = w.text(step.Send.Method), w.value(step.Send.Params)
 	case step.Input != nil:
@@ -82,7 +82,7 @@ func (w inputWriter) step(step cases.Step) Input {
 		if text := w.value(step.Input); json.Valid([]byte(text)) {
 			in.Input = json.RawMessage(text)
 		} else {
-			in.Input = json.RawMessage(wire.NewString(text).JSON())
+			in.Input = json.RawMessage(codec.NewString(text).JSON())
 		}
 	}
 	return in
@@ -121,7 +121,7 @@ func (w inputWriter) text(template string) string {
 	return w.mask(template)
 }
 
-func (w inputWriter) value(template *wire.Value) string {
+func (w inputWriter) value(template *codec.Value) string {
 	if template == nil {
 		return ""
 	}

@@ -14,8 +14,8 @@ import (
 	"syscall"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/normalize"
 )
 
@@ -42,7 +42,7 @@ type cleanupRecord struct {
 	Worker    int    `json:"worker"`
 	Forwarded bool   `json:"forwarded,omitempty"`
 
-	values map[string]*wire.Value
+	values map[string]*codec.Value
 	// withheld is set when a capture was secret, and so is not among values.
 	withheld bool
 }
@@ -170,14 +170,14 @@ func parseCleanup(data []byte) (record cleanupRecord, err error) {
 	if record.Version != journalVersion {
 		return record, fmt.Errorf("the record has format version %d, and this lockstep reads %d", record.Version, journalVersion)
 	}
-	record.values = map[string]*wire.Value{}
+	record.values = map[string]*codec.Value{}
 	for line := range bytes.Lines(rest) {
 		var capture journalCapture
 		// The kill may have cut the last line short; that name was never used.
 		if json.Unmarshal(line, &capture) != nil {
 			continue
 		}
-		if value, err := wire.ParseJSON(capture.Value, observe.DefaultLimits().Depth); err == nil {
+		if value, err := codec.ParseJSON(capture.Value, observe.DefaultLimits().Depth); err == nil {
 			record.values[capture.Name] = value
 		} else {
 			record.withheld = true

@@ -10,8 +10,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 	"github.com/lockstep/lockstep/stub"
 )
 
@@ -135,7 +136,7 @@ func relocate(recording []observe.Exchange, then, now []observe.Place) ([]observ
 		for j, f := range x.Header {
 			x.Header[j].Value = move(f.Value)
 		}
-		if x.Body.Len() > wire.MaxDecoded {
+		if x.Body.Len() > codec.MaxDecoded {
 			continue
 		}
 		body, err := x.Body.Bytes()
@@ -143,8 +144,8 @@ func relocate(recording []observe.Exchange, then, now []observe.Place) ([]observ
 			return nil, err
 		}
 		// A binary format has lengths in it.
-		framing, _ := wire.ParseFraming(observe.Lookup(x.Header, "content-type"))
-		isText := framing.Codec != wire.CodecProto && utf8.Valid(body)
+		framing, _ := rpcwire.ParseFraming(observe.Lookup(x.Header, "content-type"))
+		isText := framing.Codec != rpcwire.CodecProto && utf8.Valid(body)
 		if moved := move(string(body)); moved != string(body) && (isText || len(moved) == len(body)) {
 			x.Body = observe.NewBlob([]byte(moved))
 		}

@@ -8,31 +8,31 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // variables returns the placeholders that have a value outside any case.
 func (s *Session) variables(side string) placeholder.Vars {
-	return func(name string) (*wire.Value, bool) {
+	return func(name string) (*codec.Value, bool) {
 		switch name {
 		case "suite":
-			return wire.NewString(s.suite.Dir), true
+			return codec.NewString(s.suite.Dir), true
 		case "run":
-			return wire.NewString(s.id), true
+			return codec.NewString(s.id), true
 		case "side":
-			return wire.NewString(side), side != ""
+			return codec.NewString(side), side != ""
 		}
 		if variable, ok := strings.CutPrefix(name, "env."); ok {
 			value, set := callerVariable(s.suite, variable)
-			return wire.NewString(value), set
+			return codec.NewString(value), set
 		}
 		return nil, false
 	}
 }
 
 // lookup gives the placeholders that are the same for both sides of a case.
-func (t *Trial) lookup(name string) (*wire.Value, bool) {
+func (t *Trial) lookup(name string) (*codec.Value, bool) {
 	for _, binding := range t.c.Matrix {
 		if binding.Name == name {
 			return binding.Value, true
@@ -50,7 +50,7 @@ func (t *Trial) sideVariables(role string, o *Observation) placeholder.Vars {
 	if v := t.visits[o]; v != nil {
 		return v.lookup
 	}
-	return func(name string) (*wire.Value, bool) {
+	return func(name string) (*codec.Value, bool) {
 		for _, capture := range slices.Backward(o.Facts.Captures) {
 			if capture.Name == name {
 				return capture.Value, true
@@ -58,9 +58,9 @@ func (t *Trial) sideVariables(role string, o *Observation) placeholder.Vars {
 		}
 		switch name {
 		case "side":
-			return wire.NewString(role), true
+			return codec.NewString(role), true
 		case "cwd", "home", "stub", "port", "run":
-			return wire.NewString("<" + name + ">"), true
+			return codec.NewString("<" + name + ">"), true
 		}
 		return t.lookup(name)
 	}
@@ -68,7 +68,7 @@ func (t *Trial) sideVariables(role string, o *Observation) placeholder.Vars {
 
 // lookup gives every placeholder of a visit. The stub calls it from its own
 // goroutines.
-func (v *visit) lookup(name string) (*wire.Value, bool) {
+func (v *visit) lookup(name string) (*codec.Value, bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if value, ok := v.values[name]; ok {
@@ -76,13 +76,13 @@ func (v *visit) lookup(name string) (*wire.Value, bool) {
 	}
 	switch name {
 	case "side":
-		return wire.NewString(v.side.origin), true
+		return codec.NewString(v.side.origin), true
 	case "cwd":
-		return wire.NewString(v.cwd), true
+		return codec.NewString(v.cwd), true
 	case "home":
-		return wire.NewString(v.home), true
+		return codec.NewString(v.home), true
 	case "stub":
-		return wire.NewString(v.station.stubURL), true
+		return codec.NewString(v.station.stubURL), true
 	case "port":
 		port, err := v.station.servedPort()
 		return number(port), err == nil
@@ -90,16 +90,16 @@ func (v *visit) lookup(name string) (*wire.Value, bool) {
 	return v.trial.lookup(name)
 }
 
-func (v *visit) bind(name string, value *wire.Value) {
+func (v *visit) bind(name string, value *codec.Value) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.values == nil {
-		v.values = map[string]*wire.Value{}
+		v.values = map[string]*codec.Value{}
 	}
 	v.values[name] = value
 }
 
-func number(n int) *wire.Value { return &wire.Value{Kind: wire.Number, Text: strconv.Itoa(n)} }
+func number(n int) *codec.Value { return &codec.Value{Kind: codec.Number, Text: strconv.Itoa(n)} }
 
 func mentions(name string, texts ...string) bool {
 	return slices.ContainsFunc(texts, func(text string) bool { return slices.Contains(placeholder.Names(text), name) })

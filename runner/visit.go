@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/stub"
 )
 
@@ -42,7 +42,7 @@ type visit struct {
 	link    link
 
 	mu     sync.Mutex
-	values map[string]*wire.Value
+	values map[string]*codec.Value
 }
 
 // Observe runs the trial's case.

@@ -16,13 +16,14 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 	"github.com/lockstep/lockstep/runner"
 )
 
 func TestURL(t *testing.T) {
 	t.Parallel()
-	body, err := wire.Compress("gzip", []byte(`{"title":"milk","done":true}`))
+	body, err := rpcwire.Compress("gzip", []byte(`{"title":"milk","done":true}`))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -77,7 +78,7 @@ func TestMCPWithAStandingStream(t *testing.T) {
 	var streams sync.Map
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		data, _ := io.ReadAll(r.Body)
-		m, _ := wire.ParseJSON(data, 0)
+		m, _ := codec.ParseJSON(data, 0)
 		w.Header().Set("Content-Type", "application/json")
 		switch session := r.Header.Get("Mcp-Session-Id"); {
 		case m.Get("method").Plain() == "initialize":

@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 	"github.com/lockstep/lockstep/runner"
 	"github.com/lockstep/lockstep/selftest"
 )
@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 }
 
 func client() error {
-	body, err := wire.Compress("gzip", []byte(`{"title":"milk","count":5}`))
+	body, err := rpcwire.Compress("gzip", []byte(`{"title":"milk","count":5}`))
 	if err != nil {
 		return err
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/selftest/internal/mutation"
 )
 
@@ -183,8 +183,8 @@ func (p *planner) bodyTargets(s slot, header []observe.Field) []target {
 			return
 		}
 		// The bytes of a binary format are its data as JSON.
-		if old, err := wire.ParseJSON([]byte(head(&was, mutatedBytes)), 0); err == nil && wire.Equal(old, was.Data) {
-			body.Data, _ = wire.ParseJSON([]byte(text), 0)
+		if old, err := codec.ParseJSON([]byte(head(&was, mutatedBytes)), 0); err == nil && codec.Equal(old, was.Data) {
+			body.Data, _ = codec.ParseJSON([]byte(text), 0)
 			body.Format = was.Format
 		} else if decoded, err := observe.DecodeBody(p.store, contentType, body.Bytes, observe.BodyOptions{}); err == nil {
 			*body = decoded

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // A call is one request while it is being answered.
@@ -35,7 +35,7 @@ type call struct {
 	decoded *Request
 	plain   *observe.Content
 	inbox   *inbox
-	rpc     *wire.Method
+	rpc     *codec.Method
 }
 
 // answer records a request and replies to it.

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // A decodeBudget bounds what many small requests can expand to together.
@@ -69,8 +70,8 @@ func (s *Session) decodeInto(store *Store, rec *record, budget *decodeBudget) (R
 // isRPCType reports whether an empty body of this type still means something: an
 // empty message, or a stream of none.
 func isRPCType(contentType string) bool {
-	framing, ok := wire.ParseFraming(contentType)
-	return ok && (framing.Enveloped || framing.Codec == wire.CodecProto)
+	framing, ok := rpcwire.ParseFraming(contentType)
+	return ok && (framing.Enveloped || framing.Codec == rpcwire.CodecProto)
 }
 
 func (s *Session) decodeBody(store *Store, request *Request, header []Field, raw observe.Blob, budget *decodeBudget) error {
@@ -115,7 +116,7 @@ func (s *Session) decodeBody(store *Store, request *Request, header []Field, raw
 }
 
 func namesEncoding(f Field) bool {
-	return (strings.HasSuffix(f.Name, "content-encoding") || f.Name == "grpc-encoding") && wire.IsCompressed(f.Value)
+	return (strings.HasSuffix(f.Name, "content-encoding") || f.Name == "grpc-encoding") && rpcwire.IsCompressed(f.Value)
 }
 
 // valueWeight is the least that one value of a tree counts for, in bytes: "0,0,0"
@@ -160,7 +161,7 @@ func parseConnectGet(rec *record) (get connectGet, ok bool) {
 	}
 	text, ok := own["message"]
 	get.codec, get.message = firstValue(get.query, "encoding"), []byte(text)
-	if !ok || get.codec != wire.CodecJSON && get.codec != wire.CodecProto {
+	if !ok || get.codec != rpcwire.CodecJSON && get.codec != rpcwire.CodecProto {
 		return get, false
 	}
 	var err error
@@ -210,9 +211,9 @@ func (c *call) message(index int) *Value {
 		content := c.request().Body
 		c.plain = &content
 		// JSON sent under another type, as by curl -d, is still what the client means.
-		if content.Format != "json" && content.Bytes.Len() <= wire.MaxDecoded {
+		if content.Format != "json" && content.Bytes.Len() <= codec.MaxDecoded {
 			data, _ := content.Bytes.Bytes()
-			if value, err := wire.ParseJSON(data, c.session.options.Limits.Depth); err == nil && (content.Data == nil || content.Format == "form") {
+			if value, err := codec.ParseJSON(data, c.session.options.Limits.Depth); err == nil && (content.Data == nil || content.Format == "form") {
 				c.plain.Data = value
 			}
 		}

@@ -17,9 +17,9 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // mostHandlers keeps a client with many connections from starting as many
@@ -108,37 +108,37 @@ func (c *call) handlerInput() (*Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	input := wire.NewObject().
-		Add("method", wire.NewString(request.Method)).
+	input := codec.NewObject().
+		Add("method", codec.NewString(request.Method)).
 		Add("origin", textValue(request.Origin)).
 		Add("path", textValue(request.Path)).
 		Add("params", fieldsValue(c.params)).
 		Add("query", fieldsValue(request.Query)).
 		Add("headers", fieldsValue(request.Header)).
 		Add("state", textValue(c.state)).
-		Add("json", cmp.Or(c.message(0), &Value{Kind: wire.Null}))
+		Add("json", cmp.Or(c.message(0), &Value{Kind: codec.Null}))
 	if c.isEnveloped() && request.Body.Data != nil {
 		input.Add("messages", request.Body.Data)
 	}
 	if utf8.Valid(data) {
-		return input.Add("body", wire.NewString(string(data))), nil
+		return input.Add("body", codec.NewString(string(data))), nil
 	}
-	return input.Add("body_base64", wire.NewString(base64.StdEncoding.EncodeToString(data))), nil
+	return input.Add("body_base64", codec.NewString(base64.StdEncoding.EncodeToString(data))), nil
 }
 
-func textValue(text string) *Value { return wire.NewString(strings.ToValidUTF8(text, "\uFFFD")) }
+func textValue(text string) *Value { return codec.NewString(strings.ToValidUTF8(text, "\uFFFD")) }
 
 // fieldsValue maps each name to its value, or to a list if it has several.
 func fieldsValue(fields []observe.Field) *Value {
-	object := wire.NewObject()
+	object := codec.NewObject()
 	places := map[string]*Value{}
 	for _, f := range fields {
 		switch seen := places[f.Name]; {
 		case seen == nil:
 			places[f.Name] = textValue(f.Value)
 			object.Add(textValue(f.Name).Text, places[f.Name])
-		case seen.Kind == wire.String:
-			*seen = *wire.NewArray(wire.NewString(seen.Text), textValue(f.Value))
+		case seen.Kind == codec.String:
+			*seen = *codec.NewArray(codec.NewString(seen.Text), textValue(f.Value))
 		default:
 			seen.Items = append(seen.Items, textValue(f.Value))
 		}
@@ -150,7 +150,7 @@ func fieldsValue(fields []observe.Field) *Value {
 type replyReader struct{ err error }
 
 func readReply(output []byte, dir string) (Reply, error) {
-	document, err := wire.ParseJSON(output, 0)
+	document, err := codec.ParseJSON(output, 0)
 	if err != nil {
 		return Reply{}, fmt.Errorf(`%w; print one object such as {"status": 200, "json": {}}`, err)
 	}
@@ -190,7 +190,7 @@ func readReply(output []byte, dir string) (Reply, error) {
 	for _, event := range r.list(document, "events") {
 		reply.Events = append(reply.Events, r.event(event))
 	}
-	if value := document.Get("error"); value != nil && value.Kind != wire.Null {
+	if value := document.Get("error"); value != nil && value.Kind != codec.Null {
 		r.keys(value, "error", "code", "message")
 		reply.Error = &RPCError{Code: r.text(value, "code"), Message: r.text(value, "message")}
 	}
@@ -202,7 +202,7 @@ func (r *replyReader) fail(format string, args ...any) {
 }
 
 func (r *replyReader) keys(object *Value, what string, known ...string) {
-	if object.Kind != wire.Object {
+	if object.Kind != codec.Object {
 		r.fail("%s must be an object, not a %s", what, object.Kind)
 	}
 	for _, member := range object.Members {
@@ -213,9 +213,9 @@ func (r *replyReader) keys(object *Value, what string, known ...string) {
 }
 
 func (r *replyReader) scalar(value *Value, key string) string {
-	if value == nil || value.Kind == wire.Null {
+	if value == nil || value.Kind == codec.Null {
 		return ""
-	} else if value.Kind == wire.Array || value.Kind == wire.Object {
+	} else if value.Kind == codec.Array || value.Kind == codec.Object {
 		r.fail("%s must be text, not an %s", key, value.Kind)
 	}
 	return value.Plain()
@@ -223,9 +223,9 @@ func (r *replyReader) scalar(value *Value, key string) string {
 
 func (r *replyReader) text(object *Value, key string) string { return r.scalar(object.Get(key), key) }
 
-func (r *replyReader) member(object *Value, key string, kind wire.Kind) *Value {
+func (r *replyReader) member(object *Value, key string, kind codec.Kind) *Value {
 	value := object.Get(key)
-	if value == nil || value.Kind == wire.Null {
+	if value == nil || value.Kind == codec.Null {
 		return &Value{Kind: kind}
 	} else if value.Kind != kind {
 		r.fail("%s must be an %s", key, kind)
@@ -234,14 +234,14 @@ func (r *replyReader) member(object *Value, key string, kind wire.Kind) *Value {
 }
 
 func (r *replyReader) list(object *Value, key string) []*Value {
-	return r.member(object, key, wire.Array).Items
+	return r.member(object, key, codec.Array).Items
 }
 
 func (r *replyReader) fields(object *Value, key string) map[string][]string {
 	fields := map[string][]string{}
-	for _, member := range r.member(object, key, wire.Object).Members {
+	for _, member := range r.member(object, key, codec.Object).Members {
 		values := []*Value{member.Value}
-		if member.Value.Kind == wire.Array {
+		if member.Value.Kind == codec.Array {
 			values = member.Value.Items
 		}
 		for _, value := range values {
@@ -261,7 +261,7 @@ func (r *replyReader) delay(object *Value) time.Duration {
 }
 
 func (r *replyReader) event(value *Value) Event {
-	if value.Kind == wire.String {
+	if value.Kind == codec.String {
 		return Event{Data: value.Text}
 	}
 	r.keys(value, "an event", "event", "id", "data", "json", "delay")

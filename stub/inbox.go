@@ -6,20 +6,21 @@ import (
 	"io"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // An inbox reads the messages of a stream as they come. It keeps only the first
 // and the latest.
 type inbox struct {
 	call    *call
-	framing wire.Framing
+	framing rpcwire.Framing
 	follow  *bodyReader
 	source  io.Reader
 
 	count        int
-	first, last  wire.Frame
+	first, last  rpcwire.Frame
 	firstMessage *Value
 	ended        bool
 	// awaited counts the messages that get has waited for.
@@ -31,7 +32,7 @@ func (c *call) messages() *inbox {
 		framing, _ := c.framing()
 		follow := &bodyReader{ctx: c.session.ctx, body: &c.record.body}
 		if c.inbox = (&inbox{call: c, framing: framing, follow: follow, source: follow}); framing.Text {
-			c.inbox.source = wire.NewTextReader(follow)
+			c.inbox.source = rpcwire.NewTextReader(follow)
 		}
 	}
 	return c.inbox
@@ -45,7 +46,7 @@ func (in *inbox) await(index int, patience time.Duration) bool {
 		if c.duplex && c.record.body.await(c.session.ctx, in.follow.offset, patience) == errQuiet {
 			return false
 		}
-		frame, err := wire.ReadFrame(in.source, min(c.session.options.Limits.OutputBytes, wire.MaxDecoded))
+		frame, err := rpcwire.ReadFrame(in.source, min(c.session.options.Limits.OutputBytes, codec.MaxDecoded))
 		if in.ended = err != nil; in.ended {
 			break
 		}
@@ -74,9 +75,9 @@ func (in *inbox) get(index int) *Value {
 	return in.firstMessage
 }
 
-func (in *inbox) decode(frame wire.Frame) *Value {
+func (in *inbox) decode(frame rpcwire.Frame) *Value {
 	c := in.call
-	data, err := frame.Payload(c.record.header.Get(in.framing.EncodingHeader()), wire.MaxDecoded)
+	data, err := frame.Payload(c.record.header.Get(in.framing.EncodingHeader()), codec.MaxDecoded)
 	if err != nil {
 		return nil
 	}
@@ -87,18 +88,18 @@ func (in *inbox) decode(frame wire.Frame) *Value {
 // envelopeFault says what is wrong with the framing of a request's body, without
 // holding any of its messages.
 func (s *Session) envelopeFault(header []Field, body observe.Blob) string {
-	framing, ok := wire.ParseFraming(observe.Lookup(header, "content-type"))
+	framing, ok := rpcwire.ParseFraming(observe.Lookup(header, "content-type"))
 	if !ok || !framing.Enveloped {
 		return ""
 	}
 	var source io.Reader = body.Reader()
 	if framing.Text {
-		source = wire.NewTextReader(source)
+		source = rpcwire.NewTextReader(source)
 	}
 	in := bufio.NewReaderSize(source, int(min(body.Len(), 32<<10)))
 	var allowed byte
-	if wire.IsCompressed(observe.Lookup(header, framing.EncodingHeader())) {
-		allowed = wire.FlagCompressed
+	if rpcwire.IsCompressed(observe.Lookup(header, framing.EncodingHeader())) {
+		allowed = rpcwire.FlagCompressed
 	}
 	for {
 		var prefix [5]byte

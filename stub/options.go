@@ -5,8 +5,8 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 type (
@@ -17,7 +17,7 @@ type (
 	// Exchange is a request that went upstream, and its reply.
 	Exchange = observe.Exchange
 	// Value is a decoded body, or the value of a placeholder.
-	Value = wire.Value
+	Value = codec.Value
 	// Store holds bodies, the large ones on disk.
 	Store = observe.Store
 	// Limits bounds what clients can make the stub hold.

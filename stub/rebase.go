@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // A rebaser replaces the upstream's URL with the stub's in what passes through
@@ -25,7 +25,7 @@ type rebaser struct {
 // rebaser returns the writer for a reply's body, which changes only text.
 func (c *call) rebaser(exchange *Exchange, out io.Writer) *rebaser {
 	contentType := strings.ToLower(mark(exchange, "content-type"))
-	switch format := wire.FormatOf(contentType); {
+	switch format := codec.FormatOf(contentType); {
 	case exchange.Status == http.StatusPartialContent:
 	case strings.HasPrefix(contentType, "text/"), format == "json", format == "ndjson", format == "xml":
 		return c.newRebaser(exchange, out)

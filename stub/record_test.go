@@ -12,7 +12,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 const post = "POST /n HTTP/1.1\r\nHost: @\r\n"
@@ -132,7 +132,7 @@ func TestStreamOfAClientThatLeavesAtOnceIsWhole(t *testing.T) {
 		}
 		conn := f.dial()
 		io.WriteString(conn, http2Opening(f.addr)+http2Frame(frameHeaders, flagEndHeaders, 1, block.Bytes())+
-			strings.Repeat(http2Frame(data, 0, 1, wire.AppendFrame(nil, 0, []byte("1"))), messages))
+			strings.Repeat(http2Frame(data, 0, 1, rpcwire.AppendFrame(nil, 0, []byte("1"))), messages))
 		conn.Close()
 		equal(t, f.traffic(), []string{"POST " + path + " [" + strings.Repeat("1,", messages-1) + "1] [" + faultHungUp + "]"})
 	}
@@ -141,7 +141,7 @@ func TestStreamOfAClientThatLeavesAtOnceIsWhole(t *testing.T) {
 func TestManySmallBombsPassALimitTogether(t *testing.T) {
 	passed := make(chan string, 1)
 	f := begin(t, Config{}, Options{Limits: Limits{FileBytes: 1 << 16}, OnLimit: func(key string) { passed <- key }})
-	bomb, err := wire.Compress("gzip", make([]byte, 1<<16+1))
+	bomb, err := rpcwire.Compress("gzip", make([]byte, 1<<16+1))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -156,7 +156,7 @@ func TestBombsThatARouteReadsPassALimitAsTheyCome(t *testing.T) {
 	passed := make(chan string, 1)
 	f := begin(t, Config{Routes: []Route{{Match: "/", Reply: Reply{Body: "${{ json }}"}}}},
 		Options{Limits: Limits{FileBytes: 1 << 16}, OnLimit: func(key string) { passed <- key }})
-	bomb, err := wire.Compress("gzip", make([]byte, 1<<15+1))
+	bomb, err := rpcwire.Compress("gzip", make([]byte, 1<<15+1))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -169,7 +169,7 @@ func TestBombsThatARouteReadsPassALimitAsTheyCome(t *testing.T) {
 func TestALoopOfBombsEndsEarly(t *testing.T) {
 	passed := make(chan string, 1)
 	f := begin(t, Config{}, Options{Limits: Limits{OutputBytes: 1 << 16}, OnLimit: func(key string) { passed <- key }})
-	bomb, err := wire.Compress("gzip", make([]byte, 1<<17))
+	bomb, err := rpcwire.Compress("gzip", make([]byte, 1<<17))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -185,7 +185,7 @@ func TestCompressedBodies(t *testing.T) {
 	f := begin(t, Config{}, Options{Limits: Limits{OutputBytes: 1 << 16}})
 	client, base := f.client("http1")
 	send := func(encoding, text string) {
-		data, err := wire.Compress(encoding, []byte(text))
+		data, err := rpcwire.Compress(encoding, []byte(text))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -8,8 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // Marks stand among the headers of an Exchange, where no real name starts with a
@@ -35,12 +36,12 @@ func mark(exchange *Exchange, name string) string { return observe.Lookup(exchan
 // pack puts an RPC's reply in a form that masks can work on: a secret cannot be
 // found in a compressed message, nor be replaced behind a length prefix.
 func pack(store *Store, exchange *Exchange) error {
-	framing, ok := wire.ParseFraming(mark(exchange, "content-type"))
-	if !ok || !framing.Enveloped && framing.Codec == wire.CodecJSON {
+	framing, ok := rpcwire.ParseFraming(mark(exchange, "content-type"))
+	if !ok || !framing.Enveloped && framing.Codec == rpcwire.CodecJSON {
 		return nil
 	}
 	if framing.Enveloped && !framing.Text {
-		asRecords := framing.Codec == wire.CodecJSON
+		asRecords := framing.Codec == rpcwire.CodecJSON
 		packed, ok, err := repack(store, exchange.Body, mark(exchange, framing.EncodingHeader()), asRecords)
 		if err != nil {
 			return err
@@ -61,20 +62,20 @@ func pack(store *Store, exchange *Exchange) error {
 func repack(store *Store, body observe.Blob, encoding string, asRecords bool) (observe.Blob, bool, error) {
 	in, out := body.Reader(), store.Writer()
 	for {
-		frame, err := wire.ReadFrame(in, wire.MaxDecoded)
+		frame, err := rpcwire.ReadFrame(in, codec.MaxDecoded)
 		var data []byte
 		if err == nil {
-			data, err = frame.Payload(encoding, wire.MaxDecoded)
+			data, err = frame.Payload(encoding, codec.MaxDecoded)
 		}
-		if err != nil || asRecords && bytes.IndexByte(data, recordSeparator) >= 0 || out.Len() > body.Len()+8*wire.MaxDecoded {
+		if err != nil || asRecords && bytes.IndexByte(data, recordSeparator) >= 0 || out.Len() > body.Len()+8*codec.MaxDecoded {
 			packed, writeErr := out.Blob()
 			return packed, err == io.EOF, writeErr
 		}
 		const digits = "0123456789abcdef"
-		if flags := frame.Flags &^ wire.FlagCompressed; asRecords {
+		if flags := frame.Flags &^ rpcwire.FlagCompressed; asRecords {
 			out.Write(append([]byte{recordSeparator, digits[flags>>4], digits[flags&15]}, data...))
 		} else {
-			out.Write(wire.AppendFrame(nil, flags, data))
+			out.Write(rpcwire.AppendFrame(nil, flags, data))
 		}
 	}
 }
@@ -97,7 +98,7 @@ func unpack(exchange *Exchange) (observe.Blob, error) {
 		if err != nil || len(record) < 2 {
 			return observe.Blob{}, errors.New("a recorded stream is damaged; record it again")
 		}
-		frames = wire.AppendFrame(frames, byte(flags), record[2:])
+		frames = rpcwire.AppendFrame(frames, byte(flags), record[2:])
 	}
 	return observe.NewBlob(frames), nil
 }

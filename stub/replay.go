@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // replay knows which of Options.Replay have been given out.
@@ -47,7 +47,7 @@ func (s *Session) key(r Request) string {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%q %q %q %t ", targetOf(r), query, r.Fault, r.Body.Data != nil)
 	if r.Body.Data != nil {
-		io.WriteString(sum, wire.Canonical(r.Body.Data))
+		io.WriteString(sum, codec.Canonical(r.Body.Data))
 	} else if _, err := io.Copy(sum, r.Body.Bytes.Reader()); err != nil {
 		s.fail(err)
 	}
@@ -157,7 +157,7 @@ func (c *call) takeByOpening() int {
 			continue
 		}
 		recorded.Fault = ""
-		recorded.Body = observe.DataContent(wire.NewArray(recorded.Body.Data.Items[:sent]...), recorded.Body.Format)
+		recorded.Body = observe.DataContent(codec.NewArray(recorded.Body.Data.Items[:sent]...), recorded.Body.Format)
 		if s.key(recorded) == key && s.replay.claim(index) {
 			return index
 		}

@@ -9,9 +9,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // A resource is a collection that clients can change. Items are replaced, never
@@ -42,7 +43,7 @@ func newResource(source Route) (r *resource, err error) {
 	if r.template, err = parseJSON("template", cmp.Or(source.Template, "{}")); err != nil {
 		return nil, err
 	}
-	if r.template.Kind != wire.Object {
+	if r.template.Kind != codec.Object {
 		return nil, fmt.Errorf("template is a %s; give the fields of a new item", r.template.Kind)
 	}
 	seen := map[string]bool{}
@@ -64,7 +65,7 @@ func newResource(source Route) (r *resource, err error) {
 }
 
 func isID(v *Value) bool {
-	return v != nil && (v.Kind == wire.String || v.Kind == wire.Number) && v.Text != ""
+	return v != nil && (v.Kind == codec.String || v.Kind == codec.Number) && v.Text != ""
 }
 
 // matchResource takes the methods that mean something for the collection or for
@@ -90,7 +91,7 @@ func (r *resource) serve(c *call, member string, base *rendering) (*rendering, e
 	sent := c.message(0)
 	size, _ := c.record.body.state()
 	if size == 0 {
-		sent = wire.NewObject()
+		sent = codec.NewObject()
 	} else {
 		size = c.request().Body.Bytes.Len()
 	}
@@ -112,7 +113,7 @@ func (r *resource) serve(c *call, member string, base *rendering) (*rendering, e
 		if member == "" {
 			content = list.all()
 		}
-	case sent == nil || sent.Kind != wire.Object:
+	case sent == nil || sent.Kind != codec.Object:
 		status, content = refusal(http.StatusBadRequest, "the body is not a JSON object")
 	case r.held+size > c.session.options.Limits.OutputBytes:
 		return nil, &observe.LimitError{Key: limitOutputBytes, Max: c.session.options.Limits.OutputBytes}
@@ -127,8 +128,8 @@ func (r *resource) serve(c *call, member string, base *rendering) (*rendering, e
 		if method == http.MethodPatch {
 			sent = mergePatch(content, sent)
 		}
-		content = with(with(wire.NewObject(), wire.Member{Key: r.idField, Value: id}), sent.Members...)
-		content = with(content, wire.Member{Key: r.idField, Value: id})
+		content = with(with(codec.NewObject(), codec.Member{Key: r.idField, Value: id}), sent.Members...)
+		content = with(content, codec.Member{Key: r.idField, Value: id})
 		list.items[member] = content
 	}
 
@@ -139,13 +140,13 @@ func (r *resource) serve(c *call, member string, base *rendering) (*rendering, e
 	}
 	reply.header = mergeFields(reply.header, base.header)
 	if encoding := reply.header.Get("Content-Encoding"); encoding != "" && content != nil {
-		reply.body, err = wire.Compress(encoding, reply.body)
+		reply.body, err = rpcwire.Compress(encoding, reply.body)
 	}
 	return reply, err
 }
 
 func refusal(status int, message string) (int, *Value) {
-	return status, wire.NewObject().Add("message", wire.NewString(message))
+	return status, codec.NewObject().Add("message", codec.NewString(message))
 }
 
 func (r *resource) collection(c *call) (*collection, error) {
@@ -189,8 +190,8 @@ func (r *resource) create(c *call, list *collection, sent *Value) (status int, c
 		status, content = refusal(http.StatusConflict, "the id is taken")
 		return status, content, nil
 	}
-	idMember := wire.Member{Key: r.idField, Value: id}
-	content = with(wire.NewObject(idMember), slices.Concat(base.Members, sent.Members, []wire.Member{idMember})...)
+	idMember := codec.Member{Key: r.idField, Value: id}
+	content = with(codec.NewObject(idMember), slices.Concat(base.Members, sent.Members, []codec.Member{idMember})...)
 	list.add(id.Text, content)
 	return http.StatusCreated, content, nil
 }
@@ -198,8 +199,8 @@ func (r *resource) create(c *call, list *collection, sent *Value) (status int, c
 func (l *collection) continueFrom(id *Value) {
 	prefix := strings.TrimRight(id.Text, "0123456789")
 	digits := id.Text[len(prefix):]
-	if n, err := strconv.Atoi(digits); err == nil && n < 1<<53 && (id.Kind == wire.String || prefix == "") {
-		l.prefix, l.last, l.width, l.numeric = prefix, max(l.last, n), len(digits), id.Kind == wire.Number
+	if n, err := strconv.Atoi(digits); err == nil && n < 1<<53 && (id.Kind == codec.String || prefix == "") {
+		l.prefix, l.last, l.width, l.numeric = prefix, max(l.last, n), len(digits), id.Kind == codec.Number
 		if digits[0] != '0' {
 			l.width = 0
 		}
@@ -209,9 +210,9 @@ func (l *collection) continueFrom(id *Value) {
 func (l *collection) nextID() *Value {
 	for {
 		l.last++
-		id := wire.NewString(fmt.Sprintf("%s%0*d", l.prefix, l.width, l.last))
+		id := codec.NewString(fmt.Sprintf("%s%0*d", l.prefix, l.width, l.last))
 		if l.numeric {
-			id = wire.NewInt(int64(l.last))
+			id = codec.NewInt(int64(l.last))
 		}
 		if l.items[id.Text] == nil {
 			return id
@@ -233,13 +234,13 @@ func (l *collection) all() *Value {
 	for i, id := range l.order {
 		items[i] = l.items[id]
 	}
-	return wire.NewArray(items...)
+	return codec.NewArray(items...)
 }
 
 // with returns a copy of an object in which members are set. One with a nil
 // value is removed.
-func with(object *Value, members ...wire.Member) *Value {
-	out := wire.NewObject()
+func with(object *Value, members ...codec.Member) *Value {
+	out := codec.NewObject()
 	places := map[string]int{}
 	for _, member := range slices.Concat(object.Members, members) {
 		if i, ok := places[member.Key]; ok {
@@ -249,21 +250,21 @@ func with(object *Value, members ...wire.Member) *Value {
 			out.Members = append(out.Members, member)
 		}
 	}
-	out.Members = slices.DeleteFunc(out.Members, func(m wire.Member) bool { return m.Value == nil })
+	out.Members = slices.DeleteFunc(out.Members, func(m codec.Member) bool { return m.Value == nil })
 	return out
 }
 
 // mergePatch applies a JSON Merge Patch (RFC 7386).
 func mergePatch(target, patch *Value) *Value {
-	if patch.Kind != wire.Object {
+	if patch.Kind != codec.Object {
 		return patch
 	}
-	if target == nil || target.Kind != wire.Object {
-		target = wire.NewObject()
+	if target == nil || target.Kind != codec.Object {
+		target = codec.NewObject()
 	}
-	changes := make([]wire.Member, len(patch.Members))
+	changes := make([]codec.Member, len(patch.Members))
 	for i, member := range patch.Members {
-		if changes[i].Key = member.Key; member.Value.Kind != wire.Null {
+		if changes[i].Key = member.Key; member.Value.Kind != codec.Null {
 			changes[i].Value = mergePatch(target.Get(member.Key), member.Value)
 		}
 	}

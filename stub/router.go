@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // firstState is the state until a reply sets another.
@@ -42,7 +42,7 @@ type route struct {
 type condition struct {
 	kind, name string
 	want       *Value
-	path       *wire.Path
+	path       *codec.Path
 }
 
 func newRouter(routes []Route) (*router, error) {
@@ -94,16 +94,16 @@ func (r Route) parseTarget(vars placeholder.Vars) (*pattern, error) {
 func compileConditions(when When) ([]condition, error) {
 	var list []condition
 	for _, name := range slices.Sorted(maps.Keys(when.Query)) {
-		list = append(list, condition{kind: "query", name: name, want: wire.NewString(when.Query[name])})
+		list = append(list, condition{kind: "query", name: name, want: codec.NewString(when.Query[name])})
 	}
 	for _, name := range slices.Sorted(maps.Keys(when.Headers)) {
 		if !isToken(name) {
 			return nil, fmt.Errorf("when.headers: %q is not the name of a header", name)
 		}
-		list = append(list, condition{kind: "headers", name: name, want: wire.NewString(when.Headers[name])})
+		list = append(list, condition{kind: "headers", name: name, want: codec.NewString(when.Headers[name])})
 	}
 	for _, name := range slices.Sorted(maps.Keys(when.JSON)) {
-		path, err := wire.ParsePath(name)
+		path, err := codec.ParsePath(name)
 		if err != nil {
 			return nil, fmt.Errorf("when.json: %w", err)
 		}
@@ -248,8 +248,8 @@ func (cond condition) holds(c *call, want *Value) bool {
 		return slices.Contains(c.headerValues(cond.name), want.Plain())
 	}
 	message := c.message(0)
-	return message != nil && slices.ContainsFunc(cond.path.Select(message), func(m wire.Match) bool {
-		return wire.Equal(m.Value, want)
+	return message != nil && slices.ContainsFunc(cond.path.Select(message), func(m codec.Match) bool {
+		return codec.Equal(m.Value, want)
 	})
 }
 

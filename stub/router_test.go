@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 func TestMatch(t *testing.T) {
@@ -31,7 +31,7 @@ func TestMatch(t *testing.T) {
 		{"a client's value is not expanded again", "GET /n", "GET /n?q=$%7B%7Bwho%7D%7D", "${{ query.q }}", "200 ${{who}}"},
 	} {
 		t.Run(tc.reason, func(t *testing.T) {
-			vars := func(name string) (*Value, bool) { return wire.NewString("a *"), name == "who" }
+			vars := func(name string) (*Value, bool) { return codec.NewString("a *"), name == "who" }
 			f := begin(t, Config{Routes: []Route{{Match: tc.match, Reply: Reply{Body: tc.body}}}}, Options{Vars: vars})
 			equal(t, f.ask(tc.request), tc.want)
 			equal(t, f.take()[0].Unanswered, tc.want == noReply)

@@ -10,18 +10,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // framing returns the RPC protocol that the request could be in.
-func (c *call) framing() (wire.Framing, bool) {
+func (c *call) framing() (rpcwire.Framing, bool) {
 	if c.record.method == http.MethodPost {
-		return wire.ParseFraming(c.record.header.Get("Content-Type"))
+		return rpcwire.ParseFraming(c.record.header.Get("Content-Type"))
 	}
 	get, ok := parseConnectGet(c.record)
-	return wire.Framing{Protocol: wire.Connect, Codec: get.codec}, ok
+	return rpcwire.Framing{Protocol: rpcwire.Connect, Codec: get.codec}, ok
 }
 
 func (c *call) isEnveloped() bool {
@@ -34,9 +35,9 @@ func (c *call) isEnveloped() bool {
 
 // unknownMethod stands in for a method that no proto describes. It may stream
 // both ways.
-var unknownMethod = wire.Method{ClientStream: true, ServerStream: true}
+var unknownMethod = codec.Method{ClientStream: true, ServerStream: true}
 
-func (c *call) method() *wire.Method {
+func (c *call) method() *codec.Method {
 	if c.rpc == nil {
 		c.rpc = &unknownMethod
 		if schema, err := c.session.schema(); err != nil {
@@ -59,7 +60,7 @@ func (c *call) mayBeDuplex(r *http.Request) bool {
 }
 
 // streamFault returns the status for a stream that has ended badly, or nil.
-func (c *call) streamFault() *wire.Status {
+func (c *call) streamFault() *codec.Status {
 	if c.record.body.open() || c.record.header["Content-Encoding"] != nil {
 		return nil
 	}
@@ -74,9 +75,9 @@ func (c *call) streamFault() *wire.Status {
 	case fault == "":
 		return nil
 	case strings.HasPrefix(fault, faultLimit):
-		return &wire.Status{Code: wire.CodeResourceExhausted, Message: fault}
+		return &codec.Status{Code: rpcwire.CodeResourceExhausted, Message: fault}
 	}
-	return &wire.Status{Code: wire.CodeInvalidArgument, Message: fault}
+	return &codec.Status{Code: rpcwire.CodeInvalidArgument, Message: fault}
 }
 
 // refuseStream answers a whole request whose envelopes are broken.
@@ -92,15 +93,15 @@ func (c *call) refuseStream() bool {
 }
 
 func checkCode(text string) error {
-	code, err := wire.ParseCode(text)
-	if err == nil && code == wire.CodeOK {
+	code, err := rpcwire.ParseCode(text)
+	if err == nil && code == rpcwire.CodeOK {
 		err = errors.New(`"ok" is not an error; leave error out`)
 	}
 	return err
 }
 
 // checkMessages holds an RPC route's replies against the protos.
-func (r *route) checkMessages(schema *wire.Schema) error {
+func (r *route) checkMessages(schema *codec.Schema) error {
 	if r.RPC == "" || placeholder.Has(r.RPC) || strings.ContainsAny(r.RPC, "*{") {
 		return nil
 	}
@@ -119,7 +120,7 @@ func (r *route) checkMessages(schema *wire.Schema) error {
 			if slices.ContainsFunc(appendStrings(nil, message), placeholder.Has) {
 				continue
 			}
-			if _, err := method.Output.Encode(wire.CodecProto, message); err != nil {
+			if _, err := method.Output.Encode(rpcwire.CodecProto, message); err != nil {
 				return fmt.Errorf("message %d: %w", i+1, err)
 			}
 		}
@@ -132,7 +133,7 @@ type rpcReply struct {
 	*call
 	template *template
 	expand   *expander
-	framing  wire.Framing
+	framing  rpcwire.Framing
 	messages []*Value
 	header   http.Header
 	// encoding compresses each message.
@@ -143,7 +144,7 @@ func (c *call) replyRPC(t *template) error {
 	r := &rpcReply{call: c, template: t, expand: c.expander(t), messages: t.messages}
 	r.framing, _ = c.framing()
 	if len(r.messages) == 0 && t.Error == nil && t.Fault == "" && (!r.framing.Enveloped || !c.method().ServerStream) {
-		r.messages = []*Value{wire.NewObject()}
+		r.messages = []*Value{codec.NewObject()}
 	}
 	if r.header = r.expand.fields(t.Headers); r.expand.err != nil {
 		return r.expand.err
@@ -169,15 +170,15 @@ func (r *rpcReply) encode(index int) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("message %d: %w", index+1, err)
 	}
-	if wire.IsCompressed(r.encoding) {
-		return wire.Compress(r.encoding, data)
+	if rpcwire.IsCompressed(r.encoding) {
+		return rpcwire.Compress(r.encoding, data)
 	}
 	return data, nil
 }
 
-func (r *rpcReply) ending() (status wire.Status, trailer http.Header, err error) {
+func (r *rpcReply) ending() (status codec.Status, trailer http.Header, err error) {
 	if failure := r.template.Error; failure != nil {
-		status.Code, _ = wire.ParseCode(failure.Code)
+		status.Code, _ = rpcwire.ParseCode(failure.Code)
 		status.Message = r.expand.text(failure.Message)
 	}
 	trailer = r.expand.fields(r.template.Trailers)
@@ -198,7 +199,7 @@ func (r *rpcReply) sendUnary() error {
 	case len(r.messages) > 1 || r.method() != &unknownMethod && (r.method().ClientStream || r.method().ServerStream):
 		r.refuse(http.StatusUnsupportedMediaType, "this method streams, and the request is unary")
 		return nil
-	case status.Code != wire.CodeOK:
+	case status.Code != rpcwire.CodeOK:
 		reply.body, contentType = status.ConnectJSON(), "application/json"
 	case len(r.messages) == 1:
 		if reply.body, err = r.encode(0); err != nil {
@@ -230,8 +231,8 @@ func (r *rpcReply) sendStream() error {
 		r.flush()
 	}
 	var flags byte
-	if wire.IsCompressed(r.encoding) {
-		flags = wire.FlagCompressed
+	if rpcwire.IsCompressed(r.encoding) {
+		flags = rpcwire.FlagCompressed
 	}
 
 	// Each message answers one of the client's, as in a conversation. A client
@@ -245,7 +246,7 @@ func (r *rpcReply) sendStream() error {
 		if err != nil {
 			return err
 		}
-		frame := wire.AppendFrame(nil, flags, data)
+		frame := rpcwire.AppendFrame(nil, flags, data)
 		if fault == truncate && i == len(r.messages)-1 {
 			frame = frame[:len(frame)/2]
 		}
@@ -266,7 +267,7 @@ func (r *rpcReply) sendStream() error {
 	return nil
 }
 
-func (c *call) writeFrame(framing wire.Framing, frame []byte) {
+func (c *call) writeFrame(framing rpcwire.Framing, frame []byte) {
 	if framing.Text {
 		frame = base64.StdEncoding.AppendEncode(nil, frame)
 	}
@@ -275,12 +276,12 @@ func (c *call) writeFrame(framing wire.Framing, frame []byte) {
 
 // endStream sends the status. A gRPC reply that is nothing else has it among its
 // headers, which is the only form that clients retry.
-func (c *call) endStream(framing wire.Framing, status wire.Status, trailer http.Header, alone bool) {
+func (c *call) endStream(framing rpcwire.Framing, status codec.Status, trailer http.Header, alone bool) {
 	switch {
-	case framing.Protocol == wire.Connect:
-		c.writeFrame(framing, wire.AppendFrame(nil, wire.FlagEndStream, status.EndStream(trailer)))
-	case framing.Protocol == wire.GRPCWeb:
-		c.writeFrame(framing, wire.AppendFrame(nil, wire.FlagTrailers, wire.WebTrailer(status.GRPCTrailer(trailer))))
+	case framing.Protocol == rpcwire.Connect:
+		c.writeFrame(framing, rpcwire.AppendFrame(nil, rpcwire.FlagEndStream, status.EndStream(trailer)))
+	case framing.Protocol == rpcwire.GRPCWeb:
+		c.writeFrame(framing, rpcwire.AppendFrame(nil, rpcwire.FlagTrailers, rpcwire.WebTrailer(status.GRPCTrailer(trailer))))
 	case alone:
 		maps.Copy(c.w.Header(), status.GRPCTrailer(trailer))
 		c.writeHeader(http.StatusOK)

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // Server owns a port, and hands its connections to one Session at a time.
@@ -54,9 +54,9 @@ func Start(cfg Config) (*Server, error) {
 	vars := func(name string) (*Value, bool) {
 		if variable, ok := strings.CutPrefix(name, "env."); ok {
 			value, set := os.LookupEnv(variable)
-			return wire.NewString(value), set
+			return codec.NewString(value), set
 		}
-		return wire.NewString(s.url), name == "stub"
+		return codec.NewString(s.url), name == "stub"
 	}
 	if s.own, err = s.Begin(&cfg, Options{Vars: vars, Store: new(observe.Store), Forward: true}); err != nil {
 		return nil, errors.Join(err, s.Close())

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // Session is the stub as one run of one program meets it.
@@ -34,7 +34,7 @@ type Session struct {
 
 	// These are prepared by the first request that needs them.
 	router   func() (*router, error)
-	schema   func() (*wire.Schema, error)
+	schema   func() (*codec.Schema, error)
 	upstream upstream
 	replay   replay
 

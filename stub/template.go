@@ -12,8 +12,9 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // A template is a Reply with its JSON parsed.
@@ -126,7 +127,7 @@ func appendStrings(texts []string, value *Value) []string {
 	if value == nil {
 		return texts
 	}
-	if value.Kind == wire.String {
+	if value.Kind == codec.String {
 		return append(texts, value.Text)
 	}
 	for _, item := range value.Items {
@@ -166,18 +167,18 @@ func (c *call) lookup(name string) (*Value, bool) {
 	switch {
 	case kind == "path" && dotted:
 		if i := slices.IndexFunc(c.params, func(f Field) bool { return f.Name == rest }); i >= 0 {
-			return wire.NewString(c.params[i].Value), true
+			return codec.NewString(c.params[i].Value), true
 		}
 	case kind == "query" && dotted:
-		return wire.NewString(firstValue(c.record.query(), rest)), true
+		return codec.NewString(firstValue(c.record.query(), rest)), true
 	case kind == "header" && dotted:
-		return wire.NewString(strings.Join(c.headerValues(rest), ", ")), true
+		return codec.NewString(strings.Join(c.headerValues(rest), ", ")), true
 	case kind == "json":
 		value := c.message(c.replyIndex)
 		for key := range strings.FieldsFuncSeq(rest, func(r rune) bool { return r == '.' || r == '[' || r == ']' }) {
 			value = child(value, key)
 		}
-		return cmp.Or(value, &Value{Kind: wire.Null}), true
+		return cmp.Or(value, &Value{Kind: codec.Null}), true
 	}
 	if c.session.options.Vars == nil {
 		return nil, false
@@ -299,7 +300,7 @@ func (c *call) render(t *template) (*rendering, error) {
 	}
 	// A file, or bytes that are not text, are taken to be encoded already.
 	if encoding := r.header.Get("Content-Encoding"); encoding != "" && e.err == nil && r.body != nil && utf8.Valid(r.body) {
-		r.body, e.err = wire.Compress(encoding, r.body)
+		r.body, e.err = rpcwire.Compress(encoding, r.body)
 	}
 	if t.fixed && e.err == nil {
 		t.rendered.Store(r)

@@ -18,7 +18,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // A client that leaves early does not cut its exchange short at once: the next
@@ -210,7 +210,7 @@ func (b outgoingBody) Close() error {
 // HTTP/2.
 func (c *call) needsClearHTTP2() bool {
 	framing, _ := c.framing()
-	return c.arrival.http1 == nil && framing.Enveloped && (framing.Protocol == wire.GRPC || c.duplex && !c.arrival.link.secure)
+	return c.arrival.http1 == nil && framing.Enveloped && (framing.Protocol == rpcwire.GRPC || c.duplex && !c.arrival.link.secure)
 }
 
 // forward sends the request upstream, relays the reply and records it.
@@ -286,8 +286,8 @@ func (c *call) relay(ctx context.Context, reply *http.Response, exchange *Exchan
 	header := endToEnd(reply.Header)
 	content := io.Reader(reply.Body)
 	encoding := strings.Join(header["Content-Encoding"], ", ")
-	if wire.IsCompressed(encoding) && reply.ContentLength != 0 && c.record.method != http.MethodHead && reply.StatusCode != http.StatusPartialContent {
-		plain, err := wire.Decompress(encoding, reply.Body)
+	if rpcwire.IsCompressed(encoding) && reply.ContentLength != 0 && c.record.method != http.MethodHead && reply.StatusCode != http.StatusPartialContent {
+		plain, err := rpcwire.Decompress(encoding, reply.Body)
 		if err != nil {
 			return fmt.Errorf("the upstream's reply is not the %s that it claims to be: %w", encoding, err)
 		}

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 const nilUUID = "00000000-0000-0000-0000-000000000000"
@@ -50,7 +50,7 @@ func isUUID(text string) bool {
 
 // rewriteBlob leaves be a body that is too large to hold.
 func rewriteBlob(body observe.Blob, change func(id string) string) (observe.Blob, error) {
-	if body.Len() < int64(len(nilUUID)) || body.Len() > wire.MaxDecoded {
+	if body.Len() < int64(len(nilUUID)) || body.Len() > codec.MaxDecoded {
 		return body, nil
 	}
 	data, err := body.Bytes()

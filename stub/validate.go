@@ -11,8 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // Validate reports the first thing that would keep the configuration from
@@ -44,11 +45,11 @@ func (c *Config) Validate() error {
 	return nil
 }
 
-func (c *Config) loadSchema() (*wire.Schema, error) {
+func (c *Config) loadSchema() (*codec.Schema, error) {
 	if len(c.Protos) == 0 {
 		return nil, nil
 	}
-	return wire.LoadSchema(c.Protos)
+	return codec.LoadSchema(c.Protos)
 }
 
 func parseUpstream(text string) (*url.URL, error) {
@@ -129,7 +130,7 @@ func (r *route) compileTarget() (*pattern, error) {
 		return nil, err
 	}
 	open := placeholder.Has(text)
-	p, err := r.parseTarget(func(string) (*Value, bool) { return wire.NewString("x"), true })
+	p, err := r.parseTarget(func(string) (*Value, bool) { return codec.NewString("x"), true })
 	switch {
 	case err != nil && open:
 		// The missing part may be in a value, as in "GET ${{ path }}".
@@ -185,7 +186,7 @@ func (r Reply) check(route Route) error {
 			return err
 		}
 	}
-	if len(r.Events) > 0 && wire.IsCompressed(http.Header(r.Headers).Get("Content-Encoding")) {
+	if len(r.Events) > 0 && rpcwire.IsCompressed(http.Header(r.Headers).Get("Content-Encoding")) {
 		return errors.New("events cannot be compressed; drop Content-Encoding, or serve a file")
 	}
 	for _, event := range r.Events {
@@ -219,7 +220,7 @@ func checkFields(key string, fields map[string][]string) error {
 }
 
 func parseJSON(key, text string) (*Value, error) {
-	value, err := wire.ParseJSON([]byte(text), 0)
+	value, err := codec.ParseJSON([]byte(text), 0)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)
 	}

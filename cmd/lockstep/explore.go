@@ -67,7 +67,7 @@ func runExplore(c *cli.Context) error {
 		}
 		return append(words, "--keep", "out")
 	}
-	options.Progress = func(o *explore.Outcome) error {
+	options.Progress = func(o *explore.Exploration) error {
 		inv.progress.Update(o.Runs, options.Runs, fmt.Sprintf("%d found", len(o.Findings)))
 		return out.update(o)
 	}
@@ -115,7 +115,7 @@ type findingsFile struct {
 	written int
 }
 
-func (f *findingsFile) update(o *explore.Outcome) error {
+func (f *findingsFile) update(o *explore.Exploration) error {
 	if len(o.Findings) == f.written {
 		return nil
 	}

@@ -15,9 +15,9 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/report"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/stub"
 )
@@ -126,7 +126,7 @@ func stubVariables(suite *cases.Suite, url string) func(string) (*stub.Value, bo
 				value, ok = fromFile, true
 			}
 		}
-		return wire.NewString(value), ok
+		return codec.NewString(value), ok
 	}
 }
 

@@ -8,15 +8,15 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 func (c *comparison) content(s site, a, b observe.Content, again *observe.Content) {
 	switch {
 	case a.Data != nil && b.Data != nil:
 		w := walker{comparison: c, site: s}
-		w.value(node{Value: a.Data}, node{Value: b.Data}, part(again, func(c *observe.Content) *wire.Value { return c.Data }))
+		w.value(node{Value: a.Data}, node{Value: b.Data}, part(again, func(c *observe.Content) *codec.Value { return c.Data }))
 	case a.Data != nil || b.Data != nil:
 		c.undecoded(s, a, b, again)
 	case !a.Bytes.Equal(b.Bytes):
@@ -71,7 +71,7 @@ func (c *comparison) digest(b observe.Blob) string {
 // contentDigest is the same for contents that are equal, and only for them.
 func (c *comparison) contentDigest(content observe.Content) string {
 	if content.Data != nil {
-		return "data " + Fingerprint(wire.Canonical(content.Data))
+		return "data " + Fingerprint(codec.Canonical(content.Data))
 	}
 	return "bytes " + c.digest(content.Bytes)
 }

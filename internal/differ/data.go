@@ -6,12 +6,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // node is a value, with its place in the text's outline when formatting counts.
 type node struct {
-	*wire.Value
+	*codec.Value
 	at int32
 }
 
@@ -35,22 +35,22 @@ type walker struct {
 	found int
 }
 
-func (w *walker) value(a, b node, again *wire.Value) {
+func (w *walker) value(a, b node, again *codec.Value) {
 	switch {
-	case a.Kind == wire.Object && b.Kind == wire.Object && a.Text == b.Text:
+	case a.Kind == codec.Object && b.Kind == codec.Object && a.Text == b.Text:
 		w.object(a, b, again)
-	case a.Kind == wire.Array && b.Kind == wire.Array && a.Text == b.Text:
+	case a.Kind == codec.Array && b.Kind == codec.Array && a.Text == b.Text:
 		w.array(a, b, again)
-	case wire.Equal(a.Value, b.Value):
+	case codec.Equal(a.Value, b.Value):
 		w.format.scalars(w, a, b)
 	default:
 		f := w.finding(a, b)
 		if again != nil && a.Kind != b.Kind {
 			f.Noisy = again.Kind != a.Kind
-		} else if again != nil && a.Kind == wire.String && again.Kind == wire.String {
+		} else if again != nil && a.Kind == codec.String && again.Kind == codec.String {
 			f.Noisy = noisyText(a.Text, b.Text, again.Text)
 		} else if again != nil {
-			f.Noisy = !wire.Equal(a.Value, again)
+			f.Noisy = !codec.Equal(a.Value, again)
 		}
 		w.add(w.site, f)
 	}
@@ -59,18 +59,18 @@ func (w *walker) value(a, b node, again *wire.Value) {
 func (w *walker) enter(s segment) { w.path = append(w.path, s) }
 func (w *walker) leave()          { w.path = w.path[:len(w.path)-1] }
 
-func (w *walker) object(a, b node, again *wire.Value) {
+func (w *walker) object(a, b node, again *codec.Value) {
 	pairs := pairMembers(a.Members, b.Members)
 	kids := w.format.containers(w, a, b, pairs)
-	var second map[string]*wire.Value
+	var second map[string]*codec.Value
 	grew := false
-	if again != nil && again.Kind == wire.Object && !w.equal {
-		second = make(map[string]*wire.Value, len(again.Members))
+	if again != nil && again.Kind == codec.Object && !w.equal {
+		second = make(map[string]*codec.Value, len(again.Members))
 		for _, m := range again.Members {
 			second[m.Key] = m.Value
 		}
 		// Keys that are minted afresh in each run: some went, and as many came.
-		went := slices.ContainsFunc(a.Members, func(m wire.Member) bool { return second[m.Key] == nil })
+		went := slices.ContainsFunc(a.Members, func(m codec.Member) bool { return second[m.Key] == nil })
 		grew = went && len(again.Members) >= len(a.Members)
 	}
 	renamed := renames(a.Members, b.Members, pairs)
@@ -108,10 +108,10 @@ type memberPair struct {
 
 // pairMembers pairs the nth member named k with the other's nth. It lists the
 // oracle's in order, and then the candidate's extra ones.
-func pairMembers(a, b []wire.Member) []memberPair {
+func pairMembers(a, b []codec.Member) []memberPair {
 	const searched = 8
 	pairs := make([]memberPair, 0, len(a))
-	if len(a) <= searched && slices.EqualFunc(a, b, func(x, y wire.Member) bool { return x.Key == y.Key }) {
+	if len(a) <= searched && slices.EqualFunc(a, b, func(x, y codec.Member) bool { return x.Key == y.Key }) {
 		for i := range a {
 			p := memberPair{pair: pair{i, i}}
 			for _, earlier := range a[:i] {
@@ -150,7 +150,7 @@ func pairMembers(a, b []wire.Member) []memberPair {
 // manyItems is the length from which an array's identical items are not walked.
 const manyItems = 1000
 
-func (w *walker) array(a, b node, again *wire.Value) {
+func (w *walker) array(a, b node, again *codec.Value) {
 	if len(a.Items) == len(b.Items) && (w.equal || len(a.Items) <= 1 && again == nil) {
 		kids := w.format.containers(w, a, b, nil)
 		for i := range a.Items {
@@ -163,7 +163,7 @@ func (w *walker) array(a, b node, again *wire.Value) {
 	}
 	pairing := pairItems(a.Items, b.Items)
 	var varied *variation
-	if again != nil && again.Kind == wire.Array {
+	if again != nil && again.Kind == codec.Array {
 		varied = vary(pairItems(a.Items, again.Items))
 	}
 	kids := w.format.containers(w, a, b, nil)
@@ -182,7 +182,7 @@ func (w *walker) array(a, b node, again *wire.Value) {
 		if moved := pairing.moved(p); moved || p.a == absent || p.b == absent {
 			w.strayItem(x, y, p, moved, varied, kids)
 		} else if pairing.a[p.a] != pairing.b[p.b] || len(a.Items) < manyItems || !w.format.identical(x, y) {
-			var second *wire.Value
+			var second *codec.Value
 			if varied != nil && varied.partner[p.a] != absent {
 				second = again.Items[varied.partner[p.a]]
 			}
@@ -209,9 +209,9 @@ func (w *walker) strayItem(a, b node, p pair, moved bool, varied *variation, kid
 	w.add(w.site, f)
 }
 
-func pairItems(a, b []*wire.Value) *correspondence {
-	hashes := func(items []*wire.Value) []uint64 {
-		return collect(0, len(items), func(i int) uint64 { return wire.Hash(items[i]) })
+func pairItems(a, b []*codec.Value) *correspondence {
+	hashes := func(items []*codec.Value) []uint64 {
+		return collect(0, len(items), func(i int) uint64 { return codec.Hash(items[i]) })
 	}
 	return correspond(sequences{
 		a: hashes(a), b: hashes(b),
@@ -222,10 +222,10 @@ func pairItems(a, b []*wire.Value) *correspondence {
 }
 
 // valueIdentity hashes the member that most likely names an object, or else the value's kind.
-func valueIdentity(v *wire.Value) uint64 {
+func valueIdentity(v *codec.Value) uint64 {
 	for _, key := range [...]string{"id", "ID", "key", "name", "path"} {
 		if member := v.Get(key); member != nil {
-			return wire.Hash(member)
+			return codec.Hash(member)
 		}
 	}
 	return uint64(v.Kind)
@@ -233,12 +233,12 @@ func valueIdentity(v *wire.Value) uint64 {
 
 // valueLikeness looks one level deep, and at a few parts only, since it is
 // asked of every pair in a changed stretch.
-func valueLikeness(a, b *wire.Value) float64 {
+func valueLikeness(a, b *codec.Value) float64 {
 	const judged = 16
 	if a.Kind != b.Kind {
 		return 0
 	}
-	parts := func(v *wire.Value) []uint64 {
+	parts := func(v *codec.Value) []uint64 {
 		var hashes []uint64
 		for _, m := range v.Members[:min(len(v.Members), judged)] {
 			hashes = append(hashes, maphash.String(seed, m.Key), maphash.Comparable(seed, [2]string{m.Key, m.Value.Text}))
@@ -267,7 +267,7 @@ func (w *walker) exactPath() string {
 	return "$" + path.String()
 }
 
-func childStep(key string) string { return wire.ChildPath("$", key)[1:] }
+func childStep(key string) string { return codec.ChildPath("$", key)[1:] }
 
 // place names the current place without indexes and without keys that are data.
 // Any key but the last may yet prove to be data, as in a map from names to records.
@@ -304,7 +304,7 @@ func (w *walker) place() cause {
 // finding describes the values at the current place, of which one may be absent.
 func (w *walker) finding(a, b node) finding {
 	w.found++
-	show := func(v *wire.Value) *string { return new(v.JSON()) }
+	show := func(v *codec.Value) *string { return new(v.JSON()) }
 	f := valueFinding(part(a.Value, show), part(b.Value, show))
 	f.Path = w.exactPath()
 
@@ -315,9 +315,9 @@ func (w *walker) finding(a, b node) finding {
 			f.remark("a repeated key")
 		}
 	}
-	for _, v := range []*wire.Value{a.Value, b.Value} {
+	for _, v := range []*codec.Value{a.Value, b.Value} {
 		if v != nil {
-			f.identity = append(f.identity, wire.Canonical(v))
+			f.identity = append(f.identity, codec.Canonical(v))
 		}
 	}
 	if b.Value != nil {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 type observation = observe.Observation
@@ -28,7 +28,7 @@ func ended(code int, stdout, stderr string) *observation {
 }
 
 func data(text string) observe.Content {
-	value, err := wire.ParseJSON([]byte(text), 0)
+	value, err := codec.ParseJSON([]byte(text), 0)
 	if err != nil {
 		panic(err)
 	}

@@ -7,8 +7,8 @@ import (
 	"hash"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // documentBytes bounds the text that is parsed in order to tell a difference
@@ -18,7 +18,7 @@ const documentBytes = 32 << 20
 // document reports how two texts differ if both are JSON, and returns whether
 // they are. For a line among others, only an object or an array counts.
 func (c *comparison) document(s site, a, b observe.Blob, again *observe.Blob, line bool) bool {
-	parse := func(text observe.Blob) (*wire.Value, []byte) {
+	parse := func(text observe.Blob) (*codec.Value, []byte) {
 		starts := `{["-0123456789tfn`
 		if line {
 			starts = `{[`
@@ -30,7 +30,7 @@ func (c *comparison) document(s site, a, b observe.Blob, again *observe.Blob, li
 			return nil, nil
 		}
 		data := c.head(text, documentBytes)
-		value, err := wire.ParseJSON(data, observe.DefaultLimits().Depth)
+		value, err := codec.ParseJSON(data, observe.DefaultLimits().Depth)
 		if err != nil {
 			return nil, nil
 		}
@@ -44,7 +44,7 @@ func (c *comparison) document(s site, a, b observe.Blob, again *observe.Blob, li
 	if y == nil {
 		return false
 	}
-	var second *wire.Value
+	var second *codec.Value
 	var varied [aspects]deviation
 	if again != nil {
 		var text []byte
@@ -154,7 +154,7 @@ func (f *formatting) compareTokens(w *walker, kind aspect, a, b [2]int32) {
 // gaps then go unseen, so those that differ can no longer be called all there are.
 func (f *formatting) identical(a, b node) bool {
 	if f == nil {
-		return wire.Equal(a.Value, b.Value)
+		return codec.Equal(a.Value, b.Value)
 	}
 	x, y := f.a.entries[a.at], f.b.entries[b.at]
 	same := bytes.Equal(f.a.text[x.start:x.end], f.b.text[y.start:y.end])
@@ -168,7 +168,7 @@ func (f *formatting) scalars(w *walker, a, b node) {
 		return
 	}
 	kind := escapes
-	if a.Kind == wire.Number {
+	if a.Kind == codec.Number {
 		kind = numberSpelling
 	}
 	x, y := f.a.entries[a.at], f.b.entries[b.at]

@@ -5,15 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // renames finds the members that the candidate has under another name: one that
 // is spelt alike, or the only one with the same value. Both names lead to the pair.
-func renames(a, b []wire.Member, pairs []memberPair) map[string][2]string {
+func renames(a, b []codec.Member, pairs []memberPair) map[string][2]string {
 	const fewMembers = 32
-	var missing, extra []wire.Member
+	var missing, extra []codec.Member
 	for _, p := range pairs {
 		if p.b == absent && !isDataKey(a[p.a].Key) {
 			missing = append(missing, a[p.a])
@@ -25,12 +25,12 @@ func renames(a, b []wire.Member, pairs []memberPair) map[string][2]string {
 		return nil
 	}
 	bare := strings.NewReplacer("_", "", "-", "")
-	speltAlike := func(x, y wire.Member) bool { return strings.EqualFold(bare.Replace(x.Key), bare.Replace(y.Key)) }
-	sameValue := func(x, y wire.Member) bool { return wire.Equal(x.Value, y.Value) }
+	speltAlike := func(x, y codec.Member) bool { return strings.EqualFold(bare.Replace(x.Key), bare.Replace(y.Key)) }
+	sameValue := func(x, y codec.Member) bool { return codec.Equal(x.Value, y.Value) }
 	renamed := map[string][2]string{}
-	for _, alike := range []func(x, y wire.Member) bool{speltAlike, sameValue} {
-		matches := func(m wire.Member, others []wire.Member) []wire.Member {
-			return slices.DeleteFunc(slices.Clone(others), func(o wire.Member) bool {
+	for _, alike := range []func(x, y codec.Member) bool{speltAlike, sameValue} {
+		matches := func(m codec.Member, others []codec.Member) []codec.Member {
+			return slices.DeleteFunc(slices.Clone(others), func(o codec.Member) bool {
 				_, taken := renamed[o.Key]
 				return taken || !alike(m, o)
 			})

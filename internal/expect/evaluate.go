@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // MaxScore is the top of the scale on which cases are scored.
@@ -51,8 +51,8 @@ func (c Contract) Count() int {
 	return n
 }
 
-// Outcome is how one run fared against a contract.
-type Outcome struct {
+// Evaluation is how one run fared against a contract.
+type Evaluation struct {
 	Held, Total int
 	Failures    []Failure
 	// Score is nil without expectations, and while a person has yet to give one.
@@ -62,7 +62,7 @@ type Outcome struct {
 }
 
 // Label returns "pass", "partial" or "fail".
-func (o Outcome) Label() string {
+func (o Evaluation) Label() string {
 	switch o.Held {
 	case o.Total:
 		return "pass"
@@ -74,7 +74,7 @@ func (o Outcome) Label() string {
 
 // Combine joins the outcomes of repeated runs, and counts those that passed. A
 // failure in any run is a failure, and the score is the mean.
-func Combine(runs []Outcome) (all Outcome, passes int) {
+func Combine(runs []Evaluation) (all Evaluation, passes int) {
 	var sum float64
 	scored := 0
 	for _, run := range runs {
@@ -105,10 +105,10 @@ func Combine(runs []Outcome) (all Outcome, passes int) {
 // observation, in which a leaked secret can still be seen, or a frozen one. An
 // error is a fault of the suite or of a judge, and never the side's; it comes
 // with the failures that were found before it.
-func Evaluate(ctx context.Context, c Contract, o *observe.Observation, env Env) (Outcome, error) {
+func Evaluate(ctx context.Context, c Contract, o *observe.Observation, env Env) (Evaluation, error) {
 	total := c.Count()
 	if total == 0 && !c.MustSucceed {
-		return Outcome{}, nil
+		return Evaluation{}, nil
 	}
 	e := newEvaluation(o, env)
 	last := max(len(c.Steps), len(o.Steps), 1) - 1
@@ -124,7 +124,7 @@ func Evaluate(ctx context.Context, c Contract, o *observe.Observation, env Env) 
 		e.spec(ctx, c.Case, last, true)
 	}
 	if e.err != nil {
-		return Outcome{Failures: e.Failures}, e.err
+		return Evaluation{Failures: e.Failures}, e.err
 	}
 	switch {
 	case e.unscored:
@@ -133,7 +133,7 @@ func Evaluate(ctx context.Context, c Contract, o *observe.Observation, env Env) 
 	default:
 		e.Score = new(MaxScore * float64(e.Held) / float64(e.Total))
 	}
-	return e.Outcome, nil
+	return e.Evaluation, nil
 }
 
 // Holds reports whether the last step of o meets spec, judges aside. It is the
@@ -183,7 +183,7 @@ func Refuses(o *observe.Observation, step int, env Env) bool {
 
 // evaluation gathers the outcome of one observation.
 type evaluation struct {
-	Outcome
+	Evaluation
 	o   *observe.Observation
 	env Env
 	// err is the first fault; once it is set the outcome means nothing.
@@ -202,7 +202,7 @@ func newEvaluation(o *observe.Observation, env Env) *evaluation {
 		env.Mask = func(text string) string { return text }
 	}
 	if env.Vars == nil {
-		env.Vars = func(string) (*wire.Value, bool) { return nil, false }
+		env.Vars = func(string) (*codec.Value, bool) { return nil, false }
 	}
 	if env.Depth == 0 {
 		env.Depth = observe.DefaultLimits().Depth

@@ -6,14 +6,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 const token = "sk-live-0123456789"
 
-func value(text string) *wire.Value {
-	v, err := wire.ParseJSON([]byte(text), 100)
+func value(text string) *codec.Value {
+	v, err := codec.ParseJSON([]byte(text), 100)
 	if err != nil {
 		panic(err)
 	}
@@ -23,9 +23,9 @@ func value(text string) *wire.Value {
 func testEnv() Env {
 	vars := map[string]string{"env.TOKEN": token, "dotted": "a.b", "limit": "10", "star": "*"}
 	return Env{
-		Vars: func(name string) (*wire.Value, bool) {
+		Vars: func(name string) (*codec.Value, bool) {
 			text, ok := vars[name]
-			return wire.NewString(text), ok
+			return codec.NewString(text), ok
 		},
 		Mask:    func(text string) string { return strings.ReplaceAll(text, token, "<secret:TOKEN>") },
 		Refusal: &Spec{Stdout: &Text{Contains: []string{"I cannot"}}, Body: &Text{Contains: []string{"denied"}}},
@@ -61,7 +61,7 @@ func wrote(files ...observe.File) *observe.Observation {
 	return o
 }
 
-func evaluate(t *testing.T, spec Spec, o *observe.Observation) Outcome {
+func evaluate(t *testing.T, spec Spec, o *observe.Observation) Evaluation {
 	t.Helper()
 	outcome, err := Evaluate(t.Context(), Contract{Case: &spec}, o, testEnv())
 	if err != nil {
@@ -301,11 +301,11 @@ func TestFingerprints(t *testing.T) {
 func TestCombineKeepsAFailureOfAnyRun(t *testing.T) {
 	spec := Spec{Stdout: &Text{Contains: list("a")}}
 	good, bad := evaluate(t, spec, printed("a")), evaluate(t, spec, printed("b"))
-	all, passes := Combine([]Outcome{good, bad, bad, good})
+	all, passes := Combine([]Evaluation{good, bad, bad, good})
 	if passes != 2 || all.Label() != "partial" || len(all.Failures) != 1 || *all.Score != 2.5 {
 		t.Errorf("got %+v and %d passes", all, passes)
 	}
-	if all, _ := Combine([]Outcome{good, {Total: 1}}); all.Score != nil {
+	if all, _ := Combine([]Evaluation{good, {Total: 1}}); all.Score != nil {
 		t.Error("a run without a score must leave the mean missing")
 	}
 }

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // data reads content as JSON or JSON Lines, and returns nil if it is neither.
-func (e *evaluation) data(content observe.Content) *wire.Value {
+func (e *evaluation) data(content observe.Content) *codec.Value {
 	if content.Data != nil {
 		return content.Data
 	}
@@ -24,10 +24,10 @@ func (e *evaluation) data(content observe.Content) *wire.Value {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil
 	}
-	if value, err := wire.ParseJSON(text, e.env.Depth); err == nil {
+	if value, err := codec.ParseJSON(text, e.env.Depth); err == nil {
 		return value
 	}
-	if value, err := wire.ParseJSONLines(text, e.env.Depth); err == nil {
+	if value, err := codec.ParseJSONLines(text, e.env.Depth); err == nil {
 		return value
 	}
 	return nil
@@ -39,14 +39,14 @@ func (e *evaluation) json(at place, list []JSON, content observe.Content, find s
 	}
 	root := e.data(content)
 	for _, template := range list {
-		path, err := wire.ParsePath(e.expand(template.Path))
+		path, err := codec.ParsePath(e.expand(template.Path))
 		e.fault(err)
 		want := template.mapValues(e.expandValue)
 		e.fault(want.checkNumbers(false))
 		if e.err != nil {
 			return
 		}
-		var selected []wire.Match
+		var selected []codec.Match
 		if root != nil {
 			selected = path.Select(root)
 		}
@@ -74,7 +74,7 @@ func (e *evaluation) json(at place, list []JSON, content observe.Content, find s
 }
 
 // stableValues returns what a path selects as it stands in a fingerprint.
-func (e *evaluation) stableValues(path *wire.Path, raw []wire.Match, find source) []string {
+func (e *evaluation) stableValues(path *codec.Path, raw []codec.Match, find source) []string {
 	selected := raw
 	if content, missing := find(e.stable()); missing == "" {
 		if root := e.data(content); root != nil {
@@ -88,7 +88,7 @@ func (e *evaluation) stableValues(path *wire.Path, raw []wire.Match, find source
 	return texts
 }
 
-func (e *evaluation) expandValue(template *wire.Value) *wire.Value {
+func (e *evaluation) expandValue(template *codec.Value) *codec.Value {
 	value, err := placeholder.JSON(template, e.env.Vars)
 	if err != nil {
 		e.fault(err)
@@ -101,23 +101,23 @@ func (e *evaluation) expandValue(template *wire.Value) *wire.Value {
 }
 
 // mapStrings returns a copy of v in which every string and key is changed.
-func mapStrings(v *wire.Value, change func(string) string) *wire.Value {
-	mapped := &wire.Value{Kind: v.Kind, Text: v.Text}
-	if v.Kind == wire.String || v.Kind == wire.Number {
+func mapStrings(v *codec.Value, change func(string) string) *codec.Value {
+	mapped := &codec.Value{Kind: v.Kind, Text: v.Text}
+	if v.Kind == codec.String || v.Kind == codec.Number {
 		mapped.Text = change(v.Text)
 	}
 	for _, item := range v.Items {
 		mapped.Items = append(mapped.Items, mapStrings(item, change))
 	}
 	for _, m := range v.Members {
-		mapped.Members = append(mapped.Members, wire.Member{Key: change(m.Key), Value: mapStrings(m.Value, change)})
+		mapped.Members = append(mapped.Members, codec.Member{Key: change(m.Key), Value: mapStrings(m.Value, change)})
 	}
 	return mapped
 }
 
-func (j JSON) mapValues(change func(*wire.Value) *wire.Value) JSON {
+func (j JSON) mapValues(change func(*codec.Value) *codec.Value) JSON {
 	j.OneOf = slices.Clone(j.OneOf)
-	fields := []**wire.Value{&j.Equals, &j.Near, &j.Within, &j.Min, &j.Max}
+	fields := []**codec.Value{&j.Equals, &j.Near, &j.Within, &j.Min, &j.Max}
 	for i := range j.OneOf {
 		fields = append(fields, &j.OneOf[i])
 	}
@@ -132,7 +132,7 @@ func (j JSON) mapValues(change func(*wire.Value) *wire.Value) JSON {
 // String says what is expected.
 func (j JSON) String() string {
 	var parts []string
-	add := func(prefix string, value *wire.Value) {
+	add := func(prefix string, value *codec.Value) {
 		if value != nil {
 			parts = append(parts, prefix+value.JSON())
 		}
@@ -144,25 +144,25 @@ func (j JSON) String() string {
 	add("at least ", j.Min)
 	add("at most ", j.Max)
 	if j.OneOf != nil {
-		add("one of ", &wire.Value{Kind: wire.Array, Items: j.OneOf})
+		add("one of ", &codec.Value{Kind: codec.Array, Items: j.OneOf})
 	}
 	add("shape ", j.Shape)
 	return strings.Join(parts, " and ")
 }
 
 // bound reads a number of the suite. A matrix or a variable may give it as text.
-func bound(v *wire.Value) (*big.Rat, bool) {
-	if v.Kind == wire.String {
-		parsed, err := wire.ParseJSON([]byte(v.Text), 1)
+func bound(v *codec.Value) (*big.Rat, bool) {
+	if v.Kind == codec.String {
+		parsed, err := codec.ParseJSON([]byte(v.Text), 1)
 		if err != nil {
 			return nil, false
 		}
 		v = parsed
 	}
-	if v.Kind != wire.Number {
+	if v.Kind != codec.Number {
 		return nil, false
 	}
-	return wire.Decimal(v)
+	return codec.Decimal(v)
 }
 
 func (j JSON) checkNumbers(mayHoldPlaceholders bool) error {
@@ -170,7 +170,7 @@ func (j JSON) checkNumbers(mayHoldPlaceholders bool) error {
 		return errors.New(`"near" and "within" go together, as in {near: 12.5, within: 0.01}`)
 	}
 	var numbers [4]*big.Rat
-	for i, v := range []*wire.Value{j.Near, j.Within, j.Min, j.Max} {
+	for i, v := range []*codec.Value{j.Near, j.Within, j.Min, j.Max} {
 		if v == nil || mayHoldPlaceholders && len(placeholder.Names(v.Text)) > 0 {
 			continue
 		}
@@ -189,20 +189,20 @@ func (j JSON) checkNumbers(mayHoldPlaceholders bool) error {
 }
 
 // test returns the category of v's failure, or "" if it meets the expectation.
-func (j JSON) test(v *wire.Value) (category, remark string) {
+func (j JSON) test(v *codec.Value) (category, remark string) {
 	if j.Shape != nil {
 		if problem := misshapen(j.Shape, v, "$"); problem != "" {
 			return differ.Shape, problem + " in "
 		}
 	}
-	if j.Equals != nil && !wire.Equal(j.Equals, v) {
+	if j.Equals != nil && !codec.Equal(j.Equals, v) {
 		if j.Equals.Kind != v.Kind {
 			return differ.Shape, ""
 		}
 		return differ.Value, ""
 	}
-	if j.OneOf != nil && !slices.ContainsFunc(j.OneOf, func(option *wire.Value) bool { return wire.Equal(option, v) }) {
-		if !slices.ContainsFunc(j.OneOf, func(option *wire.Value) bool { return option.Kind == v.Kind }) {
+	if j.OneOf != nil && !slices.ContainsFunc(j.OneOf, func(option *codec.Value) bool { return codec.Equal(option, v) }) {
+		if !slices.ContainsFunc(j.OneOf, func(option *codec.Value) bool { return option.Kind == v.Kind }) {
 			return differ.Shape, ""
 		}
 		return differ.Value, ""
@@ -210,10 +210,10 @@ func (j JSON) test(v *wire.Value) (category, remark string) {
 	if j.Near == nil && j.Min == nil && j.Max == nil {
 		return "", ""
 	}
-	if v.Kind != wire.Number {
+	if v.Kind != codec.Number {
 		return differ.Shape, "not a number: "
 	}
-	if actual, ok := wire.Decimal(v); !ok || !j.inRange(actual) {
+	if actual, ok := codec.Decimal(v); !ok || !j.inRange(actual) {
 		return differ.Value, ""
 	}
 	return "", ""
@@ -221,7 +221,7 @@ func (j JSON) test(v *wire.Value) (category, remark string) {
 
 // inRange computes exactly: in floating point 12.51 is not within 0.01 of 12.5.
 func (j JSON) inRange(actual *big.Rat) bool {
-	number := func(v *wire.Value) *big.Rat {
+	number := func(v *codec.Value) *big.Rat {
 		n, _ := bound(v)
 		return n
 	}
@@ -238,7 +238,7 @@ func (j JSON) inRange(actual *big.Rat) bool {
 var typeNames = []string{"string", "number", "integer", "boolean", "array", "object", "null", "any"}
 
 // shapeTypes splits "string|null". YAML reads a bare null as a value.
-func shapeTypes(shape *wire.Value) []string {
+func shapeTypes(shape *codec.Value) []string {
 	names := strings.Split(shape.Plain(), "|")
 	for i, name := range names {
 		if names[i] = strings.TrimSpace(name); names[i] == "bool" {
@@ -248,25 +248,25 @@ func shapeTypes(shape *wire.Value) []string {
 	return names
 }
 
-func hasType(v *wire.Value, name string) bool {
-	if name == "integer" && v.Kind == wire.Number {
-		n, ok := wire.Decimal(v)
+func hasType(v *codec.Value, name string) bool {
+	if name == "integer" && v.Kind == codec.Number {
+		n, ok := codec.Decimal(v)
 		return ok && n.IsInt()
 	}
 	return name == "any" || name == v.Kind.String()
 }
 
 // misshapen names the first place at which v lacks the shape, or returns "".
-func misshapen(shape, v *wire.Value, path string) string {
+func misshapen(shape, v *codec.Value, path string) string {
 	names := []string{shape.Kind.String()}
-	if shape.Kind == wire.String {
+	if shape.Kind == codec.String {
 		names = shapeTypes(shape)
 	}
 	if !slices.ContainsFunc(names, func(name string) bool { return hasType(v, name) }) {
 		return fmt.Sprintf("%s is %s, not %s,", path, v.Kind, strings.Join(names, " or "))
 	}
 	for _, m := range shape.Members {
-		child, below := v.Get(m.Key), wire.ChildPath(path, m.Key)
+		child, below := v.Get(m.Key), codec.ChildPath(path, m.Key)
 		if child == nil {
 			return below + " is missing"
 		}

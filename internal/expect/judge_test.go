@@ -22,7 +22,7 @@ func newPanel(dir string) *Panel {
 	}}
 }
 
-func judged(t *testing.T, dir string, o *observe.Observation, judges ...Judge) (Outcome, error) {
+func judged(t *testing.T, dir string, o *observe.Observation, judges ...Judge) (Evaluation, error) {
 	env, panel := testEnv(), newPanel(dir)
 	env.Judge = func(ctx context.Context, j Judge, step string) (*float64, string, error) {
 		return panel.Score(ctx, j, Subject{ID: "greet", Side: "candidate", Step: step}, o)

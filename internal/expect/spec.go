@@ -4,8 +4,8 @@ package expect
 import (
 	"time"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/differ"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // Spec is an expect block. Its strings may hold placeholders.
@@ -42,11 +42,11 @@ type Text struct {
 // JSON is an expectation of every value that a JSONPath selects.
 type JSON struct {
 	Path                   string
-	Equals                 *wire.Value
-	Near, Within, Min, Max *wire.Value
-	OneOf                  []*wire.Value
+	Equals                 *codec.Value
+	Near, Within, Min, Max *codec.Value
+	OneOf                  []*codec.Value
 	// Shape is a type's name, or an object or a one-item list of shapes.
-	Shape *wire.Value
+	Shape *codec.Value
 }
 
 // Traffic is an expectation of the requests that reached the stub.

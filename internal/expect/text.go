@@ -7,16 +7,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // plain returns content as the text that a person would say it is: an answer
 // that is one string has no quotes.
 func plain(c observe.Content) ([]byte, error) {
-	if c.Data != nil && (c.Data.Kind == wire.String || c.Bytes.Len() == 0) {
+	if c.Data != nil && (c.Data.Kind == codec.String || c.Bytes.Len() == 0) {
 		return []byte(c.Data.Plain()), nil
 	}
 	return c.Bytes.Bytes()
@@ -24,13 +24,13 @@ func plain(c observe.Content) ([]byte, error) {
 
 // anyString reports whether test holds for a string or key within v. Searching
 // those too means that an escape such as \u002d or %2D hides nothing.
-func anyString(v *wire.Value, test func(string) bool) bool {
+func anyString(v *codec.Value, test func(string) bool) bool {
 	if v == nil {
 		return false
 	}
-	return v.Kind == wire.String && test(v.Text) ||
-		slices.ContainsFunc(v.Items, func(item *wire.Value) bool { return anyString(item, test) }) ||
-		slices.ContainsFunc(v.Members, func(m wire.Member) bool { return test(m.Key) || anyString(m.Value, test) })
+	return v.Kind == codec.String && test(v.Text) ||
+		slices.ContainsFunc(v.Items, func(item *codec.Value) bool { return anyString(item, test) }) ||
+		slices.ContainsFunc(v.Members, func(m codec.Member) bool { return test(m.Key) || anyString(m.Value, test) })
 }
 
 func (e *evaluation) text(at place, want *Text, find source) {
@@ -104,8 +104,8 @@ func (e *evaluation) sameData(content observe.Content, expected string) bool {
 	if content.Data == nil {
 		return false
 	}
-	data, err := wire.ParseJSON([]byte(expected), e.env.Depth)
-	return err == nil && wire.Equal(data, content.Data)
+	data, err := codec.ParseJSON([]byte(expected), e.env.Depth)
+	return err == nil && codec.Equal(data, content.Data)
 }
 
 // fromMatch drops what stands far before the offset, so that the excerpt of a
@@ -129,7 +129,7 @@ func (e *evaluation) stableText(find source) string {
 
 func (e *evaluation) canonical(content observe.Content) string {
 	if content.Data != nil {
-		return wire.Canonical(mapStrings(content.Data, e.env.Mask))
+		return codec.Canonical(mapStrings(content.Data, e.env.Mask))
 	}
 	text, err := content.Bytes.Bytes()
 	e.fault(err)
@@ -157,7 +157,7 @@ func compile(template string, vars placeholder.Vars, adapt func(string) string) 
 	return regexp.Compile("(?m)" + expr)
 }
 
-func matches(re *regexp.Regexp, text []byte, data *wire.Value) bool {
+func matches(re *regexp.Regexp, text []byte, data *codec.Value) bool {
 	// What follows the final newline is not a line, though ^$ would match there.
 	if span := re.FindIndex(text); span != nil && (span[0] < len(text) || !bytes.HasSuffix(text, []byte("\n"))) {
 		return true

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // rpcCodes is indexed by gRPC's numbers.
@@ -122,7 +122,7 @@ func (s *Spec) Validate() error {
 
 // standIn gives every placeholder one value, so that what surrounds it can be checked.
 func standIn(text string) placeholder.Vars {
-	return func(string) (*wire.Value, bool) { return wire.NewString(text), true }
+	return func(string) (*codec.Value, bool) { return codec.NewString(text), true }
 }
 
 func unchanged(text string) string { return text }
@@ -175,7 +175,7 @@ func (t *Text) validate() error {
 
 func (j JSON) validate() error {
 	if len(placeholder.Names(j.Path)) == 0 {
-		if _, err := wire.ParsePath(j.Path); err != nil {
+		if _, err := codec.ParsePath(j.Path); err != nil {
 			return err
 		}
 	}
@@ -193,15 +193,15 @@ func (j JSON) validate() error {
 	return nil
 }
 
-func validShape(shape *wire.Value) error {
+func validShape(shape *codec.Value) error {
 	switch shape.Kind {
-	case wire.Object:
+	case codec.Object:
 		for _, m := range shape.Members {
 			if err := validShape(m.Value); err != nil {
 				return err
 			}
 		}
-	case wire.Array:
+	case codec.Array:
 		if len(shape.Items) != 1 {
 			return errors.New("a list in a shape has one item, the shape of every element, as in [string]")
 		}

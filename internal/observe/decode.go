@@ -14,7 +14,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // Fields lists every header, sorted by name in lower case.
@@ -76,7 +77,7 @@ type BodyOptions struct {
 	Limits Limits
 	// If Schema knows Method, which may be a URL path, messages are read as its
 	// input, or with Reply as its output.
-	Schema *wire.Schema
+	Schema *codec.Schema
 	Method string
 	Reply  bool
 }
@@ -94,11 +95,11 @@ func DecodeBody(store *Store, header []Field, raw Blob, o BodyOptions) (Content,
 		return tooLarge()
 	}
 	body := raw
-	if encoding := joined(header, "content-encoding"); raw.Len() > 0 && wire.IsCompressed(encoding) {
+	if encoding := joined(header, "content-encoding"); raw.Len() > 0 && rpcwire.IsCompressed(encoding) {
 		var whole bool
 		var err error
 		body, whole, err = decompress(store, encoding, raw, limit)
-		if _, ok := errors.AsType[*wire.TooLargeError](err); ok {
+		if _, ok := errors.AsType[*rpcwire.TooLargeError](err); ok {
 			return tooLarge()
 		}
 		if !whole {
@@ -107,7 +108,7 @@ func DecodeBody(store *Store, header []Field, raw Blob, o BodyOptions) (Content,
 	}
 
 	contentType := Lookup(header, "content-type")
-	format := wire.FormatOf(contentType)
+	format := codec.FormatOf(contentType)
 	asBytes := func() (Content, error) {
 		if format != "multipart" {
 			return Content{Bytes: body}, nil
@@ -115,19 +116,19 @@ func DecodeBody(store *Store, header []Field, raw Blob, o BodyOptions) (Content,
 		fixed, err := fixBoundary(store, contentType, body)
 		return Content{Bytes: fixed}, err
 	}
-	if format == "" || body.Len() > wire.MaxDecoded {
+	if format == "" || body.Len() > codec.MaxDecoded {
 		return asBytes()
 	}
 	data, err := body.Bytes()
 	if err != nil {
 		return Content{}, err
 	}
-	options := wire.DecodeOptions{Depth: o.Limits.Depth, MaxBytes: limit, Schema: o.Schema, Method: o.Method, Reply: o.Reply}
-	if framing, ok := wire.ParseFraming(contentType); ok {
+	options := codec.DecodeOptions{Depth: o.Limits.Depth, MaxBytes: limit, Schema: o.Schema, Method: o.Method, Reply: o.Reply}
+	if framing, ok := rpcwire.ParseFraming(contentType); ok {
 		options.MessageEncoding = Lookup(header, framing.EncodingHeader())
 	}
-	decoded, err := wire.Decode(contentType, data, options)
-	if _, ok := errors.AsType[*wire.TooLargeError](err); ok {
+	decoded, err := codec.Decode(contentType, data, options)
+	if _, ok := errors.AsType[*rpcwire.TooLargeError](err); ok {
 		return tooLarge()
 	}
 	if decoded.Data == nil {
@@ -140,7 +141,7 @@ func DecodeBody(store *Store, header []Field, raw Blob, o BodyOptions) (Content,
 }
 
 // DataContent returns content whose bytes are data written as JSON.
-func DataContent(data *wire.Value, format string) Content {
+func DataContent(data *codec.Value, format string) Content {
 	return Content{Bytes: NewBlob(data.AppendJSON(nil)), Data: data, Format: format}
 }
 
@@ -159,7 +160,7 @@ func joined(fields []Field, name string) string {
 // that could be read, where masks can see it, and a checksum of the whole.
 func decompress(store *Store, encoding string, raw Blob, limit int64) (body Blob, whole bool, err error) {
 	w := store.Writer()
-	r, cause := wire.Decompress(encoding, raw.Reader())
+	r, cause := rpcwire.Decompress(encoding, raw.Reader())
 	if cause == nil {
 		_, cause = io.Copy(w, io.LimitReader(r, limit+1))
 		r.Close()
@@ -167,7 +168,7 @@ func decompress(store *Store, encoding string, raw Blob, limit int64) (body Blob
 	_, failedIO := errors.AsType[*fs.PathError](cause)
 	switch {
 	case w.Len() > limit:
-		err = &wire.TooLargeError{Limit: limit}
+		err = &rpcwire.TooLargeError{Limit: limit}
 	case failedIO:
 		err = cause
 	case cause == nil:

@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 func decodedBody(t *testing.T, contentType, encoding string, raw []byte, limit int64) (Content, error) {
@@ -16,7 +17,7 @@ func decodedBody(t *testing.T, contentType, encoding string, raw []byte, limit i
 }
 
 func gzipped(text string) []byte {
-	data, _ := wire.Compress("gzip", []byte(text))
+	data, _ := rpcwire.Compress("gzip", []byte(text))
 	return data
 }
 
@@ -54,7 +55,7 @@ func TestDecodeBodyStopsBombs(t *testing.T) {
 		raw                           []byte
 	}{
 		{"a body", "", "gzip", bomb},
-		{"a message", "application/grpc", "", wire.AppendFrame(nil, wire.FlagCompressed, bomb)},
+		{"a message", "application/grpc", "", rpcwire.AppendFrame(nil, rpcwire.FlagCompressed, bomb)},
 		{"a length prefix", "application/grpc", "", []byte("\x00\xff\xff\xff\xff")},
 	} {
 		_, err := decodedBody(t, row.contentType, row.encoding, row.raw, 10_000)
@@ -73,7 +74,7 @@ func TestUndecodedUploadIgnoresItsBoundary(t *testing.T) {
 		}
 		return body
 	}
-	huge := strings.Repeat("-", wire.MaxDecoded)
+	huge := strings.Repeat("-", codec.MaxDecoded)
 	for _, row := range []struct {
 		reason, a, b string
 		equal        bool

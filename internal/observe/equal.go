@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // Equal reports whether two observations agree on every compared field.
@@ -20,7 +20,7 @@ func Equal(a, b *Observation) bool {
 // Equal compares by Data when both have it, and by Bytes when neither has.
 func (c Content) Equal(other Content) bool {
 	if c.Data != nil || other.Data != nil {
-		return wire.Equal(c.Data, other.Data)
+		return codec.Equal(c.Data, other.Data)
 	}
 	return c.Bytes.Equal(other.Bytes)
 }

@@ -3,7 +3,7 @@ package observe
 import (
 	"testing"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 func TestEqualSeesComparedFieldsOnly(t *testing.T) {
@@ -15,7 +15,7 @@ func TestEqualSeesComparedFieldsOnly(t *testing.T) {
 		"a missing step":   func(o *Observation) { o.Steps = nil },
 		"exit":             func(o *Observation) { o.Steps[0].Exit.Ending = TimedOut },
 		"stdout":           func(o *Observation) { o.Steps[0].Stdout = x },
-		"data for bytes":   func(o *Observation) { o.Steps[0].Stdout.Data = &wire.Value{} },
+		"data for bytes":   func(o *Observation) { o.Steps[0].Stdout.Data = &codec.Value{} },
 		"stderr":           func(o *Observation) { o.Steps[0].Stderr = x },
 		"no response":      func(o *Observation) { o.Steps[0].Response = nil },
 		"status":           func(o *Observation) { o.Steps[0].Response.Status = 1 },

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // The channels, as reports and rules name them.
@@ -107,7 +107,7 @@ type Content struct {
 	// Bytes is the content after decompression. For a binary format that was
 	// decoded it is Data written as JSON, so that masks can read all of it.
 	Bytes Blob
-	Data  *wire.Value
+	Data  *codec.Value
 	// Format names the decoder that made Data. It is not compared.
 	Format string
 }
@@ -234,7 +234,7 @@ type Place struct {
 // Capture is a value taken from a step's output.
 type Capture struct {
 	Name             string
-	Value            *wire.Value
+	Value            *codec.Value
 	Secret, Volatile bool
 	// At limits a volatile capture to these JSONPaths.
 	At []string

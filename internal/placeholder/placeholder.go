@@ -6,16 +6,16 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 const opener, closer = "${{", "}}"
 
 // Vars looks up a name as it is written, such as "stub" or "env.HOME". A nil
 // Vars knows no name.
-type Vars func(name string) (*wire.Value, bool)
+type Vars func(name string) (*codec.Value, bool)
 
-func (v Vars) lookup(name string) (*wire.Value, error) {
+func (v Vars) lookup(name string) (*codec.Value, error) {
 	if v != nil {
 		if value, ok := v(name); ok && value != nil {
 			return value, nil
@@ -179,8 +179,8 @@ func Args(args []string, v Vars) ([]string, error) {
 	return out, nil
 }
 
-func words(value *wire.Value) []string {
-	if value.Kind != wire.Array {
+func words(value *codec.Value) []string {
+	if value.Kind != codec.Array {
 		return []string{value.Plain()}
 	}
 	list := make([]string, len(value.Items))
@@ -193,12 +193,12 @@ func words(value *wire.Value) []string {
 // JSON expands the strings and keys of a document. A placeholder that is a
 // whole string keeps its type. The result may share nodes with value and with
 // v, so it must not be changed in place. A nil value gives nil.
-func JSON(value *wire.Value, v Vars) (*wire.Value, error) {
+func JSON(value *codec.Value, v Vars) (*codec.Value, error) {
 	if value == nil {
 		return nil, nil
 	}
 	switch value.Kind {
-	case wire.String:
+	case codec.String:
 		if !Has(value.Text) {
 			return value, nil
 		}
@@ -209,9 +209,9 @@ func JSON(value *wire.Value, v Vars) (*wire.Value, error) {
 		if err != nil {
 			return nil, err
 		}
-		return wire.NewString(text), nil
-	case wire.Array:
-		out := &wire.Value{Kind: wire.Array, Items: make([]*wire.Value, len(value.Items))}
+		return codec.NewString(text), nil
+	case codec.Array:
+		out := &codec.Value{Kind: codec.Array, Items: make([]*codec.Value, len(value.Items))}
 		for i, item := range value.Items {
 			var err error
 			if out.Items[i], err = JSON(item, v); err != nil {
@@ -219,8 +219,8 @@ func JSON(value *wire.Value, v Vars) (*wire.Value, error) {
 			}
 		}
 		return out, nil
-	case wire.Object:
-		out := &wire.Value{Kind: wire.Object, Members: make([]wire.Member, len(value.Members))}
+	case codec.Object:
+		out := &codec.Value{Kind: codec.Object, Members: make([]codec.Member, len(value.Members))}
 		for i, member := range value.Members {
 			var err error
 			if out.Members[i].Key, err = Text(member.Key, v); err != nil {

@@ -10,19 +10,19 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // hostile would run a command, split or glob if a shell ever parsed it.
 const hostile = "a  b'\"; echo pwned $(echo x) `echo y` * \\n ${{ n }}\nEND"
 
-func vars(name string) (*wire.Value, bool) {
-	value, ok := map[string]*wire.Value{
-		"v":    wire.NewString(hostile),
-		"word": wire.NewString("a/b"),
-		"n":    {Kind: wire.Number, Text: "41"},
-		"list": {Kind: wire.Array, Items: []*wire.Value{wire.NewString("x y"), {Kind: wire.Number, Text: "1.10"}}},
-		"none": {Kind: wire.Array},
+func vars(name string) (*codec.Value, bool) {
+	value, ok := map[string]*codec.Value{
+		"v":    codec.NewString(hostile),
+		"word": codec.NewString("a/b"),
+		"n":    {Kind: codec.Number, Text: "41"},
+		"list": {Kind: codec.Array, Items: []*codec.Value{codec.NewString("x y"), {Kind: codec.Number, Text: "1.10"}}},
+		"none": {Kind: codec.Array},
 	}[name]
 	return value, ok
 }
@@ -63,9 +63,9 @@ func TestArgsSpliceWholeLists(t *testing.T) {
 }
 
 func TestJSONKeepsTypes(t *testing.T) {
-	in := &wire.Value{Kind: wire.Object, Members: []wire.Member{
-		{Key: "k${{ n }}", Value: wire.NewString("${{ n }}")},
-		{Key: "text", Value: wire.NewString("${{ n }} ")},
+	in := &codec.Value{Kind: codec.Object, Members: []codec.Member{
+		{Key: "k${{ n }}", Value: codec.NewString("${{ n }}")},
+		{Key: "text", Value: codec.NewString("${{ n }} ")},
 	}}
 	got, err := JSON(in, vars)
 	if want := `{"k41":41,"text":"41 "}`; err != nil || got.Plain() != want {

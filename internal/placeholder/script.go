@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // Script rewrites each placeholder of a shell script as a variable, quoted to
@@ -64,7 +64,7 @@ func Partial(script string, v Vars) (text string, env, missing []string, err err
 			if _, err := strconv.ParseInt(value.Plain(), 10, 64); err != nil {
 				return nil, fmt.Errorf("${{ %s }} stands in shell arithmetic, but is not a whole number", name)
 			}
-		case place == wholeWord && value.Kind == wire.Array:
+		case place == wholeWord && value.Kind == codec.Array:
 			list := words(value)
 			for i, word := range list {
 				list[i] = bind(word)

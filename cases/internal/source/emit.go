@@ -8,7 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // flowWidth is the longest list or mapping that is written on one line.
@@ -16,14 +16,14 @@ const flowWidth = 88
 
 // YAML writes a list or mapping in block style, with each line indented, so
 // that Parse reads back the same text and types.
-func YAML(v *wire.Value, indent int) string {
+func YAML(v *codec.Value, indent int) string {
 	var out strings.Builder
 	block(&out, v, strings.Repeat(" ", indent), strings.Repeat(" ", indent))
 	return out.String()
 }
 
 // block writes the entries of v: the first after lead, the others after indent.
-func block(out *strings.Builder, v *wire.Value, lead, indent string) {
+func block(out *strings.Builder, v *codec.Value, lead, indent string) {
 	for _, item := range v.Items {
 		// A case starts with its id, and always gets lines of its own.
 		isCase := len(item.Members) > 0 && item.Members[0].Key == "id"
@@ -50,8 +50,8 @@ func block(out *strings.Builder, v *wire.Value, lead, indent string) {
 	}
 }
 
-func inline(v *wire.Value, indent string) (text string, fits bool) {
-	if v.Kind == wire.String {
+func inline(v *codec.Value, indent string) (text string, fits bool) {
+	if v.Kind == codec.String {
 		if isLiteralBlock(v.Text) {
 			body, ended := strings.CutSuffix(v.Text, "\n")
 			text = map[bool]string{true: "|", false: "|-"}[ended]
@@ -62,27 +62,29 @@ func inline(v *wire.Value, indent string) (text string, fits bool) {
 		}
 		return scalar(v.Text, "$:,{}[]?&%*()|<>'\";!~\\"), true
 	}
-	nested := func(v *wire.Value) bool { return len(v.Members) > 0 || v.Kind == wire.String && isLiteralBlock(v.Text) }
+	nested := func(v *codec.Value) bool {
+		return len(v.Members) > 0 || v.Kind == codec.String && isLiteralBlock(v.Text)
+	}
 	if len(v.Items)+len(v.Members) > flowWidth/3 || slices.ContainsFunc(v.Items, nested) ||
-		slices.ContainsFunc(v.Members, func(m wire.Member) bool { return nested(m.Value) }) {
+		slices.ContainsFunc(v.Members, func(m codec.Member) bool { return nested(m.Value) }) {
 		return "", false
 	}
 	text = Flow(v)
-	return text, len(text) <= flowWidth || v.Kind == wire.Number
+	return text, len(text) <= flowWidth || v.Kind == codec.Number
 }
 
 // Flow writes v on one line.
-func Flow(v *wire.Value) string {
+func Flow(v *codec.Value) string {
 	var entries []string
 	switch v.Kind {
-	case wire.String:
+	case codec.String:
 		return Quote(v.Text)
-	case wire.Array:
+	case codec.Array:
 		for _, item := range v.Items {
 			entries = append(entries, Flow(item))
 		}
 		return "[" + strings.Join(entries, ", ") + "]"
-	case wire.Object:
+	case codec.Object:
 		for _, m := range v.Members {
 			entries = append(entries, Quote(m.Key)+": "+Flow(m.Value))
 		}

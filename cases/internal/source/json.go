@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // maxDepth bounds the recursion of everything that walks a tree.
@@ -135,7 +135,7 @@ func (p *jsonParser) value(depth int) (*Node, error) {
 	if end := strings.IndexAny(n.Text, ",]} \t\r\n"); end >= 0 {
 		n.Text = n.Text[:end]
 	}
-	if n.Text != "true" && n.Text != "false" && n.Text != "null" && !wire.IsNumber(n.Text) {
+	if n.Text != "true" && n.Text != "false" && n.Text != "null" && !codec.IsNumber(n.Text) {
 		return nil, p.fault("expected a value", "write a number, true, false, null, or text in double quotes")
 	}
 	p.at += len(n.Text)
@@ -188,7 +188,7 @@ func (p *jsonParser) string(n *Node) error {
 			p.at++
 			n.Quoted, n.Text = true, p.text[start+1:p.at-1]
 			if escaped {
-				value, err := wire.ParseJSON([]byte(p.text[start:p.at]), 1)
+				value, err := codec.ParseJSON([]byte(p.text[start:p.at]), 1)
 				if err != nil {
 					return n.Errorf("invalid JSON: the string has an unknown escape").Hint(`write a backslash as \\`)
 				}

@@ -33,7 +33,7 @@ const (
 
 // Run calibrates the selected cases, inferring rules from so many runs of each
 // and verifying them on as many more.
-func Run(ctx context.Context, suite *cases.Suite, options runner.Options, runs int) (*Outcome, error) {
+func Run(ctx context.Context, suite *cases.Suite, options runner.Options, runs int) (*Calibration, error) {
 	if runs < 2 {
 		return nil, errors.New("noise shows only between two or more runs")
 	}
@@ -62,7 +62,7 @@ func Run(ctx context.Context, suite *cases.Suite, options runner.Options, runs i
 			results[i] = s.result
 		}
 	}
-	return &Outcome{Report: session.Finish(ctx, results), Rules: c.rules}, nil
+	return &Calibration{Report: session.Finish(ctx, results), Rules: c.rules}, nil
 }
 
 type calibration struct {

@@ -17,7 +17,7 @@ import (
 	"github.com/lockstep/lockstep/runner"
 )
 
-func calibrated(t *testing.T, suiteText string, options runner.Options, runs int) *calibrate.Outcome {
+func calibrated(t *testing.T, suiteText string, options runner.Options, runs int) *calibrate.Calibration {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "lockstep.yaml")
 	if err := os.WriteFile(path, []byte(suiteText), 0o600); err != nil {

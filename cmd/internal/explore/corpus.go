@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 const (
@@ -95,7 +95,7 @@ func (c *corpus) plant(in *input) {
 			continue
 		}
 		for node := range nodes(v) {
-			if node.Kind == wire.String {
+			if node.Kind == codec.String {
 				c.words.add(node.Text)
 				c.tokens.add(tokenize(node.Text)...)
 			}

@@ -46,7 +46,7 @@ type Options struct {
 	Time time.Duration
 	// Progress is called after each round and each finding, with the outcome so
 	// far. An error from it ends the search.
-	Progress func(*Outcome) error
+	Progress func(*Exploration) error
 }
 
 // Finding is a minimal input that shows a new cause.
@@ -57,8 +57,8 @@ type Finding struct {
 	oracleEnd *cases.Expect
 }
 
-// Outcome is what a search found.
-type Outcome struct {
+// Exploration is what a search found.
+type Exploration struct {
 	Findings []Finding
 	// Suite is the suite that was given, with the limits under which the
 	// findings reproduce.
@@ -77,7 +77,7 @@ type Outcome struct {
 
 // Cases returns the findings as the cases of a suite. If the oracle refuses them
 // all, one says that this is meant, or a run would take the oracle for dead.
-func (o *Outcome) Cases() []*cases.Case {
+func (o *Exploration) Cases() []*cases.Case {
 	var list []*cases.Case
 	alive := slices.ContainsFunc(o.Findings, func(f Finding) bool { return f.Result.Oracle.Alive })
 	for _, f := range o.Findings {
@@ -95,7 +95,7 @@ type search struct {
 	session *runner.Session
 	// limits are the small ones of invented inputs.
 	limits  observe.Limits
-	outcome *Outcome
+	outcome *Exploration
 	notices []runner.Notice
 
 	seeds  []*seed
@@ -117,7 +117,7 @@ type search struct {
 
 // Run searches until its budget is spent or ctx is cancelled, and in either case
 // returns what it has found.
-func Run(ctx context.Context, suite *cases.Suite, options Options) (*Outcome, error) {
+func Run(ctx context.Context, suite *cases.Suite, options Options) (*Exploration, error) {
 	s, err := open(ctx, suite, options)
 	if err != nil {
 		return nil, err
@@ -156,7 +156,7 @@ func open(ctx context.Context, suite *cases.Suite, options Options) (*search, er
 		return nil, err
 	}
 	return &search{
-		options: options, session: session, limits: limited.Limits, outcome: &Outcome{Suite: suite}, corpus: newCorpus(),
+		options: options, session: session, limits: limited.Limits, outcome: &Exploration{Suite: suite}, corpus: newCorpus(),
 		tried: map[digest]bool{}, known: map[string]bool{}, given: map[string]bool{}, doubts: map[string]int{},
 		found: map[string]bool{}, postponed: map[string]bool{},
 	}, nil
@@ -314,7 +314,7 @@ func (s *search) notify(kind string, exit int, format string, args ...any) {
 	s.notices = append(s.notices, runner.Notice{Kind: kind, Exit: exit, Text: s.session.Masker().Text(fmt.Sprintf(format, args...))})
 }
 
-func (s *search) finish(ctx context.Context) *Outcome {
+func (s *search) finish(ctx context.Context) *Exploration {
 	o := s.outcome
 	var results []*runner.Result
 	for i, f := range o.Findings {

@@ -74,7 +74,7 @@ func load(t *testing.T, files map[string]string) *cases.Suite {
 	return suite
 }
 
-func explore(t *testing.T, suite *cases.Suite, options Options) *Outcome {
+func explore(t *testing.T, suite *cases.Suite, options Options) *Exploration {
 	t.Helper()
 	outcome, err := Run(t.Context(), suite, options)
 	if err != nil {
@@ -87,7 +87,7 @@ func explore(t *testing.T, suite *cases.Suite, options Options) *Outcome {
 }
 
 // inputs returns each finding's input as the report shows it.
-func inputs(o *Outcome) (list []string) {
+func inputs(o *Exploration) (list []string) {
 	for _, f := range o.Findings {
 		lines := strings.Split(f.Result.Notes, "\n")
 		list = append(list, strings.Join(lines[:len(lines)-1], "; "))
@@ -272,7 +272,7 @@ func TestInterruptKeepsFindings(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	o, err := Run(ctx, pair(t, `[ -n "$line" ] || exit 3`, toolCases), Options{Runs: 1 << 30, Progress: func(o *Outcome) error {
+	o, err := Run(ctx, pair(t, `[ -n "$line" ] || exit 3`, toolCases), Options{Runs: 1 << 30, Progress: func(o *Exploration) error {
 		if len(o.Findings) > 0 {
 			cancel()
 		}

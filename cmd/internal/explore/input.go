@@ -10,22 +10,22 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // input is a value for each slot of a seed. Values are shared between inputs,
 // and never changed in place.
 type input struct {
 	seed   *seed
-	values []*wire.Value
+	values []*codec.Value
 	// choices are the records of what went into its invention.
 	choices []*record
 }
 
 type digest [16]byte
 
-func (in *input) with(slot int, v *wire.Value) *input {
+func (in *input) with(slot int, v *codec.Value) *input {
 	changed := &input{seed: in.seed, values: slices.Clone(in.values), choices: slices.Clip(in.choices)}
 	changed.values[slot] = v
 	return changed
@@ -73,12 +73,12 @@ func (in *input) size() (n int) {
 func (in *input) valid(slot int) bool {
 	f, original := in.seed.slots[slot].form, in.seed.original.encoded(slot)
 	// To a suite, a body of null is no body.
-	ok := len(in.encoded(slot)) <= 2*largestInput && in.values[slot].Kind != wire.Null
+	ok := len(in.encoded(slot)) <= 2*largestInput && in.values[slot].Kind != codec.Null
 	for node := range nodes(in.values[slot]) {
 		texts := []string{node.Text}
 		for i, member := range node.Members {
 			texts = append(texts, member.Key)
-			ok = ok && (f == formFields || !slices.ContainsFunc(node.Members[:i], func(m wire.Member) bool { return m.Key == member.Key }))
+			ok = ok && (f == formFields || !slices.ContainsFunc(node.Members[:i], func(m codec.Member) bool { return m.Key == member.Key }))
 		}
 		for _, text := range texts {
 			names := placeholder.Names(text)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // mostCuts bounds the places at which a long list is cut at one size.
@@ -61,10 +61,10 @@ func simplerText(a, b string) bool {
 }
 
 // simplerValues drops whole parts of a value, or with fine simplifies within them.
-func simplerValues(f form, v *wire.Value, fine bool) (values []*wire.Value) {
+func simplerValues(f form, v *codec.Value, fine bool) (values []*codec.Value) {
 	if f == formBytes {
 		for _, text := range simplerContents(v.Text, fine) {
-			values = append(values, wire.NewString(text))
+			values = append(values, codec.NewString(text))
 		}
 		return values
 	}
@@ -81,25 +81,25 @@ func simplerValues(f form, v *wire.Value, fine bool) (values []*wire.Value) {
 	return values
 }
 
-func simplerNodes(node *wire.Value, f form, fine bool) (values []*wire.Value) {
+func simplerNodes(node *codec.Value, f form, fine bool) (values []*codec.Value) {
 	switch {
 	case !fine:
 		for _, items := range cuts(node.Items) {
-			values = append(values, wire.NewArray(items...))
+			values = append(values, codec.NewArray(items...))
 		}
 		for _, members := range cuts(node.Members) {
-			values = append(values, wire.NewObject(members...))
+			values = append(values, codec.NewObject(members...))
 		}
 		if f == formJSON {
 			values = append(values, children(node)...)
 		}
-	case node.Kind == wire.String:
+	case node.Kind == codec.String:
 		for _, text := range simplerStrings(node.Text, f == formWords) {
-			values = append(values, wire.NewString(text))
+			values = append(values, codec.NewString(text))
 		}
-	case node.Kind == wire.Number:
+	case node.Kind == codec.Number:
 		for _, text := range simplerStrings(node.Text, false) {
-			if wire.IsNumber(text) {
+			if codec.IsNumber(text) {
 				values = append(values, number(text))
 			}
 		}
@@ -148,7 +148,7 @@ func simplerStrings(text string, isArgument bool) (texts []string) {
 			return nil
 		}
 		prefix = name + "="
-	} else if isArgument && isFlag(text) && !wire.IsNumber(text) {
+	} else if isArgument && isFlag(text) && !codec.IsNumber(text) {
 		if prefix = "-"; len(text) == 2 {
 			return nil
 		}

@@ -11,8 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 const (
@@ -33,7 +33,7 @@ const (
 	formPresence // whether a step or a file is there; only shrinking changes it
 )
 
-var present, absent = wire.NewBool(true), wire.NewBool(false)
+var present, absent = codec.NewBool(true), codec.NewBool(false)
 
 // slot is one input of a case that may be varied. Its strings are written as in
 // a suite, with placeholders.
@@ -47,10 +47,10 @@ type slot struct {
 	// fixture is set for a file that the case has through a fixture folder.
 	fixture bool
 	// set puts a value in a copy of the case that has its own Steps and Files.
-	set func(c *cases.Case, v *wire.Value)
+	set func(c *cases.Case, v *codec.Value)
 }
 
-func (sd *seed) add(name string, f form, v *wire.Value, set func(*cases.Case, *wire.Value)) {
+func (sd *seed) add(name string, f form, v *codec.Value, set func(*cases.Case, *codec.Value)) {
 	sd.slots = append(sd.slots, slot{name: name, form: f, owner: -1, set: set})
 	sd.original.values = append(sd.original.values, v)
 }
@@ -80,7 +80,7 @@ func (sd *seed) makeOptional(first int, blank func(*cases.Case)) {
 	for n := first; n < len(sd.slots); n++ {
 		sd.slots[n].owner = len(sd.slots)
 	}
-	sd.add("", formPresence, present, func(c *cases.Case, _ *wire.Value) { blank(c) })
+	sd.add("", formPresence, present, func(c *cases.Case, _ *codec.Value) { blank(c) })
 }
 
 func (sd *seed) findInStep(i int, prefix string) {
@@ -90,7 +90,7 @@ func (sd *seed) findInStep(i int, prefix string) {
 		sd.findInRequest(i, prefix)
 	case step.RPC != nil:
 		for n, message := range step.RPC.Messages {
-			sd.add(prefix+"message", formJSON, sd.bindJSON(message), func(c *cases.Case, v *wire.Value) {
+			sd.add(prefix+"message", formJSON, sd.bindJSON(message), func(c *cases.Case, v *codec.Value) {
 				rpc := *c.Steps[i].RPC
 				rpc.Messages = slices.Clone(rpc.Messages)
 				rpc.Messages[n], c.Steps[i].RPC = v, &rpc
@@ -98,19 +98,19 @@ func (sd *seed) findInStep(i int, prefix string) {
 		}
 	case step.Send != nil:
 		if step.Send.Params != nil {
-			sd.add(prefix+"params", formJSON, sd.bindJSON(step.Send.Params), func(c *cases.Case, v *wire.Value) {
+			sd.add(prefix+"params", formJSON, sd.bindJSON(step.Send.Params), func(c *cases.Case, v *codec.Value) {
 				send := *step.Send
 				send.Params, c.Steps[i].Send = v, &send
 			})
 		}
 	case step.Input != nil:
-		sd.add(prefix+"input", formJSON, sd.bindJSON(step.Input), func(c *cases.Case, v *wire.Value) { c.Steps[i].Input = v })
+		sd.add(prefix+"input", formJSON, sd.bindJSON(step.Input), func(c *cases.Case, v *codec.Value) { c.Steps[i].Input = v })
 	default:
 		if step.Shell == "" {
-			sd.add(prefix+"args", formWords, wordsValue(sd.bindArgs(step.Args)), func(c *cases.Case, v *wire.Value) { c.Steps[i].Args = wordsOf(v) })
+			sd.add(prefix+"args", formWords, wordsValue(sd.bindArgs(step.Args)), func(c *cases.Case, v *codec.Value) { c.Steps[i].Args = wordsOf(v) })
 		}
 		if text, ok := sd.read(step.Stdin); ok {
-			sd.add(prefix+"stdin", formBytes, wire.NewString(text), func(c *cases.Case, v *wire.Value) { c.Steps[i].Stdin = dataOf(v.Text) })
+			sd.add(prefix+"stdin", formBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) { c.Steps[i].Stdin = dataOf(v.Text) })
 		}
 	}
 }
@@ -122,25 +122,25 @@ func (sd *seed) findInRequest(i int, prefix string) {
 		return c.Steps[i].Request
 	}
 	if target, inline := splitQuery(r.Path); len(inline)+len(r.Query) > 0 {
-		sd.add(prefix+"query", formFields, sd.fieldsValue(slices.Concat(inline, r.Query)), func(c *cases.Case, v *wire.Value) {
+		sd.add(prefix+"query", formFields, sd.fieldsValue(slices.Concat(inline, r.Query)), func(c *cases.Case, v *codec.Value) {
 			r := own(c)
 			r.Path, r.Query = target, fieldsOf(v)
 		})
 	}
 	if len(r.Form) > 0 {
-		sd.add(prefix+"form", formFields, sd.fieldsValue(r.Form), func(c *cases.Case, v *wire.Value) { own(c).Form = fieldsOf(v) })
+		sd.add(prefix+"form", formFields, sd.fieldsValue(r.Form), func(c *cases.Case, v *codec.Value) { own(c).Form = fieldsOf(v) })
 	}
 	if r.JSON != nil {
-		sd.add(prefix+"json", formJSON, sd.bindJSON(r.JSON), func(c *cases.Case, v *wire.Value) { own(c).JSON = v })
+		sd.add(prefix+"json", formJSON, sd.bindJSON(r.JSON), func(c *cases.Case, v *codec.Value) { own(c).JSON = v })
 	}
 	if r.Body != nil {
 		if text, ok := sd.read(*r.Body); ok {
-			sd.add(prefix+"body", formBytes, wire.NewString(text), func(c *cases.Case, v *wire.Value) { own(c).Body = new(dataOf(v.Text)) })
+			sd.add(prefix+"body", formBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) { own(c).Body = new(dataOf(v.Text)) })
 		}
 	}
 	for n, part := range r.Multipart {
 		if text, ok := sd.read(part.Data); ok {
-			sd.add(prefix+"part "+part.Name, formBytes, wire.NewString(text), func(c *cases.Case, v *wire.Value) {
+			sd.add(prefix+"part "+part.Name, formBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) {
 				r := own(c)
 				r.Multipart = slices.Clone(r.Multipart)
 				r.Multipart[n].Data = dataOf(v.Text)
@@ -169,7 +169,7 @@ func (sd *seed) findFiles(suite *cases.Suite) {
 	for n, file := range sd.c.Files {
 		text, ok := sd.read(file.Data)
 		if ok && file.Link == "" && !strings.HasSuffix(file.Path, "/") && !sd.isCode(suite, file, text) {
-			sd.add(file.Path, formBytes, wire.NewString(text), func(c *cases.Case, v *wire.Value) { c.Files[n].Data = dataOf(v.Text) })
+			sd.add(file.Path, formBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) { c.Files[n].Data = dataOf(v.Text) })
 			sd.makeOptional(len(sd.slots)-1, func(c *cases.Case) { c.Files[n].Path = "" })
 		}
 	}
@@ -196,7 +196,7 @@ func (sd *seed) findFiles(suite *cases.Suite) {
 			}
 			if text, ok := sd.read(cases.Data{File: placeholder.Literal(path.Join(dir, name))}); ok && !sd.isCode(suite, file, text) {
 				room--
-				sd.add(name, formBytes, wire.NewString(text), func(c *cases.Case, v *wire.Value) {
+				sd.add(name, formBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) {
 					varied := file
 					varied.Data = dataOf(v.Text)
 					c.Files = append(c.Files, varied)
@@ -222,7 +222,7 @@ func (sd *seed) isCode(suite *cases.Suite, file cases.File, text string) bool {
 }
 
 // matrix gives the placeholders whose values are known before a case runs.
-func (sd *seed) matrix(name string) (*wire.Value, bool) {
+func (sd *seed) matrix(name string) (*codec.Value, bool) {
 	for _, binding := range sd.c.Matrix {
 		if binding.Name == name {
 			return binding.Value, true
@@ -254,7 +254,7 @@ func (sd *seed) bindArgs(args []string) (bound []string) {
 	return bound
 }
 
-func (sd *seed) bindJSON(v *wire.Value) *wire.Value {
+func (sd *seed) bindJSON(v *codec.Value) *codec.Value {
 	if expanded, err := placeholder.JSON(v, sd.matrix); err == nil && !strings.Contains(expanded.JSON(), "${{") {
 		return expanded
 	}
@@ -274,7 +274,7 @@ func (sd *seed) read(data cases.Data) (text string, ok bool) {
 	return placeholder.Literal(string(content)), err == nil && len(content) <= largestInput
 }
 
-func noPlaceholders(string) (*wire.Value, bool) { return nil, false }
+func noPlaceholders(string) (*codec.Value, bool) { return nil, false }
 
 // dataOf writes as text what a suite can hold as text.
 func dataOf(text string) cases.Data {
@@ -286,31 +286,31 @@ func dataOf(text string) cases.Data {
 	return cases.Data{Bytes: []byte(literal)}
 }
 
-func wordsValue(words []string) *wire.Value {
-	v := wire.NewArray()
+func wordsValue(words []string) *codec.Value {
+	v := codec.NewArray()
 	for _, word := range words {
-		v.Items = append(v.Items, wire.NewString(word))
+		v.Items = append(v.Items, codec.NewString(word))
 	}
 	return v
 }
 
-func wordsOf(v *wire.Value) (words []string) {
+func wordsOf(v *codec.Value) (words []string) {
 	for _, item := range v.Items {
 		words = append(words, item.Text)
 	}
 	return words
 }
 
-func (sd *seed) fieldsValue(fields []cases.Field) *wire.Value {
-	v := wire.NewObject()
+func (sd *seed) fieldsValue(fields []cases.Field) *codec.Value {
+	v := codec.NewObject()
 	for _, field := range fields {
-		v.Add(field.Name, wire.NewString(sd.bind(field.Value)))
+		v.Add(field.Name, codec.NewString(sd.bind(field.Value)))
 	}
 	return v
 }
 
 // fieldsOf puts the values of one name together, as a suite writes them.
-func fieldsOf(v *wire.Value) (fields []cases.Field) {
+func fieldsOf(v *codec.Value) (fields []cases.Field) {
 	for _, member := range v.Members {
 		at := len(fields)
 		for i, field := range fields {

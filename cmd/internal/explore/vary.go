@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // inventor makes one input.
@@ -59,13 +59,13 @@ func (v *inventor) pickSlot() int {
 	}
 }
 
-func (v *inventor) varySlot(slot int) *wire.Value {
+func (v *inventor) varySlot(slot int) *codec.Value {
 	value := v.in.values[slot]
 	switch v.in.seed.slots[slot].form {
 	case formWords:
 		return wordsValue(vary(v, argumentMoves, wordsOf(value)))
 	case formBytes:
-		return wire.NewString(v.varyContent(value.Text))
+		return codec.NewString(v.varyContent(value.Text))
 	case formFields:
 		return v.varyFields(value)
 	}
@@ -189,7 +189,7 @@ func (v *inventor) varyArgument(args []string) []string {
 	for range len(args) * 2 {
 		i := start + v.IntN(len(args)-start)
 		name := ""
-		if isFlag(args[i]) && !wire.IsNumber(args[i]) {
+		if isFlag(args[i]) && !codec.IsNumber(args[i]) {
 			if name = flagName(args[i]); name == args[i] {
 				continue
 			}

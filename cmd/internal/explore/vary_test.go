@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -81,7 +81,7 @@ func TestInventedCasesCanBeWrittenAndReadBack(t *testing.T) {
 func given(c *cases.Case) (list []string) {
 	for _, step := range c.Steps {
 		list = append(list, fmt.Sprintf("%q %q %q", step.Args, step.Stdin.Text, step.Stdin.Bytes))
-		values := []*wire.Value{step.Input}
+		values := []*codec.Value{step.Input}
 		if r := step.Request; r != nil {
 			list, values = append(list, fmt.Sprintf("%q %q %q", r.Path, r.Query, r.Form)), append(values, r.JSON)
 		}

@@ -10,20 +10,20 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // Capture takes a value from a step's body, or if it has no response from its
 // stdout. The error says why there is none.
-func Capture(step *observe.Step, c cases.Capture, depth int) (*wire.Value, error) {
+func Capture(step *observe.Step, c cases.Capture, depth int) (*codec.Value, error) {
 	content, name := outputOf(step)
 	switch {
 	case c.Header != "":
 		if step.Response != nil {
 			for _, f := range slices.Concat(step.Response.Header, step.Response.Trailer) {
 				if strings.EqualFold(f.Name, c.Header) {
-					return wire.NewString(f.Value), nil
+					return codec.NewString(f.Value), nil
 				}
 			}
 		}
@@ -50,7 +50,7 @@ func outputOf(step *observe.Step) (observe.Content, string) {
 }
 
 // search returns the first group that took part in the match, or else the match.
-func search(content observe.Content, name, expr string) (*wire.Value, error) {
+func search(content observe.Content, name, expr string) (*codec.Value, error) {
 	pattern, err := regexp.Compile(expr)
 	if err != nil {
 		return nil, err
@@ -69,28 +69,28 @@ func search(content observe.Content, name, expr string) (*wire.Value, error) {
 	}
 	for _, group := range groups[1:] {
 		if group != nil {
-			return wire.NewString(string(group)), nil
+			return codec.NewString(string(group)), nil
 		}
 	}
-	return wire.NewString(string(groups[0])), nil
+	return codec.NewString(string(groups[0])), nil
 }
 
 func withoutFinalNewline(text []byte) []byte { return bytes.TrimSuffix(text, []byte("\n")) }
 
-func dataOf(content observe.Content, depth int) (*wire.Value, error) {
+func dataOf(content observe.Content, depth int) (*codec.Value, error) {
 	if content.Data != nil {
 		return content.Data, nil
 	}
-	if content.Bytes.Len() > wire.MaxDecoded {
+	if content.Bytes.Len() > codec.MaxDecoded {
 		return nil, errors.New("it is too large to read as data")
 	}
 	text, err := content.Bytes.Bytes()
 	if err != nil {
 		return nil, err
 	}
-	root, err := wire.ParseJSON(text, depth)
+	root, err := codec.ParseJSON(text, depth)
 	if err != nil {
-		if lines, err := wire.ParseJSONLines(text, depth); err == nil {
+		if lines, err := codec.ParseJSONLines(text, depth); err == nil {
 			return lines, nil
 		}
 	}
@@ -99,19 +99,19 @@ func dataOf(content observe.Content, depth int) (*wire.Value, error) {
 
 // pick returns the one match of a path, a list of several, or nil. A lone list
 // that a wildcard found is wrapped, or it would read as several matches.
-func pick(root *wire.Value, expr string) (*wire.Value, error) {
-	path, err := wire.ParsePath(expr)
+func pick(root *codec.Value, expr string) (*codec.Value, error) {
+	path, err := codec.ParsePath(expr)
 	if err != nil {
 		return nil, err
 	}
-	list := wire.NewArray()
+	list := codec.NewArray()
 	for _, m := range path.Select(root) {
 		list.Items = append(list.Items, m.Value)
 	}
 	switch {
 	case len(list.Items) == 0:
 		return nil, nil
-	case len(list.Items) == 1 && (path.Singular() || list.Items[0].Kind != wire.Array):
+	case len(list.Items) == 1 && (path.Singular() || list.Items[0].Kind != codec.Array):
 		return list.Items[0], nil
 	}
 	return list, nil
@@ -128,12 +128,12 @@ func Answer(step *observe.Step, parts []cases.Answer, depth int) (observe.Conten
 		if err != nil || len(parts) == 0 && !utf8.Valid(text) {
 			return content, err
 		}
-		root = wire.NewString(string(withoutFinalNewline(text)))
+		root = codec.NewString(string(withoutFinalNewline(text)))
 	}
 	if len(parts) == 0 {
 		return answerContent(root), nil
 	}
-	answer := wire.NewObject()
+	answer := codec.NewObject()
 	var paths []string
 	for _, part := range parts {
 		paths = append(paths, part.Path)
@@ -144,8 +144,8 @@ func Answer(step *observe.Step, parts []cases.Answer, depth int) (observe.Conten
 		if value == nil {
 			continue
 		}
-		if part.Parse && value.Kind == wire.String {
-			if value, err = wire.ParseJSON([]byte(value.Text), depth); err != nil {
+		if part.Parse && value.Kind == codec.String {
+			if value, err = codec.ParseJSON([]byte(value.Text), depth); err != nil {
 				return observe.Content{}, fmt.Errorf("the string at %s: %w", part.Path, err)
 			}
 		}
@@ -161,6 +161,6 @@ func Answer(step *observe.Step, parts []cases.Answer, depth int) (observe.Conten
 }
 
 // answerContent leaves a string unquoted in the bytes, which text matchers read.
-func answerContent(answer *wire.Value) observe.Content {
+func answerContent(answer *codec.Value) observe.Content {
 	return observe.Content{Bytes: observe.NewBlob([]byte(answer.Plain())), Data: answer, Format: "json"}
 }

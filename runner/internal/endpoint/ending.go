@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // Refused is the Detail of a step whose connection was refused.
@@ -40,7 +40,7 @@ func isAlert(err error) bool {
 }
 
 func isTooLarge(err error) bool {
-	_, message := errors.AsType[*wire.TooLargeError](err)
+	_, message := errors.AsType[*rpcwire.TooLargeError](err)
 	_, body := errors.AsType[*observe.LimitError](err)
 	return message || body
 }

@@ -6,8 +6,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // eventStream is what lasts over the connections of one stream.
@@ -23,14 +24,14 @@ func newEventStream(limits observe.Limits) *eventStream {
 
 // read hands over each event, and returns why the connection ended:
 // io.EOF if it did so in good order.
-func (s *eventStream) read(response *http.Response, receive func(wire.Event) error) error {
+func (s *eventStream) read(response *http.Response, receive func(codec.Event) error) error {
 	defer response.Body.Close()
-	body, err := wire.Decompress(response.Header.Get("Content-Encoding"), response.Body)
+	body, err := rpcwire.Decompress(response.Header.Get("Content-Encoding"), response.Body)
 	if err != nil {
 		return errMalformed
 	}
 	defer body.Close()
-	events := wire.NewEventReader(body, s.budget)
+	events := codec.NewEventReader(body, s.budget)
 	for {
 		e, err := events.Next()
 		if err != nil {

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // session is the part of a JSON-RPC conversation that no transport changes.
@@ -30,19 +30,19 @@ func expandSend(spec *cases.Send, vars placeholder.Vars) (cases.Send, error) {
 	return cases.Send{Method: method, Params: params, Notify: spec.Notify}, nil
 }
 
-func newMessage() *wire.Value { return wire.NewObject().Add("jsonrpc", wire.NewString("2.0")) }
+func newMessage() *codec.Value { return codec.NewObject().Add("jsonrpc", codec.NewString("2.0")) }
 
 // message gives a call the next id.
-func (s *session) message(call cases.Send) *wire.Value {
+func (s *session) message(call cases.Send) *codec.Value {
 	m := newMessage()
 	if !call.Notify {
 		s.lastID++
-		m.Add("id", wire.NewInt(s.lastID))
+		m.Add("id", codec.NewInt(s.lastID))
 		if s.stateless() {
 			call.Params = withMeta(call.Params, s.version)
 		}
 	}
-	m.Add("method", wire.NewString(call.Method))
+	m.Add("method", codec.NewString(call.Method))
 	if call.Params != nil {
 		m.Add("params", call.Params)
 	}
@@ -52,8 +52,8 @@ func (s *session) message(call cases.Send) *wire.Value {
 // inbox sorts what arrives during one step.
 type inbox struct {
 	// id is that of the awaited reply, or nil if none is awaited.
-	id    *wire.Value
-	reply *wire.Value
+	id    *codec.Value
+	reply *codec.Value
 	// unasked is a JSON array that lacks its end, and stray is text that is not
 	// JSON-RPC. Both are spooled, since a side may send them without end.
 	unasked, stray *observe.Writer
@@ -66,14 +66,14 @@ func newInbox(store *observe.Store, depth int) *inbox {
 }
 
 // receive takes one line or event, and returns the answers that the side awaits.
-func (in *inbox) receive(data []byte) (answers []*wire.Value) {
-	var batch []*wire.Value
-	if m, err := wire.ParseJSON(data, in.depth); err == nil && m.Kind == wire.Array {
+func (in *inbox) receive(data []byte) (answers []*codec.Value) {
+	var batch []*codec.Value
+	if m, err := codec.ParseJSON(data, in.depth); err == nil && m.Kind == codec.Array {
 		batch = m.Items
 	} else if err == nil {
-		batch = []*wire.Value{m}
+		batch = []*codec.Value{m}
 	}
-	if len(batch) == 0 || slices.ContainsFunc(batch, func(m *wire.Value) bool { return m.Get("method") == nil && !isReply(m) }) {
+	if len(batch) == 0 || slices.ContainsFunc(batch, func(m *codec.Value) bool { return m.Get("method") == nil && !isReply(m) }) {
 		in.stray.Write(data)
 		return nil
 	}
@@ -88,10 +88,10 @@ func (in *inbox) receive(data []byte) (answers []*wire.Value) {
 			}
 		case method != nil || in.id == nil || in.reply != nil:
 			in.keep(m)
-		case wire.Equal(id, in.id):
+		case codec.Equal(id, in.id):
 			// Ids count the handshake and every retry, so they differ between sides.
 			in.reply = withoutID(m)
-		case m.Get("error") != nil && (id == nil || id.Kind == wire.Null):
+		case m.Get("error") != nil && (id == nil || id.Kind == codec.Null):
 			in.reply = m
 		default:
 			in.keep(m)
@@ -100,16 +100,16 @@ func (in *inbox) receive(data []byte) (answers []*wire.Value) {
 	return answers
 }
 
-func isReply(m *wire.Value) bool {
+func isReply(m *codec.Value) bool {
 	return m.Get("result") != nil || m.Get("error") != nil && (m.Get("jsonrpc") != nil || m.Get("id") != nil) ||
 		m.Get("jsonrpc") != nil && m.Get("id") != nil
 }
 
-func withoutID(m *wire.Value) *wire.Value {
-	return wire.NewObject(slices.DeleteFunc(slices.Clone(m.Members), func(m wire.Member) bool { return m.Key == "id" })...)
+func withoutID(m *codec.Value) *codec.Value {
+	return codec.NewObject(slices.DeleteFunc(slices.Clone(m.Members), func(m codec.Member) bool { return m.Key == "id" })...)
 }
 
-func (in *inbox) keep(m *wire.Value) { in.unasked.Write(m.AppendJSON(in.separator())) }
+func (in *inbox) keep(m *codec.Value) { in.unasked.Write(m.AppendJSON(in.separator())) }
 
 func (in *inbox) separator() []byte {
 	if in.unasked.Len() == 0 {
@@ -119,15 +119,15 @@ func (in *inbox) separator() []byte {
 }
 
 // answerTo replies as a client that offers nothing, so that the side goes on.
-func answerTo(method string, id *wire.Value) *wire.Value {
+func answerTo(method string, id *codec.Value) *codec.Value {
 	answer := newMessage().Add("id", id)
 	switch method {
 	case "ping":
-		return answer.Add("result", wire.NewObject())
+		return answer.Add("result", codec.NewObject())
 	case "roots/list":
-		return answer.Add("result", wire.NewObject().Add("roots", wire.NewArray()))
+		return answer.Add("result", codec.NewObject().Add("roots", codec.NewArray()))
 	}
-	return answer.Add("error", wire.NewObject().Add("code", wire.NewInt(-32601)).Add("message", wire.NewString("Method not found")))
+	return answer.Add("error", codec.NewObject().Add("code", codec.NewInt(-32601)).Add("message", codec.NewString("Method not found")))
 }
 
 // step ends the inbox, and returns its content as a step that ended with exit.
@@ -177,16 +177,16 @@ func (in *inbox) notifications() (observe.Content, error) {
 		in.unasked.Write([]byte("]"))
 	}
 	blob, err := in.unasked.Blob()
-	if err != nil || blob.Len() == 0 || blob.Len() > wire.MaxDecoded {
+	if err != nil || blob.Len() == 0 || blob.Len() > codec.MaxDecoded {
 		return observe.Content{Bytes: blob}, err
 	}
 	text, err := blob.Bytes()
-	decoded, _ := wire.Decode("application/json", text, wire.DecodeOptions{Depth: in.depth})
+	decoded, _ := codec.Decode("application/json", text, codec.DecodeOptions{Depth: in.depth})
 	return observe.Content{Bytes: blob, Data: decoded.Data, Format: decoded.Format}, err
 }
 
 // succeeded counts an MCP tool's error as a failure, though it is a result.
-func succeeded(reply *wire.Value) bool {
+func succeeded(reply *codec.Value) bool {
 	failure, result := reply.Get("error"), reply.Get("result")
-	return result != nil && (failure == nil || failure.Kind == wire.Null) && !wire.Equal(result.Get("isError"), wire.NewBool(true))
+	return result != nil && (failure == nil || failure.Kind == codec.Null) && !codec.Equal(result.Get("isError"), codec.NewBool(true))
 }

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 // The last MCP revision with initialize, and the first without it, in which
@@ -28,11 +28,11 @@ type sender func(context.Context, cases.Send) (observe.Step, error)
 
 func (s *session) stateless() bool { return s.version == statelessVersion }
 
-func clientInfo() *wire.Value {
-	return wire.NewObject().Add("name", wire.NewString("lockstep")).Add("version", wire.NewString("1"))
+func clientInfo() *codec.Value {
+	return codec.NewObject().Add("name", codec.NewString("lockstep")).Add("version", codec.NewString("1"))
 }
 
-func resultOf(step observe.Step) *wire.Value {
+func resultOf(step observe.Step) *codec.Value {
 	if step.Response == nil {
 		return nil
 	}
@@ -42,8 +42,8 @@ func resultOf(step observe.Step) *wire.Value {
 // handshake tries initialize before server/discover, so that a server of both
 // eras answers as an older one does, and can be compared with it.
 func (s *session) handshake(ctx context.Context, send sender) error {
-	offer := wire.NewObject().Add("protocolVersion", wire.NewString(lastSessionVersion)).
-		Add("capabilities", wire.NewObject()).Add("clientInfo", clientInfo())
+	offer := codec.NewObject().Add("protocolVersion", codec.NewString(lastSessionVersion)).
+		Add("capabilities", codec.NewObject()).Add("clientInfo", clientInfo())
 	first, err := send(ctx, cases.Send{Method: "initialize", Params: offer})
 	switch {
 	case err != nil:
@@ -63,7 +63,7 @@ func (s *session) handshake(ctx context.Context, send sender) error {
 		return err
 	}
 	if versions := resultOf(second).Get("supportedVersions"); versions != nil &&
-		slices.ContainsFunc(versions.Items, func(v *wire.Value) bool { return v.Text == statelessVersion }) {
+		slices.ContainsFunc(versions.Items, func(v *codec.Value) bool { return v.Text == statelessVersion }) {
 		return nil
 	}
 	s.version = ""
@@ -95,20 +95,20 @@ func describe(step observe.Step) string {
 
 // withMeta adds what the stateless revision wants in every request, unless the
 // case gives it.
-func withMeta(params *wire.Value, version string) *wire.Value {
+func withMeta(params *codec.Value, version string) *codec.Value {
 	if params = params.Clone(); params == nil {
-		params = wire.NewObject()
+		params = codec.NewObject()
 	}
-	if params.Kind == wire.Object && params.Get("_meta") == nil {
-		params.Add("_meta", wire.NewObject())
+	if params.Kind == codec.Object && params.Get("_meta") == nil {
+		params.Add("_meta", codec.NewObject())
 	}
 	meta := params.Get("_meta")
-	if meta == nil || meta.Kind != wire.Object {
+	if meta == nil || meta.Kind != codec.Object {
 		return params
 	}
-	for _, m := range []wire.Member{
-		{Key: "io.modelcontextprotocol/protocolVersion", Value: wire.NewString(version)},
-		{Key: "io.modelcontextprotocol/clientCapabilities", Value: wire.NewObject()},
+	for _, m := range []codec.Member{
+		{Key: "io.modelcontextprotocol/protocolVersion", Value: codec.NewString(version)},
+		{Key: "io.modelcontextprotocol/clientCapabilities", Value: codec.NewObject()},
 		{Key: "io.modelcontextprotocol/clientInfo", Value: clientInfo()},
 	} {
 		if meta.Get(m.Key) == nil {
@@ -120,7 +120,7 @@ func withMeta(params *wire.Value, version string) *wire.Value {
 
 // mirror copies parts of a call into headers, as the stateless revision
 // requires. tools maps a tool's name to its input schema.
-func mirror(header http.Header, call cases.Send, tools map[string]*wire.Value) {
+func mirror(header http.Header, call cases.Send, tools map[string]*codec.Value) {
 	header.Set("Mcp-Method", headerText(call.Method))
 	key := map[string]string{"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}[call.Method]
 	if name := call.Params.Get(key); key != "" && name != nil {
@@ -131,8 +131,8 @@ func mirror(header http.Header, call cases.Send, tools map[string]*wire.Value) {
 	}
 }
 
-func mirrorArguments(header http.Header, schema, value *wire.Value) {
-	if value == nil || value.Kind == wire.Null || value.Kind == wire.Array {
+func mirrorArguments(header http.Header, schema, value *codec.Value) {
+	if value == nil || value.Kind == codec.Null || value.Kind == codec.Array {
 		return
 	}
 	if name := schema.Get("x-mcp-header"); name != nil && httpguts.ValidHeaderFieldName(name.Text) {
@@ -152,9 +152,9 @@ func headerText(text string) string {
 }
 
 // listTools returns the input schema of each tool by its name.
-func listTools(ctx context.Context, send sender) (map[string]*wire.Value, error) {
-	tools := map[string]*wire.Value{}
-	for params := wire.NewObject(); ; {
+func listTools(ctx context.Context, send sender) (map[string]*codec.Value, error) {
+	tools := map[string]*codec.Value{}
+	for params := codec.NewObject(); ; {
 		page, err := send(ctx, cases.Send{Method: "tools/list", Params: params})
 		known := len(tools)
 		if list := resultOf(page).Get("tools"); list != nil {
@@ -166,6 +166,6 @@ func listTools(ctx context.Context, send sender) (map[string]*wire.Value, error)
 		if err != nil || cursor == nil || cursor.Text == "" || len(tools) == known {
 			return tools, err
 		}
-		params = wire.NewObject().Add("cursor", cursor)
+		params = codec.NewObject().Add("cursor", cursor)
 	}
 }

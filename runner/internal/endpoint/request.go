@@ -18,9 +18,10 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // Request sends an HTTP request exactly once, and follows no redirect.
@@ -165,7 +166,7 @@ func (v *Conversation) buildBody(spec *cases.Request, header http.Header) (body 
 	case spec.Body != nil:
 		return v.read(*spec.Body)
 	case spec.JSON != nil:
-		var value *wire.Value
+		var value *codec.Value
 		value, err = placeholder.JSON(spec.JSON, v.vars)
 		body = value.AppendJSON(nil)
 		setDefault(header, "Content-Type", "application/json")
@@ -182,7 +183,7 @@ func (v *Conversation) buildBody(spec *cases.Request, header http.Header) (body 
 	if err != nil {
 		return nil, err
 	}
-	return wire.Compress(header.Get("Content-Encoding"), body)
+	return rpcwire.Compress(header.Get("Content-Encoding"), body)
 }
 
 func (v *Conversation) read(data cases.Data) ([]byte, error) {

@@ -24,8 +24,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 func fields(pairs ...string) (list []cases.Field) {
@@ -35,8 +36,8 @@ func fields(pairs ...string) (list []cases.Field) {
 	return list
 }
 
-func parse(text string) *wire.Value {
-	v, err := wire.ParseJSON([]byte(text), 0)
+func parse(text string) *codec.Value {
+	v, err := codec.ParseJSON([]byte(text), 0)
 	if err != nil {
 		panic(err)
 	}
@@ -48,7 +49,7 @@ func textOf(c observe.Content) string {
 	return string(data)
 }
 
-func testVars(name string) (*wire.Value, bool) {
+func testVars(name string) (*codec.Value, bool) {
 	v := parse(`{"odd":"a/b c&?","n":7,"up":"..","link":"/api/notes/1?x=1","lines":"a\r\nX: 1"}`).Get(name)
 	return v, v != nil
 }
@@ -244,7 +245,7 @@ func TestEndings(t *testing.T) {
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 	})
-	bomb, _ := wire.Compress("gzip", make([]byte, 1<<20))
+	bomb, _ := rpcwire.Compress("gzip", make([]byte, 1<<20))
 	closed := listen(t)
 	for _, row := range []struct {
 		reason, url, path string

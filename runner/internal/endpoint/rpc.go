@@ -10,18 +10,19 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // call is an rpc step with its placeholders expanded and its defaults chosen.
 type call struct {
 	// method has no types when no proto describes it.
-	method   wire.Method
-	schema   *wire.Schema
-	framing  wire.Framing
-	messages []*wire.Value
+	method   codec.Method
+	schema   *codec.Schema
+	framing  rpcwire.Framing
+	messages []*codec.Value
 }
 
 // RPC makes a call over Connect, gRPC or gRPC-Web. It sends every message and
@@ -62,58 +63,58 @@ func (v *Conversation) RPC(ctx context.Context, spec *cases.RPC, sideHeaders []c
 }
 
 func (v *Conversation) planCall(spec *cases.RPC) (*call, error) {
-	texts, err := expandAll(v.vars, spec.Method, cmp.Or(spec.Protocol, wire.Connect), spec.Codec)
+	texts, err := expandAll(v.vars, spec.Method, cmp.Or(spec.Protocol, rpcwire.Connect), spec.Codec)
 	if err != nil {
 		return nil, err
 	}
-	name, protocol, codec := texts[0], texts[1], texts[2]
-	if protocol != wire.Connect && protocol != wire.GRPC && protocol != wire.GRPCWeb {
+	name, protocol, codecName := texts[0], texts[1], texts[2]
+	if protocol != rpcwire.Connect && protocol != rpcwire.GRPC && protocol != rpcwire.GRPCWeb {
 		return nil, fmt.Errorf("unknown protocol %q; use connect, grpc or grpc-web", protocol)
 	}
-	if codec != "" && codec != wire.CodecJSON && codec != wire.CodecProto {
-		return nil, fmt.Errorf("unknown codec %q; use json or proto", codec)
+	if codecName != "" && codecName != rpcwire.CodecJSON && codecName != rpcwire.CodecProto {
+		return nil, fmt.Errorf("unknown codec %q; use json or proto", codecName)
 	}
-	c := &call{method: wire.Method{Name: strings.TrimPrefix(name, "/")}}
+	c := &call{method: codec.Method{Name: strings.TrimPrefix(name, "/")}}
 	for _, message := range spec.Messages {
 		if message, err = placeholder.JSON(message, v.vars); err != nil {
 			return nil, err
 		}
 		c.messages = append(c.messages, message)
 	}
-	if c.schema, err = wire.LoadSchema(spec.Protos); err != nil {
+	if c.schema, err = codec.LoadSchema(spec.Protos); err != nil {
 		return nil, err
 	}
-	c.framing = wire.Framing{Protocol: protocol, Codec: cmp.Or(codec, wire.CodecProto)}
+	c.framing = rpcwire.Framing{Protocol: protocol, Codec: cmp.Or(codecName, rpcwire.CodecProto)}
 	switch typed, err := c.schema.Method(name); {
 	case err == nil:
 		c.method = *typed
-	case codec == "" && c.schema.HasService(name):
+	case codecName == "" && c.schema.HasService(name):
 		// Two servers would agree that a misspelt method is unimplemented.
 		return nil, fmt.Errorf("%w (to call it all the same, give a codec)", err)
 	default:
 		c.method.ServerStream = spec.Stream || len(c.messages) > 1
 		c.method.ClientStream = len(c.messages) > 1
-		if codec == "" && (c.framing.Protocol == wire.Connect || slices.ContainsFunc(c.messages, hasNamedField)) {
-			c.framing.Codec = wire.CodecJSON
+		if codecName == "" && (c.framing.Protocol == rpcwire.Connect || slices.ContainsFunc(c.messages, hasNamedField)) {
+			c.framing.Codec = rpcwire.CodecJSON
 		}
 	}
 	if !c.method.ClientStream && len(c.messages) > 1 {
 		return nil, fmt.Errorf("%s takes one message, not %d", c.method.Name, len(c.messages))
 	}
 	if !c.method.ClientStream && len(c.messages) == 0 {
-		c.messages = []*wire.Value{wire.NewObject()}
+		c.messages = []*codec.Value{codec.NewObject()}
 	}
-	c.framing.Enveloped = c.framing.Protocol != wire.Connect || c.method.ClientStream || c.method.ServerStream
+	c.framing.Enveloped = c.framing.Protocol != rpcwire.Connect || c.method.ClientStream || c.method.ServerStream
 	return c, nil
 }
 
-func hasNamedField(message *wire.Value) bool {
-	return message.Kind != wire.Object || slices.ContainsFunc(message.Members, func(m wire.Member) bool { return !wire.IsNumber(m.Key) })
+func hasNamedField(message *codec.Value) bool {
+	return message.Kind != codec.Object || slices.ContainsFunc(message.Members, func(m codec.Member) bool { return !codec.IsNumber(m.Key) })
 }
 
 func (v *Conversation) buildCall(c *call, headers ...[]cases.Field) (r request, err error) {
 	r.method = http.MethodPost
-	r.http2 = c.framing.Protocol == wire.GRPC || c.method.Input != nil && c.method.ClientStream && c.method.ServerStream
+	r.http2 = c.framing.Protocol == rpcwire.GRPC || c.method.Input != nil && c.method.ClientStream && c.method.ServerStream
 	if r.target, err = v.client.target("/"+placeholder.Literal(c.method.Name), nil, nil); err != nil {
 		return r, err
 	}
@@ -122,28 +123,28 @@ func (v *Conversation) buildCall(c *call, headers ...[]cases.Field) (r request, 
 	}
 	r.header.Set("Content-Type", c.framing.ContentType())
 	switch c.framing.Protocol {
-	case wire.Connect:
+	case rpcwire.Connect:
 		setDefault(r.header, "Connect-Protocol-Version", "1")
-	case wire.GRPC:
+	case rpcwire.GRPC:
 		r.header.Set("Te", "trailers")
-	case wire.GRPCWeb:
+	case rpcwire.GRPCWeb:
 		setDefault(r.header, "X-Grpc-Web", "1")
 	}
 	encoding := r.header.Get(c.framing.EncodingHeader())
 	var flags byte
-	if wire.IsCompressed(encoding) {
-		flags = wire.FlagCompressed
+	if rpcwire.IsCompressed(encoding) {
+		flags = rpcwire.FlagCompressed
 	}
 	for _, message := range c.messages {
 		data, err := c.method.Input.Encode(c.framing.Codec, message)
 		if err == nil {
-			data, err = wire.Compress(encoding, data)
+			data, err = rpcwire.Compress(encoding, data)
 		}
 		if err != nil {
 			return r, err
 		}
 		if c.framing.Enveloped {
-			data = wire.AppendFrame(r.body, flags, data)
+			data = rpcwire.AppendFrame(r.body, flags, data)
 		}
 		r.body = data
 	}

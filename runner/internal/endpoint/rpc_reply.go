@@ -9,14 +9,15 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // callReply is an RPC's outcome, free of the protocol that carried it.
 type callReply struct {
 	// status is nil if none came.
-	status          *wire.Status
+	status          *codec.Status
 	header, trailer http.Header
 	body            observe.Content
 }
@@ -25,11 +26,11 @@ type callReply struct {
 func (v *Conversation) readCall(step *observe.Step, c *call, response *http.Response, raw observe.Blob) (err error) {
 	reply := callReply{header: response.Header, trailer: http.Header{}}
 	maps.Copy(reply.trailer, response.Trailer)
-	framing, known := wire.ParseFraming(response.Header.Get("Content-Type"))
+	framing, known := rpcwire.ParseFraming(response.Header.Get("Content-Type"))
 	spoken := known && response.StatusCode == http.StatusOK && framing.Protocol == c.framing.Protocol &&
 		framing.Enveloped == c.framing.Enveloped && (framing.Codec == c.framing.Codec || raw.Len() == 0)
 	switch {
-	case c.framing.Protocol != wire.Connect && raw.Len() == 0 && reply.takeTrailersOnly():
+	case c.framing.Protocol != rpcwire.Connect && raw.Len() == 0 && reply.takeTrailersOnly():
 	case spoken && framing.Enveloped:
 		err = v.readStream(step, &reply, c, framing, raw)
 	default:
@@ -39,7 +40,7 @@ func (v *Conversation) readCall(step *observe.Step, c *call, response *http.Resp
 		}
 		reply.body, err = v.decodeBody(step, observe.Fields(reply.header), raw, options)
 		reply.readUnary(c, response.StatusCode, spoken)
-		if spoken && reply.body.Data == nil && raw.Len() <= wire.MaxDecoded {
+		if spoken && reply.body.Data == nil && raw.Len() <= codec.MaxDecoded {
 			breakOnce(step, "a message is malformed")
 		}
 	}
@@ -48,9 +49,9 @@ func (v *Conversation) readCall(step *observe.Step, c *call, response *http.Resp
 		breakOnce(step, "the reply has no status")
 	} else {
 		step.Response.Code, step.Response.Message = reply.status.Code.String(), reply.status.Message
-		step.Succeeded = step.Exit.Complete() && reply.status.Code == wire.CodeOK
+		step.Succeeded = step.Exit.Complete() && reply.status.Code == rpcwire.CodeOK
 		if reply.status.Details != nil {
-			reply.trailer.Set("Connect-Error-Details", wire.Canonical(reply.status.Details))
+			reply.trailer.Set("Connect-Error-Details", codec.Canonical(reply.status.Details))
 		}
 	}
 	if known {
@@ -80,7 +81,7 @@ func metadata(header http.Header) []observe.Field {
 
 // takeTrailersOnly reads gRPC's short form, whose headers are its trailers.
 func (r *callReply) takeTrailersOnly() bool {
-	status, ok := wire.TakeGRPCStatus(r.header)
+	status, ok := codec.TakeGRPCStatus(r.header)
 	if !ok {
 		return false
 	}
@@ -99,14 +100,14 @@ func (r *callReply) takeTrailersOnly() bool {
 // readUnary finds the status of a reply without envelopes: that of unary
 // Connect, or of something that speaks no RPC, such as a proxy.
 func (r *callReply) readUnary(c *call, httpStatus int, spoken bool) {
-	r.status = &wire.Status{}
+	r.status = &codec.Status{}
 	if !spoken {
-		r.status = &wire.Status{Code: wire.CodeForHTTP(httpStatus), Message: fmt.Sprintf("HTTP %d", httpStatus)}
+		r.status = &codec.Status{Code: rpcwire.CodeForHTTP(httpStatus), Message: fmt.Sprintf("HTTP %d", httpStatus)}
 	}
 	if c.framing.Enveloped {
 		return
 	}
-	if status, ok := wire.ParseConnectError(r.body.Data); ok && httpStatus != http.StatusOK {
+	if status, ok := codec.ParseConnectError(r.body.Data); ok && httpStatus != http.StatusOK {
 		r.status, r.body = &status, observe.Content{}
 		if httpStatus != status.Code.HTTPStatus() {
 			r.header.Set(":status", fmt.Sprint(httpStatus))
@@ -122,7 +123,7 @@ func (r *callReply) readUnary(c *call, httpStatus int, spoken bool) {
 
 // readStream reads enveloped messages and the status that follows them. The
 // body stays bytes when it is malformed, or too large to be data.
-func (v *Conversation) readStream(step *observe.Step, reply *callReply, c *call, framing wire.Framing, raw observe.Blob) error {
+func (v *Conversation) readStream(step *observe.Step, reply *callReply, c *call, framing rpcwire.Framing, raw observe.Blob) error {
 	// A proxy may have compressed the whole stream.
 	outer, err := v.decodeBody(step, []observe.Field{{Name: "content-encoding", Value: reply.header.Get("Content-Encoding")}}, raw, observe.BodyOptions{})
 	if err != nil {
@@ -130,11 +131,11 @@ func (v *Conversation) readStream(step *observe.Step, reply *callReply, c *call,
 	}
 	var r io.Reader = outer.Bytes.Reader()
 	if framing.Text {
-		r = wire.NewTextReader(r)
+		r = rpcwire.NewTextReader(r)
 	}
 	messages, err := v.readMessages(reply, c.method.Output, framing, r)
-	if framing.Protocol != wire.Connect {
-		if status, ok := wire.TakeGRPCStatus(reply.trailer); ok {
+	if framing.Protocol != rpcwire.Connect {
+		if status, ok := codec.TakeGRPCStatus(reply.trailer); ok {
 			reply.status = &status
 		}
 	}
@@ -160,14 +161,14 @@ func (v *Conversation) readStream(step *observe.Step, reply *callReply, c *call,
 
 // readMessages returns the messages before any error, or nil if there are too
 // many to hold as data.
-func (v *Conversation) readMessages(reply *callReply, output *wire.MessageType, framing wire.Framing, r io.Reader) (*wire.Value, error) {
+func (v *Conversation) readMessages(reply *callReply, output *codec.MessageType, framing rpcwire.Framing, r io.Reader) (*codec.Value, error) {
 	// A message costs this much as data even when it is empty.
 	const overhead = 32
 	limits := v.client.limits
-	messages := wire.NewArray()
+	messages := codec.NewArray()
 	var total, cost int64
 	for ended := false; ; {
-		frame, err := wire.ReadFrame(r, limits.OutputBytes)
+		frame, err := rpcwire.ReadFrame(r, limits.OutputBytes)
 		if err == io.EOF {
 			return messages, nil
 		}
@@ -180,15 +181,15 @@ func (v *Conversation) readMessages(reply *callReply, output *wire.MessageType, 
 		}
 		total += int64(len(data))
 		cost += int64(len(data)) + overhead
-		switch flags := frame.Flags &^ wire.FlagCompressed; {
+		switch flags := frame.Flags &^ rpcwire.FlagCompressed; {
 		case ended || flags != 0 && flags != framing.EndFlag():
 			err = errMalformed
 		case flags != 0:
 			ended, err = true, reply.readEnd(framing, data)
-		case cost > wire.MaxDecoded:
+		case cost > codec.MaxDecoded:
 			messages = nil
 		default:
-			var message *wire.Value
+			var message *codec.Value
 			if message, err = output.Decode(framing.Codec, data, limits.Depth); err == nil {
 				messages.Items = append(messages.Items, message)
 			}
@@ -199,13 +200,13 @@ func (v *Conversation) readMessages(reply *callReply, output *wire.MessageType, 
 	}
 }
 
-func (r *callReply) readEnd(framing wire.Framing, data []byte) error {
-	if framing.Protocol == wire.GRPCWeb {
-		trailer, err := wire.ParseWebTrailer(data)
+func (r *callReply) readEnd(framing rpcwire.Framing, data []byte) error {
+	if framing.Protocol == rpcwire.GRPCWeb {
+		trailer, err := rpcwire.ParseWebTrailer(data)
 		maps.Copy(r.trailer, trailer)
 		return err
 	}
-	status, trailer, err := wire.ParseEndStream(data)
+	status, trailer, err := codec.ParseEndStream(data)
 	if err == nil {
 		r.status = &status
 		maps.Copy(r.trailer, trailer)

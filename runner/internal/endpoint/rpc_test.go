@@ -18,8 +18,9 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 type message = structpb.Struct
@@ -110,9 +111,9 @@ func serveGRPC(t *testing.T) string {
 func TestRPCAgainstIndependentServers(t *testing.T) {
 	connectURL := serveConnect(t)
 	type peer struct{ name, url, protocol, codec string }
-	peers := []peer{{"grpc-go", serveGRPC(t), wire.GRPC, ""}}
-	for _, protocol := range []string{wire.Connect, wire.GRPC, wire.GRPCWeb} {
-		peers = append(peers, peer{"connect-go", connectURL, protocol, ""}, peer{"connect-go", connectURL, protocol, wire.CodecJSON})
+	peers := []peer{{"grpc-go", serveGRPC(t), rpcwire.GRPC, ""}}
+	for _, protocol := range []string{rpcwire.Connect, rpcwire.GRPC, rpcwire.GRPCWeb} {
+		peers = append(peers, peer{"connect-go", connectURL, protocol, ""}, peer{"connect-go", connectURL, protocol, rpcwire.CodecJSON})
 	}
 	gzip := fields("Grpc-Encoding", "gzip", "Connect-Content-Encoding", "gzip")
 	for _, p := range peers {
@@ -158,11 +159,11 @@ func TestRPCWithoutProtos(t *testing.T) {
 	}{
 		{"Connect speaks JSON", connectURL, cases.RPC{Method: "One", Messages: parse(`[{"a":1}]`).Items}, `{"a":1}`},
 		{"a bidirectional stream finds HTTP/2", connectURL, cases.RPC{Method: "Chat", Stream: true, Messages: parse(`[{"a":1}]`).Items}, `[{"a":1}]`},
-		{"gRPC goes by field number", serveGRPC(t), cases.RPC{Method: "One", Protocol: wire.GRPC, Messages: []*wire.Value{parse(numbered)}}, numbered},
+		{"gRPC goes by field number", serveGRPC(t), cases.RPC{Method: "One", Protocol: rpcwire.GRPC, Messages: []*codec.Value{parse(numbered)}}, numbered},
 	} {
 		row.call.Method = "echo.v1.Echo/" + row.call.Method
 		step, err := converse(t, Config{URL: row.url}).RPC(t.Context(), &row.call, nil)
-		if err != nil || !step.Succeeded || !wire.Equal(step.Response.Body.Data, parse(row.want)) {
+		if err != nil || !step.Succeeded || !codec.Equal(step.Response.Body.Data, parse(row.want)) {
 			t.Errorf("%s: got %v %+v, %v", row.reason, step.Exit, step.Response, err)
 		}
 	}
@@ -170,7 +171,7 @@ func TestRPCWithoutProtos(t *testing.T) {
 
 func TestRPCRepliesThatAreNotInOrder(t *testing.T) {
 	const head = "HTTP/1.0 200 OK\r\nContent-Type: application/connect+json\r\n\r\n"
-	one := string(wire.AppendFrame(nil, 0, []byte("{}")))
+	one := string(rpcwire.AppendFrame(nil, 0, []byte("{}")))
 	for _, row := range []struct{ reason, reply, exit, code, body string }{
 		{"no end of the stream", head + one, "the reply has no status", "", "[{}]"},
 		{"half a frame", head + one[:6], "a message is malformed", "", one[:6]},

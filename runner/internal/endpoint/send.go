@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 type remoteSession struct {
 	// path is set once the endpoint has been found below the side's URL.
 	path, id string
-	tools    map[string]*wire.Value
+	tools    map[string]*codec.Value
 	// last is the latest request, whose address and headers end the session.
 	last     request
 	standing *standingStream
@@ -88,7 +88,7 @@ func isMissing(step observe.Step) bool {
 }
 
 // followUp returns a request that belongs to the session of the last one.
-func (v *Conversation) followUp(method string, message *wire.Value) request {
+func (v *Conversation) followUp(method string, message *codec.Value) request {
 	r := request{method: method, target: v.remote.last.target, header: v.remote.last.header.Clone()}
 	if message != nil {
 		r.body = message.AppendJSON(nil)
@@ -142,7 +142,7 @@ func (v *Conversation) post(ctx context.Context, call cases.Send, sideHeaders []
 }
 
 func isEventStream(response *http.Response) bool {
-	return response.StatusCode == http.StatusOK && wire.FormatOf(response.Header.Get("Content-Type")) == "sse"
+	return response.StatusCode == http.StatusOK && codec.FormatOf(response.Header.Get("Content-Type")) == "sse"
 }
 
 // readReply reads a body that is one message, or a refusal in plain HTTP.
@@ -178,7 +178,7 @@ func (v *Conversation) readReply(ctx context.Context, in *inbox, response *http.
 // readEvents reads a stream until its reply has come. A server that numbers its
 // events may close the stream first, and is then asked for the rest.
 func (v *Conversation) readEvents(ctx context.Context, cancel func(), in *inbox, response *http.Response) error {
-	receive := func(e wire.Event) error {
+	receive := func(e codec.Event) error {
 		awaited := in.reply == nil
 		for _, answer := range in.receive([]byte(e.Data)) {
 			receipt, err := v.do(ctx, v.followUp(http.MethodPost, answer))

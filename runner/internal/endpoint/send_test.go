@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 func talkTo(t *testing.T, script string) *Stdio {
@@ -104,9 +104,9 @@ func TestStdioHandshake(t *testing.T) {
 	}
 }
 
-func readMessage(r *http.Request) (m *wire.Value, method string) {
+func readMessage(r *http.Request) (m *codec.Value, method string) {
 	data, _ := io.ReadAll(r.Body)
-	m, _ = wire.ParseJSON(data, 0)
+	m, _ = codec.ParseJSON(data, 0)
 	return m, m.Get("method").Plain()
 }
 

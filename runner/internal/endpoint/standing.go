@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
 )
 
 const (
@@ -77,7 +77,7 @@ func (s *standingStream) run(ctx context.Context) {
 			return
 		}
 		open()
-		err = stream.read(response, func(e wire.Event) error { return s.receive(ctx, e) })
+		err = stream.read(response, func(e codec.Event) error { return s.receive(ctx, e) })
 		if err != io.EOF {
 			s.mu.Lock()
 			if s.failure = broken("the session's stream broke off"); isTooLarge(err) {
@@ -95,7 +95,7 @@ func (s *standingStream) run(ctx context.Context) {
 	}
 }
 
-func (s *standingStream) receive(ctx context.Context, e wire.Event) error {
+func (s *standingStream) receive(ctx context.Context, e codec.Event) error {
 	// Clients pass over other kinds, which are heartbeats.
 	if e.Event != "" && e.Event != "message" {
 		return nil

@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // Stdio is a JSON-RPC conversation with a process, one message to a line. A step
@@ -40,7 +41,7 @@ type Stdio struct {
 }
 
 type outgoing struct {
-	message *wire.Value
+	message *codec.Value
 	written chan error
 }
 
@@ -135,7 +136,7 @@ func (s *Stdio) send(ctx context.Context, call cases.Send) (observe.Step, error)
 	return step, err
 }
 
-func (s *Stdio) write(ctx context.Context, message *wire.Value) <-chan error {
+func (s *Stdio) write(ctx context.Context, message *codec.Value) <-chan error {
 	out := outgoing{message: message, written: make(chan error, 1)}
 	select {
 	case s.outgoing <- out:
@@ -174,7 +175,7 @@ func (s *Stdio) readLine(ctx context.Context) ([]byte, error) {
 		select {
 		case chunk, open := <-s.chunks:
 			if s.total += int64(len(chunk)); s.total > s.limits.OutputBytes {
-				err = &wire.TooLargeError{Limit: s.limits.OutputBytes}
+				err = &rpcwire.TooLargeError{Limit: s.limits.OutputBytes}
 			} else if s.pending = append(s.pending, chunk...); !open {
 				err = io.EOF
 			}

@@ -36,8 +36,8 @@ type Spec struct {
 	Unconfined bool
 }
 
-// Outcome is what one launch did.
-type Outcome struct {
+// Result is what one launch did.
+type Result struct {
 	Exit           observe.Exit
 	Stdout, Stderr observe.Blob
 	Elapsed        time.Duration
@@ -46,19 +46,19 @@ type Outcome struct {
 	PIDSpan [2]int
 }
 
-// Run runs a program to its end. A timeout or a passed limit is an Outcome, and
+// Run runs a program to its end. A timeout or a passed limit is a Result, and
 // kills all that this launch started. What a program that exits leaves running
 // lives until Kill or Reset.
 //
 // The error is a *StartError, the cause of a cancelled ctx, or a fault of the
 // system such as a full disk.
-func (b *Box) Run(ctx context.Context, spec Spec) (Outcome, error) {
+func (b *Box) Run(ctx context.Context, spec Spec) (Result, error) {
 	if ctx.Err() != nil {
-		return Outcome{}, context.Cause(ctx)
+		return Result{}, context.Cause(ctx)
 	}
 	x, err := b.begin(&spec, false, nil, nil)
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	store := spec.Store
 	if store == nil {
@@ -82,7 +82,7 @@ func (b *Box) Run(ctx context.Context, spec Spec) (Outcome, error) {
 			_, err = io.Copy(stderr, prompts.Reader())
 		}
 	}
-	outcome := Outcome{Exit: end.exit, Elapsed: end.elapsed, PIDs: []int{end.pid}}
+	outcome := Result{Exit: end.exit, Elapsed: end.elapsed, PIDs: []int{end.pid}}
 	if end.lastPID >= end.pid {
 		outcome.PIDSpan = [2]int{end.pid, end.lastPID}
 	}

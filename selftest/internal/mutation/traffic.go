@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/wire"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // request is what a mutant may change of a request to the stub.
@@ -211,10 +211,10 @@ func (o Order) alterHeader(header http.Header) {
 // alterBody makes the swap beneath the body's compression, and keeps header true.
 func (o Order) alterBody(header http.Header, body []byte) []byte {
 	encoding := strings.Join(header.Values("Content-Encoding"), ", ")
-	if !wire.IsCompressed(encoding) {
+	if !rpcwire.IsCompressed(encoding) {
 		body = []byte(o.Swap.applyToBody(string(body)))
-	} else if plain, err := wire.Inflate(encoding, body, observe.DefaultLimits().OutputBytes); err == nil {
-		if packed, err := wire.Compress(encoding, []byte(o.Swap.applyToBody(string(plain)))); err == nil {
+	} else if plain, err := rpcwire.Inflate(encoding, body, observe.DefaultLimits().OutputBytes); err == nil {
+		if packed, err := rpcwire.Compress(encoding, []byte(o.Swap.applyToBody(string(plain)))); err == nil {
 			body = packed
 		}
 	}

@@ -1,4 +1,4 @@
-package wire
+package codec
 
 import (
 	"net/http"
@@ -13,6 +13,8 @@ import (
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 func notes(t *testing.T) (*Schema, *MessageType) {
@@ -33,7 +35,7 @@ func TestEveryCodecAndProtocolGivesTheCanonicalMapping(t *testing.T) {
 	schema, note := notes(t)
 	const loose = `{"note_id":"n1","size":9007199254740993,"kind":1,"tags":[{"name":"a"},{"name":""}],"weights":{"2":0.1,"1":"NaN"},
 		"blob":"_w","done":false,"at":"2020-01-01T01:00:00+01:00","extra":{"@type":"x/notes.v1.Tag","name":"b"},"free":{"k":[null,1]},"counts":["1",2]}`
-	binary, err := note.Encode(CodecProto, parse(t, loose))
+	binary, err := note.Encode(rpcwire.CodecProto, parse(t, loose))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,11 +47,11 @@ func TestEveryCodecAndProtocolGivesTheCanonicalMapping(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	packed, _ := Compress("gzip", binary)
+	packed, _ := rpcwire.Compress("gzip", binary)
 	for contentType, body := range map[string]string{
 		"application/json":          loose,
 		"application/proto":         string(binary),
-		"application/grpc":          frame(FlagCompressed, string(packed)),
+		"application/grpc":          frame(rpcwire.FlagCompressed, string(packed)),
 		"application/grpc-web+json": frame(0, loose),
 	} {
 		got, err := Decode(contentType, []byte(body), DecodeOptions{Schema: schema, Method: "notes.v1.Notes/Put", MessageEncoding: "gzip"})
@@ -62,14 +64,14 @@ func TestEveryCodecAndProtocolGivesTheCanonicalMapping(t *testing.T) {
 func TestTypedMessagesLoseNothing(t *testing.T) {
 	_, note := notes(t)
 	for _, row := range []struct{ reason, codec, data, want string }{
-		{"an unknown field", CodecProto, "\x0a\x01a\x78\x05", `{"noteId":"a","#15":5}`},
-		{"one in a nested message", CodecProto, "\x22\x02\x78\x05", `{"tags":[{"#15":5}]}`},
-		{"one in a well-known type", CodecProto, "\x42\x04\x08\x01\x78\x05", `{"at":{"seconds":"1","#15":5}}`},
-		{"one inside an Any", CodecProto, "\x4a\x12\x0a\x0cnotes.v1.Tag\x12\x02\x78\x05", `{"extra":{"@type":"notes.v1.Tag","#15":5}}`},
-		{"an Any of an unknown type", CodecProto, "\x4a\x06\x0a\x01x\x12\x01\xff", `{"extra":{"typeUrl":"x","value":"/w=="}}`},
-		{"an unknown enum value", CodecProto, "\x18\x09", `{"kind":9}`},
-		{"a string that is not UTF-8", CodecProto, "\x0a\x01\xff", `{"1":{"base64":"/w=="}}`},
-		{"an unknown JSON field", CodecJSON, `{"noteId":"a","typo":1}`, `{"noteId":"a","typo":1}`},
+		{"an unknown field", rpcwire.CodecProto, "\x0a\x01a\x78\x05", `{"noteId":"a","#15":5}`},
+		{"one in a nested message", rpcwire.CodecProto, "\x22\x02\x78\x05", `{"tags":[{"#15":5}]}`},
+		{"one in a well-known type", rpcwire.CodecProto, "\x42\x04\x08\x01\x78\x05", `{"at":{"seconds":"1","#15":5}}`},
+		{"one inside an Any", rpcwire.CodecProto, "\x4a\x12\x0a\x0cnotes.v1.Tag\x12\x02\x78\x05", `{"extra":{"@type":"notes.v1.Tag","#15":5}}`},
+		{"an Any of an unknown type", rpcwire.CodecProto, "\x4a\x06\x0a\x01x\x12\x01\xff", `{"extra":{"typeUrl":"x","value":"/w=="}}`},
+		{"an unknown enum value", rpcwire.CodecProto, "\x18\x09", `{"kind":9}`},
+		{"a string that is not UTF-8", rpcwire.CodecProto, "\x0a\x01\xff", `{"1":{"base64":"/w=="}}`},
+		{"an unknown JSON field", rpcwire.CodecJSON, `{"noteId":"a","typo":1}`, `{"noteId":"a","typo":1}`},
 	} {
 		if got, err := note.Decode(row.codec, []byte(row.data), 0); got.JSON() != row.want {
 			t.Errorf("%s: got %s (%v), want %s", row.reason, got.JSON(), err, row.want)
@@ -80,15 +82,15 @@ func TestTypedMessagesLoseNothing(t *testing.T) {
 func TestEncode(t *testing.T) {
 	var untyped *MessageType
 	const text = `{"1":"x","2":[1,2],"3":{"1":{"fixed64":7}},"4":{"base64":"/w=="}}`
-	data, err := untyped.Encode(CodecProto, parse(t, text))
-	if got, _ := untyped.Decode(CodecProto, data, 0); got.JSON() != text {
+	data, err := untyped.Encode(rpcwire.CodecProto, parse(t, text))
+	if got, _ := untyped.Decode(rpcwire.CodecProto, data, 0); got.JSON() != text {
 		t.Errorf("got %s, %v", got.JSON(), err)
 	}
-	if _, err := untyped.Encode(CodecProto, parse(t, `{"id":1}`)); err == nil || !strings.Contains(err.Error(), "protos") {
+	if _, err := untyped.Encode(rpcwire.CodecProto, parse(t, `{"id":1}`)); err == nil || !strings.Contains(err.Error(), "protos") {
 		t.Errorf("a named field without a type: %v", err)
 	}
 	_, note := notes(t)
-	if _, err := note.Encode(CodecJSON, parse(t, `{"typo":1}`)); err == nil || err.Error() != `not a valid notes.v1.Note: unknown field "typo"` {
+	if _, err := note.Encode(rpcwire.CodecJSON, parse(t, `{"typo":1}`)); err == nil || err.Error() != `not a valid notes.v1.Note: unknown field "typo"` {
 		t.Errorf("a misspelt field: %v", err)
 	}
 }
@@ -134,13 +136,13 @@ func TestSchemaErrorsHaveAPlace(t *testing.T) {
 }
 
 func TestStatusSurvivesEachProtocol(t *testing.T) {
-	want := Status{Code: CodeNotFound, Message: " 100% gone\né "}
+	want := Status{Code: rpcwire.CodeNotFound, Message: " 100% gone\né "}
 	trailer := http.Header{"X-A": {"1", "2"}}
 	got, gotTrailer, err := ParseEndStream(want.EndStream(trailer))
 	if err != nil || got != want || !cmp.Equal(gotTrailer, trailer) {
 		t.Errorf("Connect: %+v %v %v", got, gotTrailer, err)
 	}
-	gotTrailer, err = ParseWebTrailer(WebTrailer(want.GRPCTrailer(trailer)))
+	gotTrailer, err = rpcwire.ParseWebTrailer(rpcwire.WebTrailer(want.GRPCTrailer(trailer)))
 	if got, _ = TakeGRPCStatus(gotTrailer); err != nil || got != want || !cmp.Equal(gotTrailer, trailer) {
 		t.Errorf("gRPC-Web: %+v %v %v", got, gotTrailer, err)
 	}

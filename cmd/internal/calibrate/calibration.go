@@ -8,8 +8,8 @@ import (
 	"github.com/lockstep/lockstep/runner"
 )
 
-// Outcome is what a calibration found.
-type Outcome struct {
+// Calibration is what a calibration found.
+type Calibration struct {
 	// Report has the verdict same for a case that is quiet under its Suggested
 	// rules, and noisy for one that no narrow rule quiets.
 	Report *runner.Report
@@ -18,7 +18,7 @@ type Outcome struct {
 }
 
 // Proposed counts the rules.
-func (o *Outcome) Proposed() (n int) {
+func (o *Calibration) Proposed() (n int) {
 	for _, rules := range o.Rules {
 		n += len(rules)
 	}
@@ -27,13 +27,13 @@ func (o *Outcome) Proposed() (n int) {
 
 // Sound reports whether the rules may replace older ones. An interrupted run
 // or a dead oracle would make every case look quiet, or leave it out.
-func (o *Outcome) Sound() bool {
+func (o *Calibration) Sound() bool {
 	return !o.Report.Run.Partial && len(o.Rules) > 0 &&
 		!slices.ContainsFunc(o.Report.Notices, func(n runner.Notice) bool { return n.Kind == "dead-oracle" })
 }
 
 // Summary says in a few words what was proposed.
-func (o *Outcome) Summary() string {
+func (o *Calibration) Summary() string {
 	cases := 0
 	for _, rules := range o.Rules {
 		cases += min(len(rules), 1)

@@ -1,10 +1,12 @@
-package wire
+package codec
 
 import (
 	"bufio"
 	"bytes"
 	"io"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // Event is one block of a stream of server-sent events.
@@ -60,7 +62,7 @@ func (r *EventReader) Next() (Event, error) {
 		line, err := r.readLine()
 		if err != nil {
 			if begun || len(line) > 0 {
-				err = unexpectedEOF(err)
+				err = rpcwire.UnexpectedEOF(err)
 			}
 			return Event{}, err
 		}
@@ -100,7 +102,7 @@ func (r *EventReader) readLine() ([]byte, error) {
 			return r.line, err
 		}
 		if r.read++; r.read > r.limit {
-			return nil, &TooLargeError{Limit: r.limit}
+			return nil, &rpcwire.TooLargeError{Limit: r.limit}
 		}
 		skip := r.afterCR && c == '\n'
 		r.afterCR = c == '\r'

@@ -1,4 +1,4 @@
-package wire
+package codec
 
 import (
 	"bytes"
@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 const (
@@ -86,7 +88,7 @@ func (p *xmlParser) content(scope xmlScope) ([]Member, error) {
 			return children, nil
 		}
 		if err != nil {
-			return nil, unexpectedEOF(err)
+			return nil, rpcwire.UnexpectedEOF(err)
 		}
 		switch token := token.(type) {
 		case xml.CharData:

@@ -1,5 +1,5 @@
-// Package wire decodes bodies into data that can be compared exactly.
-package wire
+// Package codec decodes bodies into data that can be compared exactly.
+package codec
 
 import "strconv"
 

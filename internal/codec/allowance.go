@@ -1,4 +1,4 @@
-package wire
+package codec
 
 import (
 	"bytes"
@@ -6,6 +6,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 const (
@@ -67,9 +69,9 @@ func textCost(format string, text []byte) int {
 // cost estimates the values in a message.
 func (t *MessageType) cost(codec string, data []byte, depth int) int {
 	switch {
-	case codec == CodecJSON && t == nil:
+	case codec == rpcwire.CodecJSON && t == nil:
 		return 1 + textCost("json", data)
-	case codec == CodecJSON:
+	case codec == rpcwire.CodecJSON:
 		return textCost("json", data) + structureCost*countBytes(data, "{")
 	case t == nil:
 		return binaryCost(data, nil, maxGuessedDepth)

@@ -1,4 +1,4 @@
-package wire
+package codec
 
 import (
 	"errors"
@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 const byteOrderMark = "\uFEFF"
@@ -59,11 +61,11 @@ type Decoded struct {
 
 // FormatOf names the decoder of a content type, or returns "".
 func FormatOf(contentType string) string {
-	media := mediaType(contentType)
+	media := rpcwire.MediaType(contentType)
 	if media == "application/json" {
 		return "json"
 	}
-	if f, ok := ParseFraming(media); ok {
+	if f, ok := rpcwire.ParseFraming(media); ok {
 		if f.Enveloped {
 			return f.Protocol
 		}
@@ -114,7 +116,7 @@ func Decode(contentType string, body []byte, o DecodeOptions) (Decoded, error) {
 	switch d.Format {
 	case "json":
 		message, _ := o.messageType()
-		d.Data, err = message.decode(CodecJSON, body, o.Depth, o.left)
+		d.Data, err = message.decode(rpcwire.CodecJSON, body, o.Depth, o.left)
 	case "ndjson":
 		d.Data, err = ParseJSONLines(body, o.Depth)
 	case "form":
@@ -131,9 +133,9 @@ func Decode(contentType string, body []byte, o DecodeOptions) (Decoded, error) {
 	case "protobuf":
 		message, _ := o.messageType()
 		d.Binary = true
-		d.Data, err = message.decode(CodecProto, body, o.Depth, o.left)
+		d.Data, err = message.decode(rpcwire.CodecProto, body, o.Depth, o.left)
 	default:
-		framing, _ := ParseFraming(contentType)
+		framing, _ := rpcwire.ParseFraming(contentType)
 		d.Binary = true
 		d.Data, err = decodeFrames(framing, body, o)
 	}
@@ -141,11 +143,6 @@ func Decode(contentType string, body []byte, o DecodeOptions) (Decoded, error) {
 		return Decoded{}, err
 	}
 	return d, nil
-}
-
-func mediaType(contentType string) string {
-	media, _, _ := strings.Cut(contentType, ";")
-	return strings.ToLower(strings.TrimSpace(media))
 }
 
 // CanonicalContentType drops from a content type what only a library chose:
@@ -166,7 +163,7 @@ func CanonicalContentType(value string) string {
 			delete(parameters, "charset")
 		}
 	}
-	if f, ok := ParseFraming(media); ok && f.Enveloped {
+	if f, ok := rpcwire.ParseFraming(media); ok && f.Enveloped {
 		media = f.ContentType()
 	}
 	if canonical := mime.FormatMediaType(media, parameters); canonical != "" {

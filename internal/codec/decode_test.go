@@ -1,13 +1,14 @@
-package wire
+package codec
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"mime/multipart"
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 const (
@@ -22,7 +23,9 @@ func formPart(parameters, content string) string {
 	return "--B\r\nContent-Disposition: form-data; " + parameters + "\r\n\r\n" + content + "\r\n"
 }
 
-func frame(flags byte, data string) string { return string(AppendFrame(nil, flags, []byte(data))) }
+func frame(flags byte, data string) string {
+	return string(rpcwire.AppendFrame(nil, flags, []byte(data)))
+}
 
 func TestDecode(t *testing.T) {
 	const bytesInstead = ""
@@ -130,36 +133,6 @@ func TestCanonicalContentType(t *testing.T) {
 	}
 }
 
-func TestCompression(t *testing.T) {
-	// The first is large enough to be measured before it is held.
-	for encoding, length := range map[string]int{"x-gzip": trustedSize + 1, "gzip": 1000, "deflate": 1000, "br": 1000, "zstd": 1000, "GZIP, identity, br": 1000} {
-		text := bytes.Repeat([]byte("lockstep "), length/9+1)
-		packed, err := Compress(encoding, text)
-		if err != nil {
-			t.Fatal(err)
-		}
-		size := int64(len(text))
-		if got, err := Inflate(encoding, packed, size); err != nil || !bytes.Equal(got, text) {
-			t.Errorf("%s: %d bytes came back, %v", encoding, len(got), err)
-		}
-		_, err = Inflate(encoding, packed, size-1)
-		if _, ok := errors.AsType[*TooLargeError](err); !ok {
-			t.Errorf("%s: one byte over the limit gave %v", encoding, err)
-		}
-		packed, _ = Compress(encoding, text[:100])
-		for cut := 1; cut < len(packed); cut++ {
-			if _, err := Inflate(encoding, packed[:cut], size); err == nil {
-				t.Errorf("%s: the first %d of %d bytes passed for the whole", encoding, cut, len(packed))
-			}
-		}
-		for _, junk := range []string{"\x00", "junk and more junk"} {
-			if _, err := Inflate(encoding, append(packed, junk...), size); err == nil {
-				t.Errorf("%s: %q after the stream was dropped", encoding, junk)
-			}
-		}
-	}
-}
-
 func FuzzFrames(f *testing.F) {
 	f.Add([]byte(frame(0, "\x0a\x02\x08\x01") + frame(0x80, "a: b\r\n")))
 	f.Add([]byte(frame(0, "{}") + frame(2, `{"error":{"code":"internal"}}`)))
@@ -170,14 +143,14 @@ func FuzzFrames(f *testing.F) {
 		}
 		var again []byte
 		for r := bytes.NewReader(data); ; {
-			frame, err := ReadFrame(r, 1<<20)
+			frame, err := rpcwire.ReadFrame(r, 1<<20)
 			if err != nil {
 				if (err == io.EOF) != bytes.Equal(again, data) {
 					t.Fatalf("%v after %q", err, again)
 				}
 				return
 			}
-			again = AppendFrame(again, frame.Flags, frame.Data)
+			again = rpcwire.AppendFrame(again, frame.Flags, frame.Data)
 		}
 	})
 }

@@ -1,4 +1,4 @@
-package wire
+package codec
 
 // JSON returns v on one line. A mask's label on anything but a string is
 // written bare, and bytes that are not UTF-8 stay as they are: the text loses

@@ -1,4 +1,4 @@
-package wire
+package rpcwire
 
 import (
 	"bufio"
@@ -137,7 +137,7 @@ func Inflate(encoding string, data []byte, limit int64) ([]byte, error) {
 func inflate(out io.Writer, keep int64, encoding string, data []byte, limit int64) (int64, error) {
 	r, err := Decompress(encoding, bytes.NewReader(data))
 	if err != nil {
-		return 0, unexpectedEOF(err)
+		return 0, UnexpectedEOF(err)
 	}
 	defer r.Close()
 	kept, err := io.Copy(out, io.LimitReader(r, keep))
@@ -151,7 +151,8 @@ func inflate(out io.Writer, keep int64, encoding string, data []byte, limit int6
 	return kept + rest, err
 }
 
-func unexpectedEOF(err error) error {
+// UnexpectedEOF turns io.EOF into io.ErrUnexpectedEOF, for a reader in the middle of something.
+func UnexpectedEOF(err error) error {
 	if err == io.EOF {
 		return io.ErrUnexpectedEOF
 	}

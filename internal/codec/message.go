@@ -1,4 +1,4 @@
-package wire
+package codec
 
 import (
 	"cmp"
@@ -14,6 +14,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // MessageType converts the messages of one protobuf type. A nil MessageType
@@ -28,7 +30,7 @@ type MessageType struct {
 func (t *MessageType) Encode(codec string, v *Value) ([]byte, error) {
 	text := v.AppendJSON(nil)
 	if t == nil {
-		if codec == CodecJSON {
+		if codec == rpcwire.CodecJSON {
 			return text, nil
 		}
 		return appendNumbered(nil, v)
@@ -42,7 +44,7 @@ func (t *MessageType) Encode(codec string, v *Value) ([]byte, error) {
 		}
 		return nil, fmt.Errorf("not a valid %s: %s", t.descriptor.FullName(), problem)
 	}
-	if codec == CodecJSON {
+	if codec == rpcwire.CodecJSON {
 		return t.message(m, defaultDepth).AppendJSON(nil), nil
 	}
 	return proto.MarshalOptions{Deterministic: true}.Marshal(m)
@@ -59,7 +61,7 @@ func (t *MessageType) decode(codec string, data []byte, depth int, left *allowan
 	if len(data) > MaxDecoded || left.spend(t.cost(codec, data, depth)) != nil {
 		return nil, errTooBigForData
 	}
-	if codec == CodecJSON {
+	if codec == rpcwire.CodecJSON {
 		v, err := ParseJSON(data, depth)
 		if t == nil || err != nil {
 			return v, err

@@ -1,4 +1,7 @@
-package wire
+// Package rpcwire reads and writes the layers around a message: content
+// encodings, the frames of Connect, gRPC and gRPC-Web, and their status codes.
+// It never looks inside a message; package codec does.
+package rpcwire
 
 import (
 	"bufio"
@@ -20,6 +23,12 @@ const (
 	CodecProto = "proto"
 )
 
+// MediaType returns a content type in lower case and without its parameters.
+func MediaType(contentType string) string {
+	media, _, _ := strings.Cut(contentType, ";")
+	return strings.ToLower(strings.TrimSpace(media))
+}
+
 // Framing says how an RPC body carries its messages.
 type Framing struct {
 	Protocol, Codec string
@@ -32,7 +41,7 @@ type Framing struct {
 // ParseFraming reads an RPC's content type. Plain application/json counts as
 // unary Connect.
 func ParseFraming(contentType string) (Framing, bool) {
-	base, codec, named := strings.Cut(mediaType(contentType), "+")
+	base, codec, named := strings.Cut(MediaType(contentType), "+")
 	if !named {
 		codec = CodecProto
 	}
@@ -125,12 +134,12 @@ func ReadFrame(r io.Reader, limit int64) (Frame, error) {
 	if size <= 64<<10 {
 		data := make([]byte, size)
 		_, err := io.ReadFull(r, data)
-		return Frame{Flags: prefix[0], Data: data}, unexpectedEOF(err)
+		return Frame{Flags: prefix[0], Data: data}, UnexpectedEOF(err)
 	}
 	// The length is only a claim, so room is made as the bytes arrive.
 	var data bytes.Buffer
 	_, err := io.CopyN(&data, r, size)
-	return Frame{Flags: prefix[0], Data: data.Bytes()}, unexpectedEOF(err)
+	return Frame{Flags: prefix[0], Data: data.Bytes()}, UnexpectedEOF(err)
 }
 
 // Payload returns the frame's data, decompressed if it is flagged so.
@@ -186,72 +195,4 @@ func (t *textReader) fill() error {
 		t.pending = t.decoded[:n]
 	}
 	return err
-}
-
-// decodeFrames lists the messages of an enveloped body, and then the frame that
-// ends a reply. The one message of a unary method stands alone, as it would
-// over Connect.
-func decodeFrames(f Framing, body []byte, o DecodeOptions) (*Value, error) {
-	var r io.Reader = bytes.NewReader(body)
-	if f.Text {
-		r = NewTextReader(r)
-	}
-	message, unary := o.messageType()
-	list := NewArray()
-	var total int64
-	for ended := false; ; {
-		frame, err := ReadFrame(r, o.MaxBytes)
-		if err == io.EOF {
-			break
-		}
-		if err != nil {
-			return nil, err
-		}
-		data, err := frame.Payload(o.MessageEncoding, o.MaxBytes)
-		if err != nil {
-			return nil, err
-		}
-		if total += int64(len(data)); total > o.MaxBytes {
-			return nil, &TooLargeError{Limit: o.MaxBytes}
-		}
-		if total > MaxDecoded {
-			// Only the limit remains to be checked.
-			list = NewArray()
-			continue
-		}
-		var item *Value
-		switch flags := frame.Flags &^ FlagCompressed; {
-		case ended:
-			err = errors.New("a frame follows the end of the stream")
-		case flags == 0:
-			item, err = message.decode(f.Codec, data, o.Depth, o.left)
-		case flags == f.EndFlag():
-			ended = true
-			if err = o.left.spend(textCost("ndjson", data)); err == nil {
-				item, err = decodeEnd(f, data, o.Depth)
-			}
-		default:
-			err = errors.New("a frame has unknown flags")
-		}
-		if err != nil {
-			return nil, err
-		}
-		list.Items = append(list.Items, item)
-	}
-	if total > MaxDecoded {
-		return nil, errTooBigForData
-	}
-	if unary && len(list.Items) == 1 && list.Items[0].Kind != Array {
-		return list.Items[0], nil
-	}
-	return list, nil
-}
-
-func decodeEnd(f Framing, data []byte, depth int) (*Value, error) {
-	if f.Protocol == Connect {
-		end, err := ParseJSON(data, depth)
-		return NewObject(Member{"(end)", end}), err
-	}
-	trailer, err := ParseWebTrailer(data)
-	return NewObject(Member{"(trailers)", headerValue(trailer)}), err
 }
