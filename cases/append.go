@@ -187,7 +187,7 @@ func insertions(file *source.File, root *node, tree *Value) []string {
 	}
 	var texts []string
 	if cases != nil && cases.Flow || root.Flow {
-		closer, entry := "]", source.Flow(tree)
+		closer, entry := "]", codec.FlowYAML(tree)
 		if _, err := file.ParseJSON(); err == nil {
 			must(0, checkText([]byte(tree.JSON())))
 			entry = tree.JSON()
@@ -197,7 +197,7 @@ func insertions(file *source.File, root *node, tree *Value) []string {
 		} else if len(cases.Items) == 0 && !root.Flow {
 			if start := file.OffsetOf(cases); strings.HasPrefix(text[start:], "[]") {
 				comment, rest, _ := strings.Cut(text[start+2:], "\n")
-				texts = append(texts, strings.TrimRight(text[:start], " ")+comment+"\n"+source.YAML(codec.NewArray(tree), int(root.Column)+1)+rest)
+				texts = append(texts, strings.TrimRight(text[:start], " ")+comment+"\n"+codec.BlockYAML(codec.NewArray(tree), int(root.Column)+1)+rest)
 			}
 		}
 		space := " "
@@ -217,7 +217,7 @@ func insertions(file *source.File, root *node, tree *Value) []string {
 	} else if named.Key == nil {
 		lead = strings.Repeat(" ", int(root.Column)-1) + "cases:\n"
 	}
-	entry := lead + source.YAML(codec.NewArray(tree), indent)
+	entry := lead + codec.BlockYAML(codec.NewArray(tree), indent)
 	// Comments and blank lines before the next key belong to that key.
 	for at := strings.LastIndexByte(text[:end], '\n') + 1; at > 0 && len(texts) < 50; {
 		texts = append(texts, text[:at]+entry+text[at:])

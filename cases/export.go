@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // Format writes cases as a YAML list that Load reads back. Paths are absolute,
@@ -22,7 +23,7 @@ func Format(cases []*Case) (text []byte, err error) {
 	if len(cases) == 0 {
 		return []byte("[]\n"), nil
 	}
-	return []byte(source.YAML(list(cases, (&encoder{}).testCase), 0)), nil
+	return []byte(codec.BlockYAML(list(cases, (&encoder{}).testCase), 0)), nil
 }
 
 // Export returns the text of a suite that has s's sides and settings and these
@@ -42,7 +43,7 @@ func (s *Suite) Export(path string, cases []*Case, hide func(string) string) (te
 	} else if root := e.settings(s).Add("cases", trees); source.IsJSON(path) {
 		text = []byte(root.Indented() + "\n")
 	} else {
-		text = []byte(source.YAML(root, 0))
+		text = []byte(codec.BlockYAML(root, 0))
 	}
 	return text, checkText(text)
 }
@@ -108,10 +109,10 @@ func (e *encoder) inSuite(script string) *Value {
 	if script == "" || e.suite == "" {
 		return e.verbatim(script)
 	}
-	if !strings.HasPrefix(script, "#!") {
+	if _, found := shell.Shebang(script); !found {
 		return e.verbatim("cd ${{ suite }}\n" + script)
 	}
-	if first, rest, _ := strings.Cut(script, "\n"); strings.Contains(first, "sh") {
+	if first, rest, _ := strings.Cut(script, "\n"); shell.IsScript(script) {
 		return e.verbatim(first + "\ncd ${{ suite }} || exit\n" + rest)
 	}
 	fail(fmt.Errorf("the script %q runs only in the suite's folder; write the file there", strings.SplitN(script, "\n", 2)[0]))
@@ -126,7 +127,7 @@ func (e *encoder) command(words []string) *Value {
 			words[i] = explicit(e.path(word))
 		}
 	}
-	if line := joinCommand(words); len(words) > 0 && line == strings.Join(words, " ") && !isURL(line) && !strings.HasPrefix(line, "frozen:") {
+	if line := shell.Join(words, shell.Quote); len(words) > 0 && line == strings.Join(words, " ") && !isURL(line) && !strings.HasPrefix(line, "frozen:") {
 		return e.text(line)
 	}
 	return list(words, e.string)

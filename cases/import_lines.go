@@ -12,6 +12,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // A commandLine is one command of a list, which may go on over several lines.
@@ -152,7 +153,7 @@ func (im *importer) command(command commandLine, program string) {
 		})
 		script = im.vault.text(script)
 		for _, variable := range marked {
-			script = strings.Replace(script, mark, quote(variable), 1)
+			script = strings.Replace(script, mark, shell.Quote(variable), 1)
 		}
 		c.Steps[0].Shell, im.suite.Program = strings.TrimSpace(script), program
 		if strings.Contains(script, "<<") {

@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // An axis is one name of a matrix with the values that it takes.
@@ -122,7 +123,7 @@ func labelOf(value *Value) string {
 		for i, item := range value.Items {
 			words[i] = item.Plain()
 		}
-		text = joinCommand(words)
+		text = shell.Join(words, shell.Quote)
 	}
 	if strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar }) {
 		return strconv.Quote(text)

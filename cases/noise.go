@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/atomicfile"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/normalize"
 )
@@ -75,13 +76,13 @@ func (s *Suite) WriteNoise(rules map[string][]normalize.Rule) (err error) {
 		text.WriteString(" {}")
 	}
 	for _, id := range slices.Sorted(maps.Keys(all)) {
-		if name := source.Quote(id); len(name) > 1000 {
+		if name := codec.QuoteYAML(id); len(name) > 1000 {
 			fmt.Fprintf(&text, "\n  ? %s\n  :", name)
 		} else {
 			fmt.Fprintf(&text, "\n  %s:", name)
 		}
 		for _, rule := range all[id] {
-			text.WriteString("\n    - " + source.Flow((&encoder{}).rule(rule)))
+			text.WriteString("\n    - " + codec.FlowYAML((&encoder{}).rule(rule)))
 		}
 	}
 	return atomicfile.Write(s.NoisePath(), []byte(text.String()+"\n"))

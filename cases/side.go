@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // SetSide replaces the command, URL or frozen tag of the "oracle" or the
@@ -124,7 +125,7 @@ func (s Side) String() string {
 	if s.Frozen != "" {
 		return "frozen:" + s.Frozen
 	}
-	return cmp.Or(s.URL, joinCommand(s.Command), joinCommand(s.Serve))
+	return cmp.Or(s.URL, shell.Join(s.Command, shell.Quote), shell.Join(s.Serve, shell.Quote))
 }
 
 // side reads a side. Its scope keeps the names that login and ask capture.

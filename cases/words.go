@@ -6,9 +6,10 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-	"unicode"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 var placeholderPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$?\$\{\{[^{}\n]*\}\}`) })
@@ -96,7 +97,7 @@ func isLiteral(word *syntax.Word) bool {
 // What is not valid shell is returned as it is.
 func replaceWords(script string, replace func(word string) string) string {
 	file, err := syntax.NewParser().Parse(strings.NewReader(cover(script)), "")
-	if err != nil || strings.HasPrefix(script, "#!") && !strings.Contains(strings.SplitN(script, "\n", 2)[0], "sh") {
+	if err != nil || !shell.IsScript(script) {
 		return script
 	}
 	var out strings.Builder
@@ -105,30 +106,11 @@ func replaceWords(script string, replace func(word string) string) string {
 		if word, ok := n.(*syntax.Word); ok && isLiteral(word) && int(word.Pos().Offset()) >= done {
 			text := unquote(script, word.Parts, false)
 			if replaced := replace(text); replaced != text {
-				out.WriteString(script[done:word.Pos().Offset()] + quote(replaced))
+				out.WriteString(script[done:word.Pos().Offset()] + shell.Quote(replaced))
 				done = int(word.End().Offset())
 			}
 		}
 		return true
 	})
 	return out.String() + script[done:]
-}
-
-// quote writes a word so that a shell reads it back.
-func quote(word string) string {
-	special := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-./:=@%+,", r)
-	}
-	if word != "" && !strings.ContainsFunc(word, special) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
-
-func joinCommand(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = quote(word)
-	}
-	return strings.Join(quoted, " ")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
@@ -289,7 +290,7 @@ func (c *compiled) compileTolerance() error {
 func suggestion(word string, choices []string) string {
 	best, least := "", 3
 	for _, choice := range choices {
-		if d := distance(strings.ToLower(word), choice); d < least {
+		if d := keys.Distance([]rune(strings.ToLower(word)), []rune(choice)); d < least {
 			best, least = choice, d
 		}
 	}
@@ -297,24 +298,6 @@ func suggestion(word string, choices []string) string {
 		return ""
 	}
 	return fmt.Sprintf(" (did you mean %q?)", best)
-}
-
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
 
 // covers reports whether the rule applies at a spot.

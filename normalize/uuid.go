@@ -5,37 +5,19 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
-// nilUUID is what a program prints when it forgot to make an id.
-const nilUUID = "00000000-0000-0000-0000-000000000000"
-
 // findUUIDs replaces every id with the same label.
 func findUUIDs(text, _ string) (edits []edit) {
-	const firstDash = 8
-	for i := firstDash; i < len(text); i++ {
-		n := strings.IndexByte(text[i:], '-')
-		if i += n; n < 0 || i-firstDash+len(nilUUID) > len(text) {
-			break
-		}
-		start := i - firstDash
-		end := start + len(nilUUID)
-		if isUUID(text[start:end]) && !isHex(at(text, end)) && !(isHex(at(text, start-1)) && joinedBefore(text, start)) {
-			edits = append(edits, edit{start: start, end: end, text: "<uuid>"})
-			i = end + firstDash - 1
-		}
+	standsAlone := func(start, end int) bool {
+		return text[start:end] != match.NilUUID && !isHex(at(text, end)) && !(isHex(at(text, start-1)) && joinedBefore(text, start))
+	}
+	for start, end := range match.UUIDs(text, standsAlone) {
+		edits = append(edits, edit{start: start, end: end, text: "<uuid>"})
 	}
 	return edits
-}
-
-func isUUID(text string) bool {
-	for i := range len(nilUUID) {
-		if nilUUID[i] == '-' && text[i] != '-' || nilUUID[i] != '-' && !isHex(text[i]) {
-			return false
-		}
-	}
-	return text != nilUUID
 }
 
 // withoutUUIDs is a key by which to order texts that random ids must not decide.

@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // logBytes is how much of a script's output is read back to explain a failure.
@@ -113,7 +114,7 @@ func (h hostScript) run(ctx context.Context, stdin io.Reader, stdout, stderr io.
 		return err
 	}
 	var saved string
-	argv, err := scriptCommand(text, true, func(text string) (string, error) {
+	argv, err := shell.Command(text, true, func(text string) (string, error) {
 		file, err := os.CreateTemp("", "lockstep-script-")
 		if err != nil {
 			return "", err

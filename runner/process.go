@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/shell"
 	"github.com/lockstep/lockstep/runner/internal/sandbox"
 )
 
@@ -53,7 +54,7 @@ func (v *visit) scriptSpec(text string, values []string, step *cases.Step) (spec
 		}
 		env.set("PATH", strings.Trim(strings.Join(dirs, ":"), ":"))
 	}
-	spec.Args, err = scriptCommand(text, step == nil, func(text string) (string, error) {
+	spec.Args, err = shell.Command(text, step == nil, func(text string) (string, error) {
 		path := filepath.Join(v.station.box.Bin, "script")
 		return path, replaceEntry(path, func() error { return os.WriteFile(path, []byte(text), 0o600) })
 	})

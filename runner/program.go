@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // program is a side's command, found on disk.
@@ -101,15 +101,7 @@ func findExecutable(word, dir string) (string, error) {
 // checkInterpreter reports whether path is a script. A missing interpreter
 // behind env would otherwise be a mere exit 127, on which two sides can agree.
 func checkInterpreter(path string) (bool, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return false, nil
-	}
-	defer file.Close()
-	head := make([]byte, 256)
-	n, _ := file.Read(head)
-	line, _, _ := bytes.Cut(head[:n], []byte("\n"))
-	rest, isScript := strings.CutPrefix(string(line), "#!")
+	rest, isScript := shell.FileShebang(path)
 	words := strings.Fields(rest)
 	if !isScript || len(words) == 0 {
 		return isScript, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // outlineSize bounds the lists of files and requests in a result.
@@ -25,7 +26,7 @@ func (j *judgement) publish(ctx context.Context) error {
 			for i, word := range words {
 				words[i] = s.masker.Text(hideUserinfo(word))
 			}
-			r.Rerun = joinQuoted(words, readableQuote)
+			r.Rerun = shell.Join(words, shell.Readable)
 		}
 		j.outline(r.Oracle, j.oracle, j.shown.Oracle)
 		j.outline(r.Candidate, j.candidate, j.shown.Candidate)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // These paths are the same for both sides, and what they hold is swapped.
@@ -74,7 +75,7 @@ func (v *visit) installShim() error {
 	}
 	st := v.station
 	argv[0] = path
-	text := fmt.Sprintf(shimText, singleQuote(st.callLog()), singleQuote(st.shimDir()), joinQuoted(argv, singleQuote))
+	text := fmt.Sprintf(shimText, shell.SingleQuote(st.callLog()), shell.SingleQuote(st.shimDir()), shell.Join(argv, shell.SingleQuote))
 	for _, name := range v.session.scriptNames() {
 		shim := filepath.Join(st.shimDir(), name)
 		if err := replaceEntry(shim, func() error { return writeExecutable(shim, text) }); err != nil {
@@ -106,20 +107,18 @@ func (st *station) takeCalls() []int {
 // shell runs its own echo or test without a look at PATH. It adds no line, so
 // that the script's line numbers hold.
 func (st *station) shadowBuiltins(script string, names []string) string {
+	if !shell.IsScript(script) {
+		return script
+	}
 	var head string
-	if first, rest, _ := strings.Cut(script, "\n"); strings.HasPrefix(first, "#!") {
-		isShell := func(word string) bool {
-			return slices.Contains([]string{"sh", "ash", "bash", "dash", "ksh", "zsh"}, filepath.Base(word))
-		}
-		if !slices.ContainsFunc(strings.Fields(first[2:]), isShell) {
-			return script
-		}
+	if _, found := shell.Shebang(script); found {
+		first, rest, _ := strings.Cut(script, "\n")
 		head, script = first+"\n", rest
 	}
 	for _, name := range names {
 		switch name {
 		case "echo", "printf", "test", "true", "false", "kill", "pwd":
-			head += fmt.Sprintf("%s() { %s \"$@\"; }; ", name, singleQuote(filepath.Join(st.shimDir(), name)))
+			head += fmt.Sprintf("%s() { %s \"$@\"; }; ", name, shell.SingleQuote(filepath.Join(st.shimDir(), name)))
 		}
 	}
 	return head + script

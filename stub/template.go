@@ -1,7 +1,6 @@
 package stub
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"net/http"
@@ -309,19 +308,10 @@ func (c *call) render(t *template) (*rendering, error) {
 }
 
 func (e *expander) event(event Event, json *Value) []byte {
-	var out bytes.Buffer
-	if event.Event != "" {
-		fmt.Fprintf(&out, "event: %s\n", e.line(event.Event))
-	}
-	if event.ID != "" {
-		fmt.Fprintf(&out, "id: %s\n", e.line(event.ID))
-	}
+	name, id := e.line(event.Event), e.line(event.ID)
 	data := e.text(event.Data)
 	if json != nil {
 		data = e.value(json).JSON()
 	}
-	for line := range strings.SplitSeq(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(data), "\n") {
-		fmt.Fprintf(&out, "data: %s\n", line)
-	}
-	return append(out.Bytes(), '\n')
+	return codec.AppendEvent(nil, codec.Event{Event: name, ID: id, HasID: event.ID != "", Data: data})
 }

@@ -3,35 +3,24 @@ package stub
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 )
-
-const nilUUID = "00000000-0000-0000-0000-000000000000"
 
 // rewriteUUIDs replaces each UUID in text with what change returns for it, which
 // must be as long: a binary message then keeps its length prefixes.
 func rewriteUUIDs(text string, change func(id string) string) string {
 	var changed []byte
-	for at := 0; at+len(nilUUID) <= len(text); {
-		dash := strings.IndexByte(text[at+8:], '-')
-		if at += dash; dash < 0 || at+len(nilUUID) > len(text) {
-			break
-		}
-		id := text[at : at+len(nilUUID)]
-		if !isUUID(id) {
-			at++
-			continue
-		}
+	for at, end := range match.UUIDs(text, nil) {
+		id := text[at:end]
 		if other := change(id); other != id {
 			if changed == nil {
 				changed = []byte(text)
 			}
 			copy(changed[at:], other)
 		}
-		at += len(id)
 	}
 	if changed == nil {
 		return text
@@ -39,18 +28,9 @@ func rewriteUUIDs(text string, change func(id string) string) string {
 	return string(changed)
 }
 
-func isUUID(text string) bool {
-	for i, c := range []byte(text) {
-		if nilUUID[i] == '-' != (c == '-') || strings.IndexByte("-0123456789abcdefABCDEF", c) < 0 {
-			return false
-		}
-	}
-	return true
-}
-
 // rewriteBlob leaves be a body that is too large to hold.
 func rewriteBlob(body observe.Blob, change func(id string) string) (observe.Blob, error) {
-	if body.Len() < int64(len(nilUUID)) || body.Len() > codec.MaxDecoded {
+	if body.Len() < int64(len(match.NilUUID)) || body.Len() > codec.MaxDecoded {
 		return body, nil
 	}
 	data, err := body.Bytes()
@@ -75,7 +55,7 @@ func rewriteRequest(r Request, change func(place, id string) string) (Request, e
 		list = slices.Clone(list)
 		seen := map[string]int{}
 		for i, f := range list {
-			if len(f.Value) >= len(nilUUID) {
+			if len(f.Value) >= len(match.NilUUID) {
 				seen[f.Name]++
 				list[i].Value = rewriteUUIDs(f.Value, at(kind+f.Name+" "+strconv.Itoa(seen[f.Name])))
 			}

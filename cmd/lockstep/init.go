@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/internal/atomicfile"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 const starterSuite = `# lockstep gives each case to both sides and compares their exit status, output,
@@ -102,8 +102,5 @@ func runLine(path string) string {
 	if path == "." {
 		return "lockstep run"
 	}
-	if quoted, err := syntax.Quote(path, syntax.LangBash); err == nil {
-		path = quoted
-	}
-	return "lockstep run " + path
+	return "lockstep run " + shell.Readable(path)
 }

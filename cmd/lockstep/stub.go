@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/shell"
 	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/stub"
 )
@@ -70,7 +71,7 @@ func serveStub(c *cli.Context) error {
 		defer os.Remove(caFile)
 		for _, variable := range stub.ProxyEnv(server.URL(), caFile) {
 			name, value, _ := strings.Cut(variable, "=")
-			banner += "export " + name + "='" + strings.ReplaceAll(value, "'", `'\''`) + "'\n"
+			banner += "export " + name + "=" + shell.SingleQuote(value) + "\n"
 		}
 	}
 	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {

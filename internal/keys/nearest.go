@@ -12,15 +12,15 @@ func Nearest(word string, choices []string) string {
 		if max(len(other)-len(typed), len(typed)-len(other)) >= least || len(typed) > 200 {
 			continue
 		}
-		if d := distance(typed, other); d < least {
+		if d := Distance(typed, other); d < least {
 			best, least = choice, d
 		}
 	}
 	return best
 }
 
-// distance counts insertions, deletions, replacements and swaps of neighbours.
-func distance(a, b []rune) int {
+// Distance counts insertions, deletions, replacements and swaps of neighbours.
+func Distance(a, b []rune) int {
 	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j

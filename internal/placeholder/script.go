@@ -2,13 +2,13 @@ package placeholder
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // Script rewrites each placeholder of a shell script as a variable, quoted to
@@ -32,7 +32,7 @@ func Partial(script string, v Vars) (text string, env, missing []string, err err
 	if !Has(script) {
 		return script, nil, nil, nil
 	}
-	if !isShell(script) {
+	if !shell.IsScript(script) {
 		text, err = foreign(script, v)
 		return text, nil, nil, err
 	}
@@ -77,17 +77,6 @@ func Partial(script string, v Vars) (text string, env, missing []string, err err
 		text = stopOutside(text)
 	}
 	return text, env, missing, err
-}
-
-func isShell(script string) bool {
-	line, _, _ := strings.Cut(script, "\n")
-	line, found := strings.CutPrefix(line, "#!")
-	if !found {
-		return true
-	}
-	return slices.ContainsFunc(strings.Fields(line), func(word string) bool {
-		return slices.Contains([]string{"sh", "ash", "dash", "bash", "ksh", "mksh", "zsh"}, path.Base(word))
-	})
 }
 
 func foreign(script string, v Vars) (string, error) {

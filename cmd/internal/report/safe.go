@@ -7,7 +7,9 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/width"
-	"mvdan.cc/sh/v3/shell"
+	expand "mvdan.cc/sh/v3/shell"
+
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // Safe returns text that can be printed anywhere: it holds no terminal escape,
@@ -92,7 +94,7 @@ func pastable(command string) string {
 	if disarm(visible(command)) == command {
 		return command
 	}
-	words, err := shell.Fields(command, func(string) string { return "" })
+	words, err := expand.Fields(command, func(string) string { return "" })
 	if err != nil {
 		return visible(command)
 	}
@@ -101,19 +103,11 @@ func pastable(command string) string {
 
 // commandLine quotes words for a shell.
 func commandLine(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = quoteWord(word)
-	}
-	return strings.Join(quoted, " ")
+	return shell.Join(words, quoteWord)
 }
 
 func quoteWord(word string) string {
-	special := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:=,+@%", r)
-	}
-	switch {
-	case disarm(visible(word)) != word:
+	if disarm(visible(word)) != word {
 		var out strings.Builder
 		for _, b := range []byte(word) {
 			if b < ' ' || b > '~' || strings.IndexByte(`#'\`, b) >= 0 {
@@ -123,10 +117,8 @@ func quoteWord(word string) string {
 			}
 		}
 		return "$'" + out.String() + "'"
-	case word == "" || strings.ContainsFunc(word, special):
-		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}
-	return word
+	return shell.Quote(word)
 }
 
 // columns returns how many cells of a terminal visible text takes.

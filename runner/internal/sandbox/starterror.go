@@ -1,13 +1,14 @@
 package sandbox
 
 import (
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // StartError says that a program could not be started.
@@ -40,7 +41,8 @@ func newStartError(path string, errno syscall.Errno) *StartError {
 	case errno == syscall.ENOEXEC:
 		e.Reason = "it is not a program for this machine; a script needs a first line such as #!/bin/sh"
 	case errno == syscall.ENOENT:
-		switch name := interpreter(path); {
+		line, _ := shell.FileShebang(path)
+		switch name, _ := shell.Interpreter(line); {
 		case strings.HasSuffix(name, "\r"):
 			e.Reason = "its #! line ends in CRLF; save it with LF line endings"
 		case name != "":
@@ -50,24 +52,6 @@ func newStartError(path string, errno syscall.Errno) *StartError {
 		}
 	}
 	return e
-}
-
-func interpreter(path string) string {
-	file, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	head, _ := io.ReadAll(io.LimitReader(file, 256))
-	line, isScript := strings.CutPrefix(string(head), "#!")
-	if !isScript {
-		return ""
-	}
-	line = strings.TrimLeft(line, " \t")
-	if end := strings.IndexAny(line, " \t\n"); end >= 0 {
-		return line[:end]
-	}
-	return line
 }
 
 func lookPath(name string, env []string) (string, error) {

@@ -1,4 +1,4 @@
-package source
+package codec
 
 import (
 	"encoding/base64"
@@ -7,51 +7,49 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // flowWidth is the longest list or mapping that is written on one line.
 const flowWidth = 88
 
-// YAML writes a list or mapping in block style, with each line indented, so
-// that Parse reads back the same text and types.
-func YAML(v *codec.Value, indent int) string {
+// BlockYAML writes a list or mapping in block style, with each line indented, so
+// that a YAML parser reads back the same text and types.
+func BlockYAML(v *Value, indent int) string {
 	var out strings.Builder
-	block(&out, v, strings.Repeat(" ", indent), strings.Repeat(" ", indent))
+	yamlBlock(&out, v, strings.Repeat(" ", indent), strings.Repeat(" ", indent))
 	return out.String()
 }
 
-// block writes the entries of v: the first after lead, the others after indent.
-func block(out *strings.Builder, v *codec.Value, lead, indent string) {
+// yamlBlock writes the entries of v: the first after lead, the others after indent.
+func yamlBlock(out *strings.Builder, v *Value, lead, indent string) {
 	for _, item := range v.Items {
 		// A case starts with its id, and always gets lines of its own.
 		isCase := len(item.Members) > 0 && item.Members[0].Key == "id"
-		if text, fits := inline(item, indent+"  "); fits && !isCase {
+		if text, fits := yamlInline(item, indent+"  "); fits && !isCase {
 			out.WriteString(lead + "- " + text + "\n")
 		} else {
-			block(out, item, lead+"- ", indent+"  ")
+			yamlBlock(out, item, lead+"- ", indent+"  ")
 		}
 		lead = indent
 	}
 	for _, m := range v.Members {
-		key := Quote(m.Key)
+		key := QuoteYAML(m.Key)
 		if len(key) > 1000 {
 			// YAML reads a long key only in this form.
 			key = "? " + key + "\n" + indent
 		}
-		if text, fits := inline(m.Value, indent+"  "); fits && (m.Key != "cases" || len(m.Value.Items) == 0) {
+		if text, fits := yamlInline(m.Value, indent+"  "); fits && (m.Key != "cases" || len(m.Value.Items) == 0) {
 			out.WriteString(lead + key + ": " + text + "\n")
 		} else {
 			out.WriteString(lead + key + ":\n")
-			block(out, m.Value, indent+"  ", indent+"  ")
+			yamlBlock(out, m.Value, indent+"  ", indent+"  ")
 		}
 		lead = indent
 	}
 }
 
-func inline(v *codec.Value, indent string) (text string, fits bool) {
-	if v.Kind == codec.String {
+func yamlInline(v *Value, indent string) (text string, fits bool) {
+	if v.Kind == String {
 		if isLiteralBlock(v.Text) {
 			body, ended := strings.CutSuffix(v.Text, "\n")
 			text = map[bool]string{true: "|", false: "|-"}[ended]
@@ -60,45 +58,45 @@ func inline(v *codec.Value, indent string) (text string, fits bool) {
 			}
 			return text, true
 		}
-		return scalar(v.Text, "$:,{}[]?&%*()|<>'\";!~\\"), true
+		return yamlScalar(v.Text, "$:,{}[]?&%*()|<>'\";!~\\"), true
 	}
-	nested := func(v *codec.Value) bool {
-		return len(v.Members) > 0 || v.Kind == codec.String && isLiteralBlock(v.Text)
+	nested := func(v *Value) bool {
+		return len(v.Members) > 0 || v.Kind == String && isLiteralBlock(v.Text)
 	}
 	if len(v.Items)+len(v.Members) > flowWidth/3 || slices.ContainsFunc(v.Items, nested) ||
-		slices.ContainsFunc(v.Members, func(m codec.Member) bool { return nested(m.Value) }) {
+		slices.ContainsFunc(v.Members, func(m Member) bool { return nested(m.Value) }) {
 		return "", false
 	}
-	text = Flow(v)
-	return text, len(text) <= flowWidth || v.Kind == codec.Number
+	text = FlowYAML(v)
+	return text, len(text) <= flowWidth || v.Kind == Number
 }
 
-// Flow writes v on one line.
-func Flow(v *codec.Value) string {
+// FlowYAML writes v on one line.
+func FlowYAML(v *Value) string {
 	var entries []string
 	switch v.Kind {
-	case codec.String:
-		return Quote(v.Text)
-	case codec.Array:
+	case String:
+		return QuoteYAML(v.Text)
+	case Array:
 		for _, item := range v.Items {
-			entries = append(entries, Flow(item))
+			entries = append(entries, FlowYAML(item))
 		}
 		return "[" + strings.Join(entries, ", ") + "]"
-	case codec.Object:
+	case Object:
 		for _, m := range v.Members {
-			entries = append(entries, Quote(m.Key)+": "+Flow(m.Value))
+			entries = append(entries, QuoteYAML(m.Key)+": "+FlowYAML(m.Value))
 		}
 		return "{" + strings.Join(entries, ", ") + "}"
 	}
 	return v.JSON()
 }
 
-// Quote writes a string for any place in YAML, bare where that is safe.
-func Quote(text string) string { return scalar(text, "") }
+// QuoteYAML writes a string for any place in YAML, bare where that is safe.
+func QuoteYAML(text string) string { return yamlScalar(text, "") }
 
-func scalar(text, punctuation string) string {
+func yamlScalar(text, punctuation string) string {
 	switch {
-	case isPlain(text, punctuation):
+	case isPlainYAML(text, punctuation):
 		return text
 	case !utf8.ValidString(text):
 		return "!!binary " + base64.StdEncoding.EncodeToString([]byte(text))
@@ -125,8 +123,8 @@ func isPrintable(text string) bool {
 	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
 }
 
-// isPlain reports whether every YAML reader takes text, bare, as that string.
-func isPlain(text, punctuation string) bool {
+// isPlainYAML reports whether every YAML reader takes text, bare, as that string.
+func isPlainYAML(text, punctuation string) bool {
 	first, _ := utf8.DecodeRuneInString(strings.TrimPrefix(strings.TrimPrefix(text, "-"), "-"))
 	starts := unicode.IsLetter(first) || first == '_' || first == '/' || strings.HasPrefix(text, "./") || strings.HasPrefix(text, "../") ||
 		first == '$' && punctuation != ""
