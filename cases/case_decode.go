@@ -70,7 +70,7 @@ func (d *decoder) testCase(n, own *node) *Case {
 	if steps := n.Get("steps"); steps != nil {
 		c.Steps = d.steps(steps, n)
 		d.refuseKeys(own, "a case with steps", "put it in one of the steps", "capture", "eventually")
-		if !slices.ContainsFunc(c.Steps, func(s Step) bool { return s.isCommand() }) {
+		if !slices.ContainsFunc(c.Steps, func(s Step) bool { return s.StartsProgram() }) {
 			d.refuseKeys(own, "steps that start no program", "it is for args and shell", processKeys...)
 		}
 	} else {

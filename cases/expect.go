@@ -177,14 +177,14 @@ func (d *decoder) checkExpectApplies(n *node, step *Step) {
 		for _, key := range keys {
 			if p := n.Find(key); !p.Value.IsNull() {
 				subject := "a command"
-				if !step.isCommand() {
-					subject = "a step with " + step.action()
+				if !step.StartsProgram() {
+					subject = "a step with " + string(step.Kind())
 				}
 				fail(d.errorf(p.Key, "%s has no %q to expect", subject, key).Hint("%s", remedy))
 			}
 		}
 	}
-	switch step.action() {
+	switch string(step.Kind()) {
 	case "args", "shell":
 		refuse("use exit, stdout or stderr", "status", "body", "headers", "answer")
 	case "request", "rpc":

@@ -233,8 +233,8 @@ func (d *decoder) ask(n *node) *Ask {
 	// What one turn captures, the same action uses in the next.
 	d.scope.captured = append(d.scope.captured, capturedNames(n)...)
 	ask := &Ask{Step: d.step(n, n, "1"), Answer: d.answers(n.Get("answer"))}
-	if !ask.Step.isCommand() {
-		d.refuseKeys(n, "a step with "+ask.Step.action(), "move it to the side", "env")
+	if !ask.Step.StartsProgram() {
+		d.refuseKeys(n, "a step with "+string(ask.Step.Kind()), "move it to the side", "env")
 	}
 	ask.Step.Env = d.env(n.Get("env"))
 	if !mentionsInput(n) {

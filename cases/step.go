@@ -16,25 +16,6 @@ var (
 	signalNames = []string{"HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG", "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO", "SYS"}
 )
 
-// action names the kind of a step as its key does.
-func (s *Step) action() string {
-	switch {
-	case s.Shell != "":
-		return "shell"
-	case s.Request != nil:
-		return "request"
-	case s.RPC != nil:
-		return "rpc"
-	case s.Send != nil:
-		return "send"
-	case s.Input != nil:
-		return "input"
-	}
-	return "args"
-}
-
-func (s *Step) isCommand() bool { return s.action() == "args" || s.action() == "shell" }
-
 // steps reads a list of steps. Their case, if any, lends them its processKeys
 // and the request, rpc or send of its defaults.
 func (d *decoder) steps(list, parent *node) []Step {
@@ -68,8 +49,8 @@ func (d *decoder) steps(list, parent *node) []Step {
 		}
 		seen[id] = true
 		step := d.step(n, own, id)
-		if !step.isCommand() {
-			d.refuseKeys(own, "a step with "+step.action(), `move it to the case, or to the side`, "env")
+		if !step.StartsProgram() {
+			d.refuseKeys(own, "a step with "+string(step.Kind()), `move it to the case, or to the side`, "env")
 		}
 		step.Env = d.env(n.Get("env"))
 		step.Timeout = d.duration(n.Get("timeout"))
@@ -123,7 +104,7 @@ func (d *decoder) step(n, own *node, id string) Step {
 	case p.Key.Text == "input":
 		step.Input = d.value(p.Value)
 	}
-	if step.isCommand() {
+	if step.StartsProgram() {
 		step.Stdin = d.data(given(n, "stdin"), keys.Data)
 		step.TTY = d.tty(n.Get("tty"))
 		step.Signal = d.signal(n.Get("signal"))
@@ -131,14 +112,14 @@ func (d *decoder) step(n, own *node, id string) Step {
 			fail(d.errorf(n.Find("close_stdout").Key, "stdout cannot be both a terminal and a closed pipe").Hint("leave stdout out of tty, as in tty: [stdin, stderr]"))
 		}
 	} else {
-		d.refuseKeys(own, "a step with "+step.action(), "it is for args and shell", processKeys...)
+		d.refuseKeys(own, "a step with "+string(step.Kind()), "it is for args and shell", processKeys...)
 	}
 	for _, p := range d.pairs(n.Get("capture")) {
 		if p.Value.IsNull() {
 			continue
 		}
 		capture := d.capture(p)
-		if capture.Header != "" && step.isCommand() {
+		if capture.Header != "" && step.StartsProgram() {
 			fail(d.errorf(p.Value, "a command has no headers to capture").Hint("use json or regex"))
 		}
 		step.Capture = append(step.Capture, capture)
