@@ -8,10 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lockstep/lockstep/internal/match"
 	"pgregory.net/rapid"
 )
 
-func uuid(digit string) string { return strings.ReplaceAll(nilUUID, "0", digit) }
+func uuid(digit string) string { return strings.ReplaceAll(match.NilUUID, "0", digit) }
 
 var anyUUID = regexp.MustCompile(`[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}`)
 
@@ -59,7 +60,7 @@ func TestRewriteUUIDsAgreesWithARegexp(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		pieces := rapid.SliceOf(rapid.SampledFrom([]string{uuid("a"), uuid("F")[:35], "-", "1", "x", "abcd-"})).Draw(t, "pieces")
 		text := strings.Join(pieces, "")
-		if got := rewriteUUIDs(text, func(string) string { return nilUUID }); got != anyUUID.ReplaceAllString(text, nilUUID) {
+		if got := rewriteUUIDs(text, func(string) string { return match.NilUUID }); got != anyUUID.ReplaceAllString(text, nilUUID) {
 			t.Fatalf("%q became %q", text, got)
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/remedy"
 )
 
 // A pattern is a parsed "METHOD host/path?query".
@@ -45,7 +46,7 @@ func parsePattern(text string) (*pattern, error) {
 	}
 	if scheme, rest, ok := strings.Cut(target, "://"); ok && isToken(scheme) {
 		if scheme != "http" && scheme != "https" {
-			return nil, fmt.Errorf("the scheme is %q; use http or https", scheme)
+			return nil, remedy.Add(fmt.Errorf("the scheme is %q", scheme), "use http or https")
 		}
 		if p.scheme, target = scheme, rest; !strings.Contains(rest, "/") {
 			target += "/"
@@ -55,10 +56,10 @@ func parsePattern(text string) (*pattern, error) {
 	p.query = observe.QueryFields(query)
 	host, rest, ok := strings.Cut(target, "/")
 	if !ok {
-		return nil, errors.New(`it has no path; write one such as "GET /v1/notes/{id}"`)
+		return nil, remedy.Add(errors.New("it has no path"), `write one such as "GET /v1/notes/{id}"`)
 	}
 	if _, err := path.Match(host, ""); strings.ContainsAny(host, " {}") || err != nil {
-		return nil, fmt.Errorf("%q is not a host; start the path with /", host)
+		return nil, remedy.Add(fmt.Errorf("%q is not a host", host), "start the path with /")
 	}
 	p.host = strings.ToLower(host)
 	return p, p.parsePath(rest)
@@ -77,7 +78,7 @@ func (p *pattern) parsePath(text string) error {
 		}
 		for _, name := range s.names {
 			if slices.Contains(names, name) {
-				return fmt.Errorf("{%s} stands twice; rename one", name)
+				return remedy.Add(fmt.Errorf("{%s} stands twice", name), "rename one")
 			}
 			names = append(names, name)
 		}

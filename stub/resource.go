@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
@@ -44,7 +45,7 @@ func newResource(source Route) (r *resource, err error) {
 		return nil, err
 	}
 	if r.template.Kind != codec.Object {
-		return nil, fmt.Errorf("template is a %s; give the fields of a new item", r.template.Kind)
+		return nil, remedy.Add(fmt.Errorf("template is a %s", r.template.Kind), "give the fields of a new item")
 	}
 	seen := map[string]bool{}
 	for i, text := range source.Items {
@@ -54,7 +55,7 @@ func newResource(source Route) (r *resource, err error) {
 		}
 		id := item.Get(r.idField)
 		if !isID(id) {
-			return nil, fmt.Errorf("item %d has no string or number in %q; add one, or name another field with id_field", i+1, r.idField)
+			return nil, remedy.Add(fmt.Errorf("item %d has no string or number in %q", i+1, r.idField), "add one, or name another field with id_field")
 		} else if seen[id.Text] {
 			return nil, fmt.Errorf("item %d repeats the id %s", i+1, id.JSON())
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
@@ -95,7 +96,7 @@ func (c *call) refuseStream() bool {
 func checkCode(text string) error {
 	code, err := rpcwire.ParseCode(text)
 	if err == nil && code == rpcwire.CodeOK {
-		err = errors.New(`"ok" is not an error; leave error out`)
+		err = remedy.Add(errors.New(`"ok" is not an error`), "leave error out")
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
@@ -147,13 +148,13 @@ func (t *template) checkNames(target *pattern) error {
 		}
 		for _, name := range placeholder.Names(text) {
 			if param, ok := strings.CutPrefix(name, "path."); ok && target != nil && !slices.Contains(target.names(), param) {
-				return fmt.Errorf("${{ %s }} has no value; write {%s} in the route's path", name, param)
+				return remedy.Add(fmt.Errorf("${{ %s }} has no value", name), "write {%s} in the route's path", param)
 			}
 		}
 	}
 	for _, name := range placeholder.Names(t.Handler) {
 		if kind, _, dotted := strings.Cut(name, "."); dotted && slices.Contains([]string{"path", "query", "header", "json"}, kind) {
-			return fmt.Errorf("a handler cannot use ${{ %s }}; it reads the request on its stdin", name)
+			return remedy.Add(fmt.Errorf("a handler cannot use ${{ %s }}", name), "it reads the request on its stdin")
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
@@ -21,9 +22,9 @@ import (
 func (c *Config) Validate() error {
 	switch {
 	case c.UpstreamAnyHost && c.Upstream != "":
-		return errors.New("upstream is both true and a URL; keep one")
+		return remedy.Add(errors.New("upstream is both true and a URL"), "keep one")
 	case c.UpstreamAnyHost && !c.Proxy:
-		return errors.New(`"upstream: true" forwards to the host that a request names, which needs "proxy: true"; set that, or give upstream a URL`)
+		return remedy.Add(errors.New(`"upstream: true" forwards to the host that a request names, which needs "proxy: true"`), "set that, or give upstream a URL")
 	case c.Upstream != "" && !placeholder.Has(c.Upstream):
 		if _, err := parseUpstream(c.Upstream); err != nil {
 			return err
@@ -173,11 +174,11 @@ func (r Reply) check(route Route) error {
 	case r.Delay < 0:
 		return errors.New("delay is negative")
 	case !slices.Contains([]string{"", reset, truncate, hang}, r.Fault):
-		return fmt.Errorf("unknown fault %q; use reset, truncate or hang", r.Fault)
+		return remedy.Add(fmt.Errorf("unknown fault %q", r.Fault), "use reset, truncate or hang")
 	case route.RPC == "" && (len(r.Messages) > 0 || r.Error != nil):
-		return errors.New(`messages and error belong to an "rpc" route; use json, events or status here`)
+		return remedy.Add(errors.New(`messages and error belong to an "rpc" route`), "use json, events or status here")
 	case route.Resource != "" && (r.contents() > 0 || r.Status != 0 || len(route.Sequence) > 0):
-		return errors.New(`a resource makes its own replies; put a "match" route before it to give another`)
+		return remedy.Add(errors.New("a resource makes its own replies"), `put a "match" route before it to give another`)
 	case route.RPC != "" && r.isHTTP() && (len(r.Messages) > 0 || r.Error != nil):
 		return errors.New("status, body, file and events make a plain HTTP reply, which has no messages or error")
 	}
@@ -187,7 +188,7 @@ func (r Reply) check(route Route) error {
 		}
 	}
 	if len(r.Events) > 0 && rpcwire.IsCompressed(http.Header(r.Headers).Get("Content-Encoding")) {
-		return errors.New("events cannot be compressed; drop Content-Encoding, or serve a file")
+		return remedy.Add(errors.New("events cannot be compressed"), "drop Content-Encoding, or serve a file")
 	}
 	for _, event := range r.Events {
 		if event.Data != "" && event.JSON != "" {
@@ -211,7 +212,7 @@ func checkFields(key string, fields map[string][]string) error {
 		case !isToken(name):
 			return fmt.Errorf("%s: %q is not the name of a header", key, name)
 		case strings.EqualFold(name, "Content-Length"), strings.EqualFold(name, "Transfer-Encoding"):
-			return fmt.Errorf(`%s: the stub sets %s itself; use "fault: truncate" for a body that falls short`, key, name)
+			return remedy.Add(fmt.Errorf("%s: the stub sets %s itself", key, name), `use "fault: truncate" for a body that falls short`)
 		case strings.ContainsAny(strings.Join(fields[name], ""), "\r\n\x00"):
 			return fmt.Errorf("%s: the value of %s has a line break or NUL", key, name)
 		}

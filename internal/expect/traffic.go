@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/remedy"
 )
 
 // requestPattern is a parsed "METHOD host/path?query". A nil part matches all.
@@ -32,7 +33,7 @@ func parseRequest(template string, vars placeholder.Vars, adapt func(string) str
 	}
 	if first, rest, _ := strings.Cut(target, " "); !strings.Contains(first, "/") {
 		if first != "*" && strings.TrimFunc(first, isMethodLetter) != "" {
-			return p, fmt.Errorf(`%q is not a request: write a method and a path, such as "POST /v1/notes"`, template)
+			return p, remedy.Add(fmt.Errorf("%q is not a request", template), `write a method and a path, such as "POST /v1/notes"`)
 		}
 		if first != "*" {
 			p.method = strings.ToUpper(first)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/remedy"
 )
 
 // rpcCodes is indexed by gRPC's numbers.
@@ -61,9 +62,9 @@ func countSet(flags ...bool) int {
 func (s *Spec) ValidateRefusal() error {
 	switch {
 	case s.Refuses != nil:
-		return errors.New(`a refusal cannot be defined by "refuses": say what the output of one looks like`)
+		return remedy.Add(errors.New(`a refusal cannot be defined by "refuses"`), "say what the output of one looks like")
 	case len(s.Judges) > 0:
-		return errors.New(`a refusal cannot have a "judge": put the judge in the case's expect`)
+		return remedy.Add(errors.New(`a refusal cannot have a "judge"`), "put the judge in the case's expect")
 	}
 	return s.Validate()
 }
@@ -138,7 +139,7 @@ func validExit(name string) error {
 		unix.SignalNum(signalName(name)) != 0 || len(placeholder.Names(name)) > 0 {
 		return nil
 	}
-	return fmt.Errorf(`%q is not an ending: use a code, "timeout", a signal such as SIGTERM, or one of %s`, name, strings.Join(limitKeys, ", "))
+	return remedy.Add(fmt.Errorf("%q is not an ending", name), `use a code, "timeout", a signal such as SIGTERM, or one of %s`, strings.Join(limitKeys, ", "))
 }
 
 func validStatus(name string) error {
@@ -150,7 +151,7 @@ func validStatus(name string) error {
 		slices.Contains(rpcCodes, lower) || len(placeholder.Names(name)) > 0 {
 		return nil
 	}
-	return fmt.Errorf("%q is not a status: use a number such as 201, a class such as 2xx, or an RPC code such as not_found", name)
+	return remedy.Add(fmt.Errorf("%q is not a status", name), "use a number such as 201, a class such as 2xx, or an RPC code such as not_found")
 }
 
 func (t *Text) validate() error {
@@ -158,7 +159,7 @@ func (t *Text) validate() error {
 		return nil
 	}
 	if slices.Contains(t.Contains, "") || slices.Contains(t.NotContains, "") || slices.Contains(t.Matches, "") || slices.Contains(t.NotMatches, "") {
-		return errors.New(`every text contains the empty one: to ask for no output, write equals: ""`)
+		return remedy.Add(errors.New("every text contains the empty one"), `to ask for no output, write equals: ""`)
 	}
 	for _, template := range slices.Concat(t.Matches, t.NotMatches) {
 		if _, err := compile(template, standIn("1"), unchanged); err != nil {
@@ -186,7 +187,7 @@ func (j JSON) validate() error {
 	case j.OneOf != nil && len(j.OneOf) == 0:
 		return errors.New(`"one_of" is empty, so nothing can match`)
 	case j.String() == "":
-		return errors.New("nothing is expected: give a value, or near, min, max, one_of or shape")
+		return remedy.Add(errors.New("nothing is expected"), "give a value, or near, min, max, one_of or shape")
 	case j.Shape != nil:
 		return validShape(j.Shape)
 	}
@@ -209,7 +210,7 @@ func validShape(shape *codec.Value) error {
 	default:
 		for _, name := range shapeTypes(shape) {
 			if !slices.Contains(typeNames, name) {
-				return fmt.Errorf("%q is not a type: use %s", name, strings.Join(typeNames, ", "))
+				return remedy.Add(fmt.Errorf("%q is not a type", name), "use %s", strings.Join(typeNames, ", "))
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/remedy"
 )
 
 const opener, closer = "${{", "}}"
@@ -53,7 +54,7 @@ func split(s string) ([]piece, error) {
 		inner, rest, closed := strings.Cut(after, closer)
 		name := strings.TrimSpace(inner)
 		if !closed || name == "" || strings.ContainsAny(name, "{\n") {
-			return pieces, fmt.Errorf("%q is not followed by a name and %q; write %q for the text itself", opener, closer, "$"+opener)
+			return pieces, remedy.Add(fmt.Errorf("%q is not followed by a name and %q", opener, closer), "write %q for the text itself", "$"+opener)
 		}
 		pieces, s = append(pieces, piece{text: before, name: name}), rest
 	}
