@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/lockstep/lockstep/cases"
 )
 
 // TestRelease holds today's lockstep to the files that the release b9d8a3b wrote.
@@ -18,6 +20,8 @@ import (
 //
 //	summary REPORT            print the verdicts, fingerprints and group ids of a JSON report
 //	holds OLD NEW [KEY...]    every JSON value of OLD must be in NEW, except under these keys
+//	digests SUITE             print the input digest of each case
+//	export SUITE              print the suite as lockstep writes it
 func TestRelease(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/release",
@@ -30,6 +34,8 @@ func TestRelease(t *testing.T) {
 			"exits":   exits,
 			"summary": printSummary,
 			"holds":   holdsJSON,
+			"digests": printDigests,
+			"export":  printExport,
 		},
 	})
 }
@@ -84,10 +90,12 @@ func printSummary(ts *testscript.TestScript, negated bool, args []string) {
 		findings("difference", c.Differences)
 		findings("failure", c.Failures)
 		findings("quirk", c.Quirks)
-		// How many places a rule hides can depend on the clock, so only the rule counts.
 		hidden := map[string]bool{}
 		for _, h := range c.Hidden {
-			hidden[h.Channel+" by "+h.Rule] = true
+			// The sides can have the same time or process id by chance.
+			if h.Rule != "now" && h.Rule != "pid" {
+				hidden[h.Channel+" by "+h.Rule] = true
+			}
 		}
 		for _, text := range slices.Sorted(maps.Keys(hidden)) {
 			line("  ", "hidden", text)
@@ -96,6 +104,26 @@ func printSummary(ts *testscript.TestScript, negated bool, args []string) {
 	for _, g := range report.Groups {
 		line("", "group", g.ID, strings.Join(g.Cases, " "))
 	}
+}
+
+// printDigests asks the package, because a command shows an input digest only
+// for a case that it has run.
+func printDigests(ts *testscript.TestScript, _ bool, args []string) {
+	suite, err := cases.Load(ts.MkAbs(args[0]))
+	ts.Check(err)
+	for _, c := range suite.Cases {
+		digest, err := suite.InputDigest(c)
+		ts.Check(err)
+		fmt.Fprintln(ts.Stdout(), digest, c.ID)
+	}
+}
+
+func printExport(ts *testscript.TestScript, _ bool, args []string) {
+	suite, err := cases.Load(ts.MkAbs(args[0]))
+	ts.Check(err)
+	text, err := suite.Export(ts.MkAbs("export.yaml"), suite.Cases, nil)
+	ts.Check(err)
+	fmt.Fprint(ts.Stdout(), strings.ReplaceAll(string(text), suite.Dir, "<suite>"))
 }
 
 func holdsJSON(ts *testscript.TestScript, negated bool, args []string) {
