@@ -98,7 +98,7 @@ func (m *Masker) traceOrigins(c concealer, o *observe.Observation, found *creden
 		number, _, _ := strings.Cut(strings.Trim(e.text, "<>"), ":")
 		i, _ := strconv.Atoi(number)
 		switch s.channel {
-		case channelUpstream:
+		case observe.ChannelUpstream:
 			t.issued[found.values[i]] = t.issued[found.values[i]] || !sent[found.values[i]]
 		case observe.ChannelResponse:
 			t.minted[found.values[i]] = true
@@ -256,13 +256,7 @@ func (m *Masker) Restore(store *observe.Store, recording []observe.Exchange, pla
 		patterns = append(patterns, pattern{text: p.verbatim, verbatim: p.text})
 	}
 	recording = cloneRecording(recording)
-	replies := func(yield func(slot) bool) {
-		v := visitor{yield: yield}
-		for i := range recording {
-			v.reply(&recording[i])
-		}
-	}
-	return recording, m.masksOf(store, 0, nil).conceal(replies, newDictionary(patterns), nil)
+	return recording, m.masksOf(store, 0, nil).conceal(slotsOf(observe.ReplySlots(recording)), newDictionary(patterns), nil)
 }
 
 func restorations(label, value string) []pattern {

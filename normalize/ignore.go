@@ -48,7 +48,7 @@ func markFolders(marks map[string]bool, file string, mark bool) {
 func (p *pair) noteFile(side int, f observe.File) {
 	excerpt := headOf(f.Content.Bytes)
 	if excerpt == "" {
-		excerpt = joinWords(string(f.Type), f.Target)
+		excerpt = observe.JoinWords(string(f.Type), f.Target)
 	}
 	type identity struct {
 		kind    observe.FileType
@@ -105,7 +105,7 @@ func (p *pair) ignoreChannel(side int, o *Observation, channel string) {
 			p.ledger.noteText(side, s, "", step.Exit.String(), "")
 			step.Exit = observe.Exit{}
 		case channel == observe.ChannelResponse && r != nil:
-			status := joinWords(strconv.Itoa(r.Status), r.Code, r.Message)
+			status := observe.JoinWords(strconv.Itoa(r.Status), r.Code, r.Message)
 			whole := requestText(observe.Request{Method: status, Header: r.Header, Trailer: r.Trailer, Body: r.Body}) + contentText(r.Notifications)
 			p.ledger.note(side, s, "", status+" "+headOf(r.Body.Bytes), maphash.String(digestSeed, whole), "")
 			step.Response = nil

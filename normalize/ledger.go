@@ -133,7 +133,7 @@ func (l *ledger) settle() (hidden []Hidden, matched bool) {
 			continue
 		}
 		counts[e.channel]++
-		h := Hidden{Channel: e.channel, Step: e.step, Path: joinWords(e.spot.path(), e.path)}
+		h := Hidden{Channel: e.channel, Step: e.step, Path: observe.JoinWords(e.spot.Path(), e.path)}
 		if i < len(a) {
 			h.Oracle = a[i].excerpt
 		}

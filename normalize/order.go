@@ -224,3 +224,13 @@ func sortFiles(o *Observation) {
 func fileText(f observe.File) string {
 	return fmt.Sprintf("%s %s %o %q", f.Type, contentText(f.Content), f.Mode, f.Target)
 }
+
+// orderBy returns the indexes of items, in the stable order of their keys.
+func orderBy[T any](items []T, key func(T) string) []int {
+	order, keys := make([]int, len(items)), make([]string, len(items))
+	for i, item := range items {
+		order[i], keys[i] = i, key(item)
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(keys[a], keys[b]) })
+	return order
+}

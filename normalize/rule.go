@@ -16,6 +16,7 @@ import (
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/remedy"
 )
 
 // Rule is one entry of a normalize list. Exactly one of the fields from Preset
@@ -157,11 +158,11 @@ func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
 	}
 	switch {
 	case r.Preset != "" && !slices.Contains(Presets(), r.Preset):
-		return nil, fmt.Errorf("unknown preset %q%s; the presets are %s", r.Preset, suggestion(r.Preset, Presets()), strings.Join(Presets(), ", "))
+		return nil, unknownName("preset", r.Preset, Presets())
 	case r.Replace != "":
 		return c, c.compilePattern()
 	case r.Ignore == "$":
-		return nil, errors.New(`"ignore: $" would ignore every document; use ignore_channel or ignore_files`)
+		return nil, remedy.Add(errors.New(`"ignore: $" would ignore every document`), "use ignore_channel or ignore_files")
 	case r.Tolerance != "" && !(trial && placeholder.Has(r.Tolerance)):
 		return c, c.compileTolerance()
 	}
@@ -173,7 +174,7 @@ func (r Rule) checkKeys() error {
 	case len(actions) == 0:
 		return errors.New("a rule needs one of preset, replace, mask, ignore, unordered, tolerance, ignore_files, ignore_headers, compare_headers, ignore_channel and filter")
 	case len(actions) > 1:
-		return fmt.Errorf("a rule does one thing, but this one has both %q and %q; write two rules", actions[0].key, actions[1].key)
+		return remedy.Add(fmt.Errorf("a rule does one thing, but this one has both %q and %q", actions[0].key, actions[1].key), "write two rules")
 	case r.With != "" && r.Replace == "":
 		return errors.New(`"with" belongs to a "replace" rule`)
 	case r.At != "" && r.Tolerance == "":
@@ -181,12 +182,12 @@ func (r Rule) checkKeys() error {
 	}
 	for _, name := range r.IgnoreChannel {
 		if !slices.Contains(observe.Channels, name) {
-			return fmt.Errorf("unknown channel %q%s; the channels are %s", name, suggestion(name, observe.Channels), strings.Join(observe.Channels, ", "))
+			return unknownName("channel", name, observe.Channels)
 		}
 	}
 	for _, name := range slices.Concat(r.IgnoreHeaders, r.CompareHeaders) {
 		if name == "" || strings.ContainsAny(name, " \t:,") || !doublestar.ValidatePattern(name) {
-			return fmt.Errorf("%q is not a header name; write each name as an item of the list", name)
+			return remedy.Add(fmt.Errorf("%q is not a header name", name), "write each name as an item of the list")
 		}
 	}
 	return nil
@@ -230,19 +231,19 @@ func (c *compiled) checkScope() error {
 			return fmt.Errorf("%q is not a valid glob", glob)
 		}
 		if strings.HasPrefix(glob, "/") {
-			return fmt.Errorf("the glob %q is absolute; write it from the working directory, or from ~/", glob)
+			return remedy.Add(fmt.Errorf("the glob %q is absolute", glob), "write it from the working directory, or from ~/")
 		}
 	}
 	for _, place := range c.In {
 		switch {
 		case len(c.IgnoreFiles)+len(c.IgnoreChannel) > 0:
-			return fmt.Errorf(`%s already says where it applies; remove "in"`, c.actions()[0].key)
+			return remedy.Add(fmt.Errorf("%s already says where it applies", c.actions()[0].key), `remove "in"`)
 		case place == observe.ChannelExit:
-			return errors.New(`no rule rewrites "exit"; to leave it out, use {ignore_channel: exit}`)
+			return remedy.Add(errors.New(`no rule rewrites "exit"`), "to leave it out, use {ignore_channel: exit}")
 		case c.Preset == "unordered_traffic" && place != observe.ChannelTraffic:
-			return errors.New(`unordered_traffic applies to traffic alone; remove "in"`)
+			return remedy.Add(errors.New("unordered_traffic applies to traffic alone"), `remove "in"`)
 		case len(c.IgnoreHeaders)+len(c.CompareHeaders) > 0 && place != observe.ChannelTraffic && place != observe.ChannelResponse:
-			return fmt.Errorf("%q has no headers; use traffic or response", place)
+			return remedy.Add(fmt.Errorf("%q has no headers", place), "use traffic or response")
 		}
 	}
 	return nil
@@ -267,7 +268,7 @@ func (c *compiled) compilePattern() (err error) {
 		name := tail[:end]
 		n, notNumber := strconv.Atoi(name)
 		if name != "" && (notNumber != nil || n > c.pattern.NumSubexp()) && c.pattern.SubexpIndex(name) < 0 {
-			return fmt.Errorf("with: the pattern has no group %q; write ${1} for the first group, and $$ for a dollar sign", name)
+			return remedy.Add(fmt.Errorf("with: the pattern has no group %q", name), "write ${1} for the first group, and $$ for a dollar sign")
 		}
 	}
 	return nil
@@ -286,18 +287,16 @@ func (c *compiled) compileTolerance() error {
 	return nil
 }
 
-// suggestion names the choice that is at most two edits away from word.
-func suggestion(word string, choices []string) string {
-	best, least := "", 3
+// unknownName is the error for a word that is not one of the choices. It suggests
+// the nearest choice that is at most two edits away.
+func unknownName(kind, word string, choices []string) error {
+	suggestion, least := "", 3
 	for _, choice := range choices {
 		if d := keys.Distance([]rune(strings.ToLower(word)), []rune(choice)); d < least {
-			best, least = choice, d
+			suggestion, least = fmt.Sprintf(" (did you mean %q?)", choice), d
 		}
 	}
-	if best == "" {
-		return ""
-	}
-	return fmt.Sprintf(" (did you mean %q?)", best)
+	return remedy.Add(fmt.Errorf("unknown %s %q%s", kind, word, suggestion), "the %ss are %s", kind, strings.Join(choices, ", "))
 }
 
 // covers reports whether the rule applies at a spot.

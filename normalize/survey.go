@@ -47,7 +47,7 @@ func (s *sample) String() string {
 	if s.step != "" && s.step != "1" {
 		step = "of step " + s.step
 	}
-	return joinWords(s.spot.String(), s.jsonPath, step)
+	return observe.JoinWords(s.spot.String(), s.jsonPath, step)
 }
 
 func allEqual[T comparable](list []T) bool {

@@ -2,6 +2,10 @@
 //
 // The same type passes through every stage: as recorded, after the always-on
 // masks, and after a case's rules. No stage changes its input.
+//
+// The table in channel.go says where each channel is. Slots, Clone and Clear
+// follow from it, and masks and rules reach an observation through those. Equal
+// uses neither the table nor the differ, so that it catches what they miss.
 package observe
 
 import (
@@ -10,20 +14,6 @@ import (
 
 	"github.com/lockstep/lockstep/internal/codec"
 )
-
-// The channels, as reports and rules name them.
-const (
-	ChannelExit     = "exit"
-	ChannelStdout   = "stdout"
-	ChannelStderr   = "stderr"
-	ChannelFiles    = "files"
-	ChannelTraffic  = "traffic"
-	ChannelResponse = "response"
-	ChannelState    = "state"
-)
-
-// Channels lists every channel in the order that reports use.
-var Channels = []string{ChannelExit, ChannelStdout, ChannelStderr, ChannelFiles, ChannelTraffic, ChannelResponse, ChannelState}
 
 // Observation is one run of one case on one side.
 type Observation struct {
@@ -38,7 +28,7 @@ type Observation struct {
 	Facts Facts
 }
 
-// Step is the outcome of one action.
+// Step is the result of one action.
 type Step struct {
 	// ID is the step's id, or its number from 1.
 	ID             string
