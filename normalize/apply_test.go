@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -67,7 +68,7 @@ func TestTextRules(t *testing.T) {
 		{"key order does not number ids", presets("uuid"), answered(`{"a":"` + id1 + `","b":"` + id2 + `"}`), answered(`{"b":"` + id3 + `","a":"` + id4 + `"}`), true},
 		{"file order does not number ids", presets("uuid"), wrote(id1, "x", id2, "y"), wrote(id4, "y", id3, "x"), true},
 		{"line order does not number ids", presets("uuid", "sort_lines"), printed(id1 + " x\n" + id2 + " y\n"), printed(id4 + " y\n" + id3 + " x\n"), true},
-		{"the nil id is a bug", presets("uuid"), printed(id1), printed(nilUUID), false},
+		{"the nil id is a bug", presets("uuid"), printed(id1), printed(match.NilUUID), false},
 		{"an id's case is its format", presets("uuid"), printed(id1), printed(strings.ToUpper(id1)), false},
 
 		{"line order", presets("sort_lines"), printed("b\na\n"), printed("a\nb\n"), true},
