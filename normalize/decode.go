@@ -11,11 +11,10 @@ import (
 
 // The formats that rules give to contents.
 const (
-	formatJSON      = "json"
-	formatLines     = "json lines"
-	formatYAML      = "yaml"
-	formatDocuments = "yaml documents"
-	formatArchive   = "archive"
+	formatJSON    = codec.FormatJSON
+	formatLines   = codec.FormatJSONLines
+	formatYAML    = codec.FormatYAML
+	formatArchive = "archive"
 )
 
 // largestDocument bounds what is parsed, as a tree takes many times the memory
@@ -63,6 +62,18 @@ func (p *pair) contents(r Rule, pairRequests bool) []counterparts {
 // parser returns a text as data, or nil. With many, it must read the text as a
 // list of records even if there is only one.
 type parser func(text []byte, many bool) (v *codec.Value, format string)
+
+// decodeAs applies the preset of a format.
+func (p *pair) decodeAs(r Rule, f *codec.Format) error {
+	if f.Name == formatJSON {
+		return p.decode(r, p.parseJSON, nil)
+	}
+	return p.decode(r, func(text []byte, many bool) (*codec.Value, string) { return f.Read(text, many, p.options.Depth) }, nil)
+}
+
+func (p *pair) parseYAML(text []byte, many bool) (*codec.Value, string) {
+	return codec.FormatNamed(formatYAML).Read(text, many, p.options.Depth)
+}
 
 func (p *pair) parseBlob(blob observe.Blob, parse parser, many bool) (observe.Content, error) {
 	c := observe.Content{Bytes: blob}
@@ -178,42 +189,29 @@ func (p *pair) reconcile() {
 		if !c.paired() || c.content[0].Data == nil || c.content[1].Data == nil {
 			continue
 		}
-		if a, b := c.content[0], c.content[1]; a.Format != b.Format && (holdsMany(a.Format) || holdsMany(b.Format)) && !a.Bytes.Equal(b.Bytes) {
+		if a, b := c.content[0], c.content[1]; a.Format != b.Format && (codec.HoldsRecords(a.Format) || codec.HoldsRecords(b.Format)) && !a.Bytes.Equal(b.Bytes) {
 			a.Data, b.Data = nil, nil
 		}
 	}
 }
-
-func holdsMany(format string) bool { return format == formatLines || format == formatDocuments }
 
 // bareLabel begins a string that stands in for a number with a label in it. It
 // is a noncharacter, which text does not hold.
 const bareLabel = "\ufdd0"
 
 func (p *pair) parseJSON(text []byte, many bool) (*codec.Value, string) {
-	v, format := parseJSONText(text, many, p.options.Depth)
+	json := codec.FormatNamed(formatJSON)
+	v, format := json.Read(text, many, p.options.Depth)
 	if v != nil || !bytes.Contains(text, []byte("<")) || bytes.Contains(text, []byte(bareLabel)) {
 		return v, format
 	}
 	// An earlier mask may have put a label where a number was.
 	if quoted := p.quoteLabels(string(text)); len(quoted) > len(text) {
-		if v, format = parseJSONText([]byte(quoted), many, p.options.Depth); v != nil {
+		if v, format = json.Read([]byte(quoted), many, p.options.Depth); v != nil {
 			unquoteLabels(v)
 		}
 	}
 	return v, format
-}
-
-func parseJSONText(text []byte, many bool, depth int) (*codec.Value, string) {
-	if !many {
-		if v, err := codec.ParseJSON(text, depth); err == nil {
-			return v, formatJSON
-		}
-	}
-	if v, err := codec.ParseJSONLines(text, depth); err == nil {
-		return v, formatLines
-	}
-	return nil, ""
 }
 
 func (p *pair) quoteLabels(text string) string {

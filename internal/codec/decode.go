@@ -32,9 +32,10 @@ type DecodeOptions struct {
 	Method string
 	Reply  bool
 
+	contentType string
 	// nesting counts the multipart bodies around this one.
 	nesting int
-	left    *allowance
+	left    *budget
 }
 
 func (o DecodeOptions) messageType() (message *MessageType, unary bool) {
@@ -52,45 +53,10 @@ func (o DecodeOptions) messageType() (message *MessageType, unary bool) {
 type Decoded struct {
 	// Data is nil when the content type has no decoder.
 	Data *Value
-	// Format is "json", "ndjson", "form", "multipart", "xml", "sse", "protobuf",
-	// or the protocol of an enveloped body.
+	// Format is the name of the format.
 	Format string
 	// Binary is set when the body's own bytes do not show what Data holds.
 	Binary bool
-}
-
-// FormatOf names the decoder of a content type, or returns "".
-func FormatOf(contentType string) string {
-	media := rpcwire.MediaType(contentType)
-	if media == "application/json" {
-		return "json"
-	}
-	if f, ok := rpcwire.ParseFraming(media); ok {
-		if f.Enveloped {
-			return f.Protocol
-		}
-		return "protobuf"
-	}
-	switch media {
-	case "application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonl",
-		"application/jsonlines", "application/x-jsonlines", "application/stream+json":
-		return "ndjson"
-	case "application/x-www-form-urlencoded":
-		return "form"
-	case "text/event-stream":
-		return "sse"
-	case "application/xml", "text/xml":
-		return "xml"
-	}
-	switch {
-	case media == "text/json", strings.HasSuffix(media, "+json"), strings.HasPrefix(media, "application/x-amz-json-"):
-		return "json"
-	case strings.HasSuffix(media, "+xml"):
-		return "xml"
-	case strings.HasPrefix(media, "multipart/"):
-		return "multipart"
-	}
-	return ""
 }
 
 // Decode reads a decompressed body by its content type. Two bodies get Equal
@@ -98,51 +64,40 @@ func FormatOf(contentType string) string {
 // trailing junk or an unfinished event, is an error, and the caller then
 // compares bytes.
 func Decode(contentType string, body []byte, o DecodeOptions) (Decoded, error) {
-	d := Decoded{Format: FormatOf(contentType)}
-	if d.Format == "" {
-		return d, nil
+	f := formatFor(contentType)
+	if f == nil {
+		return Decoded{}, nil
 	}
+	o.contentType = contentType
 	if o.Depth = depthLimit(o.Depth); o.MaxBytes <= 0 {
 		o.MaxBytes = MaxDecoded
 	}
 	if o.left == nil {
-		o.left = newAllowance()
+		o.left = newBudget()
 	}
-	// JSON is paid for as a message.
-	if len(body) > MaxDecoded || d.Format != "json" && o.left.spend(textCost(d.Format, body)) != nil {
+	if len(body) > MaxDecoded || o.left.spend(f.cost(body)) != nil {
 		return Decoded{}, errTooBigForData
 	}
-	var err error
-	switch d.Format {
-	case "json":
-		message, _ := o.messageType()
-		d.Data, err = message.decode(rpcwire.CodecJSON, body, o.Depth, o.left)
-	case "ndjson":
-		d.Data, err = ParseJSONLines(body, o.Depth)
-	case "form":
-		d.Data, err = decodeForm(string(body))
-	case "multipart":
-		d.Data, err = decodeMultipart(contentType, body, o)
-	case "xml":
-		d.Data, err = decodeXML(body, o.Depth)
-	case "sse":
-		if !utf8.Valid(body) {
-			return Decoded{}, errNotUTF8
-		}
-		d.Data, err = decodeEvents(body, o.Depth)
-	case "protobuf":
-		message, _ := o.messageType()
-		d.Binary = true
-		d.Data, err = message.decode(rpcwire.CodecProto, body, o.Depth, o.left)
-	default:
-		framing, _ := rpcwire.ParseFraming(contentType)
-		d.Binary = true
-		d.Data, err = decodeFrames(framing, body, o)
-	}
+	data, err := f.decode(body, o)
 	if err != nil {
 		return Decoded{}, err
 	}
-	return d, nil
+	return Decoded{Data: data, Format: f.Name, Binary: f.binary}, nil
+}
+
+// decodeJSON reads the body as a message, since a schema may describe it.
+func decodeJSON(body []byte, o DecodeOptions) (*Value, error) {
+	message, _ := o.messageType()
+	return message.decode(rpcwire.CodecJSON, body, o.Depth, o.left)
+}
+
+func decodeProtobuf(body []byte, o DecodeOptions) (*Value, error) {
+	message, _ := o.messageType()
+	return message.decode(rpcwire.CodecProto, body, o.Depth, o.left)
+}
+
+func decodeJSONLines(body []byte, o DecodeOptions) (*Value, error) {
+	return ParseJSONLines(body, o.Depth)
 }
 
 // CanonicalContentType drops from a content type what only a library chose:
@@ -154,12 +109,12 @@ func CanonicalContentType(value string) string {
 		return value
 	}
 	format := FormatOf(media)
-	if format == "multipart" {
+	if format == FormatMultipart {
 		delete(parameters, "boundary")
 	}
 	if charset, ok := parameters["charset"]; ok {
 		parameters["charset"] = strings.ToLower(charset)
-		if parameters["charset"] == "utf-8" && format != "" && format != "xml" {
+		if parameters["charset"] == "utf-8" && format != "" && format != FormatXML {
 			delete(parameters, "charset")
 		}
 	}
@@ -172,9 +127,9 @@ func CanonicalContentType(value string) string {
 	return value
 }
 
-func decodeForm(body string) (*Value, error) {
+func decodeForm(body []byte, _ DecodeOptions) (*Value, error) {
 	var fields grouping
-	for pair := range strings.SplitSeq(body, "&") {
+	for pair := range strings.SplitSeq(string(body), "&") {
 		rawName, rawValue, ok := strings.Cut(pair, "=")
 		if !ok {
 			return nil, errors.New(`a form field has no "="`)

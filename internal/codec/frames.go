@@ -11,7 +11,8 @@ import (
 // decodeFrames lists the messages of an enveloped body, and then the frame that
 // ends a reply. The one message of a unary method stands alone, as it would
 // over Connect.
-func decodeFrames(f rpcwire.Framing, body []byte, o DecodeOptions) (*Value, error) {
+func decodeFrames(body []byte, o DecodeOptions) (*Value, error) {
+	f, _ := rpcwire.ParseFraming(o.contentType)
 	var r io.Reader = bytes.NewReader(body)
 	if f.Text {
 		r = rpcwire.NewTextReader(r)
@@ -47,7 +48,7 @@ func decodeFrames(f rpcwire.Framing, body []byte, o DecodeOptions) (*Value, erro
 			item, err = message.decode(f.Codec, data, o.Depth, o.left)
 		case flags == f.EndFlag():
 			ended = true
-			if err = o.left.spend(textCost("ndjson", data)); err == nil {
+			if err = o.left.spend(jsonLinesCost(data)); err == nil {
 				item, err = decodeEnd(f, data, o.Depth)
 			}
 		default:

@@ -54,11 +54,14 @@ func (t *MessageType) Encode(codec string, v *Value) ([]byte, error) {
 // codec carried it; an unknown field 5 becomes "#5". A message that does not
 // fit the type is read as if there were none.
 func (t *MessageType) Decode(codec string, data []byte, depth int) (*Value, error) {
-	return t.decode(codec, data, depthLimit(depth), newAllowance())
+	if len(data) > MaxDecoded {
+		return nil, errTooBigForData
+	}
+	return t.decode(codec, data, depthLimit(depth), newBudget())
 }
 
-func (t *MessageType) decode(codec string, data []byte, depth int, left *allowance) (*Value, error) {
-	if len(data) > MaxDecoded || left.spend(t.cost(codec, data, depth)) != nil {
+func (t *MessageType) decode(codec string, data []byte, depth int, left *budget) (*Value, error) {
+	if left.spend(t.cost(codec, data, depth)) != nil {
 		return nil, errTooBigForData
 	}
 	if codec == rpcwire.CodecJSON {

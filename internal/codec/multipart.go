@@ -18,8 +18,8 @@ const maxNesting = 8
 // decodeMultipart gives an object by field name for form data, and otherwise a
 // list of parts. mime/multipart is too forgiving here: it drops text around the
 // parts, and takes bare line feeds that other servers refuse.
-func decodeMultipart(contentType string, body []byte, o DecodeOptions) (*Value, error) {
-	media, parameters, err := mime.ParseMediaType(contentType)
+func decodeMultipart(body []byte, o DecodeOptions) (*Value, error) {
+	media, parameters, err := mime.ParseMediaType(o.contentType)
 	if err != nil || parameters["boundary"] == "" {
 		return nil, errors.New("the content type names no boundary")
 	}
@@ -113,7 +113,7 @@ func decodePart(raw []byte, isForm bool, o DecodeOptions) (name string, part *Va
 	return name, part.Add(opaque.Key, opaque.Value), nil
 }
 
-func splitHeader(raw []byte, left *allowance) (textproto.MIMEHeader, []byte, error) {
+func splitHeader(raw []byte, left *budget) (textproto.MIMEHeader, []byte, error) {
 	if content, bare := bytes.CutPrefix(raw, []byte("\r\n")); bare {
 		return nil, content, nil
 	}

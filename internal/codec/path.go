@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/theory/jsonpath"
 	"github.com/theory/jsonpath/spec"
 )
@@ -36,7 +37,7 @@ func ParsePath(expr string) (*Path, error) {
 	}
 	problem := strings.TrimPrefix(err.Error(), "jsonpath: ")
 	if repaired := repairPath(expr); repaired != "" {
-		return nil, fmt.Errorf("invalid JSONPath %q: %s; write %s", expr, problem, repaired)
+		return nil, remedy.Add(fmt.Errorf("invalid JSONPath %q: %s", expr, problem), "write %s", repaired)
 	}
 	return nil, fmt.Errorf("invalid JSONPath %q: %s", expr, problem)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/bufbuild/protocompile"
 	"github.com/bufbuild/protocompile/reporter"
+	"github.com/lockstep/lockstep/internal/remedy"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -111,9 +112,9 @@ func compileProto(path string, listed []string) ([]protoreflect.FileDescriptor, 
 	}
 	switch {
 	case errors.Is(cause, fs.ErrNotExist):
-		cause = errors.New("this import is neither beside the listed files nor in a folder above them; list it under protos too")
+		cause = remedy.Add(errors.New("this import is neither beside the listed files nor in a folder above them"), "list it under protos too")
 	case strings.Contains(cause.Error(), "edition"):
-		cause = fmt.Errorf("%w; list a descriptor set instead (buf build -o api.binpb)", cause)
+		cause = remedy.Add(cause, "list a descriptor set instead (buf build -o api.binpb)")
 	}
 	return nil, fmt.Errorf("%s:%d:%d: %w", at.Filename, at.Line, at.Col, cause)
 }
@@ -142,7 +143,7 @@ func readDescriptorSet(path string) ([]protoreflect.FileDescriptor, error) {
 	}
 	registry, err := protodesc.NewFiles(&set)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; a descriptor set needs its imports (protoc --include_imports)", path, err)
+		return nil, remedy.Add(fmt.Errorf("%s: %w", path, err), "a descriptor set needs its imports (protoc --include_imports)")
 	}
 	return slices.Collect(registry.RangeFiles), nil
 }
@@ -196,12 +197,12 @@ func (s *Schema) Method(name string) (*Method, error) {
 	names := slices.Sorted(maps.Keys(s.methods))
 	last := strings.ToLower(name[strings.LastIndexAny(name, "/.")+1:])
 	if i := slices.IndexFunc(names, func(n string) bool { return strings.HasSuffix(strings.ToLower(n), "/"+last) }); i >= 0 {
-		return nil, fmt.Errorf("the protos have no method %s; did you mean %s?", name, names[i])
+		return nil, remedy.Add(fmt.Errorf("the protos have no method %s", name), "did you mean %s?", names[i])
 	}
 	if len(names) > 10 {
 		names = append(names[:10], "...")
 	}
-	return nil, fmt.Errorf("the protos have no method %s; they have %s", name, strings.Join(names, ", "))
+	return nil, remedy.Add(fmt.Errorf("the protos have no method %s", name), "they have %s", strings.Join(names, ", "))
 }
 
 func (s *Schema) lookup(path string) *Method {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/rpcwire"
 )
@@ -119,7 +120,10 @@ func (r *EventReader) readLine() ([]byte, error) {
 	}
 }
 
-func decodeEvents(body []byte, depth int) (*Value, error) {
+func decodeEvents(body []byte, o DecodeOptions) (*Value, error) {
+	if !utf8.Valid(body) {
+		return nil, errNotUTF8
+	}
 	r := NewEventReader(bytes.NewReader(body), int64(len(body)))
 	list := NewArray()
 	for {
@@ -130,7 +134,7 @@ func decodeEvents(body []byte, depth int) (*Value, error) {
 		if err != nil {
 			return nil, err
 		}
-		list.Items = append(list.Items, e.value(depth))
+		list.Items = append(list.Items, e.value(o.Depth))
 	}
 }
 

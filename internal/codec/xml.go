@@ -32,12 +32,12 @@ var declaration = sync.OnceValue(func() *regexp.Regexp {
 // list if repeated), "#text", "@xmlns" where the namespace changes, and "#order"
 // when it has children of several names. Prefixes, the order of attributes,
 // comments, the declaration and indentation are dropped.
-func decodeXML(body []byte, depth int) (*Value, error) {
+func decodeXML(body []byte, o DecodeOptions) (*Value, error) {
 	if !utf8.Valid(body) {
 		return nil, errNotUTF8
 	}
 	body = bytes.TrimPrefix(body, []byte(byteOrderMark))
-	p := xmlParser{body: body, decoder: xml.NewDecoder(bytes.NewReader(body)), maxDepth: depth, bindings: map[string][]string{}}
+	p := xmlParser{body: body, decoder: xml.NewDecoder(bytes.NewReader(body)), maxDepth: o.Depth, bindings: map[string][]string{}}
 	children, err := p.content(xmlScope{})
 	if err != nil {
 		return nil, err

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/remedy"
 )
 
 // Code is an RPC's status code.
@@ -52,7 +54,7 @@ func ParseCode(text string) (Code, error) {
 		}
 		names = append(names, c.name)
 	}
-	return 0, fmt.Errorf("unknown RPC code %q; the codes are %s", text, strings.Join(names, ", "))
+	return 0, remedy.Add(fmt.Errorf("unknown RPC code %q", text), "the codes are %s", strings.Join(names, ", "))
 }
 
 func (c Code) String() string {

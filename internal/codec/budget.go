@@ -21,22 +21,22 @@ const (
 
 var errTooBigForData = errors.New("too large to compare as data")
 
-// An allowance is the number of values that one body may still become, with all
+// A budget is the number of values that one body may still become, with all
 // of its parts and messages. They are counted before any is made: a few compressed
 // kilobytes of "0,0,0" would otherwise become gigabytes of tree.
-type allowance int
+type budget int
 
-func newAllowance() *allowance {
-	a := allowance(maxValues)
+func newBudget() *budget {
+	a := budget(maxValues)
 	return &a
 }
 
 // spend takes nothing if it cannot take all.
-func (a *allowance) spend(values int) error {
+func (a *budget) spend(values int) error {
 	if values > int(*a) {
 		return errTooBigForData
 	}
-	*a -= allowance(values)
+	*a -= budget(values)
 	return nil
 }
 
@@ -47,32 +47,13 @@ func countBytes(text []byte, set string) (n int) {
 	return n
 }
 
-// textCost estimates the values in a text, leaving out its parts and messages.
-func textCost(format string, text []byte) int {
-	switch format {
-	case "json":
-		return countBytes(text, ",[{")
-	case "ndjson":
-		return countBytes(text, ",[{\n")
-	case "form":
-		return 2 * countBytes(text, "&")
-	case "xml":
-		return structureCost*(countBytes(text, "<")-bytes.Count(text, []byte("</"))) + 2*countBytes(text, "=")
-	case "sse":
-		return countBytes(text, ",[{") + 2*(countBytes(text, "\r\n")-bytes.Count(text, []byte("\r\n")))
-	case "multipart":
-		return structureCost * bytes.Count(text, []byte("\r\n--"))
-	}
-	return 0
-}
-
 // cost estimates the values in a message.
 func (t *MessageType) cost(codec string, data []byte, depth int) int {
 	switch {
 	case codec == rpcwire.CodecJSON && t == nil:
-		return 1 + textCost("json", data)
+		return 1 + jsonCost(data)
 	case codec == rpcwire.CodecJSON:
-		return textCost("json", data) + structureCost*countBytes(data, "{")
+		return jsonCost(data) + structureCost*countBytes(data, "{")
 	case t == nil:
 		return binaryCost(data, nil, maxGuessedDepth)
 	}

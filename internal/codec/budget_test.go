@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestNoBodyBecomesMoreThanItsAllowance(t *testing.T) {
+func TestNoBodyBecomesMoreThanItsBudget(t *testing.T) {
 	schema, _ := notes(t)
 	const times, left = 1000, 1000
 	many := func(text string) string { return strings.Repeat(text, times) }
@@ -26,7 +26,7 @@ func TestNoBodyBecomesMoreThanItsAllowance(t *testing.T) {
 		if _, err := Decode(row.contentType, []byte(row.body), o); err != nil {
 			t.Errorf("%s, with room: %v", row.reason, err)
 		}
-		o.left = new(allowance(left))
+		o.left = new(budget(left))
 		if _, err := Decode(row.contentType, []byte(row.body), o); !errors.Is(err, errTooBigForData) {
 			t.Errorf("%s: got %v, want it refused", row.reason, err)
 		}
@@ -35,7 +35,7 @@ func TestNoBodyBecomesMoreThanItsAllowance(t *testing.T) {
 
 func TestAnUploadedTableCostsOneValue(t *testing.T) {
 	body := formPart("name=a", strings.Repeat("1,2\n", 1000)) + "--B--"
-	if _, err := Decode(partsType, []byte(body), DecodeOptions{left: new(allowance(100))}); err != nil {
+	if _, err := Decode(partsType, []byte(body), DecodeOptions{left: new(budget(100))}); err != nil {
 		t.Error(err)
 	}
 }
