@@ -47,6 +47,11 @@ type Options struct {
 	// OracleName is what scripts call the side in a suite whose oracle was replaced.
 	OracleName string
 
+	// Supervisor is the executable that launches the sides: any Go program that
+	// imports this package. The default is a second copy of the running program,
+	// in which the init functions of its other packages may run again.
+	Supervisor string
+
 	// Rerun returns the command line that runs one case again.
 	Rerun func(caseID string) []string
 	// Progress is called after each case of Run, by one goroutine at a time.

@@ -181,3 +181,15 @@ cases:
 `)
 	expectOutcomes(t, run(t, suite, runner.Options{Check: true}), map[string]string{"unexpected": "failed", "expected": "passed"})
 }
+
+func TestASupervisorThatDiesAtStartUpIsNotTheSidesFault(t *testing.T) {
+	suite := load(t, "oracle: echo\ncandidate: echo\ncases: [{id: a}]")
+	supervisor := filepath.Join(t.TempDir(), "supervisor")
+	if err := os.WriteFile(supervisor, []byte("#!/bin/sh\necho 'panic: no database' >&2\nexit 2\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	r := run(t, suite, runner.Options{Supervisor: supervisor}).Cases[0]
+	if r.Verdict != runner.Error || !strings.HasPrefix(r.Reason, "starting the sandbox's supervisor") || !strings.Contains(r.Reason, "panic: no database") {
+		t.Errorf("%s: %s", r.Verdict, r.Reason)
+	}
+}

@@ -159,7 +159,7 @@ func (s *Session) open(ctx context.Context) (err error) {
 		return err
 	}
 	if s.options.Confine {
-		if err := sandbox.CanConfine(); err != nil {
+		if err := sandbox.CanConfine(s.options.Supervisor); err != nil {
 			return fmt.Errorf("--confine is not available here: %w", err)
 		}
 	}

@@ -39,7 +39,7 @@ func (s *Session) newStation(longer bool) (*station, error) {
 	s.mu.Unlock()
 
 	var err error
-	if st.box, err = s.root.Box(name, sandbox.Options{Confine: s.options.Confine, Longer: longer}); err != nil {
+	if st.box, err = s.root.Box(name, sandbox.Options{Confine: s.options.Confine, Longer: longer, Supervisor: s.options.Supervisor}); err != nil {
 		return nil, fmt.Errorf("making a sandbox: %w", err)
 	}
 	listener, err := st.box.Listen()

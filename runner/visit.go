@@ -112,6 +112,9 @@ func (l *liveSide) newVisit(t *Trial) (*visit, error) {
 		v.o.Facts.Places = append(v.o.Facts.Places, l.program.places...)
 	}
 	v.sandboxed = l.config.URL == "" || v.needsSandbox()
+	if v.sandboxed {
+		return v, st.box.Prepare()
+	}
 	return v, nil
 }
 

@@ -35,7 +35,7 @@ func BenchmarkLaunch(b *testing.B) {
 	for _, name := range []string{"box", "confined"} {
 		b.Run(name, func(b *testing.B) {
 			o, root := Options{Confine: name == "confined"}, newRoot(b)
-			if err := CanConfine(); o.Confine && err != nil {
+			if err := CanConfine(""); o.Confine && err != nil {
 				b.Skip(err)
 			}
 			measure(b, func(launches int) error {

@@ -33,6 +33,8 @@ type Options struct {
 	Confine bool
 	// Longer gives the box a longer path than the others, which all have one length.
 	Longer bool
+	// Supervisor is the supervisor's executable. The default is the running one.
+	Supervisor string
 }
 
 // Box is one worker's sandbox. Launches, Kill and the network methods may be
@@ -43,9 +45,10 @@ type Box struct {
 	// the other three it is writable when the box is confined.
 	Bin string
 
-	root     *Root
-	dir      string
-	confined bool
+	root       *Root
+	dir        string
+	confined   bool
+	executable string
 	// top is the box's own folder, and inner those within it: work and home first.
 	top   folder
 	inner []folder
@@ -95,7 +98,7 @@ func (r *Root) addBox(o Options) (*Box, error) {
 	dir := filepath.Join(r.dir, name)
 	b := &Box{
 		Cwd: filepath.Join(dir, workName), Home: filepath.Join(dir, homeName), Tmp: filepath.Join(dir, tmpName), Bin: dir + binSuffix,
-		root: r, dir: dir, confined: o.Confine,
+		root: r, dir: dir, confined: o.Confine, executable: o.Supervisor,
 		top:   folder{name: name, fd: -1},
 		inner: []folder{{name: workName, fd: -1}, {name: homeName, fd: -1}, {name: tmpName, fd: -1}},
 	}
@@ -104,6 +107,13 @@ func (r *Root) addBox(o Options) (*Box, error) {
 	}
 	r.boxes = append(r.boxes, b)
 	return b, nil
+}
+
+// Prepare starts the supervisor if none is running. The first launch would do so
+// too, but its error would seem to be the program's.
+func (b *Box) Prepare() error {
+	_, err := b.supervisor(false)
+	return err
 }
 
 // supervisor returns the supervisor for a launch, which it starts on first use
@@ -121,7 +131,7 @@ func (b *Box) supervisor(unconfined bool) (_ *link, err error) {
 		return b.jailed, err
 	}
 	if !b.free.alive() {
-		if b.free, err = startLink(b.dir, false); err != nil {
+		if b.free, err = startLink(b.executable, b.dir, false); err != nil {
 			return nil, fmt.Errorf("starting the sandbox's supervisor: %w", err)
 		}
 	}

@@ -10,18 +10,18 @@ func (e confineError) Error() string { return e.cause.Error() }
 func (e confineError) Unwrap() []error { return []error{e.cause, errors.ErrUnsupported} }
 
 // CanConfine says why boxes cannot be confined on this system, or returns nil.
-func CanConfine() error {
+func CanConfine(supervisor string) error {
 	root, err := makeRoot()
 	if err != nil {
 		return err
 	}
-	_, err = root.Box("probe", Options{Confine: true})
+	_, err = root.Box("probe", Options{Confine: true, Supervisor: supervisor})
 	return errors.Join(err, root.Close())
 }
 
 // startJailed starts a supervisor in namespaces of its own. b.mu is held.
 func (b *Box) startJailed() (*link, error) {
-	k, err := startLink(b.dir, true)
+	k, err := startLink(b.executable, b.dir, true)
 	if err != nil {
 		return nil, confineError{explainIsolation(err)}
 	}

@@ -18,7 +18,7 @@ import (
 
 func confinedBox(t *testing.T, root *Root) *Box {
 	t.Helper()
-	if err := CanConfine(); err != nil {
+	if err := CanConfine(""); err != nil {
 		t.Skip(err)
 	}
 	b, err := root.Box("confined", Options{Confine: true})

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -42,8 +43,13 @@ type lane struct {
 	frame          []byte
 }
 
-func startLink(boxDir string, confined bool) (*link, error) {
-	executable, err := ownExecutable()
+// startLink starts a supervisor, and returns when it answers.
+func startLink(executable, boxDir string, confined bool) (_ *link, err error) {
+	if executable == "" {
+		executable, err = ownExecutable()
+	} else {
+		executable, err = filepath.Abs(executable)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +81,14 @@ func startLink(boxDir string, confined bool) (*link, error) {
 	if err != nil {
 		control.Close()
 		return nil, err
+	}
+	// There is nothing to kill yet, so this only asks for an answer. Without it, a
+	// supervisor that dies at start-up would look as if the first side had killed it.
+	if k.ask(frameKill, nil) != nil {
+		k.close()
+		return nil, fmt.Errorf("the supervisor ended before it was ready (%s), and no side has run. It is a second copy of a program that imports lockstep, "+
+			"so an init function of that program may have failed; set runner.Options.Supervisor to a program without that function\n%s",
+			k.cmd.ProcessState, strings.TrimSpace(k.complaint.String()))
 	}
 	return k, nil
 }

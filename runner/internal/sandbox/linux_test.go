@@ -263,7 +263,7 @@ func TestTooManyOpenFilesIsAnError(t *testing.T) {
 // TestOwnMounts needs a mount namespace, which it gets by running itself again.
 func TestOwnMounts(t *testing.T) {
 	if os.Getenv("RERUN") == "" {
-		if err := CanConfine(); err != nil {
+		if err := CanConfine(""); err != nil {
 			t.Skip(err)
 		}
 		rerun(t, "TestOwnMounts", func(cmd *exec.Cmd) {
@@ -312,7 +312,7 @@ func TestOwnMounts(t *testing.T) {
 
 	// This limit belongs to the test's own user namespace.
 	if os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0) == nil {
-		if err := CanConfine(); err == nil || !strings.Contains(err.Error(), "user.max_user_namespaces") {
+		if err := CanConfine(""); err == nil || !strings.Contains(err.Error(), "user.max_user_namespaces") {
 			t.Errorf("a kernel that forbids namespaces: got %v", err)
 		}
 	}
