@@ -8,13 +8,22 @@ DIST ?= dist
 # The race detector needs cgo, and so a C compiler.
 RACE ?= $(shell command -v "$$($(GO) env CC)" >/dev/null 2>&1 && [ "$$($(GO) env CGO_ENABLED)" = 1 ] && echo -race)
 
-.PHONY: build test demo lint bench dist clean
+.PHONY: build test quick api demo lint bench dist clean
 
 build:
 	$(BUILD) -ldflags '$(LDFLAGS)' -o bin/lockstep ./cmd/lockstep
 
 test:
 	GORACE=atexit_sleep_ms=0 $(GO) test $(RACE) -timeout 30m ./...
+
+# For daily use, in under a minute. It leaves out the race detector, the packages that take longest, and most scripts.
+SLOW = cmd/lockstep|cmd/locksteptest|cmd/internal/(explore|report)|runner/internal/sandbox|selftest
+quick:
+	$(GO) test $$($(GO) list ./... | grep -Ev '/lockstep/($(SLOW))$$|/lockstep/examples/')
+	$(GO) test ./cmd/lockstep -run 'TestRelease|TestLayers|TestDocLinks|TestCommandReference'
+
+api:
+	GO=$(GO) .ci/api/check
 
 # The port has planted differences, so the demo passes when the run finds one on every channel.
 demo: build
@@ -29,8 +38,8 @@ demo: build
 
 lint:
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	$(GO) vet ./...
-	$(GO) tool staticcheck ./...
+	$(GO) vet ./... ./.ci/api
+	$(GO) tool staticcheck ./... ./.ci/api
 
 bench: build
 	$(GO) run ./cmd/internal/bench -lockstep bin/lockstep $(BENCH)
