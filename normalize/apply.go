@@ -146,28 +146,24 @@ func schedule(rules []*compiled) (early, late []int) {
 	}
 	for i, r := range rules {
 		switch {
-		case r.Preset == "archives":
+		case r.preset.phase == beforeMasks:
 			early = append(early, i)
 		case r.Tolerance != "":
 			// Numbers can be paired only when everything is in its final place.
 			tolerances = append(tolerances, i)
-		case r.Preset == "uuid":
-			// The first appearance of an id means nothing in an unordered list.
+		case r.preset.phase == afterSorting:
 			late = append(append(late, sorts...), i)
 		default:
 			late = append(late, i)
 		}
 	}
-	// A list that was sorted by a value which is now masked must be sorted again.
 	if len(late) > 1 {
 		late = append(late, sorts...)
 	}
 	return early, append(late, tolerances...)
 }
 
-func (r Rule) sorts() bool {
-	return r.Unordered != "" || r.Preset == "sort_lines" || r.Preset == "unordered_traffic"
-}
+func (r Rule) sorts() bool { return r.Unordered != "" || presetNamed(r.Preset).phase == sorting }
 
 func (p *pair) applyRules(rules []*compiled, order []int) error {
 	for _, i := range order {
@@ -203,20 +199,8 @@ func (p *pair) applyRule(r *compiled) error {
 		p.ignoreChannels(r)
 	case len(r.IgnoreHeaders)+len(r.CompareHeaders) > 0:
 		p.headerRule(r)
-	case r.Preset == "archives":
-		return p.openArchives(r)
-	case r.Preset == "json":
-		return p.decode(r.Rule, p.parseJSON, nil)
-	case r.Preset == "yaml":
-		return p.decode(r.Rule, p.parseYAML, nil)
-	case r.Preset == "sort_lines":
-		return p.sortLines(r)
-	case r.Preset == "unordered_traffic":
-		p.sortTraffic()
-	case r.Preset == "uuid":
-		return p.numberUUIDs(r)
 	default:
-		return p.textPreset(r)
+		return r.preset.apply(p, r)
 	}
 	return nil
 }

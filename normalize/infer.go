@@ -31,7 +31,7 @@ func (m *Masker) Infer(ctx context.Context, rules []Rule, runs []*Observation, o
 		return nil, nil, err
 	}
 	// A clock is noise even while it stands still: it may show only minutes.
-	if v.matches(presetFinder(now.Preset, v.pair.runs)) {
+	if v.matches(findNow(v.pair.runs)) {
 		proposed = append(proposed, now)
 	}
 	fixed := len(proposed)

@@ -142,7 +142,7 @@ func (p *pair) sortArray(side int, s spot, path string, v *codec.Value) {
 	v.Items = permuted(v.Items, order)
 }
 
-func (p *pair) sortTraffic() {
+func (p *pair) sortTraffic(*compiled) error {
 	for side, o := range p.sides {
 		if len(o.Traffic) < 2 {
 			continue
@@ -155,6 +155,7 @@ func (p *pair) sortTraffic() {
 		p.ledger.noteOrder(side, spot{channel: observe.ChannelTraffic}, "", outline(o.Traffic), order)
 		o.Traffic = permuted(o.Traffic, order)
 	}
+	return nil
 }
 
 func outline(traffic []observe.Request) string {

@@ -2,237 +2,113 @@ package normalize
 
 import (
 	"errors"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
-	"sync"
 
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
-// textPreset applies a preset that looks at one text at a time.
-func (p *pair) textPreset(r *compiled) error {
-	find := presetFinder(r.Preset, p.runs)
-	switch r.Preset {
-	case "ansi":
-		if err := p.rewriteBoth(r.covers, find); err != nil {
-			return err
-		}
-		return p.maskJoined(r)
-	case "crlf", "trailing_space":
-		// In a file name or a header, white space is not layout.
-		return p.rewriteBoth(func(s spot) bool { return s.part == partContent && r.covers(s) }, find)
-	}
-	return p.rewriteBoth(r.covers, p.labelled(find, r.Preset))
+// preset is a rule that a suite gives by its name alone.
+type preset struct {
+	name  string
+	phase phase
+	apply func(p *pair, r *compiled) error
+	// finder is set for a preset that looks at one text at a time.
+	finder func(runs []observe.Facts) finder
+	hides  Hides
+	// channel is set for a preset that can apply to only one.
+	channel string
+	// rank is the place, from 1, at which Infer tries the preset on a text that
+	// varies. Narrower presets come first. At 0 it is not tried in that way.
+	rank int
 }
 
-// maskJoined masks the secrets that a rule has made whole, as by removing the
-// colour from a match inside one.
-func (p *pair) maskJoined(r *compiled) error {
+// phase says when a rule applies. See schedule.
+type phase uint8
+
+const (
+	// asWritten is the place of the rule in its list.
+	asWritten phase = iota
+	// beforeMasks is before the always-on masks and all other rules.
+	beforeMasks
+	// sorting is as written and again after the other rules, because a list that
+	// was sorted by a value is out of order once that value is masked.
+	sorting
+	// afterSorting is as written, but every sort applies just before it.
+	afterSorting
+)
+
+// Hides says what a preset can hide, which tells a selftest whether the preset is
+// to blame for a change that it hid. The zero value is part of the output's content.
+type Hides struct {
+	// RunOnly is set if all that it hides belongs to one run, as a process id does.
+	RunOnly bool
+	// Styling is set if all that it hides is how a terminal shows the text.
+	Styling bool
+	// WhiteSpace is set if it is meant to ignore white space, among other things.
+	WhiteSpace bool
+}
+
+// presetTable lists the presets in the order that messages and the schema use.
+var presetTable = [...]preset{
+	{name: "now", apply: (*pair).labelMatches, finder: findNow, hides: Hides{RunOnly: true}},
+	{name: "timestamp", apply: (*pair).labelMatches, finder: findTimestamps, rank: 4},
+	{name: "duration", apply: (*pair).labelMatches, finder: inAnyRun(findDurations), rank: 5},
+	{name: "pid", apply: (*pair).labelMatches, finder: findPIDs, hides: Hides{RunOnly: true}, rank: 1},
+	{name: "address", apply: (*pair).labelMatches, finder: inAnyRun(findAddresses), rank: 3},
+	// Ids are numbered by first appearance, which means nothing in an unordered list.
+	{name: "uuid", phase: afterSorting, apply: (*pair).numberUUIDs, finder: inAnyRun(findUUIDs), rank: 2},
+	{name: "json", apply: func(p *pair, r *compiled) error { return p.decode(r.Rule, p.parseJSON, nil) }, hides: Hides{WhiteSpace: true}},
+	{name: "yaml", apply: func(p *pair, r *compiled) error { return p.decode(r.Rule, p.parseYAML, nil) }, hides: Hides{WhiteSpace: true}},
+	{name: "archives", phase: beforeMasks, apply: (*pair).openArchives},
+	{name: "ansi", apply: (*pair).removeStyling, finder: inAnyRun(findEscapeSequences), hides: Hides{Styling: true}},
+	{name: "crlf", apply: (*pair).removeWhiteSpace, finder: inAnyRun(findCarriageReturns), hides: Hides{WhiteSpace: true}},
+	{name: "trailing_space", apply: (*pair).removeWhiteSpace, finder: inAnyRun(findTrailingSpace), hides: Hides{WhiteSpace: true}},
+	{name: "sort_lines", phase: sorting, apply: (*pair).sortLines, hides: Hides{WhiteSpace: true}},
+	{name: "unordered_traffic", phase: sorting, apply: (*pair).sortTraffic, channel: observe.ChannelTraffic},
+}
+
+// Presets lists the names that Rule.Preset may have.
+func Presets() []string { return mapped(presetTable[:], func(p preset) string { return p.name }) }
+
+// presetNamed returns the zero preset for a name that is not in the table.
+func presetNamed(name string) preset {
+	for i := range presetTable {
+		if presetTable[i].name == name {
+			return presetTable[i]
+		}
+	}
+	return preset{}
+}
+
+// Hides returns what the rule's preset can hide, or the zero value if it has none.
+func (r Rule) Hides() Hides { return presetNamed(r.Preset).hides }
+
+// inAnyRun is for a finder that needs no facts of the runs.
+func inAnyRun(find finder) func([]observe.Facts) finder {
+	return func([]observe.Facts) finder { return find }
+}
+
+// labelMatches is for a finder whose labels begin with the name of its preset.
+func (p *pair) labelMatches(r *compiled) error {
+	return p.rewriteBoth(r.covers, p.labelled(r.preset.finder(p.runs), r.Preset))
+}
+
+// removeWhiteSpace changes only contents: in a file name or a header, white space
+// is not layout.
+func (p *pair) removeWhiteSpace(r *compiled) error {
+	return p.rewriteBoth(func(s spot) bool { return s.part == partContent && r.covers(s) }, r.preset.finder(p.runs))
+}
+
+// removeStyling masks secrets again afterwards, because an escape sequence inside
+// a secret, as grep prints around a match, hid it from the always-on masks.
+func (p *pair) removeStyling(r *compiled) error {
+	if err := p.rewriteBoth(r.covers, r.preset.finder(p.runs)); err != nil {
+		return err
+	}
 	secrets := newDictionary(slices.DeleteFunc(slices.Clone(p.masks.patterns), func(p pattern) bool { return !p.private }))
 	if len(secrets.patterns) == 0 {
 		return nil
 	}
 	find := secrets.counting(p.masks.spellings).find
 	return errors.Join(p.rewrite(0, r.covers, find), p.rewrite(1, r.covers, find))
-}
-
-func presetFinder(name string, runs []observe.Facts) finder {
-	switch name {
-	case "now":
-		return newClock(runs).findNow
-	case "timestamp":
-		return newClock(runs).findAny
-	case "pid":
-		return newProcesses(runs).find
-	case "duration":
-		return findDurations
-	case "address":
-		return findAddresses
-	case "uuid":
-		return findUUIDs
-	case "ansi":
-		return findEscapeSequences
-	case "crlf":
-		return findCarriageReturns
-	}
-	return findTrailingSpace
-}
-
-// numbers calls found for each run of digits, and goes on from where it says.
-func numbers(text string, found func(start, end int) (next int)) {
-	for i := 0; i < len(text); i++ {
-		if isDigit(text[i]) {
-			end := skip(text, i, isDigit)
-			i = max(found(i, end), end) - 1
-		}
-	}
-}
-
-// processes are the ids that belong to the sides.
-type processes struct {
-	known map[int]bool
-	spans [][2]int
-}
-
-func newProcesses(runs []observe.Facts) processes {
-	p := processes{known: map[int]bool{}}
-	for _, f := range runs {
-		for _, id := range f.PIDs {
-			p.known[id] = true
-		}
-		if f.PIDSpan != [2]int{} {
-			p.spans = append(p.spans, f.PIDSpan)
-		}
-	}
-	return p
-}
-
-func (p processes) find(text, key string) (edits []edit) {
-	numbers(text, func(start, end int) int {
-		const longest = len("4194304")
-		if end-start > longest || text[start] == '0' || !wholeToken(text, start, end) {
-			return end
-		}
-		id, _ := strconv.Atoi(text[start:end])
-		if p.known[id] || p.inSpan(id) && saysPID(text, key, start, end) {
-			edits = append(edits, edit{start: start, end: end, text: "<pid>"})
-		}
-		return end
-	})
-	return edits
-}
-
-func (p processes) inSpan(id int) bool {
-	return slices.ContainsFunc(p.spans, func(s [2]int) bool {
-		if s[0] > s[1] { // The ids wrapped around.
-			return id >= s[0] || id <= s[1]
-		}
-		return s[0] <= id && id <= s[1]
-	})
-}
-
-// saysPID reports whether the surroundings call a number a process id. The span
-// holds strangers' ids too, and ordinary numbers that happen to be that large.
-func saysPID(text, key string, start, end int) bool {
-	if at(text, start-1) == '[' && isWord(at(text, start-2)) && strings.HasPrefix(text[end:], "]:") {
-		return true // As syslog writes it: name[123]:
-	}
-	before := text[max(start-lookBehind, 0):start]
-	if start == 0 && strings.TrimSpace(text[end:min(end+3, len(text))]) == "" {
-		before = key
-	}
-	before = strings.ToLower(strings.TrimRight(before, " \t\"':=#([_.-"))
-	before = strings.TrimSuffix(before, " is")
-	for _, word := range [...]string{"pid", "pids", "pgid", "process", "process id", "process_id", "process-id", "processid"} {
-		if strings.HasSuffix(before, word) {
-			return true
-		}
-	}
-	return strings.HasPrefix(text[end:], ".pid")
-}
-
-func findDurations(text, _ string) (edits []edit) {
-	numbers(text, func(start, end int) int {
-		if joinedBefore(text, start) || at(text, start-1) == '.' && isDigit(at(text, start-2)) {
-			return end
-		}
-		if end = durationEnd(text, start); end > start {
-			edits = append(edits, edit{start: start, end: end, text: "<duration>"})
-		}
-		return end
-	})
-	return edits
-}
-
-// durationEnd returns the end of a duration such as 12ms, 1.5 seconds or
-// 1m30s, or start if there is none. A lone 5m or 2h could be anything.
-func durationEnd(text string, start int) int {
-	for i, compound := start, false; ; compound = true {
-		i = skip(text, i, isDigit)
-		if at(text, i) == '.' && isDigit(at(text, i+1)) {
-			i = skip(text, i+1, isDigit)
-		}
-		if strings.HasPrefix(text[i:], "e-") && isDigit(at(text, i+2)) {
-			i = skip(text, i+2, isDigit)
-		}
-		if at(text, i) == ' ' {
-			i++
-		}
-		for _, micro := range [...]string{"µs", "μs"} {
-			if strings.HasPrefix(text[i:], micro) {
-				return i + len(micro)
-			}
-		}
-		end := skip(text, i, isLetter)
-		switch text[i:end] {
-		case "h", "m":
-			if isDigit(at(text, end)) {
-				i = end
-				continue
-			}
-			if compound {
-				return end
-			}
-		case "ns", "us", "ms", "s", "usec", "msec", "sec", "secs", "second", "seconds", "millis", "millisecond",
-			"milliseconds", "microseconds", "nanoseconds", "min", "mins", "minute", "minutes":
-			if !isWord(at(text, end)) {
-				return end
-			}
-		}
-		return start
-	}
-}
-
-// findAddresses leaves short constants such as 0xff alone.
-func findAddresses(text, _ string) (edits []edit) {
-	numbers(text, func(start, end int) int {
-		if text[start:end] != "0" || at(text, end) != 'x' {
-			return end
-		}
-		last := skip(text, end+1, isHex)
-		if n := last - end - 1; 6 <= n && n <= 16 && wholeToken(text, start, last) {
-			edits = append(edits, edit{start: start, end: last, text: "<address>"})
-		}
-		return last
-	})
-	return edits
-}
-
-var escapeSequence = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[78=>cDEM])`)
-})
-
-func findEscapeSequences(text, _ string) (edits []edit) {
-	if !strings.Contains(text, "\x1b") {
-		return nil
-	}
-	for _, match := range escapeSequence().FindAllStringIndex(text, -1) {
-		edits = append(edits, edit{start: match[0], end: match[1]})
-	}
-	return edits
-}
-
-func findCarriageReturns(text, _ string) (edits []edit) {
-	for i := 0; ; i += 2 {
-		n := strings.Index(text[i:], "\r\n")
-		if n < 0 {
-			return edits
-		}
-		i += n
-		edits = append(edits, edit{start: i, end: i + 1})
-	}
-}
-
-func findTrailingSpace(text, _ string) (edits []edit) {
-	start := 0
-	for line := range strings.Lines(text) {
-		body := strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
-		if kept := strings.TrimRight(body, " \t"); len(kept) < len(body) {
-			edits = append(edits, edit{start: start + len(kept), end: start + len(body)})
-		}
-		start += len(line)
-	}
-	return edits
 }

@@ -118,17 +118,20 @@ func (v *survey) presets(s *sample) (rules []Rule) {
 	if s.part == partContent && archiveFormat(observe.NewBlob([]byte(s.texts[0]))) != "" {
 		return []Rule{{Preset: "archives", In: scopeOf(s)}}
 	}
-	for _, name := range [...]string{"pid", "uuid", "address", "timestamp", "duration"} {
-		find := presetFinder(name, v.pair.runs)
-		if name == "pid" && s.kind == sampleLeaf {
+	ranked := slices.DeleteFunc(slices.Clone(presetTable[:]), func(p preset) bool { return p.rank == 0 })
+	slices.SortFunc(ranked, func(a, b preset) int { return a.rank - b.rank })
+	for _, p := range ranked {
+		find := p.finder(v.pair.runs)
+		if s.kind == sampleLeaf {
+			// A finder may go by the key of a value, which ends its path.
 			key := strings.TrimRight(s.general, "[*]'")
 			inText := find
 			find = func(text, _ string) []edit { return inText(text, key) }
 		}
 		if scope, everywhere, ok := v.narrowScope(s, find); ok && everywhere {
-			rules = append(rules, Rule{Preset: name})
+			rules = append(rules, Rule{Preset: p.name})
 		} else if ok {
-			rules = append(rules, Rule{Preset: name, In: scope})
+			rules = append(rules, Rule{Preset: p.name, In: scope})
 		}
 	}
 	return rules

@@ -41,14 +41,6 @@ type Rule struct {
 	Source string
 }
 
-// Presets lists the names that Rule.Preset may have.
-func Presets() []string {
-	return []string{
-		"now", "timestamp", "duration", "pid", "address", "uuid", "json", "yaml", "archives",
-		"ansi", "crlf", "trailing_space", "sort_lines", "unordered_traffic",
-	}
-}
-
 // entry is a key of a rule that is set, with its value as YAML.
 type entry struct{ key, value string }
 
@@ -133,6 +125,7 @@ type compiled struct {
 	Rule
 	// written is the rule as the suite has it, for reports.
 	written   Rule
+	preset    preset
 	pattern   *regexp.Regexp
 	path      *codec.Path
 	tolerance *big.Rat
@@ -142,7 +135,7 @@ func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
 	if err := r.checkKeys(); err != nil {
 		return nil, err
 	}
-	c := &compiled{Rule: r, written: r}
+	c := &compiled{Rule: r, written: r, preset: presetNamed(r.Preset)}
 	if err := c.expand(vars); err != nil {
 		return nil, err
 	}
@@ -157,7 +150,7 @@ func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
 		}
 	}
 	switch {
-	case r.Preset != "" && !slices.Contains(Presets(), r.Preset):
+	case r.Preset != c.preset.name:
 		return nil, unknownName("preset", r.Preset, Presets())
 	case r.Replace != "":
 		return c, c.compilePattern()
@@ -240,8 +233,8 @@ func (c *compiled) checkScope() error {
 			return remedy.Add(fmt.Errorf("%s already says where it applies", c.actions()[0].key), `remove "in"`)
 		case place == observe.ChannelExit:
 			return remedy.Add(errors.New(`no rule rewrites "exit"`), "to leave it out, use {ignore_channel: exit}")
-		case c.Preset == "unordered_traffic" && place != observe.ChannelTraffic:
-			return remedy.Add(errors.New("unordered_traffic applies to traffic alone"), `remove "in"`)
+		case c.preset.channel != "" && place != c.preset.channel:
+			return remedy.Add(fmt.Errorf("%s applies to %s alone", c.Preset, c.preset.channel), `remove "in"`)
 		case len(c.IgnoreHeaders)+len(c.CompareHeaders) > 0 && place != observe.ChannelTraffic && place != observe.ChannelResponse:
 			return remedy.Add(fmt.Errorf("%q has no headers", place), "use traffic or response")
 		}

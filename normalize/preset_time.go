@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -41,8 +42,8 @@ func (c clock) during(m *moment, margin time.Duration) bool {
 	})
 }
 
-func (c clock) findNow(text, _ string) []edit {
-	return findMoments(text, func(m *moment) string {
+func findNow(runs []observe.Facts) finder {
+	return newClock(runs).finder(func(c clock, m *moment) string {
 		if !c.during(m, 0) {
 			return ""
 		}
@@ -50,11 +51,11 @@ func (c clock) findNow(text, _ string) []edit {
 	})
 }
 
-// findAny takes a bare number for a time only within a year of the run, and a
-// bare date only on its day: further off, they are more likely ids and data.
-func (c clock) findAny(text, _ string) []edit {
+// findTimestamps takes a bare number for a time only within a year of the run, and
+// a bare date only on its day: further off, they are more likely ids and data.
+func findTimestamps(runs []observe.Facts) finder {
 	const day = 24 * time.Hour
-	return findMoments(text, func(m *moment) string {
+	return newClock(runs).finder(func(c clock, m *moment) string {
 		if !m.epoch.IsZero() && !c.during(m, 366*day) || m.precision == day && !c.during(m, 0) {
 			return ""
 		}
@@ -62,12 +63,16 @@ func (c clock) findAny(text, _ string) []edit {
 	})
 }
 
+func (c clock) finder(label func(clock, *moment) string) finder {
+	return func(text, _ string) []edit { return findMoments(text, func(m *moment) string { return label(c, m) }) }
+}
+
 // findMoments replaces each time for which label gives a text.
 func findMoments(text string, label func(*moment) string) (edits []edit) {
 	var m moment
 	for i := 0; i < len(text); i++ {
 		c := text[i]
-		if !isDigit(c) && (c < 'A' || c > 'W' || !startsName(text[i:])) {
+		if !isDigit(c) && (c < 'A' || c > 'W' || match.WeekdayAt(text[i:]) < 0 && match.MonthAt(text[i:]) == 0) {
 			continue
 		}
 		if !m.read(text, i) {
@@ -82,26 +87,6 @@ func findMoments(text string, label func(*moment) string) (edits []edit) {
 		i = m.end - 1
 	}
 	return edits
-}
-
-const (
-	weekdays = "SunMonTueWedThuFriSat"
-	months   = "JanFebMarAprMayJunJulAugSepOctNovDec"
-)
-
-// nameIndex returns the place of the name with which text begins, or -1.
-func nameIndex(names, text string) int {
-	if len(text) < 3 {
-		return -1
-	}
-	if i := strings.Index(names, text[:3]); i%3 == 0 {
-		return i / 3
-	}
-	return -1
-}
-
-func startsName(text string) bool {
-	return nameIndex(weekdays, text) >= 0 || nameIndex(months, text) >= 0
 }
 
 // layoutsAt returns the layouts that can begin with so many digits, longest
@@ -162,7 +147,7 @@ func (m *moment) read(text string, start int) bool {
 	}
 	// Most numbers are no times, and are turned away before any layout is tried.
 	if next := at(text, start+digits); digits > 0 && digits < 8 && next != '-' && next != '/' && next != ':' &&
-		(next != ' ' || nameIndex(months, text[start+digits+1:]) < 0) {
+		(next != ' ' || match.MonthAt(text[start+digits+1:]) == 0) {
 		return false
 	}
 	for _, layout := range layoutsAt(digits) {
@@ -234,14 +219,14 @@ func (m *moment) readField(text string, field, next byte) bool {
 		m.precision = time.Second
 		return m.number(rest, &m.second, "ss", 0, 60)
 	case 'a':
-		m.weekday = nameIndex(weekdays, rest)
+		m.weekday = match.WeekdayAt(rest)
 		return m.weekday >= 0 && m.take(3, "Day")
 	case 'A':
-		m.weekday = nameIndex(weekdays, rest)
+		m.weekday = match.WeekdayAt(rest)
 		name := time.Weekday(max(m.weekday, 0)).String()
 		return strings.HasPrefix(rest, name) && m.take(len(name), "Weekday")
 	case 'b':
-		m.month = nameIndex(months, rest) + 1
+		m.month = match.MonthAt(rest)
 		return m.month > 0 && m.take(3, "Mon")
 	case 'f':
 		return m.fraction(rest)

@@ -75,8 +75,8 @@ func TestNowAndTimestamp(t *testing.T) {
 }
 
 func TestTheTimeBetweenRunsIsNotNow(t *testing.T) {
-	c := newClock([]observe.Facts{{Start: started, End: started}, {Start: started.Add(time.Hour), End: started.Add(time.Hour)}})
-	if edits := c.findNow(started.Add(30*time.Minute).Format(time.RFC3339), ""); len(edits) > 0 {
+	find := findNow([]observe.Facts{{Start: started, End: started}, {Start: started.Add(time.Hour), End: started.Add(time.Hour)}})
+	if edits := find(started.Add(30*time.Minute).Format(time.RFC3339), ""); len(edits) > 0 {
 		t.Errorf("masked as %v", edits)
 	}
 }

@@ -1,0 +1,188 @@
+package normalize
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/lockstep/lockstep/internal/observe"
+)
+
+// numbers calls found for each run of digits, and goes on from where it says.
+func numbers(text string, found func(start, end int) (next int)) {
+	for i := 0; i < len(text); i++ {
+		if isDigit(text[i]) {
+			end := skip(text, i, isDigit)
+			i = max(found(i, end), end) - 1
+		}
+	}
+}
+
+// processes are the ids that belong to the sides.
+type processes struct {
+	known map[int]bool
+	spans [][2]int
+}
+
+func findPIDs(runs []observe.Facts) finder {
+	p := processes{known: map[int]bool{}}
+	for _, f := range runs {
+		for _, id := range f.PIDs {
+			p.known[id] = true
+		}
+		if f.PIDSpan != [2]int{} {
+			p.spans = append(p.spans, f.PIDSpan)
+		}
+	}
+	return p.find
+}
+
+func (p processes) find(text, key string) (edits []edit) {
+	numbers(text, func(start, end int) int {
+		const longest = len("4194304")
+		if end-start > longest || text[start] == '0' || !wholeToken(text, start, end) {
+			return end
+		}
+		id, _ := strconv.Atoi(text[start:end])
+		if p.known[id] || p.inSpan(id) && saysPID(text, key, start, end) {
+			edits = append(edits, edit{start: start, end: end, text: "<pid>"})
+		}
+		return end
+	})
+	return edits
+}
+
+func (p processes) inSpan(id int) bool {
+	return slices.ContainsFunc(p.spans, func(s [2]int) bool {
+		if s[0] > s[1] { // The ids wrapped around.
+			return id >= s[0] || id <= s[1]
+		}
+		return s[0] <= id && id <= s[1]
+	})
+}
+
+// saysPID reports whether the surroundings call a number a process id. The span
+// holds strangers' ids too, and ordinary numbers that happen to be that large.
+func saysPID(text, key string, start, end int) bool {
+	if at(text, start-1) == '[' && isWord(at(text, start-2)) && strings.HasPrefix(text[end:], "]:") {
+		return true // As syslog writes it: name[123]:
+	}
+	before := text[max(start-lookBehind, 0):start]
+	if start == 0 && strings.TrimSpace(text[end:min(end+3, len(text))]) == "" {
+		before = key
+	}
+	before = strings.ToLower(strings.TrimRight(before, " \t\"':=#([_.-"))
+	before = strings.TrimSuffix(before, " is")
+	for _, word := range [...]string{"pid", "pids", "pgid", "process", "process id", "process_id", "process-id", "processid"} {
+		if strings.HasSuffix(before, word) {
+			return true
+		}
+	}
+	return strings.HasPrefix(text[end:], ".pid")
+}
+
+func findDurations(text, _ string) (edits []edit) {
+	numbers(text, func(start, end int) int {
+		if joinedBefore(text, start) || at(text, start-1) == '.' && isDigit(at(text, start-2)) {
+			return end
+		}
+		if end = durationEnd(text, start); end > start {
+			edits = append(edits, edit{start: start, end: end, text: "<duration>"})
+		}
+		return end
+	})
+	return edits
+}
+
+// durationEnd returns the end of a duration such as 12ms, 1.5 seconds or
+// 1m30s, or start if there is none. A lone 5m or 2h could be anything.
+func durationEnd(text string, start int) int {
+	for i, compound := start, false; ; compound = true {
+		i = skip(text, i, isDigit)
+		if at(text, i) == '.' && isDigit(at(text, i+1)) {
+			i = skip(text, i+1, isDigit)
+		}
+		if strings.HasPrefix(text[i:], "e-") && isDigit(at(text, i+2)) {
+			i = skip(text, i+2, isDigit)
+		}
+		if at(text, i) == ' ' {
+			i++
+		}
+		for _, micro := range [...]string{"µs", "μs"} {
+			if strings.HasPrefix(text[i:], micro) {
+				return i + len(micro)
+			}
+		}
+		end := skip(text, i, isLetter)
+		switch text[i:end] {
+		case "h", "m":
+			if isDigit(at(text, end)) {
+				i = end
+				continue
+			}
+			if compound {
+				return end
+			}
+		case "ns", "us", "ms", "s", "usec", "msec", "sec", "secs", "second", "seconds", "millis", "millisecond",
+			"milliseconds", "microseconds", "nanoseconds", "min", "mins", "minute", "minutes":
+			if !isWord(at(text, end)) {
+				return end
+			}
+		}
+		return start
+	}
+}
+
+// findAddresses leaves short constants such as 0xff alone.
+func findAddresses(text, _ string) (edits []edit) {
+	numbers(text, func(start, end int) int {
+		if text[start:end] != "0" || at(text, end) != 'x' {
+			return end
+		}
+		last := skip(text, end+1, isHex)
+		if n := last - end - 1; 6 <= n && n <= 16 && wholeToken(text, start, last) {
+			edits = append(edits, edit{start: start, end: last, text: "<address>"})
+		}
+		return last
+	})
+	return edits
+}
+
+var escapeSequence = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[78=>cDEM])`)
+})
+
+func findEscapeSequences(text, _ string) (edits []edit) {
+	if !strings.Contains(text, "\x1b") {
+		return nil
+	}
+	for _, match := range escapeSequence().FindAllStringIndex(text, -1) {
+		edits = append(edits, edit{start: match[0], end: match[1]})
+	}
+	return edits
+}
+
+func findCarriageReturns(text, _ string) (edits []edit) {
+	for i := 0; ; i += 2 {
+		n := strings.Index(text[i:], "\r\n")
+		if n < 0 {
+			return edits
+		}
+		i += n
+		edits = append(edits, edit{start: i, end: i + 1})
+	}
+}
+
+func findTrailingSpace(text, _ string) (edits []edit) {
+	start := 0
+	for line := range strings.Lines(text) {
+		body := strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
+		if kept := strings.TrimRight(body, " \t"); len(kept) < len(body) {
+			edits = append(edits, edit{start: start + len(kept), end: start + len(body)})
+		}
+		start += len(line)
+	}
+	return edits
+}
