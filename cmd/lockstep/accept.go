@@ -48,25 +48,21 @@ func runAccept(c *cli.Context) error {
 	if c.IsSet("expires") && c.String("expires") == "" {
 		return errors.New("--expires needs a date, as YYYY-MM-DD")
 	}
-	inv, err := prepareArgument(c)
+	inv, err := prepare(c)
 	if err != nil {
 		return err
 	}
-	oracle := inv.suite.Oracle
+	oracle := inv.Suite.Oracle
 	if c.Bool("check") || len(oracle.Command)+len(oracle.Serve) == 0 && oracle.URL == "" && oracle.Frozen == "" {
-		inv.options.Check, inv.options.Repeat = true, true
+		inv.Options.Check, inv.Options.Repeat = true, true
 	}
 	var result *runner.Report
 	if c.Bool("prune") {
-		result, err = baseline.Prune(c.Context, inv.suite, inv.options)
+		result, err = baseline.Prune(c.Context, inv.Suite, inv.Options)
 	} else {
-		result, err = baseline.Accept(c.Context, inv.suite, inv.options, baseline.Acceptance{
+		result, err = baseline.Accept(c.Context, inv.Suite, inv.Options, baseline.Acceptance{
 			Kind: c.String("kind"), Reason: c.String("reason"), Expires: c.String("expires"), Groups: c.StringSlice("group"),
 		})
 	}
-	if err != nil {
-		inv.progress.Clear()
-		return err
-	}
-	return inv.finish(&report.Document{Report: result})
+	return inv.finish(&report.Document{Report: result}, err)
 }

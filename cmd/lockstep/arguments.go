@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/internal/keys"
+	"github.com/lockstep/lockstep/normalize"
 )
 
 // call is a command line, taken apart.
@@ -18,8 +19,8 @@ type call struct {
 	// passed are the words after "--" for the sides of a one-off run.
 	passed []string
 	oneOff bool
-	// hide masks the secrets of the suite, once one has been loaded.
-	hide func(string) string
+	// masker knows the secrets of the suite, once one has been loaded.
+	masker *normalize.Masker
 }
 
 type callKey struct{}
@@ -27,10 +28,10 @@ type callKey struct{}
 func callOf(c *cli.Context) *call { return c.Context.Value(callKey{}).(*call) }
 
 func (c *call) mask(text string) string {
-	if c.hide == nil {
+	if c.masker == nil {
 		return text
 	}
-	return c.hide(text)
+	return c.masker.Text(text)
 }
 
 // has reports whether a flag was typed, rather than set by a variable.
@@ -82,7 +83,7 @@ func arrange(app *cli.App, args []string) (*call, error) {
 			}
 			flags = append(flags, word)
 			if needsValue {
-				// A flag in a value's place would be lost, and with it perhaps --strict.
+				// A flag that was taken for a value would be lost, and it might be --strict.
 				if len(rest) == 0 || rest[0] == "--" || isFlagOf(command, rest[0]) {
 					return c, fmt.Errorf("%s needs a value; see \"lockstep %s --help\"", word, command.Name)
 				}

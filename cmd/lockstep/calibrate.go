@@ -37,40 +37,38 @@ func calibrateSuite(c *cli.Context) error {
 	if c.Int("runs") < 2 {
 		return errors.New("--runs must be 2 or more: noise shows only between runs")
 	}
-	inv, err := prepareArgument(c)
+	inv, err := prepare(c)
 	if err != nil {
 		return err
 	}
-	// What was accepted of the candidate says nothing of the oracle's noise.
-	inv.options.Pins = nil
-	outcome, err := calibrate.Run(c.Context, inv.suite, inv.options, c.Int("runs"))
+	calibration, err := calibrate.Run(c.Context, inv.Suite, inv.Options, c.Int("runs"))
 	inv.progress.Clear()
 	if err != nil {
 		return err
 	}
-	found := outcome.Report
+	found := calibration.Report
 	if !c.Bool("quiet") {
 		printProposals(inv.console, found)
 	}
-	notice := runner.Notice{Kind: "calibration", Text: outcome.Summary()}
-	switch name := filepath.Base(inv.suite.NoisePath()); {
-	case !c.Bool("write") && outcome.Proposed() > 0:
+	notice := runner.Notice{Kind: "calibration", Text: calibration.Summary()}
+	switch name := filepath.Base(inv.Suite.NoisePath()); {
+	case !c.Bool("write") && calibration.Proposed() > 0:
 		notice.Text += `; "lockstep calibrate --write" writes ` + name
 	case !c.Bool("write"):
-	case !outcome.Sound():
+	case !calibration.Sound():
 		notice.Text += "; " + name + " was left as it is"
 	default:
-		if err := inv.suite.WriteNoise(outcome.Rules); err != nil {
+		if err := inv.Suite.WriteNoise(calibration.Rules); err != nil {
 			notice.Text, notice.Exit = notice.Text+"; saving failed: "+err.Error(), 2
-		} else if outcome.Proposed() > 0 {
+		} else if calibration.Proposed() > 0 {
 			notice.Text += "; saved in " + name
 		}
 	}
 	found.Notices = append(found.Notices, notice)
-	return inv.finish(&report.Document{Report: found})
+	return inv.finish(&report.Document{Report: found}, nil)
 }
 
-// printProposals lists the rules of the cases that they quiet. The report shows the others.
+// printProposals lists the rules for each case whose noise they cover. The report shows the other cases.
 func printProposals(w io.Writer, found *runner.Report) {
 	for _, r := range found.Cases {
 		if r.Verdict != runner.Same || len(r.Suggested) == 0 {

@@ -21,16 +21,13 @@ Example:
   lockstep cleanup e2e --candidate https://staging.example.com`,
 		Flags: slices.Concat(sideFlags(), without(outputFlags(), "provenance")),
 		Action: func(c *cli.Context) error {
-			inv, err := prepareArgument(c)
+			inv, err := prepare(c)
 			if err != nil {
 				return err
 			}
-			inv.options.Pins = nil
-			result, err := runner.Cleanup(c.Context, inv.suite, inv.options)
-			if err != nil {
-				return err
-			}
-			return inv.finish(&report.Document{Report: result})
+			inv.Options.Pins = nil
+			result, err := runner.Cleanup(c.Context, inv.Suite, inv.Options)
+			return inv.finish(&report.Document{Report: result}, err)
 		},
 	}
 }

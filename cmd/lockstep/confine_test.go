@@ -30,7 +30,7 @@ cases:
 		t.Helper()
 		var out bytes.Buffer
 		code := execute(t.Context(), append(args, dir), &out, &out)
-		if code == exitTrouble && strings.Contains(out.String(), "--confine is not available") {
+		if code == exitError && strings.Contains(out.String(), "--confine is not available") {
 			t.Skip(out.String())
 		}
 		if code != 0 || strings.Contains(out.String(), "never ran a side") {

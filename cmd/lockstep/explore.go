@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/cmd/internal/explore"
+	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/runner"
@@ -45,21 +47,21 @@ func runExplore(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	inv, err := prepareArgument(c)
+	inv, err := prepare(c)
 	if err != nil {
 		return err
 	}
 	out := &findingsFile{path: c.String("out"), hide: callOf(c).mask}
-	if err := refuseOverwrite(out.path, inv.protected, c.Bool("force")); err != nil {
+	if err := project.RefuseOverwrite(out.path, inv.Protected, c.Bool("force")); err != nil {
 		return fmt.Errorf("--out: %w", err)
 	}
 	for _, format := range formats {
-		if other := c.String(format.flag); other != "" && realPath(other) == realPath(out.path) {
+		if other := c.String(format.flag); other != "" && project.RealPath(other) == project.RealPath(out.path) {
 			return fmt.Errorf("--out and --%s name the same file", format.flag)
 		}
 	}
-	options.Run = inv.options
-	options.Run.Confine = !c.Bool("unconfined") && (inv.suite.Oracle.URL == "" || inv.suite.Candidate.URL == "")
+	options.Run = inv.Options
+	options.Run.Confine = !c.Bool("unconfined") && (inv.Suite.Oracle.URL == "" || inv.Suite.Candidate.URL == "")
 	options.Run.Rerun = func(id string) []string {
 		words := []string{"lockstep", "run", out.path, "--case", id}
 		if options.Run.Confine {
@@ -72,7 +74,7 @@ func runExplore(c *cli.Context) error {
 		return out.update(o)
 	}
 
-	outcome, err := explore.Run(c.Context, inv.suite, options)
+	explored, err := explore.Run(c.Context, inv.Suite, options)
 	inv.progress.Clear()
 	if options.Run.Confine && errors.Is(err, errors.ErrUnsupported) {
 		return fmt.Errorf("%w\nInvented arguments can overwrite files and reach the network. In a container or machine that you can throw away, use --unconfined", err)
@@ -80,15 +82,11 @@ func runExplore(c *cli.Context) error {
 		return err
 	}
 	// Findings that could not be saved must still be shown.
-	saveErr := out.update(outcome)
+	saveErr := out.update(explored)
 	if saveErr == nil {
-		outcome.Report.Notices = append(outcome.Report.Notices, out.notice())
+		explored.Report.Notices = append(explored.Report.Notices, out.notice())
 	}
-	status := inv.finish(&report.Document{Report: outcome.Report})
-	if saveErr != nil {
-		return saveErr
-	}
-	return status
+	return cmp.Or(saveErr, inv.finish(&report.Document{Report: explored.Report}, nil))
 }
 
 func exploreOptions(c *cli.Context) (explore.Options, error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/cmd/internal/report"
+	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -22,8 +22,8 @@ func caseFlags() []cli.Flag {
 func sideFlags() []cli.Flag {
 	const category = "Sides"
 	return []cli.Flag{
-		&cli.StringFlag{Category: category, Name: "oracle", EnvVars: []string{"LOCKSTEP_ORACLE"}, Usage: "the original `SIDE`: a command, a URL or frozen:TAG"},
-		&cli.StringFlag{Category: category, Name: "candidate", EnvVars: []string{"LOCKSTEP_CANDIDATE"}, Usage: "the `SIDE` under test"},
+		&cli.StringFlag{Category: category, Name: "oracle", EnvVars: []string{project.OracleVariable}, Usage: "the original `SIDE`: a command, a URL or frozen:TAG"},
+		&cli.StringFlag{Category: category, Name: "candidate", EnvVars: []string{project.CandidateVariable}, Usage: "the `SIDE` under test"},
 	}
 }
 
@@ -91,17 +91,9 @@ func selectionOf(c *cli.Context) (cases.Selection, *cases.Shard, error) {
 		Surfaces: c.StringSlice("surface"),
 	}
 	if c.IsSet("failed") {
-		earlier, err := report.Read(c.String("failed"))
-		if err != nil {
+		var err error
+		if selection.Failed, err = project.FailedIn(c.String("failed")); err != nil {
 			return selection, nil, fmt.Errorf("--failed: %w", err)
-		}
-		for _, r := range earlier.Cases {
-			if needsAttention(r) {
-				selection.Failed = append(selection.Failed, r.ID)
-			}
-		}
-		if len(selection.Failed) == 0 {
-			return selection, nil, fmt.Errorf("--failed: no case failed in %s, so there is nothing to run", c.String("failed"))
 		}
 	}
 	if !c.IsSet("shard") {
@@ -124,9 +116,6 @@ func optionsOf(c *cli.Context) (options runner.Options, err error) {
 		Strict:    c.Bool("strict"),
 		Sanity:    c.Bool("sanity"),
 		Keep:      c.String("keep"),
-		Check:     c.Command.Name == "check",
-		Repeat:    c.Command.Name == "check" || c.Command.Name == "gate",
-		Study:     slices.Contains([]string{"calibrate", "selftest", "explore"}, c.Command.Name),
 	}
 	switch {
 	case c.IsSet("jobs") && options.Jobs < 1:
@@ -143,6 +132,10 @@ func optionsOf(c *cli.Context) (options runner.Options, err error) {
 	}
 	options.Selection, options.Shard, err = selectionOf(c)
 	return options, err
+}
+
+func overridesOf(c *cli.Context) project.Overrides {
+	return project.Overrides{Oracle: c.String("oracle"), Candidate: c.String("candidate"), Timeout: c.String("timeout")}
 }
 
 // parseTimeout reads a duration as a suite does, where a bare number counts

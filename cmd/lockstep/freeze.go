@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/baseline"
+	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 )
 
@@ -31,14 +32,14 @@ func runFreeze(c *cli.Context) error {
 	if c.NArg() < 1 || c.NArg() > 2 {
 		return errors.New(`freeze takes a tag and at most one suite, as in "lockstep freeze v1"`)
 	}
-	inv, err := prepare(c, cmp.Or(c.Args().Get(1), "."))
+	p, err := project.Load(cmp.Or(c.Args().Get(1), "."))
 	if err != nil {
 		return err
 	}
-	result, err := baseline.Freeze(c.Context, inv.suite, inv.options, c.Args().First(), c.Bool("force"))
+	inv, err := applyFlags(c, p)
 	if err != nil {
-		inv.progress.Clear()
 		return err
 	}
-	return inv.finish(&report.Document{Report: result})
+	result, err := baseline.Freeze(c.Context, inv.Suite, inv.Options, c.Args().First(), c.Bool("force"))
+	return inv.finish(&report.Document{Report: result}, err)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/lockstep/lockstep/baseline"
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 )
 
@@ -30,27 +32,19 @@ Examples:
 }
 
 func runGate(c *cli.Context) error {
-	path, err := suiteArgument(c)
-	if err != nil {
-		return err
-	}
 	if c.IsSet("from") {
-		return decideFromReports(c, path)
+		return decideFromReports(c)
 	}
-	inv, err := prepare(c, path)
+	inv, err := prepare(c)
 	if err != nil {
 		return err
 	}
-	result, err := baseline.Gather(c.Context, inv.suite, inv.options)
-	if err != nil {
-		inv.progress.Clear()
-		return err
-	}
+	result, err := baseline.Gather(c.Context, inv.Suite, inv.Options)
 	doc := &report.Document{Report: result}
-	if inv.options.Shard == nil {
-		decide(c, inv.suite, doc)
+	if err == nil && inv.Options.Shard == nil {
+		decide(c, inv.Suite, doc)
 	}
-	return inv.finish(doc)
+	return inv.finish(doc, err)
 }
 
 func decide(c *cli.Context, suite *cases.Suite, doc *report.Document) {
@@ -59,7 +53,11 @@ func decide(c *cli.Context, suite *cases.Suite, doc *report.Document) {
 }
 
 // decideFromReports needs the suite for its rules, but neither side.
-func decideFromReports(c *cli.Context, path string) error {
+func decideFromReports(c *cli.Context) error {
+	path, err := suiteArgument(c)
+	if err != nil {
+		return err
+	}
 	for _, flag := range without(slices.Concat(selectionFlags(), runningFlags()), "strict") {
 		if name := flag.Names()[0]; c.IsSet(name) {
 			return fmt.Errorf("--from runs no case, so --%s would do nothing; give it to the shards", name)
@@ -72,7 +70,7 @@ func decideFromReports(c *cli.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	outputs, err := newOutputs(c, slices.Concat(ownFiles(suite), c.StringSlice("from")))
+	outputs, err := newOutputs(c, slices.Concat(project.OwnFiles(suite), c.StringSlice("from")))
 	if err != nil {
 		return err
 	}
@@ -95,8 +93,5 @@ func decideFromReports(c *cli.Context, path string) error {
 	}
 	doc.Run.Strict = doc.Run.Strict || c.Bool("strict")
 	decide(c, suite, doc)
-	if err := outputs.write(doc); err != nil {
-		return err
-	}
-	return exitStatus(doc.ExitCode())
+	return cmp.Or(outputs.write(doc), exitStatus(doc.ExitCode()))
 }

@@ -10,8 +10,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/internal/atomicfile"
+	"github.com/lockstep/lockstep/internal/phrase"
 )
 
 func importCommand() *cli.Command {
@@ -62,7 +64,7 @@ func importCases(c *cli.Context) error {
 			return fmt.Errorf("--%s: %w", role, err)
 		}
 	}
-	masker, err := secretsOf(out)
+	masker, err := project.MaskerFor(out)
 	if err != nil {
 		return err
 	}
@@ -73,13 +75,9 @@ func importCases(c *cli.Context) error {
 	console := c.App.ErrWriter
 	if out == "-" {
 		_, err = c.App.Writer.Write(text)
-	} else if err = refuseOverwrite(out, slices.Concat(suite.Sources, sideFiles(suite)), c.Bool("force")); err == nil {
+	} else if err = project.RefuseOverwrite(out, slices.Concat(suite.Sources, project.SideFiles(suite)), c.Bool("force")); err == nil {
 		console, err = c.App.Writer, atomicfile.Write(out, text)
-		count := fmt.Sprintf("%d cases", len(suite.Cases))
-		if len(suite.Cases) == 1 {
-			count = "1 case"
-		}
-		notes = slices.Concat([]string{"wrote " + count + " to " + out}, notes, []string{"next: " + next})
+		notes = slices.Concat([]string{"wrote " + phrase.Count(len(suite.Cases), "case") + " to " + out}, notes, []string{"next: " + next})
 	}
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/internal/shell"
@@ -87,7 +88,7 @@ func writeStarter(c *cli.Context) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	if err := refuseOverwrite(path, nil, c.Bool("force")); err != nil {
+	if err := project.RefuseOverwrite(path, nil, c.Bool("force")); err != nil {
 		return err
 	}
 	if err := atomicfile.Write(path, []byte(starterSuite)); err != nil {

@@ -4,152 +4,78 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/baseline"
-	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
-	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/runner"
 )
 
-// invocation is a suite with the flags of a command that runs its cases.
+// invocation is a project with the outputs of a command that runs its cases.
 type invocation struct {
-	suite   *cases.Suite
-	options runner.Options
-	// console is where text for a person goes.
-	console  io.Writer
-	progress *report.Progress
-	// protected lists the files that no output may replace.
-	protected []string
-
-	outputs    *outputs
+	*project.Project
+	*outputs
+	progress   *report.Progress
 	provenance *baseline.Provenance
-	// records is where the provenance goes, which is known only when it is written.
-	records *lateWriter
+	// records is where the provenance goes. Its Writer is set only after the run,
+	// so that a run which fails leaves the old file as it is.
+	records struct{ io.Writer }
 }
 
-// loadArgument loads the suite that a command which runs no case was given.
-func loadArgument(c *cli.Context) (*cases.Suite, *normalize.Masker, error) {
+// load loads the suite that a command was given, and keeps its secrets out of
+// the error with which the command ends.
+func load(c *cli.Context) (*project.Project, error) {
 	path, err := suiteArgument(c)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	suite, err := cases.Load(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	masker, err := hideSecrets(c, suite)
-	return suite, masker, err
-}
-
-// hideSecrets keeps a suite's secrets out of the error with which a command ends.
-func hideSecrets(c *cli.Context, suite *cases.Suite) (*normalize.Masker, error) {
-	masker, err := runner.Masker(suite)
+	p, err := project.Load(path)
 	if err == nil {
-		callOf(c).hide = masker.Text
+		callOf(c).masker = p.Masker
 	}
-	return masker, err
+	return p, err
 }
 
-// prepareArgument is prepare for the suite that a command was given.
-func prepareArgument(c *cli.Context) (*invocation, error) {
-	path, err := suiteArgument(c)
+// prepare loads the suite that a command was given, and applies the flags to it.
+func prepare(c *cli.Context) (*invocation, error) {
+	p, err := load(c)
 	if err != nil {
 		return nil, err
 	}
-	return prepare(c, path)
+	return applyFlags(c, p)
 }
 
-// prepare loads a suite and applies the flags to it.
-func prepare(c *cli.Context, suitePath string) (*invocation, error) {
-	suite, err := cases.Load(suitePath)
+func applyFlags(c *cli.Context, p *project.Project) (*invocation, error) {
+	callOf(c).masker = p.Masker
+	options, err := optionsOf(c)
 	if err != nil {
 		return nil, err
-	}
-	return prepareSuite(c, suite)
-}
-
-func prepareSuite(c *cli.Context, suite *cases.Suite) (*invocation, error) {
-	_, err := hideSecrets(c, suite)
-	if err != nil {
-		return nil, err
-	}
-	inv := &invocation{suite: suite}
-	if inv.options, err = optionsOf(c); err != nil {
-		return nil, err
-	}
-	inv.protected = ownFiles(suite)
-	// The scripts were written against the suite's own sides, whatever the flags say.
-	if command := suite.Oracle.Command; len(command) > 0 {
-		inv.options.OracleName = filepath.Base(command[0])
-	} else if command := suite.Candidate.Command; len(command) > 0 && inv.options.Check {
-		inv.options.OracleName = filepath.Base(command[0])
 	}
 	for _, role := range []string{"oracle", "candidate"} {
-		spec := c.String(role)
-		if spec == "" && callOf(c).has(role) {
+		if c.String(role) == "" && callOf(c).has(role) {
 			return nil, fmt.Errorf("--%s is empty; give a command, a URL or frozen:TAG", role)
 		}
-		if spec != "" {
-			if err := suite.SetSide(role, spec); err != nil {
-				return nil, fmt.Errorf("--%s: %w", role, err)
-			}
-		}
 	}
-	inv.protected = append(inv.protected, sideFiles(suite)...)
-	if suite.Path != "" {
-		inv.options.Rerun = rerunCommand(c, suite)
-		if err := inv.openStored(); err != nil {
-			return nil, err
-		}
+	if err := p.Prepare(options, overridesOf(c)); err != nil {
+		return nil, err
 	}
-	if keep := inv.options.Keep; keep != "" {
-		if err := prepareKeep(keep, inv.protected); err != nil {
+	if options.Keep != "" {
+		if err := project.PrepareKeep(options.Keep, p.Protected); err != nil {
 			return nil, fmt.Errorf("--keep: %w", err)
 		}
 	}
-	if inv.outputs, err = newOutputs(c, inv.protected); err != nil {
+	inv := &invocation{Project: p}
+	if inv.outputs, err = newOutputs(c, p.Protected); err != nil {
 		return nil, err
 	}
-	inv.console = inv.outputs.console
+	if c.IsSet("provenance") {
+		inv.provenance = baseline.NewProvenance(&inv.records, p.Suite)
+		p.Options.Inspect = inv.provenance.Inspect
+	}
 	inv.showProgress(c)
-	inv.recordProvenance()
 	return inv, nil
-}
-
-// openStored opens the baseline, and the frozen references that stand for sides.
-func (inv *invocation) openStored() (err error) {
-	suite, options := inv.suite, &inv.options
-	if tag := suite.Oracle.Frozen; tag != "" && !options.Check {
-		if options.Oracle, err = baseline.OpenFrozen(suite, tag); err != nil {
-			return err
-		}
-	}
-	if options.Command == "freeze" || options.Command == "calibrate" {
-		return nil
-	}
-	if tag := suite.Candidate.Frozen; tag != "" && !options.Sanity {
-		if options.Candidate, err = baseline.OpenFrozen(suite, tag); err != nil {
-			return err
-		}
-	}
-	// What was accepted of the candidate says nothing of a second oracle.
-	if options.Sanity {
-		return nil
-	}
-	accepted, err := baseline.Load(suite)
-	if err != nil {
-		return err
-	}
-	options.Pins = accepted
-	if options.Check {
-		options.Pins = accepted.ForCheck()
-	}
-	return nil
 }
 
 func (inv *invocation) showProgress(c *cli.Context) {
@@ -158,68 +84,32 @@ func (inv *invocation) showProgress(c *cli.Context) {
 		where = io.Discard
 	}
 	inv.progress = report.NewProgress(where)
-	troubled := 0
-	inv.options.Progress = func(done, total int, r *runner.Result) {
-		if needsAttention(r) {
-			troubled++
+	failing := 0
+	inv.Options.Progress = func(done, total int, r *runner.Result) {
+		if report.Failing(r) {
+			failing++
 		}
 		label := r.ID
-		if troubled > 0 {
-			label = fmt.Sprintf("%d not passing  %s", troubled, r.ID)
+		if failing > 0 {
+			label = fmt.Sprintf("%d not passing  %s", failing, r.ID)
 		}
 		inv.progress.Update(done, total, label)
 	}
 }
 
-func needsAttention(r *runner.Result) bool {
-	return r.Verdict == runner.Differs || r.Verdict == runner.Noisy || r.Verdict == runner.Failed || r.Verdict == runner.Error
-}
-
-// finish writes every report, and returns the command's exit status.
-func (inv *invocation) finish(doc *report.Document) error {
+// finish ends a command with what its run returned. If the run had no error, it
+// writes every report and returns the exit status.
+func (inv *invocation) finish(doc *report.Document, err error) error {
 	inv.progress.Clear()
-	if err := errors.Join(inv.outputs.write(doc), inv.writeProvenance(doc.Report)); err != nil {
+	if err != nil {
+		return err
+	}
+	err = errors.Join(inv.write(doc), inv.writeTo("provenance", func(w io.Writer) error {
+		inv.records.Writer = w
+		return inv.provenance.Close(doc.Report)
+	}))
+	if err != nil {
 		return err
 	}
 	return exitStatus(doc.ExitCode())
-}
-
-// rerunCommand repeats those flags of this run that decide what a case does.
-func rerunCommand(c *cli.Context, suite *cases.Suite) func(string) []string {
-	words := []string{"lockstep", "run"}
-	if c.Command.Name == "check" {
-		words[1] = "check"
-	}
-	if realPath(suite.Path) != realPath("lockstep.yaml") && realPath(suite.Path) != realPath(".") {
-		path := suite.Path
-		if filepath.Base(path) == "lockstep.yaml" {
-			path = filepath.Dir(path)
-		}
-		if path[0] == '-' {
-			path = "./" + path
-		}
-		words = append(words, path)
-	}
-	for _, role := range []string{"oracle", "candidate"} {
-		if spec := c.String(role); spec != "" {
-			words = append(words, "--"+role, spec)
-		}
-	}
-	if c.IsSet("timeout") {
-		words = append(words, "--timeout", c.String("timeout"))
-	}
-	for _, name := range []string{"sanity", "confine"} {
-		if c.Bool(name) {
-			words = append(words, "--"+name)
-		}
-	}
-	if !c.Bool("sanity") && (c.Command.Name == "selftest" || c.Command.Name == "calibrate" || c.Command.Name == "freeze") {
-		words = append(words, "--sanity")
-	}
-	return func(id string) []string {
-		if id != "" && id[0] == '-' {
-			return slices.Concat(words, []string{"--case=" + id, "--keep", "out"})
-		}
-		return slices.Concat(words, []string{"--case", id, "--keep", "out"})
-	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 )
 
@@ -36,10 +37,11 @@ Examples:
 }
 
 func list(c *cli.Context) error {
-	suite, masker, err := loadArgument(c)
+	p, err := load(c)
 	if err != nil {
 		return err
 	}
+	suite := p.Suite
 	selection, shard, err := selectionOf(c)
 	if err != nil {
 		return err
@@ -56,13 +58,13 @@ func list(c *cli.Context) error {
 	var chosen []*cases.Case
 	for _, i := range indexes {
 		if shard == nil || shard.Has(suite.Cases[i].ID) {
-			chosen = append(chosen, maskLabels(suite.Cases[i], masker.Text))
+			chosen = append(chosen, maskLabels(suite.Cases[i], p.Masker.Text))
 		}
 	}
 	if target := c.String("json"); target == "-" {
 		return listJSON(c.App.Writer, chosen)
 	} else if c.IsSet("json") {
-		if err := refuseReport(target, ownFiles(suite)); err != nil {
+		if err := project.RefuseReport(target, p.Protected); err != nil {
 			return fmt.Errorf("--json: %w", err)
 		}
 		if err := writeReport(c, target, func(w io.Writer) error { return listJSON(w, chosen) }); err != nil {

@@ -20,9 +20,9 @@ import (
 	"github.com/lockstep/lockstep/runner"
 )
 
-// exitTrouble is the code for everything that keeps lockstep from a fair
+// exitError is the code for everything that keeps lockstep from a fair
 // comparison, wrong usage included.
-const exitTrouble = 2
+const exitError = 2
 
 func main() {
 	ctx := interruptible()
@@ -46,7 +46,7 @@ func interruptible() context.Context {
 	if !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
-	// A reader that has gone must be an error to report, not a death that skips cleanups.
+	// A closed pipe must give an error. By default it kills the process, which skips the cleanups.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() {
 		first := (<-signals).(syscall.Signal)
@@ -99,7 +99,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		err = context.Cause(ctx)
 	}
 	fmt.Fprintln(stderr, report.Safe(call.mask(describe(err))))
-	return exitTrouble
+	return exitError
 }
 
 // describe leaves an error that begins with its position as it is, for editors
@@ -130,7 +130,7 @@ Exit codes: 0 the sides agree, 1 they do not, 2 there was no fair comparison.`,
 		OnUsageError:              usageError,
 		Action: func(c *cli.Context) error {
 			c.App.Writer = stderr
-			return errors.Join(cli.ShowAppHelp(c), exitStatus(exitTrouble))
+			return errors.Join(cli.ShowAppHelp(c), exitStatus(exitError))
 		},
 	}
 	app.Commands = []*cli.Command{

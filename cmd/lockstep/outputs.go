@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/internal/atomicfile"
 )
@@ -28,16 +29,16 @@ var formats = []struct {
 // outputs is where a command's reports go.
 type outputs struct {
 	// console gets the terminal report: stdout, unless another report goes there.
-	console, stdout io.Writer
-	paths           map[string]string
-	terminal        report.TerminalOptions
-	context         *cli.Context
+	console  io.Writer
+	paths    map[string]string
+	terminal report.TerminalOptions
+	context  *cli.Context
 }
 
 // newOutputs reads the output flags, and refuses before anything runs a path
 // that cannot be written or that would replace a protected file.
 func newOutputs(c *cli.Context, protected []string) (*outputs, error) {
-	o := &outputs{console: c.App.Writer, stdout: c.App.Writer, paths: map[string]string{}, context: c}
+	o := &outputs{console: c.App.Writer, paths: map[string]string{}, context: c}
 	names := []string{"provenance"}
 	for _, format := range formats {
 		names = append(names, format.flag)
@@ -48,10 +49,10 @@ func newOutputs(c *cli.Context, protected []string) (*outputs, error) {
 			continue
 		}
 		path := c.String(name)
-		target := realPath(path)
+		target := project.RealPath(path)
 		if path == "-" || path == "/dev/stdout" {
 			path, target, o.console = "-", "-", c.App.ErrWriter
-		} else if err := refuseReport(path, protected); err != nil {
+		} else if err := project.RefuseReport(path, protected); err != nil {
 			return nil, fmt.Errorf("--%s: %w", name, err)
 		}
 		if other, ok := taken[target]; ok && target != os.DevNull {
@@ -77,7 +78,7 @@ func newOutputs(c *cli.Context, protected []string) (*outputs, error) {
 	return o, nil
 }
 
-// write renders every report. One that fails does not keep back the others.
+// write renders every report. If one fails, the others are still written.
 func (o *outputs) write(doc *report.Document) error {
 	var errs []error
 	for _, format := range formats {
@@ -95,14 +96,14 @@ func (o *outputs) writeTo(flag string, render func(io.Writer) error) error {
 	case !wanted:
 		return nil
 	case path == "-":
-		return buffered(o.stdout, render)
+		return buffered(o.context.App.Writer, render)
 	default:
 		return writeReport(o.context, path, render)
 	}
 }
 
 func writeReport(c *cli.Context, path string, render func(io.Writer) error) error {
-	kept, err := keepStranger(path)
+	kept, err := project.BackUpNonReport(path)
 	if err != nil {
 		return fmt.Errorf("%s is not a report, and no copy of it could be kept: %w", path, err)
 	}

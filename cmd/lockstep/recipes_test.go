@@ -40,14 +40,14 @@ func recipe(t *testing.T, heading string) string {
 	return string(match[1])
 }
 
-// project is a folder in which a user has a suite.
-type project struct {
+// userFolder is a folder in which a user has a suite.
+type userFolder struct {
 	t   *testing.T
 	dir string
 }
 
-func newProject(t *testing.T, files map[string]string) project {
-	p := project{t, t.TempDir()}
+func newProject(t *testing.T, files map[string]string) userFolder {
+	p := userFolder{t, t.TempDir()}
 	files["parity/lockstep.yaml"] = recipeSuite
 	for name, text := range files {
 		path := filepath.Join(p.dir, name)
@@ -59,7 +59,7 @@ func newProject(t *testing.T, files map[string]string) project {
 }
 
 // shell runs a script that must exit with code, and returns all that it printed.
-func (p project) shell(code int, script string, env ...string) string {
+func (p userFolder) shell(code int, script string, env ...string) string {
 	p.t.Helper()
 	cmd := exec.Command("sh", "-c", script)
 	cmd.Dir = p.dir
@@ -71,7 +71,7 @@ func (p project) shell(code int, script string, env ...string) string {
 	return string(out)
 }
 
-func (p project) mentions(output string, texts ...string) {
+func (p userFolder) mentions(output string, texts ...string) {
 	p.t.Helper()
 	for _, text := range texts {
 		if !strings.Contains(output, text) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/lockstep/lockstep/baseline"
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 )
 
@@ -30,7 +32,7 @@ Examples:
 }
 
 func mergeReports(c *cli.Context) error {
-	paths := append(c.Args().Slice(), callOf(c).passed...)
+	paths := c.Args().Slice()
 	if len(paths) == 0 {
 		return errors.New("report needs the JSON report of a run, or those of all its shards, as in: lockstep report shard-*.json")
 	}
@@ -47,13 +49,13 @@ func mergeReports(c *cli.Context) error {
 		return err
 	}
 	for _, format := range formats {
-		if own := protectedBy(c.String(format.flag), paths); c.IsSet(format.flag) && own != "" {
+		if own := project.ProtectedBy(c.String(format.flag), paths); c.IsSet(format.flag) && own != "" {
 			return fmt.Errorf("--%s would replace %s, which is being read; choose another name", format.flag, own)
 		}
 	}
 	protected := filesNamedBy(whole)
-	if suite := suiteAtHand(whole); suite != nil {
-		protected = slices.Concat(ownFiles(suite), protected)
+	if suite := localSuite(whole); suite != nil {
+		protected = slices.Concat(project.OwnFiles(suite), protected)
 		if whole.Run.Command == "gate" && whole.Gate == nil && suite.Digest == whole.Run.SuiteDigest {
 			whole.Gate = baseline.Decide(suite, whole.Report)
 		}
@@ -62,15 +64,12 @@ func mergeReports(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := out.write(whole); err != nil {
-		return err
-	}
-	return exitStatus(whole.ExitCode())
+	return cmp.Or(out.write(whole), exitStatus(whole.ExitCode()))
 }
 
-// suiteAtHand returns the suite of a report, or nil: reports are often merged
+// localSuite returns the suite of a report, or nil: reports are often merged
 // in a job that has no checkout.
-func suiteAtHand(doc *report.Document) *cases.Suite {
+func localSuite(doc *report.Document) *cases.Suite {
 	if doc.Run.Suite == "" {
 		return nil
 	}

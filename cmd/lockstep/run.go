@@ -1,22 +1,18 @@
 package main
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/normalize"
-	"github.com/lockstep/lockstep/runner"
 )
 
 func runCommand() *cli.Command {
@@ -49,7 +45,7 @@ func run(c *cli.Context) error {
 		return runOneOff(c)
 	}
 	for _, name := range []string{"stdin", "file", "save"} {
-		// A filter takes no arguments, and nobody thinks of a "--" before none.
+		// A filter takes no arguments, so users do not write the "--".
 		if c.IsSet(name) && c.NArg() == 0 && c.String("oracle") != "" {
 			return runOneOff(c)
 		}
@@ -62,23 +58,14 @@ func run(c *cli.Context) error {
 
 // runSuite is all of run and check, which differ only in their options.
 func runSuite(c *cli.Context) error {
-	inv, err := prepareArgument(c)
+	inv, err := prepare(c)
 	if err != nil {
 		return err
 	}
-	return inv.run(c)
-}
-
-func (inv *invocation) run(c *cli.Context) error {
-	if s := inv.suite; s.Oracle.Build+s.Candidate.Build+s.Before != "" {
+	if s := inv.Suite; s.Oracle.Build+s.Candidate.Build+s.Before != "" {
 		inv.progress.Update(0, 0, "running build and before")
 	}
-	result, err := runner.Run(c.Context, inv.suite, inv.options)
-	if err != nil {
-		inv.progress.Clear()
-		return err
-	}
-	return inv.finish(&report.Document{Report: result})
+	return inv.finish(inv.Run(c.Context))
 }
 
 func runOneOff(c *cli.Context) error {
@@ -93,28 +80,31 @@ func runOneOff(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	inputs := slices.Clone(c.StringSlice("file"))
+	suite.Sources = append(suite.Sources, c.StringSlice("file")...)
 	if path := c.String("stdin"); path != "" && path != "-" {
-		inputs = append(inputs, path)
+		suite.Sources = append(suite.Sources, path)
 	}
-	suite.Sources = append(suite.Sources, inputs...)
 	save := c.String("save")
 	var masker *normalize.Masker
 	if c.IsSet("save") {
-		if err = refuseSave(save, suite.Sources); err == nil {
-			masker, err = secretsOf(save)
+		if err = project.RefuseSave(save, suite.Sources); err == nil {
+			masker, err = project.MaskerFor(save)
 		}
 		if err != nil {
 			return fmt.Errorf("--save: %w", err)
 		}
 		suite.Sources = append(suite.Sources, save)
 	}
-	inv, err := prepareSuite(c, suite)
+	p, err := project.New(suite)
+	if err != nil {
+		return err
+	}
+	inv, err := applyFlags(c, p)
 	if err != nil {
 		return err
 	}
 	if masker != nil {
-		inv.options.Masker, callOf(c).hide = masker, masker.Text
+		inv.Options.Masker, callOf(c).masker = masker, masker
 		// The id is made of the arguments' words, and a secret cut into words is no longer masked.
 		named, err := cases.OneOff([]string{masker.Text(strings.Join(callOf(c).passed, " "))}, nil, nil)
 		if err != nil {
@@ -125,47 +115,22 @@ func runOneOff(c *cli.Context) error {
 	if suite.Oracle.Frozen != "" || suite.Candidate.Frozen != "" {
 		return errors.New("a frozen side holds the cases of a suite, and cannot answer a single invocation")
 	}
-	if own := protectedBy(save, sideFiles(suite)); save != "" && own != "" {
+	if own := project.ProtectedBy(save, project.SideFiles(suite)); save != "" && own != "" {
 		return fmt.Errorf("--save: %s is one of the sides; choose another name", own)
 	}
-	result, err := runner.Run(c.Context, suite, inv.options)
+	doc, err := inv.Run(c.Context)
 	if err != nil {
 		return err
 	}
-	outcome := inv.finish(&report.Document{Report: result})
+	exit := inv.finish(doc, nil)
 	if save == "" || c.Context.Err() != nil {
-		return outcome
+		return exit
 	}
 	if err := cases.Append(save, suite, suite.Cases[0], masker.Text); err != nil {
 		return fmt.Errorf("--save: %w", err)
 	}
 	fmt.Fprintf(inv.console, "saved as a case in %s\n", report.Safe(save))
-	return outcome
-}
-
-// secretsOf returns a masker for the secrets of the suite into which a case is
-// saved, and of those that may include its file: a single invocation declares none.
-func secretsOf(path string) (*normalize.Masker, error) {
-	places := []string{path, "."}
-	for dir := realPath(path); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		places = append(places, filepath.Dir(dir))
-	}
-	var secrets []normalize.Secret
-	for _, place := range places {
-		suite, err := cases.Load(place)
-		switch {
-		case err == nil:
-			for _, name := range suite.Secrets {
-				secret := normalize.Secret{Name: name, Value: cmp.Or(os.Getenv(name), suite.EnvFile[name])}
-				if secret.Value != "" && !slices.Contains(secrets, secret) {
-					secrets = append(secrets, secret)
-				}
-			}
-		case place == path && bytes.Contains(readHead(path, 8<<20), []byte("secrets")):
-			return nil, fmt.Errorf("the secrets of %s cannot be known until it loads:\n%w", path, err)
-		}
-	}
-	return normalize.NewMasker(secrets)
+	return exit
 }
 
 func oneOffInput(c *cli.Context) ([]byte, error) {
@@ -180,15 +145,15 @@ func oneOffInput(c *cli.Context) ([]byte, error) {
 		}
 		defer in.Close()
 	}
-	type outcome struct {
+	type input struct {
 		data []byte
 		err  error
 	}
 	// A read from a terminal cannot be cancelled, and Ctrl-C must still work.
-	read := make(chan outcome, 1)
+	read := make(chan input, 1)
 	go func() {
 		data, err := io.ReadAll(in)
-		read <- outcome{data, err}
+		read <- input{data, err}
 	}()
 	select {
 	case <-c.Context.Done():

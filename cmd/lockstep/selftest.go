@@ -28,13 +28,13 @@ Examples:
 }
 
 func runSelftest(c *cli.Context) error {
-	inv, err := prepareArgument(c)
+	inv, err := prepare(c)
 	if err != nil {
 		return err
 	}
-	outcome, err := selftest.Run(c.Context, inv.suite, inv.options, c.StringSlice("mutant")...)
+	tested, err := selftest.Run(c.Context, inv.Suite, inv.Options, c.StringSlice("mutant")...)
 	if err != nil {
 		return err
 	}
-	return inv.finish(&report.Document{Report: outcome.Report, Mutants: outcome.Mutants, Scores: outcome.Scores, Vacuous: outcome.Vacuous})
+	return inv.finish(&report.Document{Report: tested.Report, Mutants: tested.Mutants, Scores: tested.Scores, Vacuous: tested.Vacuous}, nil)
 }

@@ -44,11 +44,11 @@ Examples:
 }
 
 func serveStub(c *cli.Context) error {
-	suite, masker, err := loadArgument(c)
+	p, err := load(c)
 	if err != nil {
 		return err
 	}
-
+	suite := p.Suite
 	address := c.String("listen")
 	if port := strings.TrimPrefix(address, ":"); strings.Trim(port, "0123456789") == "" {
 		address = "127.0.0.1:" + port
@@ -78,7 +78,7 @@ func serveStub(c *cli.Context) error {
 		fmt.Fprintln(c.App.ErrWriter, "lockstep: other machines can reach this address, and with it the stub's handlers and upstream")
 	}
 
-	printer := &trafficPrinter{out: c.App.Writer, problems: c.App.ErrWriter, masker: masker, failed: make(chan error, 1)}
+	printer := &trafficPrinter{out: c.App.Writer, problems: c.App.ErrWriter, masker: p.Masker, failed: make(chan error, 1)}
 	printer.mu.Lock()
 	_, err = server.Begin(suite.Stub, stub.Options{
 		Vars: stubVariables(suite, server.URL()), Limits: suite.Limits, Dir: suite.Dir, Forward: true, Watch: printer.print,

@@ -76,7 +76,7 @@ func (d *Document) caseCheck(r *runner.Result) check {
 	switch {
 	case r.Verdict == runner.Error:
 		c.outcome = broken
-	case verdictTone(r.Verdict) == bad:
+	case Failing(r):
 		c.outcome = failed
 	case d.Run.Strict && (r.Verdict == runner.Skipped || r.Verdict == runner.Fixed || len(r.Stale) > 0):
 		c.outcome, c.message = failed, "--strict does not allow this: "+c.message

@@ -3,11 +3,11 @@ package report
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 
 	"github.com/lockstep/lockstep/baseline"
+	"github.com/lockstep/lockstep/internal/phrase"
 )
 
 var families = []string{"functional", "safety", "quality", "edge"}
@@ -50,19 +50,18 @@ type namedCard struct {
 
 func standings(cards []namedCard) section {
 	s := section{Title: "Scorecard", Header: []string{"cases", "side", "pass", "partial", "fail", "pass rate", "score", "median", "p95"}}
-	row := func(name, role string, cases int, side baseline.Standing) {
+	row := func(name, role string, side baseline.Standing) {
 		score := "-"
 		if side.Score != nil {
 			score = fmt.Sprintf("%.2f", *side.Score)
 		}
-		passed := int(math.Round(side.PassRate * float64(cases)))
 		s.add(name, role, strconv.Itoa(side.Pass), strconv.Itoa(side.Partial), strconv.Itoa(side.Fail),
-			percent(passed, cases), score, duration(side.MedianSeconds), duration(side.P95Seconds))
+			phrase.Percent(side.PassRate), score, duration(side.MedianSeconds), duration(side.P95Seconds))
 	}
 	for _, card := range cards {
 		if card.Cases > 0 {
-			row(fmt.Sprintf("%s (%d)", card.name, card.Cases), "champion", card.Cases, card.Champion)
-			row("", "challenger", card.Cases, card.Challenger)
+			row(fmt.Sprintf("%s (%d)", card.name, card.Cases), "champion", card.Champion)
+			row("", "challenger", card.Challenger)
 		}
 	}
 	return s
@@ -104,7 +103,7 @@ func incidents(g *baseline.Decision) section {
 		if len(incident.Failures) > 0 {
 			what = failureLine(incident.Failures[0])
 		}
-		s.add(incident.Case, some(incident.FailureIDs, brief.names), what)
+		s.add(incident.Case, phrase.List(incident.FailureIDs, brief.names), what)
 		if incident.HookError != "" {
 			s.Notes = append(s.Notes, fmt.Sprintf("on_incident failed for %s: %s", incident.Case, incident.HookError))
 		}
@@ -115,7 +114,7 @@ func incidents(g *baseline.Decision) section {
 func patterns(g *baseline.Decision) section {
 	s := section{Title: "Recurring edge failures: move them into the functional family", Tone: doubtful, Header: []string{"cases", "shape"}}
 	for _, pattern := range g.Patterns {
-		s.add(some(pattern.Cases, brief.names), pattern.Shape)
+		s.add(phrase.List(pattern.Cases, brief.names), pattern.Shape)
 	}
 	return s
 }
@@ -125,13 +124,13 @@ func drift(d *baseline.Drift) section {
 		return section{}
 	}
 	s := section{
-		Title:  fmt.Sprintf("Drift from frozen:%s, over %s", d.Reference, count(d.Compared, "case")),
+		Title:  fmt.Sprintf("Drift from frozen:%s, over %s", d.Reference, phrase.Count(d.Compared, "case")),
 		Header: []string{"what", "count", "cases"},
 	}
-	s.add("champion differs", strconv.Itoa(len(d.Champion)), some(d.Champion, excerpt.names))
-	s.add("challenger differs", strconv.Itoa(len(d.Challenger)), some(d.Challenger, excerpt.names))
+	s.add("champion differs", strconv.Itoa(len(d.Champion)), phrase.List(d.Champion, excerpt.names))
+	s.add("challenger differs", strconv.Itoa(len(d.Challenger)), phrase.List(d.Challenger, excerpt.names))
 	if len(d.Missing) > 0 {
-		s.add("not in the reference", strconv.Itoa(len(d.Missing)), some(d.Missing, excerpt.names))
+		s.add("not in the reference", strconv.Itoa(len(d.Missing)), phrase.List(d.Missing, excerpt.names))
 	}
 	return s
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -30,7 +31,7 @@ func GitHub(annotations io.Writer, summaryPath string, d *Document) error {
 		annotate(out, "error", c)
 	}
 	if len(list) > maxAnnotations {
-		annotate(out, "notice", check{name: "lockstep", message: fmt.Sprintf("%s without an annotation; see the step's summary.", count(len(list)-maxAnnotations, "more failure"))})
+		annotate(out, "notice", check{name: "lockstep", message: fmt.Sprintf("%s without an annotation; see the step's summary.", phrase.Count(len(list)-maxAnnotations, "more failure"))})
 	}
 	for _, n := range d.notices() {
 		if n.Exit == 0 {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -32,7 +33,7 @@ func Markdown(w io.Writer, d *Document) error {
 	}
 	m.examples(d)
 	if m.dropped > 0 {
-		fmt.Fprintf(&m.text, "_%s left out to fit a pull request; %s._\n", count(m.dropped, "part"), excerpt.more)
+		fmt.Fprintf(&m.text, "_%s left out to fit a pull request; %s._\n", phrase.Count(m.dropped, "part"), excerpt.more)
 	}
 	_, err := io.WriteString(w, strings.TrimRight(m.text.String(), "\n")+"\n")
 	return err
@@ -127,7 +128,7 @@ func (m *markdown) section(s section) {
 		out.WriteString(strings.Repeat("|---", len(s.Header)) + "|\n")
 		for i, cells := range s.Rows {
 			if i >= excerpt.rows || out.Len() > markdownBytes/6 {
-				fmt.Fprintf(&out, "\n_… %s; %s._\n", count(len(s.Rows)-i, "more row"), excerpt.more)
+				fmt.Fprintf(&out, "\n_… %s; %s._\n", phrase.Count(len(s.Rows)-i, "more row"), excerpt.more)
 				break
 			}
 			row(cells)
@@ -159,7 +160,7 @@ func (m *markdown) examples(d *Document) {
 		}
 	}
 	for _, list := range alike {
-		example(string(list[0].Verdict)+": "+count(len(list), "case"), list[0], "", ids(list))
+		example(string(list[0].Verdict)+": "+phrase.Count(len(list), "case"), list[0], "", ids(list))
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"mvdan.cc/sh/v3/shell"
 
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 	"github.com/lockstep/lockstep/selftest"
 )
@@ -48,7 +49,7 @@ func Merge(parts []*Document) (*Document, error) {
 		whole.Vacuous = append(whole.Vacuous, shard.Vacuous...)
 	}
 	if len(whole.Cases) != whole.Run.Selected {
-		return nil, fmt.Errorf("the shards hold %s, but the run selected %d; run the shards again", count(len(whole.Cases), "case"), whole.Run.Selected)
+		return nil, fmt.Errorf("the shards hold %s, but the run selected %d; run the shards again", phrase.Count(len(whole.Cases), "case"), whole.Run.Selected)
 	}
 	slices.SortStableFunc(whole.Cases, func(a, b *runner.Result) int { return a.Index - b.Index })
 	whole.Notices, whole.Stale, whole.Rules = distinct(whole.Notices), distinct(whole.Stale), mergeRules(whole.Rules)
@@ -146,7 +147,7 @@ func portNotices(shards []*Document) (notices []runner.Notice) {
 	for _, role := range roles {
 		targets := distinct(each(shards, func(d *Document) string { return d.Run.Sides[role].Target }))
 		if shards[0].Run.Sides[role].Kind == "url" && len(targets) > 1 {
-			text := fmt.Sprintf("the shards had different servers as the %s, which are taken to be copies of one: %s", role, some(targets, excerpt.names))
+			text := fmt.Sprintf("the shards had different servers as the %s, which are taken to be copies of one: %s", role, phrase.List(targets, excerpt.names))
 			notices = append(notices, runner.Notice{Kind: "servers", Text: text})
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"io"
 	"math"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/phrase"
 )
 
 // style holds the parameters of an SGR escape.
@@ -106,7 +108,7 @@ func (p *printer) paragraph(label, text string) {
 
 // omitted returns the note that stands for what the budget left out.
 func (p *printer) omitted(n int, noun string) string {
-	return p.paint(faint, fmt.Sprintf("… %s (%s)", count(n, "more "+noun), p.more))
+	return p.paint(faint, fmt.Sprintf("… %s (%s)", phrase.Count(n, "more "+noun), p.more))
 }
 
 func padding(text string, width int) string {

@@ -156,19 +156,3 @@ func shorten(text string, limit int) string {
 	}
 	return text
 }
-
-// count returns a number with its noun, as in "1 case" and "2 cases".
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// some joins the first limit names, and says how many are left.
-func some(names []string, limit int) string {
-	if len(names) <= limit {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
-}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -35,7 +36,7 @@ func (d *Document) accounts(verbose bool) []section {
 }
 
 func causes(groups []runner.Group) section {
-	s := section{Title: count(len(groups), "cause"), Header: []string{"group", "cases", "a fix clears", "cause"}}
+	s := section{Title: phrase.Count(len(groups), "cause"), Header: []string{"group", "cases", "a fix clears", "cause"}}
 	for _, g := range groups {
 		s.add(g.ID, strconv.Itoa(len(g.Cases)), strconv.Itoa(g.Clears), g.Title)
 	}
@@ -165,7 +166,7 @@ func (d *Document) skips() section {
 		}
 	}
 	for _, list := range gather(skipped, func(r *runner.Result) string { return r.Reason }) {
-		s.add(some(ids(list), brief.names), list[0].Reason)
+		s.add(phrase.List(ids(list), brief.names), list[0].Reason)
 	}
 	if d.Run.Strict {
 		s.Tone, s.Title = bad, "Skipped, which --strict does not allow"
@@ -181,7 +182,7 @@ func (d *Document) hints(verbose bool) section {
 	var all []hint
 	for _, r := range d.Cases {
 		for _, text := range r.Hints {
-			if !verbose && verdictTone(r.Verdict) != bad {
+			if !verbose && !Failing(r) {
 				all = append(all, hint{r.ID, text})
 			}
 		}
@@ -191,7 +192,7 @@ func (d *Document) hints(verbose bool) section {
 		for i, h := range list {
 			names[i] = h.id
 		}
-		s.add(some(names, brief.names), list[0].text)
+		s.add(phrase.List(names, brief.names), list[0].text)
 	}
 	return s
 }
@@ -234,7 +235,7 @@ func (d *Document) ruleUse() section {
 		sources[use.Rule] = append(sources[use.Rule], use.Source)
 	}
 	for _, rule := range rules {
-		s.add(strconv.Itoa(hid[rule]), some(sources[rule], 1), rule)
+		s.add(strconv.Itoa(hid[rule]), phrase.List(sources[rule], 1), rule)
 	}
 	return s
 }

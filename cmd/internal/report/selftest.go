@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/selftest"
 )
 
@@ -76,7 +77,7 @@ func mutatedCases(list []selftest.Mutant) string {
 	for _, ofCase := range gather(list, func(m selftest.Mutant) string { return m.Case }) {
 		names = append(names, ofCase[0].Case)
 	}
-	return some(names, brief.names)
+	return phrase.List(names, brief.names)
 }
 
 func (d *Document) vacuous() section {

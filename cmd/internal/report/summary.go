@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -34,6 +34,9 @@ func verdictTone(v runner.Verdict) tone {
 	}
 	return bad
 }
+
+// Failing reports whether a case fails a run, with or without --strict.
+func Failing(r *runner.Result) bool { return verdictTone(r.Verdict) == bad }
 
 func exitTone(code int, zero tone) tone {
 	if code == 0 {
@@ -66,12 +69,11 @@ func duration(seconds float64) string {
 	return fmt.Sprintf("%.1f s", seconds)
 }
 
-// percent rounds down, so that only all of the cases read as 100%.
 func percent(part, whole int) string {
 	if whole == 0 {
 		return "-"
 	}
-	return strconv.FormatFloat(float64(part*1000/whole)/10, 'f', -1, 64) + "%"
+	return phrase.Percent(float64(part) / float64(whole))
 }
 
 // counts is the one-line summary, such as "3 cases: 2 same, 1 differs".
@@ -82,7 +84,7 @@ func (d *Document) counts() string {
 			parts = append(parts, fmt.Sprintf("%d %s", n, v))
 		}
 	}
-	text := count(len(d.Cases), "case")
+	text := phrase.Count(len(d.Cases), "case")
 	if len(parts) > 0 {
 		text += ": " + strings.Join(parts, ", ")
 	}
@@ -174,7 +176,7 @@ func (d *Document) parityBySurface() section {
 func (d *Document) failing() []*runner.Result {
 	var list []*runner.Result
 	for _, r := range d.Cases {
-		if verdictTone(r.Verdict) == bad {
+		if Failing(r) {
 			list = append(list, r)
 		}
 	}

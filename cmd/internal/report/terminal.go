@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -15,6 +16,8 @@ type TerminalOptions struct {
 	// Verbose shows every case and cuts nothing. Quiet shows only the counts,
 	// and whatever fails the run that they do not tell.
 	Verbose, Quiet bool
+	// NoCases leaves out the cases, for a caller that shows each one with Case.
+	NoCases bool
 }
 
 // Terminal writes the report for a person to read.
@@ -25,7 +28,9 @@ func Terminal(w io.Writer, d *Document, o TerminalOptions) error {
 		p.budget = complete
 	}
 	if !o.Quiet {
-		p.findingsOf(d, o.Verbose)
+		if !o.NoCases {
+			p.findingsOf(d, o.Verbose)
+		}
 		for _, s := range slices.Concat(d.accounts(o.Verbose), d.scorecards()) {
 			p.section(s)
 		}
@@ -38,6 +43,13 @@ func Terminal(w io.Writer, d *Document, o TerminalOptions) error {
 	}
 	p.conclusion(d, o.Quiet)
 	return p.out.Flush()
+}
+
+// Case returns one case as Terminal shows it, without colour.
+func Case(r *runner.Result) string {
+	b := brief
+	b.more = `"lockstep run --verbose" shows all`
+	return asText(b, func(p *printer) { p.result(r, "") })
 }
 
 // findingsOf prints the cases: each one while they are few, else by cause.
@@ -93,7 +105,7 @@ func (p *printer) byCause(d *Document) {
 	}
 	if len(d.groups()) > p.examples {
 		rest := causes(d.groups()[p.examples:])
-		rest.Title = count(len(rest.Rows), "more cause")
+		rest.Title = phrase.Count(len(rest.Rows), "more cause")
 		p.section(rest)
 	}
 	alike := d.ungrouped()
@@ -111,7 +123,7 @@ func (p *printer) byCause(d *Document) {
 func (p *printer) others(all []string, shown string) {
 	rest := slices.DeleteFunc(slices.Clone(all), func(id string) bool { return id == shown })
 	if len(rest) > 0 {
-		p.field("also:", p.paint(plain, some(rest, p.names)))
+		p.field("also:", p.paint(plain, phrase.List(rest, p.names)))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -75,7 +76,7 @@ func (p *printer) differences(r *runner.Result, group string) {
 		p.field("", p.omitted(other, "difference"))
 	}
 	if pinned > 0 {
-		p.field("", p.paint(faint, fmt.Sprintf("and %s in the baseline", count(pinned, "known difference"))))
+		p.field("", p.paint(faint, fmt.Sprintf("and %s in the baseline", phrase.Count(pinned, "known difference"))))
 	}
 }
 

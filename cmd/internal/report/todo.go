@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -98,5 +99,5 @@ func gather[T any](items []T, key func(T) string) [][]T {
 }
 
 func reach(g runner.Group) string {
-	return fmt.Sprintf("%s, a fix clears %d", count(len(g.Cases), "case"), g.Clears)
+	return fmt.Sprintf("%s, a fix clears %d", phrase.Count(len(g.Cases), "case"), g.Clears)
 }

@@ -1,4 +1,4 @@
-package main
+package project
 
 import (
 	"bytes"
@@ -19,17 +19,17 @@ import (
 	"github.com/lockstep/lockstep/cases"
 )
 
-// ownFiles returns what no output may replace, the suite's own file first.
-func ownFiles(suite *cases.Suite) []string {
-	files := slices.Concat(suite.Sources, sideFiles(suite))
+// OwnFiles returns what no output may replace, the suite's own file first.
+func OwnFiles(suite *cases.Suite) []string {
+	files := slices.Concat(suite.Sources, SideFiles(suite))
 	if suite.Path == "" {
 		return files
 	}
 	return slices.Concat(files, baseline.Paths(suite), []string{suite.NoisePath()})
 }
 
-// sideFiles returns the files that the sides' commands name.
-func sideFiles(suite *cases.Suite) []string {
+// SideFiles returns the files that the sides' commands name.
+func SideFiles(suite *cases.Suite) []string {
 	var files []string
 	for _, side := range []cases.Side{suite.Oracle, suite.Candidate} {
 		for i, word := range slices.Concat(side.Command, side.Serve) {
@@ -44,30 +44,30 @@ func sideFiles(suite *cases.Suite) []string {
 	return files
 }
 
-// reportEndings are those of the files that a report replaces without question.
-var reportEndings = []string{"", ".json", ".jsonl", ".ndjson", ".xml", ".junit", ".tap", ".md", ".markdown", ".html", ".htm", ".txt", ".log", ".out", ".tmp"}
+// reportExtensions are those of the files that a report may replace.
+var reportExtensions = []string{"", ".json", ".jsonl", ".ndjson", ".xml", ".junit", ".tap", ".md", ".markdown", ".html", ".htm", ".txt", ".log", ".out", ".tmp"}
 
-// refuseReport is refuseOverwrite for a report. That needs no --force, so it
-// also spares a file that looks like the user's own work, as in the slip
+// RefuseReport is RefuseOverwrite for a report. A report needs no --force, so
+// this also refuses a file that looks like the user's own work, as in the mistake
 // "lockstep run --json other.yaml".
-func refuseReport(path string, protected []string) error {
-	if err := refuseOverwrite(path, protected, true); err != nil {
+func RefuseReport(path string, protected []string) error {
+	if err := RefuseOverwrite(path, protected, true); err != nil {
 		return err
 	}
-	head := strangerHead(path)
+	head := nonReportHead(path)
 	if head == nil {
 		return nil
 	}
 	refusal := func(why string) error {
 		return fmt.Errorf("%s exists and %s; choose another name, or remove it first", path, why)
 	}
-	if bytes.HasPrefix(head, []byte("#!")) || bytes.IndexByte(head, 0) >= 0 || !slices.Contains(reportEndings, strings.ToLower(filepath.Ext(path))) {
+	if bytes.HasPrefix(head, []byte("#!")) || bytes.IndexByte(head, 0) >= 0 || !slices.Contains(reportExtensions, strings.ToLower(filepath.Ext(path))) {
 		return refusal("is not a report")
 	}
 	if suite, err := cases.Load(path); err == nil && len(suite.Cases) > 0 {
 		return refusal("holds cases")
 	}
-	// Which files a script reads cannot be known, but it does name them.
+	// lockstep cannot know which files a script reads, so it looks for the name in the script.
 	named, err := regexp.Compile(`(^|[^\w.-])` + regexp.QuoteMeta(filepath.Base(path)) + `($|[^\w.-])`)
 	if err != nil || filepath.Ext(path) == "" {
 		return nil
@@ -80,8 +80,8 @@ func refuseReport(path string, protected []string) error {
 	return nil
 }
 
-// strangerHead returns the start of a file that holds something other than a report.
-func strangerHead(path string) []byte {
+// nonReportHead returns the start of a file that holds something other than a report.
+func nonReportHead(path string) []byte {
 	// A descriptor looks like a regular file when the caller has redirected it.
 	if strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/dev/fd/") {
 		return nil
@@ -92,11 +92,11 @@ func strangerHead(path string) []byte {
 	return nil
 }
 
-// keepStranger copies a file that a report is about to replace, if it is not a
+// BackUpNonReport copies a file that a report is about to replace, if it is not a
 // report itself, and returns the copy's name. No rule can tell a stale result of
 // some other tool from the user's README.md.
-func keepStranger(path string) (string, error) {
-	if strangerHead(path) == nil {
+func BackUpNonReport(path string) (string, error) {
+	if nonReportHead(path) == nil {
 		return "", nil
 	}
 	old, err := os.Open(path)
@@ -121,10 +121,10 @@ func keepStranger(path string) (string, error) {
 	}
 }
 
-// refuseSave is refuseOverwrite for a file to which a case is appended. Any file
-// of nothing but comments would pass for an empty suite.
-func refuseSave(path string, protected []string) error {
-	if err := refuseOverwrite(path, protected, true); err != nil {
+// RefuseSave is RefuseOverwrite for a file to which a case is appended. Any file
+// of nothing but comments would load as an empty suite.
+func RefuseSave(path string, protected []string) error {
+	if err := RefuseOverwrite(path, protected, true); err != nil {
 		return err
 	}
 	if len(readHead(path, 1)) == 0 || slices.Contains([]string{".yaml", ".yml", ".json", ".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path))) {
@@ -155,43 +155,43 @@ func isReport(head []byte) bool {
 	return regexp.MustCompile(`^(\{\s*"version": ?1,\s*("run"|"run_id"|"cases":\[\{"id":".*?","file")|TAP version 13\n1\.\.|## lockstep [a-z]+: [a-z ]+\n\n\d+ cases?|<\?xml.*\s*<testsuites name="lockstep"|(?s:<!doctype html>.*href="data:,">\s*<title>lockstep))`).Match(head)
 }
 
-// prepareKeep makes the folder of --keep, unless that would change the suite.
-func prepareKeep(dir string, protected []string) error {
+// PrepareKeep makes the folder of --keep, unless that would change the suite.
+func PrepareKeep(dir string, protected []string) error {
 	entries, _ := os.ReadDir(dir)
 	foreign := func(entry fs.DirEntry) bool {
 		_, err := os.Stat(filepath.Join(dir, entry.Name(), ".lockstep-kept"))
 		return err != nil
 	}
 	if !slices.ContainsFunc(entries, foreign) {
-		protected = withoutSurroundings(protected)
+		protected = withoutSuiteFolders(protected)
 	}
-	if own := protectedBy(dir, protected); own != "" {
+	if own := ProtectedBy(dir, protected); own != "" {
 		return fmt.Errorf("%s would change %s, which belongs to the suite; choose another folder", dir, own)
 	}
 	return os.MkdirAll(dir, 0o700)
 }
 
-// withoutSurroundings drops the folders in which the suite itself lies, as with
-// "fixtures: .". What they hold is the user's, but outputs must go somewhere.
-func withoutSurroundings(protected []string) []string {
+// withoutSuiteFolders drops the folders in which the suite itself lies, as with
+// "fixtures: .". If they stayed protected, no output could be written beside the suite.
+func withoutSuiteFolders(protected []string) []string {
 	return slices.DeleteFunc(slices.Clone(protected), func(own string) bool {
 		info, err := os.Stat(own)
-		return err == nil && info.IsDir() && protectedBy(protected[0], []string{own}) != ""
+		return err == nil && info.IsDir() && ProtectedBy(protected[0], []string{own}) != ""
 	})
 }
 
-// refuseOverwrite returns an error unless a file can be written at path. A
+// RefuseOverwrite returns an error unless a file can be written at path. A
 // protected file, or one in a protected folder, is never replaced; any other
 // only with force.
-func refuseOverwrite(path string, protected []string, force bool) error {
+func RefuseOverwrite(path string, protected []string, force bool) error {
 	if path == "" {
 		return errors.New("the file's name is empty")
 	}
 	info, err := os.Stat(path)
 	if err != nil || isReport(readHead(path, 4<<10)) {
-		protected = withoutSurroundings(protected)
+		protected = withoutSuiteFolders(protected)
 	}
-	if own := protectedBy(path, protected); own != "" {
+	if own := ProtectedBy(path, protected); own != "" {
 		return fmt.Errorf("%s would replace or change %s, which belongs to the suite; choose another name", path, own)
 	}
 	switch {
@@ -208,8 +208,8 @@ func refuseOverwrite(path string, protected []string, force bool) error {
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
-	// Only a real attempt tells on a read-only mount, or for root.
-	dir := filepath.Dir(realPath(path))
+	// Permission bits give the wrong answer on a read-only mount and for root, so try it.
+	dir := filepath.Dir(RealPath(path))
 	probe, err := os.CreateTemp(dir, ".lockstep-probe-")
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s cannot be written: the folder %s does not exist or takes no files", path, filepath.Dir(path))
@@ -220,12 +220,12 @@ func refuseOverwrite(path string, protected []string, force bool) error {
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
-// protectedBy returns the entry of protected that path is, or lies in.
-func protectedBy(path string, protected []string) string {
-	target := realPath(path)
+// ProtectedBy returns the entry of protected that path is, or lies in.
+func ProtectedBy(path string, protected []string) string {
+	target := RealPath(path)
 	info, _ := os.Stat(path)
 	for _, own := range protected {
-		real := realPath(own)
+		real := RealPath(own)
 		if target == real || strings.HasPrefix(target, real+string(filepath.Separator)) {
 			return own
 		}
@@ -238,16 +238,16 @@ func protectedBy(path string, protected []string) string {
 	return ""
 }
 
-// realPath resolves the links in as much of a path as exists.
-func realPath(path string) string {
+// RealPath resolves the links in as much of a path as exists.
+func RealPath(path string) string {
 	if real, err := filepath.EvalSymlinks(path); err == nil {
 		path = real
 	} else if dir, name := filepath.Split(strings.TrimRight(path, "/")); dir != "" {
-		return filepath.Join(realPath(dir), name)
+		return filepath.Join(RealPath(dir), name)
 	}
 	if filepath.IsAbs(path) {
 		return path
 	}
 	here, _ := os.Getwd()
-	return filepath.Join(realPath(here+"/"), path)
+	return filepath.Join(RealPath(here+"/"), path)
 }
