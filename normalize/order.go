@@ -53,7 +53,7 @@ func (p *pair) sortLines(r *compiled) error {
 				continue
 			}
 			if c.Data != nil {
-				if c.Format == formatLines || c.Format == "ndjson" {
+				if c.Format == codec.FormatJSONLines || c.Format == codec.FormatNDJSON {
 					records := *c.Data
 					p.sortArray(side, s.spot, "", &records)
 					setData(c, &records)
@@ -159,11 +159,7 @@ func (p *pair) sortTraffic(*compiled) error {
 }
 
 func outline(traffic []observe.Request) string {
-	var lines []string
-	for _, r := range traffic[:min(len(traffic), 20)] {
-		lines = append(lines, r.Method+" "+r.Origin+r.Path)
-	}
-	return strings.Join(lines, ", ")
+	return strings.Join(mapped(traffic[:min(len(traffic), 20)], observe.RequestLine), ", ")
 }
 
 // requestText is the same for equal requests, and only for them. Headers come

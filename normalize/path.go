@@ -14,7 +14,7 @@ import (
 // is tried on each record.
 func selectIn(c observe.Content, path *codec.Path) []codec.Match {
 	matches := path.Select(c.Data)
-	if len(matches) > 0 || c.Format == formatJSON || c.Format == formatYAML {
+	if len(matches) > 0 || c.Format == codec.FormatJSON || c.Format == codec.FormatYAML {
 		return matches
 	}
 	for i, record := range c.Data.Items {
@@ -120,15 +120,14 @@ func (p *pair) alignedContents(r Rule) []counterparts {
 	sortFiles(p.sides[1])
 	list := p.contents(r, false)
 	waiting := map[string][]*observe.Content{}
-	target := func(r *observe.Request) string { return r.Method + " " + r.Origin + r.Path }
 	for i := range p.sides[0].Traffic {
 		request := &p.sides[0].Traffic[i]
-		waiting[target(request)] = append(waiting[target(request)], &request.Body)
+		waiting[observe.RequestLine(*request)] = append(waiting[observe.RequestLine(*request)], &request.Body)
 	}
 	for i := range p.sides[1].Traffic {
 		request := &p.sides[1].Traffic[i]
-		if queue := waiting[target(request)]; len(queue) > 0 && r.covers(requestSpot(i)) {
-			waiting[target(request)] = queue[1:]
+		if queue := waiting[observe.RequestLine(*request)]; len(queue) > 0 && r.covers(requestSpot(i)) {
+			waiting[observe.RequestLine(*request)] = queue[1:]
 			list = append(list, counterparts{requestSpot(i), [2]*observe.Content{queue[0], &request.Body}})
 		}
 	}

@@ -3,7 +3,9 @@ package normalize
 import (
 	"errors"
 	"slices"
+	"sync"
 
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -49,32 +51,38 @@ type Hides struct {
 }
 
 // presetTable lists the presets in the order that messages and the schema use.
-var presetTable = [...]preset{
-	{name: "now", apply: (*pair).labelMatches, finder: findNow, hides: Hides{RunOnly: true}},
-	{name: "timestamp", apply: (*pair).labelMatches, finder: findTimestamps, rank: 4},
-	{name: "duration", apply: (*pair).labelMatches, finder: inAnyRun(findDurations), rank: 5},
-	{name: "pid", apply: (*pair).labelMatches, finder: findPIDs, hides: Hides{RunOnly: true}, rank: 1},
-	{name: "address", apply: (*pair).labelMatches, finder: inAnyRun(findAddresses), rank: 3},
-	// Ids are numbered by first appearance, which means nothing in an unordered list.
-	{name: "uuid", phase: afterSorting, apply: (*pair).numberUUIDs, finder: inAnyRun(findUUIDs), rank: 2},
-	{name: "json", apply: func(p *pair, r *compiled) error { return p.decode(r.Rule, p.parseJSON, nil) }, hides: Hides{WhiteSpace: true}},
-	{name: "yaml", apply: func(p *pair, r *compiled) error { return p.decode(r.Rule, p.parseYAML, nil) }, hides: Hides{WhiteSpace: true}},
-	{name: "archives", phase: beforeMasks, apply: (*pair).openArchives},
-	{name: "ansi", apply: (*pair).removeStyling, finder: inAnyRun(findEscapeSequences), hides: Hides{Styling: true}},
-	{name: "crlf", apply: (*pair).removeWhiteSpace, finder: inAnyRun(findCarriageReturns), hides: Hides{WhiteSpace: true}},
-	{name: "trailing_space", apply: (*pair).removeWhiteSpace, finder: inAnyRun(findTrailingSpace), hides: Hides{WhiteSpace: true}},
-	{name: "sort_lines", phase: sorting, apply: (*pair).sortLines, hides: Hides{WhiteSpace: true}},
-	{name: "unordered_traffic", phase: sorting, apply: (*pair).sortTraffic, channel: observe.ChannelTraffic},
-}
+var presetTable = sync.OnceValue(func() []preset {
+	var formats []preset
+	for f := range codec.Presets() {
+		decode := func(p *pair, r *compiled) error { return p.decodeAs(r.Rule, f) }
+		formats = append(formats, preset{name: f.Name, apply: decode, hides: Hides{WhiteSpace: true}})
+	}
+	return slices.Concat([]preset{
+		{name: "now", apply: (*pair).labelMatches, finder: findNow, hides: Hides{RunOnly: true}},
+		{name: "timestamp", apply: (*pair).labelMatches, finder: findTimestamps, rank: 4},
+		{name: "duration", apply: (*pair).labelMatches, finder: inAnyRun(findDurations), rank: 5},
+		{name: "pid", apply: (*pair).labelMatches, finder: findPIDs, hides: Hides{RunOnly: true}, rank: 1},
+		{name: "address", apply: (*pair).labelMatches, finder: inAnyRun(findAddresses), rank: 3},
+		// Ids are numbered by first appearance, which means nothing in an unordered list.
+		{name: "uuid", phase: afterSorting, apply: (*pair).numberUUIDs, finder: inAnyRun(findUUIDs), rank: 2},
+	}, formats, []preset{
+		{name: "archives", phase: beforeMasks, apply: (*pair).openArchives},
+		{name: "ansi", apply: (*pair).removeStyling, finder: inAnyRun(findEscapeSequences), hides: Hides{Styling: true}},
+		{name: "crlf", apply: (*pair).removeWhiteSpace, finder: inAnyRun(findCarriageReturns), hides: Hides{WhiteSpace: true}},
+		{name: "trailing_space", apply: (*pair).removeWhiteSpace, finder: inAnyRun(findTrailingSpace), hides: Hides{WhiteSpace: true}},
+		{name: "sort_lines", phase: sorting, apply: (*pair).sortLines, hides: Hides{WhiteSpace: true}},
+		{name: "unordered_traffic", phase: sorting, apply: (*pair).sortTraffic, channel: observe.ChannelTraffic},
+	})
+})
 
 // Presets lists the names that Rule.Preset may have.
-func Presets() []string { return mapped(presetTable[:], func(p preset) string { return p.name }) }
+func Presets() []string { return mapped(presetTable(), func(p preset) string { return p.name }) }
 
 // presetNamed returns the zero preset for a name that is not in the table.
 func presetNamed(name string) preset {
-	for i := range presetTable {
-		if presetTable[i].name == name {
-			return presetTable[i]
+	for _, p := range presetTable() {
+		if p.name == name {
+			return p
 		}
 	}
 	return preset{}

@@ -34,12 +34,12 @@ func presetExamples() map[string][2]*Observation {
 
 func TestEveryPresetIsComplete(t *testing.T) {
 	manual, examples := string(must(os.ReadFile("../docs/normalizing.md"))), presetExamples()
-	for i, p := range presetTable {
+	for i, p := range presetTable() {
 		t.Run(p.name, func(t *testing.T) {
 			if p.name == "" || p.apply == nil || p.rank > 0 && p.finder == nil || p.channel != "" && !slices.Contains(observe.Channels, p.channel) {
 				t.Fatal("the entry needs a name, apply, a finder if it has a rank, and no unknown channel")
 			}
-			if slices.ContainsFunc(presetTable[:i], func(other preset) bool { return other.name == p.name || p.rank > 0 && other.rank == p.rank }) {
+			if slices.ContainsFunc(presetTable()[:i], func(other preset) bool { return other.name == p.name || p.rank > 0 && other.rank == p.rank }) {
 				t.Error("another entry has the same name or rank")
 			}
 			if !strings.Contains(manual, "| `"+p.name+"` |") {

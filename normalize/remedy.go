@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -44,9 +45,9 @@ func scopeOf(s *sample) []string {
 		if !opened || !closed {
 			break
 		}
-		glob, name = glob+quoteGlob(before)+"*", after
+		glob, name = glob+match.QuoteGlob(before)+"*", after
 	}
-	if glob += quoteGlob(name); slices.Contains(observe.Channels, glob) {
+	if glob += match.QuoteGlob(name); slices.Contains(observe.Channels, glob) {
 		glob = "./" + glob
 	}
 	return []string{glob}
@@ -83,7 +84,7 @@ func (v *survey) reordering(s *sample) []Rule {
 		return []Rule{{Preset: "unordered_traffic"}}
 	case s.kind == sampleShuffled:
 		return []Rule{{Unordered: s.general, In: scopeOf(s)}}
-	case s.kind != sampleText || s.part != partContent || isBinary(s) || v.documents(s, formatJSON) != nil:
+	case s.kind != sampleText || s.part != partContent || isBinary(s) || v.documents(s, codec.FormatJSON) != nil:
 		return nil
 	}
 	for _, blank := range [...]func(string) string{func(text string) string { return text }, withoutDigitWords} {
@@ -118,7 +119,7 @@ func (v *survey) presets(s *sample) (rules []Rule) {
 	if s.part == partContent && archiveFormat(observe.NewBlob([]byte(s.texts[0]))) != "" {
 		return []Rule{{Preset: "archives", In: scopeOf(s)}}
 	}
-	ranked := slices.DeleteFunc(slices.Clone(presetTable[:]), func(p preset) bool { return p.rank == 0 })
+	ranked := slices.DeleteFunc(slices.Clone(presetTable()), func(p preset) bool { return p.rank == 0 })
 	slices.SortFunc(ranked, func(a, b preset) int { return a.rank - b.rank })
 	for _, p := range ranked {
 		find := p.finder(v.pair.runs)
@@ -144,7 +145,7 @@ func (v *survey) documents(s *sample, formats ...string) (values []*codec.Value)
 	}
 	for _, text := range s.texts {
 		value, format := v.pair.parseJSON([]byte(text), false)
-		if !slices.Contains(formats, format) || value.Kind < codec.Array || format == formatLines && value.Items[0].Kind < codec.Array {
+		if !slices.Contains(formats, format) || value.Kind < codec.Array || format == codec.FormatJSONLines && value.Items[0].Kind < codec.Array {
 			return nil
 		}
 		values = append(values, value)
@@ -160,7 +161,7 @@ func (v *survey) anyPaths(s *sample) []Rule {
 
 // structural proposes rules that go by JSONPath, but no mask for a value that is spared.
 func (v *survey) structural(s *sample, spared func(*sample) bool) (rules []Rule) {
-	if values := v.documents(s, formatJSON, formatLines); values != nil {
+	if values := v.documents(s, codec.FormatJSON, codec.FormatJSONLines); values != nil {
 		inner := &survey{pair: v.pair}
 		inner.addValues(sample{spot: s.spot, kind: sampleLeaf, jsonPath: "$", general: "$"}, values)
 		for _, leaf := range inner.samples {

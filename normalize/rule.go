@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/keys"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/remedy"
@@ -200,21 +201,10 @@ func (c *compiled) expand(vars placeholder.Vars) (err error) {
 	for _, globs := range []*[]string{&c.In, &c.IgnoreFiles} {
 		*globs = slices.Clone(*globs)
 		for i := range *globs {
-			expand(&(*globs)[i], quoteGlob)
+			expand(&(*globs)[i], match.QuoteGlob)
 		}
 	}
 	return err
-}
-
-func quoteGlob(text string) string {
-	var out strings.Builder
-	for i := range len(text) {
-		if strings.IndexByte(`\*?[]{}`, text[i]) >= 0 {
-			out.WriteByte('\\')
-		}
-		out.WriteByte(text[i])
-	}
-	return out.String()
 }
 
 // checkScope refuses an "in" under which the rule could never do anything.

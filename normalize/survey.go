@@ -140,9 +140,8 @@ func (v *survey) addTraffic(runs []*Observation) {
 		}
 		return
 	}
-	target := func(r observe.Request) string { return r.Method + " " + r.Origin + r.Path }
-	withQuery := func(r observe.Request) string { return target(r) + fmt.Sprint(r.Query) }
-	for _, text := range [...]func(observe.Request) string{requestText, withQuery, target} {
+	withQuery := func(r observe.Request) string { return observe.RequestLine(r) + fmt.Sprint(r.Query) }
+	for _, text := range [...]func(observe.Request) string{requestText, withQuery, observe.RequestLine} {
 		if lists := mapped(runs, func(o *Observation) []string { return mapped(o.Traffic, text) }); shuffled(lists) {
 			s.key = "order"
 			v.add(s, sampleShuffled, mapped(lists, func(list []string) string { return strings.Join(list, "\n") }))

@@ -97,7 +97,7 @@ func withoutTrailingZeros(number string) string {
 // setData replaces a content's data, and its bytes with them.
 func setData(c *observe.Content, v *codec.Value) {
 	c.Data = v
-	if c.Format != formatLines || v.Text != "" {
+	if c.Format != codec.FormatJSONLines || v.Text != "" {
 		c.Bytes = observe.NewBlob(v.AppendJSON(nil))
 		return
 	}

@@ -178,6 +178,9 @@ type Request struct {
 	At time.Duration
 }
 
+// RequestLine names a request by its method and target.
+func RequestLine(r Request) string { return r.Method + " " + r.Origin + r.Path }
+
 // Exchange is a request that was forwarded upstream, and its reply.
 type Exchange struct {
 	Request         Request
