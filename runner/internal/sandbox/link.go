@@ -57,7 +57,6 @@ func startLink(executable, boxDir string, confined bool) (_ *link, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer far.Close()
 	k := &link{control: control, boxDir: boxDir}
 	k.cmd = &exec.Cmd{
 		Path: executable,
@@ -78,6 +77,8 @@ func startLink(executable, boxDir string, confined bool) (_ *link, err error) {
 	if err == nil {
 		err = k.cmd.Start()
 	}
+	// While this copy is open, the death of the supervisor does not close the socket.
+	far.Close()
 	if err != nil {
 		control.Close()
 		return nil, err
