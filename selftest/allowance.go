@@ -3,6 +3,7 @@ package selftest
 import (
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/normalize"
 )
 
@@ -57,20 +58,16 @@ func (a *allowance) noteHidden(t target, rule *normalize.Rule) {
 // rehearsals returns how many changes may be tried against the rules, of which
 // each reads all that the case produced.
 func (e *exam) rehearsals() int {
-	size := int64(1)
-	for _, step := range e.runs[0].Steps {
-		size += step.Stdout.Bytes.Len() + step.Stderr.Bytes.Len()
-		if step.Response != nil {
-			size += step.Response.Body.Bytes.Len()
+	o := e.runs[0]
+	size := int64(1 + 100*len(o.Files) + 1000*len(o.Traffic))
+	for s := range observe.Slots(o) {
+		// State and notifications are usually small, and a dry run skips large files.
+		if s.Content == nil || s.Channel == observe.ChannelState || s.Part == observe.PartNotifications {
+			continue
 		}
-	}
-	for _, f := range e.runs[0].Files {
-		if size += 100; f.Content.Bytes.Len() <= mutatedBytes {
-			size += f.Content.Bytes.Len()
+		if n := s.Content.Bytes.Len(); n <= mutatedBytes || s.Channel != observe.ChannelFiles {
+			size += n
 		}
-	}
-	for _, r := range e.runs[0].Traffic {
-		size += r.Body.Bytes.Len() + 1000
 	}
 	most := int64(5000)
 	if slices.ContainsFunc(e.rules, func(r normalize.Rule) bool { return r.Filter != "" }) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -82,4 +83,28 @@ func plural(mutants int) string {
 		return "1 mutant"
 	}
 	return fmt.Sprintf("%d mutants", mutants)
+}
+
+// custom stands for the channel of a user's own mutants in a score.
+const custom = "custom"
+
+// Scores counts mutants by channel, in the order that reports use. It leaves
+// out a channel that has no conclusive mutant.
+func Scores(mutants []Mutant) []Score {
+	var scores []Score
+	for _, channel := range slices.Concat(observe.Channels, []string{custom}) {
+		scored := slices.DeleteFunc(slices.Clone(mutants), func(m Mutant) bool { return m.scoredAs() != channel })
+		score := Score{Channel: channel, Caught: count(scored, Caught), Survived: count(scored, Survived), BlindSpots: count(scored, BlindSpot)}
+		if score.Total = score.Caught + score.Survived + score.BlindSpots; score.Total > 0 {
+			scores = append(scores, score)
+		}
+	}
+	return scores
+}
+
+func (m Mutant) scoredAs() string {
+	if m.Custom {
+		return custom
+	}
+	return m.Channel
 }

@@ -151,7 +151,7 @@ func (e *exam) shows(comparison runner.Comparison, t target) bool {
 // rehearse returns the rule that would hide a target, if any. A target is not
 // worthwhile if it would be no difference whatever the rules.
 func (e *exam) rehearse(ctx context.Context, t target) (rule *normalize.Rule, worthwhile bool, err error) {
-	original, changed := copyOf(e.runs[0]), copyOf(e.runs[0])
+	original, changed := observe.Clone(e.runs[0]), observe.Clone(e.runs[0])
 	t.rehearse(changed)
 	// A database's files would cost every rehearsal a second, and decide none.
 	for i, f := range original.Files {

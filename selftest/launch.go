@@ -78,7 +78,7 @@ func (e *exam) launch(ctx context.Context, t target, rule *normalize.Rule) (*Mut
 		return m, ctx.Err()
 	}
 	if t.staged {
-		o = copyOf(o)
+		o = observe.Clone(o)
 		t.rehearse(o)
 	}
 	if t.read(o) == t.read(e.runs[0]) {
@@ -130,13 +130,13 @@ func (e *exam) unfair(o *observe.Observation, err error) string {
 	return ""
 }
 
-// hider returns a rule that hid something on a channel, or on any if that is "".
+// hider returns a rule that hid something on a channel.
 // It prefers one without a reason.
 func (e *exam) hider(comparison runner.Comparison, channel string) (found *normalize.Rule) {
 	for _, hidden := range comparison.Hidden {
 		for i := range e.rules {
 			rule := &e.rules[i]
-			if (channel == "" || hidden.Channel == channel) && e.mask(rule.String()) == hidden.Rule && (found == nil || found.Reason != "") {
+			if hidden.Channel == channel && e.mask(rule.String()) == hidden.Rule && (found == nil || found.Reason != "") {
 				found = rule
 			}
 		}

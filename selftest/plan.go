@@ -25,17 +25,43 @@ type planner struct {
 	untried int
 }
 
-// targets lists first what the rules seem to hide, since the search may be cut short.
-func (p *planner) targets() []target {
-	var list []target
+// channelPlan lists the changes that a wrapper or a proxy can make on one channel.
+// It has either inStep or inCase.
+type channelPlan struct {
+	channel string
+	inStep  func(p *planner, step int) []target
+	inCase  func(p *planner) []target
+}
+
+// channelPlans needs no entry for a new channel: one without an entry gets the
+// changes of simulatedTargets.
+var channelPlans = []channelPlan{
+	{channel: observe.ChannelExit, inStep: (*planner).exitTargets},
+	{channel: observe.ChannelStdout, inStep: func(p *planner, i int) []target { return p.streamTargets(i, observe.ChannelStdout, 1) }},
+	{channel: observe.ChannelStderr, inStep: func(p *planner, i int) []target { return p.streamTargets(i, observe.ChannelStderr, 2) }},
+	{channel: observe.ChannelResponse, inStep: (*planner).responseTargets},
+	{channel: observe.ChannelFiles, inCase: (*planner).fileTargets},
+	{channel: observe.ChannelTraffic, inCase: (*planner).trafficTargets},
+}
+
+// targets lists the changes on every channel. Those that swap no token come
+// first, and then those that the rules seem to hide, since the budget may end the
+// search early.
+func (p *planner) targets() (list []target) {
 	for i := range p.runs[0].Steps {
-		if p.runs[0].Steps[i].Response != nil {
-			list = append(list, p.responseTargets(i)...)
-		} else if p.oracle.Command != nil {
-			list = append(list, p.processTargets(i)...)
+		for _, plan := range channelPlans {
+			if plan.inStep != nil {
+				list = append(list, plan.inStep(p, i)...)
+			}
 		}
 	}
-	list = slices.Concat(list, p.fileTargets(), p.trafficTargets(), p.stateTargets())
+	for _, channel := range observe.Channels {
+		if i := slices.IndexFunc(channelPlans, func(plan channelPlan) bool { return plan.channel == channel }); i < 0 {
+			list = append(list, p.simulatedTargets(channel)...)
+		} else if inCase := channelPlans[i].inCase; inCase != nil {
+			list = append(list, inCase(p)...)
+		}
+	}
 	rank := func(t target) int {
 		switch {
 		case t.order.Swap.Old == "":
@@ -64,22 +90,36 @@ func (p *planner) spared(s slot, token string) bool {
 	})
 }
 
-// action returns what the side is really given at a step.
-func (p *planner) action(step int) *cases.Step {
-	if p.c.Steps[step].Input != nil && p.oracle.Ask != nil {
-		return &p.oracle.Ask.Step
+// stepTraits is what selftest must know about a kind of step, beyond what cases says.
+type stepTraits struct {
+	// keepsProcess is set if one process of the oracle serves all steps of the kind.
+	keepsProcess bool
+	// indirectStreams and indirectBody give slot.indirect for streams and for a response body.
+	indirectStreams, indirectBody bool
+}
+
+// traitsOf is the only place to edit for a new kind of step, and only if the
+// default does not fit it.
+func traitsOf(step *cases.Step) stepTraits {
+	switch step.Kind() {
+	case cases.KindShell:
+		return stepTraits{indirectStreams: true}
+	case cases.KindRequest:
+		return stepTraits{}
+	case cases.KindSend:
+		return stepTraits{keepsProcess: true, indirectBody: true}
 	}
-	return &p.c.Steps[step]
+	return stepTraits{indirectBody: true}
 }
 
 // resident reports whether one process of the oracle lives through the case.
 func (p *planner) resident() bool {
-	for i := range p.c.Steps {
-		if p.action(i).Send != nil {
-			return true
+	return p.oracle.Serve != nil || slices.ContainsFunc(p.c.Steps, func(step cases.Step) bool {
+		if step.Kind() == cases.KindInput && p.oracle.Ask != nil {
+			step = p.oracle.Ask.Step
 		}
-	}
-	return p.oracle.Serve != nil
+		return traitsOf(&step).keepsProcess
+	})
 }
 
 // stepOf returns a step of o, or an empty one if o ended before it.
@@ -97,43 +137,53 @@ func (p *planner) stepName(i int) string {
 	return "step " + p.c.Steps[i].ID
 }
 
-func (p *planner) processTargets(i int) []target {
+// hasProcessOutput reports whether a step's exit and streams are those of a
+// process that the wrapper starts.
+func (p *planner) hasProcessOutput(i int) bool {
+	return p.oracle.Command != nil && p.runs[0].Steps[i].Response == nil
+}
+
+func (p *planner) exitTargets(i int) []target {
+	if !p.hasProcessOutput(i) {
+		return nil
+	}
 	exit := p.runs[0].Steps[i].Exit
 	other := observe.Exit{Code: mutation.OtherCode(exit.Code)}
 	change := fmt.Sprintf("%s became %s", exit, other)
 	if exit.Ending == observe.Signaled {
 		change = exit.String() + " became an exit code"
 	}
-	list := []target{{
+	return []target{{
 		name: "exit-code", channel: observe.ChannelExit, step: i, order: mutation.Order{Op: mutation.ExitCode},
 		change:   describe(p.stepName(i), change),
 		read:     func(o *observe.Observation) string { return stepOf(o, i).Exit.String() },
 		rehearse: func(o *observe.Observation) { o.Steps[i].Exit = other },
 	}}
-	for fd, channel := range []string{1: observe.ChannelStdout, 2: observe.ChannelStderr} {
-		stream := func(o *observe.Observation) *observe.Content {
-			if fd == 1 {
-				return &stepOf(o, i).Stdout
-			}
-			return &stepOf(o, i).Stderr
+}
+
+func (p *planner) streamTargets(i int, channel string, fd int) []target {
+	stream := func(o *observe.Observation) *observe.Content {
+		if fd == 1 {
+			return &stepOf(o, i).Stdout
 		}
-		size := stream(p.runs[0]).Bytes.Len()
-		if channel == "" || size == 0 {
-			continue
-		}
-		s := slot{
-			target: target{name: channel, channel: channel, step: i, order: mutation.Order{Op: mutation.StreamToken, Streams: []int{fd}}},
-			place:  p.stepName(i), byClass: true, indirect: p.c.Steps[i].Shell != "", get: stream,
-			set: func(o *observe.Observation, text string) { *stream(o) = observe.Text(text) },
-		}
-		if s.indirect && fd == 1 {
-			s.order.Streams = []int{1, 2} // a script may have sent either to its stdout
-		}
-		list = append(list, p.tokenTargets(s)...)
-		// A signal that waits for a line would wait for ever while its newline is held back.
-		if signal := p.c.Steps[i].Signal; size <= mutatedBytes && (signal == nil || !strings.HasSuffix(signal.On, "\n")) {
-			list = append(list, p.newlineTarget(s, fd))
-		}
+		return &stepOf(o, i).Stderr
+	}
+	size := stream(p.runs[0]).Bytes.Len()
+	if size == 0 || !p.hasProcessOutput(i) {
+		return nil
+	}
+	s := slot{
+		target: target{name: channel, channel: channel, step: i, order: mutation.Order{Op: mutation.StreamToken, Streams: []int{fd}}},
+		place:  p.stepName(i), byClass: true, indirect: traitsOf(&p.c.Steps[i]).indirectStreams, get: stream,
+		set: func(o *observe.Observation, text string) { *stream(o) = observe.Text(text) },
+	}
+	if s.indirect && fd == 1 {
+		s.order.Streams = []int{1, 2} // a script may have sent either to its stdout
+	}
+	list := p.tokenTargets(s)
+	// A signal that waits for a line would wait for ever while its newline is held back.
+	if signal := p.c.Steps[i].Signal; size <= mutatedBytes && (signal == nil || !strings.HasSuffix(signal.On, "\n")) {
+		list = append(list, p.newlineTarget(s, fd))
 	}
 	return list
 }
@@ -162,19 +212,24 @@ func (p *planner) newlineTarget(s slot, fd int) target {
 	return t
 }
 
-// stateTargets changes what the observe scripts print. The state behind them is
-// in a store that only the oracle knows how to alter.
-func (p *planner) stateTargets() (list []target) {
-	for i, state := range p.runs[0].State {
+// simulatedTargets changes the contents of a channel that no wrapper can reach.
+// The state channel is one: only the oracle knows how to write to its store.
+func (p *planner) simulatedTargets(channel string) (list []target) {
+	for first := range observe.ChannelSlots(p.runs[0], channel) {
+		if first.Content == nil {
+			continue
+		}
 		get := func(o *observe.Observation) *observe.Content {
-			if i >= len(o.State) {
-				return new(observe.Content)
+			for s := range observe.ChannelSlots(o, channel) {
+				if s.Spot == first.Spot {
+					return s.Content
+				}
 			}
-			return &o.State[i].Content
+			return new(observe.Content)
 		}
 		list = append(list, p.tokenTargets(slot{
-			target: target{name: "state", channel: observe.ChannelState, step: anyStep, staged: true},
-			place:  state.Name, byClass: true, get: get,
+			target: target{name: channel, channel: channel, step: anyStep, staged: true},
+			place:  first.Path(), byClass: true, get: get,
 			set: func(o *observe.Observation, text string) { *get(o) = observe.Text(text) },
 		})...)
 	}

@@ -97,6 +97,10 @@ func (p *planner) requestTargets(i int, selector mutation.Selector) []target {
 }
 
 func (p *planner) responseTargets(i int) []target {
+	r := p.runs[0].Steps[i].Response
+	if r == nil {
+		return nil
+	}
 	find := func(o *observe.Observation) *observe.Response {
 		if r := stepOf(o, i).Response; r != nil {
 			return r
@@ -106,11 +110,10 @@ func (p *planner) responseTargets(i int) []target {
 	base := func(op mutation.Op, kind string) target {
 		return target{name: "response-" + kind, channel: observe.ChannelResponse, step: i, order: mutation.Order{Op: op}}
 	}
-	place := func(part string) string { return strings.TrimSpace(p.stepName(i) + " " + part) }
-	r := find(p.runs[0])
+	place := func(part string) string { return observe.JoinWords(p.stepName(i), part) }
 	body := slot{
 		target: base(mutation.ResponseBody, "body"), place: place("body"),
-		indirect: p.c.Steps[i].Request == nil,
+		indirect: traitsOf(&p.c.Steps[i]).indirectBody,
 		get:      func(o *observe.Observation) *observe.Content { return &find(o).Body },
 	}
 	if p.oracle.Command != nil {
@@ -118,7 +121,7 @@ func (p *planner) responseTargets(i int) []target {
 		return p.bodyTargets(body, nil)
 	}
 	list := p.bodyTargets(body, r.Header)
-	if p.c.Steps[i].Request == nil && p.c.Steps[i].RPC == nil {
+	if !p.c.Steps[i].IsHTTP() {
 		return list // of a JSON-RPC reply or an answer, nothing else is compared
 	}
 
@@ -147,10 +150,7 @@ func (p *planner) fieldTargets(base target, place string, fields func(*observe.O
 			get: func(o *observe.Observation) *observe.Content {
 				return new(observe.Text(observe.Lookup(*fields(o), f.Name)))
 			},
-			set: func(o *observe.Observation, text string) {
-				*fields(o) = slices.Clone(*fields(o))
-				(*fields(o))[i].Value = text
-			},
+			set: func(o *observe.Observation, text string) { (*fields(o))[i].Value = text },
 		})...)
 	}
 	return list
@@ -168,7 +168,7 @@ func (p *planner) headerTargets(base target, place string, header func(*observe.
 	added.order.Name, added.change = addedHeader, describe(place+" "+addedHeader, "was added")
 	added.read = func(o *observe.Observation) string { return observe.Lookup(*header(o), addedHeader) }
 	added.rehearse = func(o *observe.Observation) {
-		*header(o) = append(slices.Clip(*header(o)), observe.Field{Name: addedHeader, Value: mutation.AddedValue})
+		*header(o) = append(*header(o), observe.Field{Name: addedHeader, Value: mutation.AddedValue})
 	}
 	return append(list, added)
 }

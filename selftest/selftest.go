@@ -32,7 +32,7 @@ func Run(ctx context.Context, suite *cases.Suite, options runner.Options, own ..
 	}
 	defer os.RemoveAll(sockets)
 
-	s := &study{suite: suite, options: options, sockets: sockets}
+	s := &study{suite: suite, options: options, sockets: sockets, runs: map[*runner.Trial][]*runner.Observation{}}
 	options.Command, options.Sanity, options.Study = "selftest", true, true
 	options.Candidate, options.Pins, options.Inspect = nil, nil, s.inspect
 	if s.session, err = runner.Open(ctx, suite, options); err != nil {
@@ -112,9 +112,6 @@ func (s *study) inspect(t *runner.Trial, r *runner.Result, oracle, candidate []*
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.runs == nil {
-		s.runs = map[*runner.Trial][]*runner.Observation{}
-	}
 	s.runs[t] = slices.Concat(oracle, candidate)
 }
 

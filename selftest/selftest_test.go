@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
 	"github.com/lockstep/lockstep/selftest"
 )
@@ -128,6 +129,28 @@ func TestCommands(t *testing.T) {
 			outcome := study(t, test.options, test.script, "oracle: ./tool\ncases: [{id: c, "+test.keys+"}]")
 			check(t, outcome, test.exit, test.caught, test.others...)
 		})
+	}
+}
+
+func TestEveryChannelGetsAMutant(t *testing.T) {
+	t.Parallel()
+	// exempt gives the reason for each channel that cannot have a mutant.
+	exempt := map[string]string{}
+	var mutants []selftest.Mutant
+	for _, suite := range []string{
+		`{oracle: ./tool, cases: [{id: c, observe: {rows: echo 3 rows}}]}`,
+		`{oracle: {serve: SELF server}, cases: [{id: c, request: POST /notes, env: {API: "${{ stub }}"}}]}`,
+	} {
+		mutants = append(mutants, study(t, runner.Options{}, "echo out; echo err >&2", suite).Mutants...)
+	}
+	for _, channel := range observe.Channels {
+		caught := slices.ContainsFunc(mutants, func(m selftest.Mutant) bool { return m.Caught && m.Channel == channel })
+		switch reason := exempt[channel]; {
+		case !caught && reason == "":
+			t.Errorf("no mutant was caught on %s; make a suite of this test use that channel, give it a plan, or exempt it with a reason", channel)
+		case caught && reason != "":
+			t.Errorf("%s has a mutant, but is exempt: %s", channel, reason)
+		}
 	}
 }
 

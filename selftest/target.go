@@ -2,7 +2,6 @@ package selftest
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -231,17 +230,4 @@ func withoutDigits(text string) string {
 		}
 		return r
 	}, text)
-}
-
-// copyOf returns an observation whose parts can be replaced without a change to o.
-func copyOf(o *observe.Observation) *observe.Observation {
-	c := *o
-	c.Steps, c.Files, c.Traffic = slices.Clone(o.Steps), slices.Clone(o.Files), slices.Clone(o.Traffic)
-	c.State = slices.Clone(o.State)
-	for i, step := range c.Steps {
-		if step.Response != nil {
-			c.Steps[i].Response = new(*step.Response)
-		}
-	}
-	return &c
 }

@@ -65,10 +65,9 @@ type pool struct {
 	has  map[string]bool
 }
 
+func newPool() pool { return pool{has: map[string]bool{}} }
+
 func (p *pool) add(texts ...string) {
-	if p.has == nil {
-		p.has = map[string]bool{}
-	}
 	for _, text := range texts {
 		if !p.has[text] && len(p.list) < largestPool && len(text) < largestParent {
 			p.has[text], p.list = true, append(p.list, text)
@@ -84,7 +83,7 @@ func (p *pool) pick(random *rand.Rand) string {
 }
 
 func newCorpus() *corpus {
-	return &corpus{behaviours: map[string]bool{}, moves: map[string]*record{}}
+	return &corpus{behaviours: map[string]bool{}, moves: map[string]*record{}, words: newPool(), tokens: newPool(), lines: newPool()}
 }
 
 func (c *corpus) plant(in *input) {
@@ -110,14 +109,9 @@ func (c *corpus) offer(in *input, behaviour string) {
 		return
 	}
 	contexts := []string{in.seed.c.ID}
-	for i, v := range in.values {
-		if in.seed.slots[i].form != formWords {
-			continue
-		}
-		for _, word := range wordsOf(v) {
-			if isFlag(word) {
-				contexts = append(contexts, flagName(word))
-			}
+	for _, word := range in.arguments() {
+		if isFlag(word) {
+			contexts = append(contexts, flagName(word))
 		}
 	}
 	fresh := false

@@ -46,7 +46,6 @@ var subcommandWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCo
 // their own.
 func (s *search) readHelp(ctx context.Context) error {
 	var top *help
-	var topText string
 	helps := map[string]*help{}
 	for _, sd := range s.seeds {
 		slot := sd.argsSlot()
@@ -54,23 +53,23 @@ func (s *search) readHelp(ctx context.Context) error {
 			continue
 		}
 		if top == nil {
-			var err error
-			if topText, err = s.helpText(ctx, sd, nil); err != nil {
+			text, err := s.helpText(ctx, sd, nil)
+			if err != nil {
 				return err
 			}
-			top = &help{waiting: parseFlags(topText)}
+			top = &help{waiting: parseFlags(text), text: text}
 		}
 		sd.help = top
-		words, above := wordsOf(sd.original.values[slot]), topText
+		words := wordsOf(sd.original.values[slot])
 		for n := 1; n <= min(len(words), 2) && subcommandWord().MatchString(words[n-1]); n++ {
 			key := strings.Join(words[:n], " ")
 			h, asked := helps[key]
-			if !asked && len(helps) < mostSubcommands && strings.Contains(above, words[n-1]) {
+			if !asked && len(helps) < mostSubcommands && strings.Contains(sd.help.text, words[n-1]) {
 				text, err := s.helpText(ctx, sd, words[:n])
 				if err != nil {
 					return err
 				}
-				if flags := parseFlags(text); text != above && len(flags) > 0 {
+				if flags := parseFlags(text); text != sd.help.text && len(flags) > 0 {
 					h = &help{subcommand: words[:n], waiting: flags, text: text}
 				}
 				helps[key] = h
@@ -78,7 +77,7 @@ func (s *search) readHelp(ctx context.Context) error {
 			if h == nil {
 				break
 			}
-			sd.help, above = h, h.text
+			sd.help = h
 		}
 		if len(sd.help.seeds) == 0 {
 			s.helps = append(s.helps, sd.help)

@@ -162,3 +162,13 @@ func visible(text string) string {
 	}
 	return shown.String()
 }
+
+// arguments returns the arguments of all the steps that the input has.
+func (in *input) arguments() (words []string) {
+	for i, v := range in.values {
+		if in.has(i) && in.seed.slots[i].form == formWords {
+			words = append(words, wordsOf(v)...)
+		}
+	}
+	return words
+}

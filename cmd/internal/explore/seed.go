@@ -49,7 +49,7 @@ func (s *search) sow(ctx context.Context, suite *cases.Suite) error {
 	if err != nil {
 		return err
 	}
-	var left leftOut
+	left := leftOut{ids: map[string][]string{}}
 	differing := 0
 	for i, r := range results {
 		if r != nil {
@@ -160,9 +160,6 @@ type leftOut struct {
 func (l *leftOut) add(reason, id string) {
 	if reason == "" {
 		return
-	}
-	if l.ids == nil {
-		l.ids = map[string][]string{}
 	}
 	if l.ids[reason] == nil {
 		l.reasons = append(l.reasons, reason)

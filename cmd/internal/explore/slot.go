@@ -3,7 +3,6 @@ package explore
 import (
 	"io"
 	"io/fs"
-	"net/url"
 	"os"
 	"path"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 const (
@@ -62,9 +62,8 @@ func (sd *seed) findSlots(suite *cases.Suite) {
 			prefix = "step " + sd.c.Steps[i].ID + " "
 		}
 		first := len(sd.slots)
-		sd.findInStep(i, prefix)
-		for n := first; n < len(sd.slots); n++ {
-			sd.slots[n].step = i
+		for _, payload := range sd.c.Steps[i].Payloads() {
+			sd.addPayload(i, prefix, payload)
 		}
 		// Without the step that captures an id, a cleanup would leave things behind.
 		if len(sd.c.Steps) > 1 && len(sd.c.Steps[i].Capture) == 0 {
@@ -83,86 +82,29 @@ func (sd *seed) makeOptional(first int, blank func(*cases.Case)) {
 	sd.add("", formPresence, present, func(c *cases.Case, _ *codec.Value) { blank(c) })
 }
 
-func (sd *seed) findInStep(i int, prefix string) {
-	step := &sd.c.Steps[i]
-	switch {
-	case step.Request != nil:
-		sd.findInRequest(i, prefix)
-	case step.RPC != nil:
-		for n, message := range step.RPC.Messages {
-			sd.add(prefix+"message", formJSON, sd.bindJSON(message), func(c *cases.Case, v *codec.Value) {
-				rpc := *c.Steps[i].RPC
-				rpc.Messages = slices.Clone(rpc.Messages)
-				rpc.Messages[n], c.Steps[i].RPC = v, &rpc
-			})
-		}
-	case step.Send != nil:
-		if step.Send.Params != nil {
-			sd.add(prefix+"params", formJSON, sd.bindJSON(step.Send.Params), func(c *cases.Case, v *codec.Value) {
-				send := *step.Send
-				send.Params, c.Steps[i].Send = v, &send
-			})
-		}
-	case step.Input != nil:
-		sd.add(prefix+"input", formJSON, sd.bindJSON(step.Input), func(c *cases.Case, v *codec.Value) { c.Steps[i].Input = v })
-	default:
-		if step.Shell == "" {
-			sd.add(prefix+"args", formWords, wordsValue(sd.bindArgs(step.Args)), func(c *cases.Case, v *codec.Value) { c.Steps[i].Args = wordsOf(v) })
-		}
-		if text, ok := sd.read(step.Stdin); ok {
-			sd.add(prefix+"stdin", formBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) { c.Steps[i].Stdin = dataOf(v.Text) })
-		}
-	}
-}
-
-func (sd *seed) findInRequest(i int, prefix string) {
-	r := sd.c.Steps[i].Request
-	own := func(c *cases.Case) *cases.Request {
-		c.Steps[i].Request = new(*c.Steps[i].Request)
-		return c.Steps[i].Request
-	}
-	if target, inline := splitQuery(r.Path); len(inline)+len(r.Query) > 0 {
-		sd.add(prefix+"query", formFields, sd.fieldsValue(slices.Concat(inline, r.Query)), func(c *cases.Case, v *codec.Value) {
-			r := own(c)
-			r.Path, r.Query = target, fieldsOf(v)
+// addPayload adds a payload of a step. The table of step kinds in cases lists
+// them, so explore needs to know no kind.
+func (sd *seed) addPayload(step int, prefix string, p cases.Payload) {
+	add := func(f form, v *codec.Value, fill func(*cases.Payload, *codec.Value)) {
+		sd.add(prefix+p.Name, f, v, func(c *cases.Case, v *codec.Value) {
+			varied := p
+			fill(&varied, v)
+			varied.Put(&c.Steps[step])
 		})
+		sd.slots[len(sd.slots)-1].step = step
 	}
-	if len(r.Form) > 0 {
-		sd.add(prefix+"form", formFields, sd.fieldsValue(r.Form), func(c *cases.Case, v *codec.Value) { own(c).Form = fieldsOf(v) })
-	}
-	if r.JSON != nil {
-		sd.add(prefix+"json", formJSON, sd.bindJSON(r.JSON), func(c *cases.Case, v *codec.Value) { own(c).JSON = v })
-	}
-	if r.Body != nil {
-		if text, ok := sd.read(*r.Body); ok {
-			sd.add(prefix+"body", formBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) { own(c).Body = new(dataOf(v.Text)) })
+	switch {
+	case p.JSON != nil:
+		add(formJSON, sd.bindJSON(p.JSON), func(p *cases.Payload, v *codec.Value) { p.JSON = v })
+	case p.Fields != nil:
+		add(formFields, sd.fieldsValue(p.Fields), func(p *cases.Payload, v *codec.Value) { p.Fields = fieldsOf(v) })
+	case p.Data == nil:
+		add(formWords, wordsValue(sd.bindArgs(p.Args)), func(p *cases.Payload, v *codec.Value) { p.Args = wordsOf(v) })
+	default:
+		if text, ok := sd.read(*p.Data); ok {
+			add(formBytes, codec.NewString(text), func(p *cases.Payload, v *codec.Value) { p.Data = new(dataOf(v.Text)) })
 		}
 	}
-	for n, part := range r.Multipart {
-		if text, ok := sd.read(part.Data); ok {
-			sd.add(prefix+"part "+part.Name, formBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) {
-				r := own(c)
-				r.Multipart = slices.Clone(r.Multipart)
-				r.Multipart[n].Data = dataOf(v.Text)
-			})
-		}
-	}
-}
-
-// splitQuery takes the query out of a path, unless it cannot be written as fields.
-func splitQuery(target string) (string, []cases.Field) {
-	bare, query, _ := strings.Cut(target, "?")
-	var fields []cases.Field
-	for pair := range strings.SplitSeq(query, "&") {
-		name, value, paired := strings.Cut(pair, "=")
-		name, nameErr := url.QueryUnescape(name)
-		value, valueErr := url.QueryUnescape(value)
-		if !paired || nameErr != nil || valueErr != nil || !utf8.ValidString(name+value) {
-			return target, nil
-		}
-		fields = append(fields, cases.Field{Name: name, Value: value})
-	}
-	return bare, fields
 }
 
 func (sd *seed) findFiles(suite *cases.Suite) {
@@ -211,7 +153,7 @@ func (sd *seed) findFiles(suite *cases.Suite) {
 // isCode reports whether to vary a file could amount to varying a script. The
 // scripts that run unconfined get no varied file that they name.
 func (sd *seed) isCode(suite *cases.Suite, file cases.File, text string) bool {
-	if strings.HasPrefix(text, "#!") || file.Mode != nil && *file.Mode&0o111 != 0 || path.Ext(file.Path) == ".sh" {
+	if _, isScript := shell.Shebang(text); isScript || file.Mode != nil && *file.Mode&0o111 != 0 || path.Ext(file.Path) == ".sh" {
 		return true
 	}
 	scripts := []string{sd.c.Setup, sd.c.Cleanup, suite.Oracle.Setup, suite.Oracle.Cleanup, suite.Candidate.Setup, suite.Candidate.Cleanup}

@@ -146,6 +146,9 @@ func head(blob observe.Blob, size int64) string {
 	return string(data)
 }
 
+// detailedChannels are the channels that behaviourOf summarises in a way of their own.
+var detailedChannels = []string{observe.ChannelStdout, observe.ChannelStderr, observe.ChannelResponse, observe.ChannelFiles, observe.ChannelTraffic}
+
 // behaviourOf sums up a run so coarsely that other data gives the same summary,
 // and another path through the program probably does not.
 func behaviourOf(o *runner.Observation) string {
@@ -162,8 +165,11 @@ func behaviourOf(o *runner.Observation) string {
 	for _, request := range o.Traffic[:min(len(o.Traffic), 8)] {
 		fmt.Fprint(&summary, request.Method, request.Status, len(request.Query), outline(request.Body.Bytes))
 	}
-	for _, state := range o.State {
-		summary.WriteString(outline(state.Content.Bytes))
+	// Any other channel counts by the outline of each content.
+	for slot := range observe.Slots(o) {
+		if slot.Content != nil && !slices.Contains(detailedChannels, slot.Channel) {
+			summary.WriteString(outline(slot.Content.Bytes))
+		}
 	}
 	return summary.String()
 }

@@ -1,7 +1,6 @@
 package explore
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -27,7 +26,7 @@ type trigger struct {
 	// oddities has a bit for each one that the input has and its seed does not.
 	oddities uint
 	// words are the flags and subcommands.
-	words map[string]bool
+	words []string
 	// endings and complaint are as in a trial.
 	endings, complaint string
 }
@@ -63,18 +62,12 @@ func (in *input) skeleton() string {
 }
 
 func (sp specimen) trigger() trigger {
-	in := sp.input
-	t := trigger{oddities: in.oddities(), words: map[string]bool{}, endings: sp.endings, complaint: sp.complaint}
-	for slot, v := range in.values {
-		if !in.has(slot) || in.seed.slots[slot].form != formWords {
-			continue
-		}
-		for _, word := range wordsOf(v) {
-			if isFlag(word) {
-				t.words[flagName(word)] = true
-			} else if slices.Contains(in.seed.help.subcommand, word) {
-				t.words[word] = true
-			}
+	t := trigger{oddities: sp.oddities(), endings: sp.endings, complaint: sp.complaint}
+	for _, word := range sp.arguments() {
+		if isFlag(word) {
+			t.words = append(t.words, flagName(word))
+		} else if slices.Contains(sp.seed.help.subcommand, word) {
+			t.words = append(t.words, word)
 		}
 	}
 	return t
@@ -86,7 +79,6 @@ func (t trigger) explains(other trigger) bool {
 	if t.complaint != "" && t.complaint == other.complaint {
 		return true
 	}
-	needed := slices.Collect(maps.Keys(t.words))
 	return t.oddities != 0 && t.oddities&other.oddities == t.oddities && t.endings == other.endings &&
-		!slices.ContainsFunc(needed, func(word string) bool { return !other.words[word] })
+		!slices.ContainsFunc(t.words, func(word string) bool { return !slices.Contains(other.words, word) })
 }
