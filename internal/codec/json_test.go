@@ -163,3 +163,31 @@ func BenchmarkLargeDocument(b *testing.B) {
 		})
 	}
 }
+
+func TestScannerGivesTheOffsetsOfTokens(t *testing.T) {
+	const text = ` { "a\n" : [ -1.0 , "é" , [] ] , "" : null } `
+	s := NewScanner(text, 0)
+	var tokens []string
+	note := func() { tokens = append(tokens, text[s.Start:s.End]) }
+	var value func()
+	value = func() {
+		kind, _ := s.Value()
+		switch note(); kind {
+		case Array:
+			for s.NextItem() {
+				value()
+			}
+			note()
+		case Object:
+			for _, ok := s.NextKey(); ok; _, ok = s.NextKey() {
+				note()
+				value()
+			}
+			note()
+		}
+	}
+	value()
+	if got, want := strings.Join(tokens, " "), `{ "a\n" [ -1.0 "é" [ ] ] "" null }`; got != want || s.Finish() != nil {
+		t.Errorf("got %s (%v), want %s", got, s.Finish(), want)
+	}
+}

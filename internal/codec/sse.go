@@ -153,7 +153,7 @@ func (e Event) value(depth int) *Value {
 	if e.HasData {
 		data := NewString(e.Data)
 		// Only containers: the text a and the JSON "a" must stay apart.
-		if parsed, err := ParseJSON([]byte(e.Data), depth); err == nil && parsed.Kind >= Array {
+		if parsed, err := ParseJSONText(e.Data, depth); err == nil && parsed.Kind >= Array {
 			data = parsed
 		}
 		v.Add("data", data)

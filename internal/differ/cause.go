@@ -72,7 +72,7 @@ func shorten(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	return text[:runeStart([]byte(text[:limit+1]), limit)] + ellipsis
+	return text[:runeStart(text, limit)] + ellipsis
 }
 
 func quoted(text string) string { return `"` + shorten(text, 80) + `"` }

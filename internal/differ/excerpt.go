@@ -26,7 +26,7 @@ func Excerpt(data []byte) (text string, cut bool) {
 }
 
 // runeStart moves offset back to the start of the character that it is in.
-func runeStart(data []byte, offset int) int {
+func runeStart[Text string | []byte](data Text, offset int) int {
 	for i := offset; i >= 0 && i > offset-utf8.UTFMax; i-- {
 		if i == len(data) || utf8.RuneStart(data[i]) {
 			return i

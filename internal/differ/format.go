@@ -18,7 +18,7 @@ const documentBytes = 32 << 20
 // document reports how two texts differ if both are JSON, and returns whether
 // they are. For a line among others, only an object or an array counts.
 func (c *comparison) document(s site, a, b observe.Blob, again *observe.Blob, line bool) bool {
-	parse := func(text observe.Blob) (*codec.Value, []byte) {
+	parse := func(text observe.Blob) (*codec.Value, string) {
 		starts := `{["-0123456789tfn`
 		if line {
 			starts = `{[`
@@ -27,13 +27,10 @@ func (c *comparison) document(s site, a, b observe.Blob, again *observe.Blob, li
 		}
 		first := bytes.TrimLeft(c.head(text, sniffBytes), " \t\r\n")
 		if text.Len() > documentBytes || len(first) == 0 || strings.IndexByte(starts, first[0]) < 0 {
-			return nil, nil
+			return nil, ""
 		}
-		data := c.head(text, documentBytes)
-		value, err := codec.ParseJSON(data, observe.DefaultLimits().Depth)
-		if err != nil {
-			return nil, nil
-		}
+		data := string(c.head(text, documentBytes))
+		value, _ := codec.ParseJSONText(data, observe.DefaultLimits().Depth)
 		return value, data
 	}
 	x, textA := parse(a)
@@ -47,7 +44,7 @@ func (c *comparison) document(s site, a, b observe.Blob, again *observe.Blob, li
 	var second *codec.Value
 	var varied [aspects]deviation
 	if again != nil {
-		var text []byte
+		var text string
 		if second, text = parse(*again); second != nil {
 			trial := walker{comparison: &comparison{given: c.given}, format: newFormatting(textA, text)}
 			trial.value(node{Value: x}, node{Value: second}, nil)
@@ -110,12 +107,12 @@ type formatting struct {
 	skipped    bool
 }
 
-func newFormatting(a, b []byte) *formatting {
+func newFormatting(a, b string) *formatting {
 	f := &formatting{a: newOutline(a), b: newOutline(b)}
 	x, y := f.a.entries[0], f.b.entries[0]
 	f.compareGaps(gap{beforeAll, 0, x.start, 0}, gap{beforeAll, 0, y.start, 0})
-	if endA, endB := a[x.end:], b[y.end:]; !bytes.Equal(endA, endB) {
-		f.deviate(ending, [2]int32{x.end, x.end}, [2]int32{y.end, y.end}, string(endA), string(endB))
+	if endA, endB := a[x.end:], b[y.end:]; endA != endB {
+		f.deviate(ending, [2]int32{x.end, x.end}, [2]int32{y.end, y.end}, endA, endB)
 	}
 	return f
 }
@@ -137,16 +134,15 @@ func (f *formatting) compareGaps(a, b gap) {
 		r.seen, r.first, r.digest = true, forms, sha256.New()
 	}
 	r.mixed, r.last = r.mixed || forms != r.first, forms[1]
-	if !bytes.Equal(f.a.text[a.start:a.end], f.b.text[b.start:b.end]) {
+	if f.a.text[a.start:a.end] != f.b.text[b.start:b.end] {
 		f.deviate(spacing, [2]int32{a.start, a.end}, [2]int32{b.start, b.end})
 		fmt.Fprintf(r.digest, "%d %s|%s|", a.start, forms[0], forms[1])
 	}
 }
 
 func (f *formatting) compareTokens(w *walker, kind aspect, a, b [2]int32) {
-	if x, y := f.a.text[a[0]:a[1]], f.b.text[b[0]:b[1]]; !bytes.Equal(x, y) {
-		path := w.exactPath()
-		f.deviate(kind, a, b, path, string(x), string(y))
+	if x, y := f.a.text[a[0]:a[1]], f.b.text[b[0]:b[1]]; x != y {
+		f.deviate(kind, a, b, w.exactPath(), x, y)
 	}
 }
 
@@ -157,7 +153,7 @@ func (f *formatting) identical(a, b node) bool {
 		return codec.Equal(a.Value, b.Value)
 	}
 	x, y := f.a.entries[a.at], f.b.entries[b.at]
-	same := bytes.Equal(f.a.text[x.start:x.end], f.b.text[y.start:y.end])
+	same := f.a.text[x.start:x.end] == f.b.text[y.start:y.end]
 	f.skipped = f.skipped || same && x.next > a.at+1
 	return same
 }
@@ -275,7 +271,7 @@ func (k *children) unpaired(p pair) string {
 		if e := k.b.entries[k.inB[p.b]]; e.keyEnd > e.key && p.b > 0 {
 			// An extra member's place among the others.
 			before := k.b.entries[k.inB[p.b-1]]
-			text.Write(k.b.text[before.key:before.keyEnd])
+			text.WriteString(k.b.text[before.key:before.keyEnd])
 		}
 	}
 	return text.String()
@@ -296,7 +292,7 @@ func (f *formatting) spelling(b node, depth int) string {
 func (f *formatting) spell(text *strings.Builder, at int32, depth int) {
 	e := f.b.entries[at]
 	if first := f.b.text[e.start]; first != '[' && first != '{' {
-		text.Write(f.b.text[e.start:e.end])
+		text.WriteString(f.b.text[e.start:e.end])
 		return
 	}
 	kids := f.b.children(at)
@@ -312,7 +308,7 @@ func (f *formatting) spellChild(text *strings.Builder, kids []int32, i, depth in
 		f.unusual(text, g)
 	}
 	if e := f.b.entries[kids[i]]; e.keyEnd > e.key {
-		text.Write(f.b.text[e.key:e.keyEnd])
+		text.WriteString(f.b.text[e.key:e.keyEnd])
 		f.unusual(text, f.b.colon(kids[i], depth))
 	}
 }
@@ -346,9 +342,9 @@ func (f *formatting) finding(kind aspect, sameData bool) (finding, bool) {
 	found.Category, found.cause = Value, named("JSON formatting: "+aspectNames[kind])
 	if kind == ending {
 		endA, endB := f.a.text[d.a[0]:], f.b.text[d.b[0]:]
-		a = strings.TrimRight(a, " \t\r\n") + string(endA)
-		b = strings.TrimRight(b, " \t\r\n") + string(endB)
-		found.cause = spacingCause("x"+string(endA), "x"+string(endB))
+		a = strings.TrimRight(a, " \t\r\n") + endA
+		b = strings.TrimRight(b, " \t\r\n") + endB
+		found.cause = spacingCause("x"+endA, "x"+endB)
 	}
 	var cut bool
 	if found.Oracle, found.Candidate, cut = focusText(a, b); cut {

@@ -1,13 +1,15 @@
 package differ
 
 import (
-	"bytes"
+	"math"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // outline says where each value of a valid JSON text stands, in document order.
 type outline struct {
-	text    []byte
+	text    string
 	entries []entry
 	// indent is what the first level is indented by.
 	indent string
@@ -20,14 +22,13 @@ type entry struct {
 	next int32
 }
 
-func newOutline(text []byte) *outline {
+func newOutline(text string) *outline {
 	// Each value but the root follows a comma or a bracket. Some in strings do no harm.
-	most := 1 + bytes.Count(text, []byte{','}) + bytes.Count(text, []byte{'['}) + bytes.Count(text, []byte{'{'})
+	most := 1 + strings.Count(text, ",") + strings.Count(text, "[") + strings.Count(text, "{")
 	o := &outline{text: text, entries: make([]entry, 0, min(most, len(text)/2+1))}
-	start := o.skip(0)
-	o.scan(start, start, start)
+	o.scan(new(codec.NewScanner(text, math.MaxInt)), false)
 	if len(o.entries) > 1 {
-		gap := o.slice(start+1, o.entries[1].key)
+		gap := text[o.entries[0].start+1 : o.entries[1].key]
 		if last := strings.LastIndexByte(gap, '\n'); last >= 0 {
 			o.indent = gap[last+1:]
 		}
@@ -35,48 +36,25 @@ func newOutline(text []byte) *outline {
 	return o
 }
 
-func (o *outline) slice(start, end int32) string { return string(o.text[start:end]) }
-
-// skip returns the first offset from i that is past spaces and separators.
-func (o *outline) skip(i int32) int32 {
-	for strings.IndexByte(" \t\r\n,:", o.text[i]) >= 0 {
-		i++
+// scan adds the next value, whose key is the scanner's last token if it has one.
+func (o *outline) scan(s *codec.Scanner, hasKey bool) {
+	e, at := entry{key: int32(s.Start), keyEnd: int32(s.End)}, len(o.entries)
+	kind, _ := s.Value()
+	if e.start = int32(s.Start); !hasKey {
+		e.key, e.keyEnd = e.start, e.start
 	}
-	return i
-}
-
-func (o *outline) stringEnd(i int32) int32 {
-	for i++; o.text[i] != '"'; i++ {
-		if o.text[i] == '\\' {
-			i++
+	o.entries = append(o.entries, e)
+	switch kind {
+	case codec.Array:
+		for s.NextItem() {
+			o.scan(s, false)
+		}
+	case codec.Object:
+		for _, ok := s.NextKey(); ok; _, ok = s.NextKey() {
+			o.scan(s, true)
 		}
 	}
-	return i + 1
-}
-
-func (o *outline) scan(key, keyEnd, start int32) (end int32) {
-	at := len(o.entries)
-	o.entries = append(o.entries, entry{})
-	switch first := o.text[start]; first {
-	case '"':
-		end = o.stringEnd(start)
-	case '[', '{':
-		for end = o.skip(start + 1); o.text[end] != ']' && o.text[end] != '}'; end = o.skip(end) {
-			name := end
-			if first == '{' {
-				name = o.stringEnd(end)
-			}
-			end = o.scan(end, name, o.skip(name))
-		}
-		end++
-	default:
-		end = int32(len(o.text))
-		if length := bytes.IndexAny(o.text[start:], " \t\r\n,]}"); length >= 0 {
-			end = start + int32(length)
-		}
-	}
-	o.entries[at] = entry{key, keyEnd, start, end, int32(len(o.entries))}
-	return end
+	o.entries[at].end, o.entries[at].next = int32(s.End), int32(len(o.entries))
 }
 
 func (o *outline) children(at int32) []int32 {
@@ -97,7 +75,6 @@ const (
 	aroundColon
 	whenEmpty
 	beforeAll
-	afterAll
 	roles
 )
 
@@ -112,11 +89,11 @@ type gap struct {
 // that it reads alike at any depth.
 func (o *outline) form(g gap) string {
 	text := o.text[g.start:g.end]
-	last := bytes.LastIndexByte(text, '\n')
-	if last < 0 || g.role >= whenEmpty || len(text)-last-1 != g.depth*len(o.indent) || bytes.Count(text[last:], []byte(o.indent)) < g.depth && o.indent != "" {
-		return string(text)
+	last := strings.LastIndexByte(text, '\n')
+	if last < 0 || g.role >= whenEmpty || len(text)-last-1 != g.depth*len(o.indent) || strings.Count(text[last:], o.indent) < g.depth && o.indent != "" {
+		return text
 	}
-	return string(text[:last+1]) + ">" + o.indent
+	return text[:last+1] + ">" + o.indent
 }
 
 // edges returns the gaps inside the brackets of a container at depth.
@@ -147,9 +124,9 @@ func (o *outline) colon(at int32, depth int) gap {
 // lines returns the lines that hold the text from start up to end, cut to a
 // margin where they are long, and the number of the first.
 func (o *outline) lines(start, end int32) (text string, number int) {
-	from := int32(bytes.LastIndexByte(o.text[:start], '\n') + 1)
+	from := int32(strings.LastIndexByte(o.text[:start], '\n') + 1)
 	to := int32(len(o.text))
-	if length := bytes.IndexByte(o.text[end:], '\n'); length >= 0 {
+	if length := strings.IndexByte(o.text[end:], '\n'); length >= 0 {
 		to = end + int32(length) + 1
 	}
 	var before, after string
@@ -159,5 +136,5 @@ func (o *outline) lines(start, end int32) (text string, number int) {
 	if to-end > wholeLineBytes {
 		to, after = int32(runeStart(o.text, int(end+marginBytes))), ellipsis
 	}
-	return before + o.slice(from, to) + after, bytes.Count(o.text[:start], []byte{'\n'}) + 1
+	return before + o.text[from:to] + after, strings.Count(o.text[:start], "\n") + 1
 }

@@ -1,7 +1,9 @@
 package source
 
 import (
+	"cmp"
 	"iter"
+	"math"
 	"strings"
 	"unicode/utf8"
 
@@ -44,101 +46,79 @@ func (f *File) ParseLine(line Line) (*Node, error) {
 	return f.parseJSON(line, "write one case on each line, with no comma after it")
 }
 
-func (f *File) parseJSON(from Line, surplus string) (*Node, error) {
-	p := jsonParser{file: f, text: from.Text, line: int32(from.Number), column: 1}
-	root, err := p.value(0)
-	if p.skipSpace(); err == nil && p.at < len(p.text) {
-		return nil, p.fault("more text follows the JSON value", surplus)
+// parseJSON gives afterValue as the remedy for text that follows the value.
+func (f *File) parseJSON(from Line, afterValue string) (*Node, error) {
+	// The reader checks the depth itself, as the YAML reader does.
+	r := jsonReader{Scanner: codec.NewScanner(from.Text, math.MaxInt), file: f, text: from.Text, line: int32(from.Number), column: 1}
+	root, err := r.value(0)
+	if err != nil {
+		return nil, err
 	}
-	return root, err
+	if syntax := r.Finish(); syntax != nil {
+		return nil, r.explain(syntax.Fault, syntax.Offset, afterValue)
+	}
+	return root, nil
 }
 
-type jsonParser struct {
+// jsonReader makes nodes of the scanner's tokens.
+type jsonReader struct {
+	codec.Scanner
 	file *File
 	text string
-	at   int
-	// column is that of the offset counted, so a long line is counted only once.
+	// line and column are the place of the offset counted. Nodes come in order,
+	// so the text is counted only once.
 	line, column int32
 	counted      int
 }
 
-func (p *jsonParser) node() *Node {
-	p.column += int32(utf8.RuneCountInString(p.text[p.counted:p.at]))
-	p.counted = p.at
-	return &Node{JSON: true, Line: p.line, Column: p.column, File: p.file}
-}
-
-func (p *jsonParser) fault(message, remedy string) error {
-	rest := p.text[p.at:]
-	switch {
-	case rest == "" && IsLines(p.file.Path):
-		message, remedy = "the line ends too soon", "in JSON Lines each case stands whole on one line"
-	case rest == "":
-		message, remedy = "the file ends too soon", "close every string and bracket; was the file cut short?"
-	case strings.HasPrefix(rest, "```"):
-		remedy = fenceRemedy
-	case strings.HasPrefix(rest, "//"), strings.HasPrefix(rest, "/*"), rest[0] == '#':
-		message, remedy = "a comment", "remove it, or write the file as YAML"
-	}
-	return p.node().Errorf("invalid JSON: %s", message).Hint("%s", remedy)
-}
-
-func (p *jsonParser) skipSpace() {
-	for ; p.at < len(p.text); p.at++ {
-		switch p.text[p.at] {
-		case '\n':
-			p.line, p.column, p.counted = p.line+1, 1, p.at+1
-		case ' ', '\t', '\r':
-		default:
-			return
+func (r *jsonReader) nodeAt(offset int) *Node {
+	for ; r.counted < offset; r.counted++ {
+		if c := r.text[r.counted]; c == '\n' {
+			r.line, r.column = r.line+1, 1
+		} else if utf8.RuneStart(c) {
+			r.column++
 		}
 	}
+	return &Node{JSON: true, Line: r.line, Column: r.column, File: r.file}
 }
 
-// next reports whether c is the next character that is not a space.
-func (p *jsonParser) next(c byte) bool {
-	p.skipSpace()
-	return p.at < len(p.text) && p.text[p.at] == c
-}
-
-func (p *jsonParser) take(c byte) bool {
-	found := p.next(c)
-	if found {
-		p.at++
-	}
-	return found
-}
-
-func (p *jsonParser) value(depth int) (*Node, error) {
-	p.skipSpace()
-	n := p.node()
+// value leaves the errors of the scanner to its Finish.
+func (r *jsonReader) value(depth int) (*Node, error) {
+	kind, text := r.Value()
+	n := r.nodeAt(r.Start)
 	switch {
 	case depth > maxDepth:
 		return nil, tooDeep(n)
-	case p.next('"'):
-		return n, p.string(n)
-	case p.take('['):
-		n.Kind, n.Flow = List, true
-		return n, p.entries(']', func() error {
-			item, err := p.value(depth + 1)
+	case kind == codec.String:
+		n.Text, n.Quoted = text, true
+	case kind == codec.Array:
+		for n.Kind, n.Flow = List, true; r.NextItem(); {
+			item, err := r.value(depth + 1)
+			if err != nil {
+				return nil, err
+			}
 			n.Items = append(n.Items, item)
-			return err
-		})
-	case p.take('{'):
-		n.Kind, n.Flow = Map, true
-		if err := p.entries('}', func() error { return p.member(n, depth) }); err != nil {
-			return nil, err
 		}
-		return n, repeated(n.Pairs)
+	case kind == codec.Object:
+		n.Kind, n.Flow = Map, true
+		for name, ok := r.NextKey(); ok; name, ok = r.NextKey() {
+			key := r.nodeAt(r.Start)
+			key.Text, key.Quoted = name, true
+			value, err := r.value(depth + 1)
+			if err != nil {
+				return nil, err
+			}
+			n.Pairs = append(n.Pairs, Pair{key, value})
+		}
+		if !r.Failed() {
+			return n, repeated(n.Pairs)
+		}
+	case !r.Failed() && r.End < len(r.text) && strings.IndexByte(",]} \t\r\n", r.text[r.End]) < 0:
+		// 10ms is text without its quotes, and not a number that lacks a comma.
+		return nil, r.explain(codec.NoValue, r.Start, "")
+	default:
+		n.Text = r.text[r.Start:r.End]
 	}
-	n.Text = p.text[p.at:]
-	if end := strings.IndexAny(n.Text, ",]} \t\r\n"); end >= 0 {
-		n.Text = n.Text[:end]
-	}
-	if n.Text != "true" && n.Text != "false" && n.Text != "null" && !codec.IsNumber(n.Text) {
-		return nil, p.fault("expected a value", "write a number, true, false, null, or text in double quotes")
-	}
-	p.at += len(n.Text)
 	return n, nil
 }
 
@@ -146,56 +126,41 @@ func tooDeep(n *Node) error {
 	return n.Errorf("values are nested more than %d deep", maxDepth).Hint("keep such data in a file of its own, and give it as {file: PATH}")
 }
 
-func (p *jsonParser) entries(closer byte, entry func() error) error {
-	for first := true; !p.take(closer); first = false {
-		if !first && !p.take(',') {
-			return p.fault(`expected "," or "`+string(closer)+`"`, "add the missing comma or bracket before this")
-		}
-		if p.next(closer) {
-			return p.fault("a comma follows the last entry", "remove the comma before this")
-		}
-		if err := entry(); err != nil {
-			return err
-		}
-	}
-	return nil
+var jsonFaults = [...]struct{ message, remedy string }{
+	codec.NoValue:       {"expected a value", "write a number, true, false, null, or text in double quotes"},
+	codec.NoKey:         {"expected a key", "write the key in double quotes"},
+	codec.NoColon:       {`expected ":"`, "put a colon between the key and its value"},
+	codec.NoArrayComma:  {`expected "," or "]"`, "add the missing comma or bracket before this"},
+	codec.NoObjectComma: {`expected "," or "}"`, "add the missing comma or bracket before this"},
+	codec.BadString:     {"the string is not closed, or holds a control character", `close it, or write \n, \t or \u001b`},
+	codec.BadEscape:     {"the string has an unknown escape", `write a backslash as \\`},
+	codec.TrailingText:  {message: "more text follows the JSON value"},
 }
 
-func (p *jsonParser) member(n *Node, depth int) error {
-	if !p.next('"') {
-		return p.fault("expected a key", "write the key in double quotes")
-	}
-	key := p.node()
-	if err := p.string(key); err != nil {
-		return err
-	}
-	if !p.take(':') {
-		return p.fault(`expected ":"`, "put a colon between the key and its value")
-	}
-	value, err := p.value(depth + 1)
-	n.Pairs = append(n.Pairs, Pair{key, value})
-	return err
-}
-
-func (p *jsonParser) string(n *Node) error {
-	start, escaped := p.at, false
-	for p.at++; p.at < len(p.text) && p.text[p.at] >= ' '; p.at++ {
-		switch p.text[p.at] {
-		case '\\':
-			escaped = true
-			p.at = min(p.at+1, len(p.text)-1)
-		case '"':
-			p.at++
-			n.Quoted, n.Text = true, p.text[start+1:p.at-1]
-			if escaped {
-				value, err := codec.ParseJSON([]byte(p.text[start:p.at]), 1)
-				if err != nil {
-					return n.Errorf("invalid JSON: the string has an unknown escape").Hint(`write a backslash as \\`)
-				}
-				n.Text = value.Text
-			}
-			return nil
+// explain words a fault for the person who wrote the file.
+func (r *jsonReader) explain(fault codec.Fault, offset int, afterValue string) error {
+	message, remedy := jsonFaults[fault].message, cmp.Or(jsonFaults[fault].remedy, afterValue)
+	if fault == codec.BadEscape {
+		// Point at the string, unless the text was cut inside it.
+		if strings.Contains(r.text[offset:], `"`) {
+			offset = r.Start
+		} else {
+			offset = len(r.text)
 		}
 	}
-	return p.fault("the string is not closed, or holds a control character", `close it, or write \n, \t or \u001b`)
+	rest := r.text[offset:]
+	afterComma := strings.HasSuffix(strings.TrimSpace(r.text[:offset]), ",")
+	switch {
+	case rest == "" && IsLines(r.file.Path):
+		message, remedy = "the line ends too soon", "in JSON Lines each case stands whole on one line"
+	case rest == "":
+		message, remedy = "the file ends too soon", "close every string and bracket; was the file cut short?"
+	case strings.HasPrefix(rest, "```"):
+		remedy = fenceRemedy
+	case strings.HasPrefix(rest, "//"), strings.HasPrefix(rest, "/*"), rest[0] == '#':
+		message, remedy = "a comment", "remove it, or write the file as YAML"
+	case afterComma && (fault == codec.NoValue && rest[0] == ']' || fault == codec.NoKey && rest[0] == '}'):
+		message, remedy = "a comma follows the last entry", "remove the comma before this"
+	}
+	return r.nodeAt(offset).Errorf("invalid JSON: %s", message).Hint("%s", remedy)
 }
