@@ -3,38 +3,21 @@ package normalize
 import (
 	"encoding/base64"
 	"iter"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/secret"
 )
 
 // span is a part of a text.
 type span struct{ start, end int }
 
 func (s spot) holdsCredential() bool {
-	return (s.part == partHeader || s.part == partTrailer) && isCredentialHeader(s.key)
-}
-
-func isCredentialHeader(name string) bool {
-	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
-	if name == "cookie" || name == "set-cookie" {
-		return true
-	}
-	// These tokens are positions in a list, and worth reading in a report.
-	for _, harmless := range [...]string{"page", "continuation", "idempotency", "sync-token", "lock-token"} {
-		if strings.Contains(name, harmless) {
-			return false
-		}
-	}
-	for _, ending := range [...]string{
-		"authorization", "authentication", "auth", "apikey", "api-key", "access-key", "auth-key", "secret-key", "app-key",
-		"application-key", "subscription-key", "functions-key", "token", "secret", "password", "jwt",
-	} {
-		if strings.HasSuffix(name, ending) {
-			return true
-		}
-	}
-	return false
+	return (s.part == partHeader || s.part == partTrailer) && secret.IsHeader(s.key)
 }
 
 // credentialSpans returns the parts of a header's value that are secret. The
@@ -173,7 +156,7 @@ func (c *credentials) follow(find finder) {
 	for _, value := range c.values {
 		rewritten := applyEdits(value, find(value, ""), nil)
 		for _, s := range c.appendUnlabelled(nil, rewritten, span{0, len(rewritten)}) {
-			if s.end-s.start >= shortestID {
+			if s.end-s.start >= secret.MinDistinct {
 				c.add(rewritten[s.start:s.end])
 			}
 		}
@@ -198,7 +181,7 @@ func (c *credentials) numbered(value string) (label, verbatim string) {
 func (c *credentials) dictionary(name naming) *dictionary {
 	var patterns []pattern
 	for _, value := range c.values {
-		if len(value) < shortestSecret {
+		if len(value) < secret.MinLength {
 			continue
 		}
 		label, verbatim := name(value)
@@ -206,7 +189,7 @@ func (c *credentials) dictionary(name naming) *dictionary {
 			continue
 		}
 		spellings := spellingsOf(value, label)
-		if spellings[0].verbatim = verbatim; len(value) < shortestID {
+		if spellings[0].verbatim = verbatim; len(value) < secret.MinDistinct {
 			spellings[0].fits = wholeToken
 		}
 		patterns = append(patterns, spellings...)
@@ -246,4 +229,47 @@ func (c *credentials) conceal(with concealer, list iter.Seq[slot], name naming) 
 // partOfOne reports whether text was cut out of a credential.
 func (c *credentials) partOfOne(text string) bool {
 	return len(text) >= 4 && slices.ContainsFunc(c.values, func(value string) bool { return strings.Contains(value, text) })
+}
+
+// grantBytes is the size above which a reply is not taken for a grant of tokens.
+const grantBytes = 1 << 20
+
+// granted returns the tokens that an upstream handed out under OAuth's names. A
+// side may never send one back, so that no header shows it to be a credential.
+func granted(recording []observe.Exchange) (tokens []string, err error) {
+	note := func(name, value string) {
+		if secret.IsGrant(name) && len(value) >= secret.MinDistinct && !strings.ContainsAny(value, "< ") {
+			tokens = append(tokens, value)
+		}
+	}
+	var walk func(v *codec.Value)
+	walk = func(v *codec.Value) {
+		for _, item := range v.Items {
+			walk(item)
+		}
+		for _, m := range v.Members {
+			if walk(m.Value); m.Value.Kind == codec.String {
+				note(m.Key, m.Value.Text)
+			}
+		}
+	}
+	for _, exchange := range recording {
+		if exchange.Body.Len() > grantBytes {
+			continue
+		}
+		body, err := exchange.Body.Bytes()
+		if err != nil {
+			return nil, err
+		}
+		if data, err := codec.ParseJSON(body, observe.DefaultLimits().Depth); err == nil {
+			walk(data)
+			continue
+		}
+		for pair := range strings.SplitSeq(strings.TrimSpace(string(body)), "&") {
+			name, escaped, _ := strings.Cut(pair, "=")
+			value, _ := url.QueryUnescape(escaped)
+			note(name, value)
+		}
+	}
+	return tokens, nil
 }

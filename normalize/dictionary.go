@@ -5,9 +5,13 @@ import (
 	"sort"
 	"strconv"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/secret"
 )
 
-// pattern is a text to look for, and what it reads as.
+const shortestSecret, shortestID = secret.MinLength, secret.MinDistinct
+
+// pattern is a text to look for, and what replaces it.
 type pattern struct {
 	text string
 	// label stands in angle brackets, followed by the encoding that was found.
@@ -20,10 +24,40 @@ type pattern struct {
 	allowed escapes
 	// fits, if set, must accept the surroundings of a match.
 	fits    func(text string, start, end int) bool
-	edges   *base64Edges
+	edges   *secret.Edges
 	private bool
 	// folder limits the pattern to the end of a file's path.
 	folder bool
+}
+
+// spellingsOf returns the patterns that find a secret value in any encoding.
+func spellingsOf(value, label string) []pattern {
+	plain := pattern{text: value, value: value, label: label, allowed: anyEscape, private: true}
+	if len(value) < secret.MinLength {
+		plain.fits = wholeToken
+	}
+	spellings := secret.Spellings(value)
+	patterns := append(make([]pattern, 0, 1+len(spellings)), plain)
+	for _, s := range spellings {
+		p := plain
+		if p.text, p.encoding, p.edges, p.folder = s.Text, s.Encoding, s.Edges, s.Folder; !s.Folder {
+			p.allowed |= lineWrap
+		}
+		patterns = append(patterns, p)
+	}
+	return patterns
+}
+
+// lookalikes returns the patterns that put a tilde into text that looks like a
+// label. Text that already has one gains another, so that no two texts merge.
+func lookalikes(names ...string) []pattern {
+	var patterns []pattern
+	for _, name := range names {
+		for _, next := range [...]string{">", ":", "~"} {
+			patterns = append(patterns, pattern{text: "<" + name + next, verbatim: "<" + name + "~" + next})
+		}
+	}
+	return patterns
 }
 
 // dictionary finds many patterns in one pass, taking the longest at each place.
@@ -163,7 +197,7 @@ func (d *dictionary) replacement(s *search, floor int) edit {
 	}
 	if p.edges != nil {
 		var unpadded bool
-		if shared, unpadded = p.edges.widen(s.text, floor, &e); unpadded {
+		if shared, unpadded = widen(p.edges, s.text, floor, &e); unpadded {
 			names = append(names, "unpadded")
 		}
 	}
@@ -176,6 +210,39 @@ func (d *dictionary) replacement(s *search, floor int) edit {
 	return e
 }
 
+// widen extends an edit over the base64 characters at its edges, which hold a few
+// bits of the value. It returns the neighbours' bits for the label, since
+// losing those would hide a difference next to the value.
+func widen(b *secret.Edges, text string, floor int, e *edit) (shared string, unpadded bool) {
+	before := e.start - 1
+	for before > e.start-3 && (at(text, before) == '\n' || at(text, before) == '\r') {
+		before--
+	}
+	head := ""
+	if before >= floor {
+		if head = b.Head.Neighbour(text[before]); head != "" {
+			e.start = before
+		}
+	}
+	after := e.end + lineBreak(text[e.end:])
+	tail := b.Tail.Neighbour(at(text, after))
+	if tail != "" {
+		e.end = after + 1
+	}
+	if tail == "A" {
+		if strings.HasPrefix(text[e.end:], b.Padding) {
+			e.end, tail = e.end+len(b.Padding), ""
+		} else if !isAlnum(at(text, e.end)) {
+			tail, unpadded = "", true
+		}
+	}
+	if head+tail != "" {
+		shared = ":" + head + "." + tail
+	}
+	return shared, unpadded
+}
+
+// ordinal numbers the second and later spellings that get one label.
 func (d *dictionary) ordinal(key spelled, spelling string) string {
 	if d.spellings == nil {
 		return ""

@@ -17,6 +17,8 @@ const (
 	xmlEscape
 	twice
 	lineWrap
+
+	anyEscape = ^lineWrap
 )
 
 func (e escapes) names() []string {

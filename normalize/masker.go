@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/secret"
 )
 
 // The names with which the labels of secrets and of undeclared credentials begin.
@@ -34,9 +35,9 @@ func NewMasker(secrets []Secret) (*Masker, error) {
 		if strings.TrimSpace(s.Value) == "" {
 			return nil, fmt.Errorf("the secret %s is empty; give it a value, or remove it from \"secrets\"", s.Name)
 		}
-		if len(strings.TrimSpace(s.Value)) < shortestSecret {
+		if len(strings.TrimSpace(s.Value)) < secret.MinLength {
 			return nil, fmt.Errorf("the secret %s is too short to mask safely: under %d characters it would also hide ordinary output; "+
-				"give it a longer value, or list it under \"pass_env\" if it is not secret", s.Name, shortestSecret)
+				"give it a longer value, or list it under \"pass_env\" if it is not secret", s.Name, secret.MinLength)
 		}
 		m.secrets = append(m.secrets, spellingsOf(s.Value, secretLabel+":"+s.Name)...)
 	}
@@ -44,10 +45,13 @@ func NewMasker(secrets []Secret) (*Masker, error) {
 	return m, nil
 }
 
+// HasSecrets reports whether Text can change anything.
+func (m *Masker) HasSecrets() bool { return m != nil && len(m.secrets) > 0 }
+
 // Text masks the declared secrets in s, in any encoding. It is for messages:
 // masking a text twice does no harm.
 func (m *Masker) Text(s string) string {
-	if m == nil || len(m.secrets) == 0 {
+	if !m.HasSecrets() {
 		return s
 	}
 	return m.declared.rewrite(s)

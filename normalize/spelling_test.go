@@ -9,6 +9,8 @@ import (
 	"testing"
 )
 
+const base64Alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+
 func TestSecretsOfUnusualShapes(t *testing.T) {
 	const pem = "-----BEGIN KEY-----\nAAAAbbbbCCCCdddd\nEEEEffffGGGGhhhh\n-----END KEY-----\n"
 	for _, c := range []struct{ reason, secret, text, want string }{

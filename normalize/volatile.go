@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/secret"
 )
 
 // maskVolatile labels the volatile captures. Each side's values are labelled on
@@ -20,9 +21,9 @@ func (p *pair) maskVolatile() error {
 			if !c.Volatile || c.Secret || c.Value == nil {
 				continue
 			}
-			if n := utf8.RuneCountInString(c.Value.Plain()); n < shortestID && len(c.At) == 0 && !strings.Contains(c.Value.Text, "<") {
+			if n := utf8.RuneCountInString(c.Value.Plain()); n < secret.MinDistinct && len(c.At) == 0 && !strings.Contains(c.Value.Text, "<") {
 				return fmt.Errorf("the %s's capture %q is too short to be volatile everywhere: under %d characters it would collide with ordinary data; "+
-					"say where it stands, as in \"volatile: [$.%s]\"", sideNames[side], c.Name, shortestID, c.Name)
+					"say where it stands, as in \"volatile: [$.%s]\"", sideNames[side], c.Name, secret.MinDistinct, c.Name)
 			}
 			captures[side], names = append(captures[side], c), append(names, c.Name)
 		}

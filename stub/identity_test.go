@@ -60,7 +60,7 @@ func TestRewriteUUIDsAgreesWithARegexp(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		pieces := rapid.SliceOf(rapid.SampledFrom([]string{uuid("a"), uuid("F")[:35], "-", "1", "x", "abcd-"})).Draw(t, "pieces")
 		text := strings.Join(pieces, "")
-		if got := rewriteUUIDs(text, func(string) string { return match.NilUUID }); got != anyUUID.ReplaceAllString(text, nilUUID) {
+		if got := rewriteUUIDs(text, func(string) string { return match.NilUUID }); got != anyUUID.ReplaceAllString(text, match.NilUUID) {
 			t.Fatalf("%q became %q", text, got)
 		}
 	})
