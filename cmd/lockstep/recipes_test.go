@@ -141,7 +141,7 @@ func TestRecipeForGoTest(t *testing.T) {
 	p := newProject(t, map[string]string{"parity_test.go": recipe(t, "go test")})
 	// With lockstep's own requirements, the module needs no download.
 	p.shell(0, `cp "$REPO/go.mod" "$REPO/go.sum" . && go mod edit -module notes -require `+module+`@v0.0.0 -replace "`+module+`=$REPO"`, "REPO="+repo)
-	p.mentions(p.shell(1, "go test -v -vet=off .", "GOWORK=off"), "--- FAIL: TestParity/number[n=4]", "--- PASS: TestParity/number[n=5]", `oracle "4`)
+	p.mentions(p.shell(1, "go test -v -vet=off .", "GOWORK=off"), "--- FAIL: TestParity/number[n=4]", "--- PASS: TestParity/number[n=5]", "differs  number[n=4]")
 }
 
 func TestRealReportsMatchTheirSchema(t *testing.T) {
