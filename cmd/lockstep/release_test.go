@@ -121,9 +121,11 @@ func printDigests(ts *testscript.TestScript, _ bool, args []string) {
 func printExport(ts *testscript.TestScript, _ bool, args []string) {
 	suite, err := cases.Load(ts.MkAbs(args[0]))
 	ts.Check(err)
-	text, err := suite.Export(ts.MkAbs("export.yaml"), suite.Cases, nil)
+	// How an absolute path is written depends on the folder of the test.
+	portable := slices.DeleteFunc(suite.Cases, func(c *cases.Case) bool { return slices.Contains(c.Tags, "absolute") })
+	text, err := suite.Export(ts.MkAbs("export.yaml"), portable, nil)
 	ts.Check(err)
-	fmt.Fprint(ts.Stdout(), strings.ReplaceAll(string(text), suite.Dir, "<suite>"))
+	fmt.Fprint(ts.Stdout(), string(text))
 }
 
 func holdsJSON(ts *testscript.TestScript, negated bool, args []string) {
