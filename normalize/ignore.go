@@ -63,52 +63,53 @@ func (p *pair) noteFile(side int, f observe.File) {
 func (p *pair) ignoreChannels(r *compiled) {
 	for side, o := range p.sides {
 		for _, channel := range r.IgnoreChannel {
-			p.ignoreChannel(side, o, channel)
+			if channel == observe.ChannelExit {
+				p.ignoreExits(side, o)
+				continue
+			}
+			p.noteChannel(side, o, channel)
+			observe.Clear(o, channel)
 		}
 	}
 }
 
-func (p *pair) ignoreChannel(side int, o *Observation, channel string) {
-	drop := func(s spot, c *observe.Content) {
-		if c.Bytes.Len() > 0 || c.Data != nil {
-			p.ledger.noteContent(side, s, *c, "")
+// ignoreExits keeps a timeout or a limit, which says that output is missing.
+func (p *pair) ignoreExits(side int, o *Observation) {
+	for i := range o.Steps {
+		if step := &o.Steps[i]; step.Exit.Complete() {
+			p.ledger.noteText(side, spot{channel: observe.ChannelExit, step: step.ID}, "", step.Exit.String(), "")
+			step.Exit = observe.Exit{}
 		}
-		*c = observe.Content{}
 	}
+}
+
+// noteChannel notes all that a channel holds: a file, a request or a response as
+// one item, and anything else slot by slot.
+func (p *pair) noteChannel(side int, o *Observation, channel string) {
 	switch channel {
 	case observe.ChannelFiles:
 		for _, f := range o.Files {
 			p.noteFile(side, f)
 		}
-		o.Files = nil
 	case observe.ChannelTraffic:
 		for i, r := range o.Traffic {
-			p.ledger.note(side, requestSpot(i), "", outline(o.Traffic[i:i+1]), maphash.String(digestSeed, requestText(r)), "")
+			p.ledger.note(side, requestSpot(i), "", observe.RequestLine(r), maphash.String(digestSeed, requestText(r)), "")
 		}
-		o.Traffic = nil
-	case observe.ChannelState:
-		for i := range o.State {
-			drop(spot{channel: channel, name: o.State[i].Name}, &o.State[i].Content)
+	case observe.ChannelResponse:
+		for _, step := range o.Steps {
+			if r := step.Response; r != nil {
+				status := observe.JoinWords(strconv.Itoa(r.Status), r.Code, r.Message)
+				whole := requestText(observe.Request{Method: status, Header: r.Header, Trailer: r.Trailer, Body: r.Body}) + contentText(r.Notifications)
+				p.ledger.note(side, spot{channel: channel, step: step.ID}, "", status+" "+headOf(r.Body.Bytes), maphash.String(digestSeed, whole), "")
+			}
 		}
-		o.State = nil
-	}
-	for i := range o.Steps {
-		step := &o.Steps[i]
-		s := spot{channel: channel, step: step.ID}
-		switch r := step.Response; {
-		case channel == observe.ChannelStdout:
-			drop(s, &step.Stdout)
-		case channel == observe.ChannelStderr:
-			drop(s, &step.Stderr)
-		case channel == observe.ChannelExit && step.Exit.Complete():
-			// A timeout or a limit says that output is missing, and no rule hides that.
-			p.ledger.noteText(side, s, "", step.Exit.String(), "")
-			step.Exit = observe.Exit{}
-		case channel == observe.ChannelResponse && r != nil:
-			status := observe.JoinWords(strconv.Itoa(r.Status), r.Code, r.Message)
-			whole := requestText(observe.Request{Method: status, Header: r.Header, Trailer: r.Trailer, Body: r.Body}) + contentText(r.Notifications)
-			p.ledger.note(side, s, "", status+" "+headOf(r.Body.Bytes), maphash.String(digestSeed, whole), "")
-			step.Response = nil
+	default:
+		for s := range slotsOf(observe.ChannelSlots(o, channel)) {
+			if c := s.content; c == nil {
+				p.ledger.noteText(side, s.spot, "", *s.text, "")
+			} else if c.Bytes.Len() > 0 || c.Data != nil {
+				p.ledger.noteContent(side, s.spot, *c, "")
+			}
 		}
 	}
 }

@@ -87,7 +87,9 @@ func (p *pair) numberUUIDs(r *compiled) error {
 			}
 			return nil
 		}
-		if err := number(&Observation{Steps: o.Steps, Traffic: o.Traffic, State: o.State}); err != nil {
+		withoutFiles := *o
+		withoutFiles.Files = nil
+		if err := number(&withoutFiles); err != nil {
 			return err
 		}
 		// Files that are named by new ids are in a random order, so they are

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -20,8 +21,8 @@ import (
 // It is all that a later run may delete.
 const keptList = ".lockstep-kept"
 
-// keeper writes one case's folder. Through a Root, no name that a side chose
-// and no link that it left can lead outside.
+// keeper writes one case's folder. It writes through a Root, so that no name that
+// a side chose and no link that it left can lead outside.
 type keeper struct {
 	root *os.Root
 	list *os.File
@@ -81,8 +82,8 @@ func (t *Trial) keep(oracle, candidate []*Observation) (err error) {
 	return nil
 }
 
-// folderName makes one readable file name of any text, and a different one of
-// any other.
+// folderName turns a text into a readable file name. Different texts get
+// different names.
 func folderName(text string) string {
 	name := strings.Map(func(r rune) rune {
 		if r < ' ' || r == 0x7f || r == '/' {
@@ -165,6 +166,13 @@ func (k *keeper) content(name string, c observe.Content) error {
 	return k.file(name, 0, c.Bytes.Reader())
 }
 
+func (k *keeper) slot(name string, s observe.Slot) error {
+	if s.Text != nil {
+		return k.text(name, *s.Text)
+	}
+	return k.content(name, *s.Content)
+}
+
 func (k *keeper) observation(dir string, o *Observation, severalSteps bool) error {
 	var errs []error
 	for _, step := range o.Steps {
@@ -181,7 +189,7 @@ func (k *keeper) observation(dir string, o *Observation, severalSteps bool) erro
 	}
 	for i, r := range o.Traffic {
 		at := fmt.Sprintf("%s/traffic/%04d", dir, i+1)
-		head := requestLine(r) + "\n" + fieldLines("query ", r.Query) + fieldLines("", r.Header) + fieldLines("trailer ", r.Trailer)
+		head := observe.RequestLine(r) + "\n" + fieldLines("query ", r.Query) + fieldLines("", r.Header) + fieldLines("trailer ", r.Trailer)
 		if r.Fault != "" {
 			head += "fault: " + r.Fault + "\n"
 		}
@@ -190,17 +198,20 @@ func (k *keeper) observation(dir string, o *Observation, severalSteps bool) erro
 			errs = append(errs, k.content(at+".body", r.Body))
 		}
 	}
-	for _, state := range o.State {
-		errs = append(errs, k.content(path.Join(dir, "state", folderName(state.Name)), state.Content))
+	for s := range observe.Slots(o) {
+		switch s.Channel {
+		case observe.ChannelExit, observe.ChannelStdout, observe.ChannelStderr, observe.ChannelResponse, observe.ChannelTraffic, observe.ChannelFiles:
+		default:
+			// A channel without a layout of its own gets a file for each slot.
+			errs = append(errs, k.slot(path.Join(dir, s.Channel, folderName(observe.JoinWords(s.Step, s.Path()))), s))
+		}
 	}
 	if o.Facts.Log != "" {
 		errs = append(errs, k.text(dir+"/log", o.Facts.Log))
 	}
-	// One cause, such as a full disk, fails many writes.
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
+	// One cause, such as a full disk, fails many writes, so the first error is enough.
+	if err := cmp.Or(errs...); err != nil {
+		return err
 	}
 	return k.tree(dir, o.Files)
 }

@@ -32,35 +32,15 @@ func meetsStatus(e *cases.Expect, step observe.Step) bool {
 
 // moveTo returns a copy of what is compared in an observation, with its blobs
 // in a store that outlives the trial.
-func moveTo(store *observe.Store, o *runner.Observation) (*runner.Observation, error) {
-	moved := *o
-	moved.Steps, moved.Files, moved.Traffic, moved.State = slices.Clone(o.Steps), slices.Clone(o.Files), slices.Clone(o.Traffic), slices.Clone(o.State)
-	var contents []*observe.Content
-	for i := range moved.Steps {
-		step := &moved.Steps[i]
-		if contents = append(contents, &step.Stdout, &step.Stderr); step.Response != nil {
-			step.Response = new(*step.Response)
-			contents = append(contents, &step.Response.Body, &step.Response.Notifications)
-		}
-	}
-	for i := range moved.Files {
-		contents = append(contents, &moved.Files[i].Content)
-	}
-	for i := range moved.Traffic {
-		contents = append(contents, &moved.Traffic[i].Body)
-	}
-	for i := range moved.State {
-		contents = append(contents, &moved.State[i].Content)
-	}
+func moveTo(store *observe.Store, o *runner.Observation) (moved *runner.Observation, err error) {
+	moved = observe.Clone(o)
 	moved.Facts.Recording = nil
-	for _, c := range contents {
-		var err error
-		if c.Bytes.Len() == 0 {
-			continue
-		}
-		if c.Bytes, err = store.Save(c.Bytes.Reader()); err != nil {
-			return nil, err
+	for s := range observe.Slots(moved) {
+		if c := s.Content; c != nil && c.Bytes.Len() > 0 {
+			if c.Bytes, err = store.Save(c.Bytes.Reader()); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return &moved, nil
+	return moved, nil
 }
