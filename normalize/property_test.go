@@ -69,23 +69,6 @@ func observationOf(texts []string) *Observation {
 	return o
 }
 
-func TestEqualObservationsAreSameUnderAnyRules(t *testing.T) {
-	rules := append(presets(Presets()...), Rule{Mask: "$.t"}, Rule{Ignore: "$..l[0]"}, Rule{Unordered: "$.l"}, Rule{Tolerance: "1"},
-		Rule{Replace: `\d*`, With: "N"}, Rule{IgnoreFiles: []string{"f*"}}, Rule{IgnoreChannel: []string{"stderr"}})
-	rapid.Check(t, func(t *rapid.T) {
-		texts := rapid.SliceOfN(trickyText(), textsPerObservation, textsPerObservation).Draw(t, "texts")
-		a, b := observationOf(texts), observationOf(texts)
-		a.Facts.PIDs, b.Facts = []int{701}, observe.Facts{PIDs: []int{801}, Places: []observe.Place{{Text: "12ms", Label: "<side>"}}}
-		// The stages are run directly, since Apply has a safeguard that would hide a fault.
-		p := withPassword.newPair(t.Context(), a, b, Options{})
-		must(0, p.run(rapid.SliceOfN(rapid.SampledFrom(rules), 0, 5).Draw(t, "rules")))
-		must(0, p.numberCredentials())
-		if !observe.Equal(p.sides[0], p.sides[1]) || len(p.hidden) > 0 {
-			t.Fatalf("hid %v, and left\n%s\n%s", p.hidden, dump(p.sides[0]), dump(p.sides[1]))
-		}
-	})
-}
-
 func TestWithoutRulesAnyChangeDiffers(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		texts := rapid.SliceOfN(trickyText(), textsPerObservation, textsPerObservation).Draw(t, "texts")

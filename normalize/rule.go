@@ -42,19 +42,23 @@ type Rule struct {
 	Source string
 }
 
-// entry is a key of a rule that is set, with its value as YAML.
+// entry is a key of a rule, with its value as YAML.
 type entry struct{ key, value string }
 
-// actions returns the keys that say what the rule does. A valid rule has one.
-func (r Rule) actions() []entry {
-	all := []entry{
+// keys returns every key that can say what a rule does.
+func (r Rule) keys() []entry {
+	return []entry{
 		{"preset", scalar(r.Preset)}, {"replace", scalar(r.Replace)}, {"mask", scalar(r.Mask)},
 		{"ignore", scalar(r.Ignore)}, {"unordered", scalar(r.Unordered)}, {"tolerance", number(r.Tolerance)},
 		{"ignore_files", list(r.IgnoreFiles)}, {"ignore_headers", list(r.IgnoreHeaders)},
 		{"compare_headers", list(r.CompareHeaders)}, {"ignore_channel", list(r.IgnoreChannel)},
 		{"filter", scalar(r.Filter)},
 	}
-	return slices.DeleteFunc(all, func(e entry) bool { return e.value == "''" || e.value == "[]" })
+}
+
+// actions returns the keys that are set. A valid rule has one.
+func (r Rule) actions() []entry {
+	return slices.DeleteFunc(r.keys(), func(e entry) bool { return e.value == "''" || e.value == "[]" })
 }
 
 // String returns the rule as one line of YAML.
