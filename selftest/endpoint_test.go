@@ -46,7 +46,7 @@ func TestURL(t *testing.T) {
 	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: service.Certificate().Raw}), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	outcome := study(t, runner.Options{}, "", `
+	outcome := runSelftest(t, runner.Options{}, "", `
 oracle: {url: "`+service.URL+`/base", tls: {ca: `+ca+`}}
 cases:
   - {id: c, request: GET /note, normalize: [{mask: $.done, reason: r}, {ignore_headers: [etag], reason: r}]}
@@ -63,7 +63,7 @@ cases:
 
 func TestServed(t *testing.T) {
 	t.Parallel()
-	outcome := study(t, runner.Options{}, "", `
+	outcome := runSelftest(t, runner.Options{}, "", `
 oracle: {serve: SELF server}
 cases: [{id: c, request: POST /notes, env: {API: "${{ stub }}"}}]
 `)
@@ -111,7 +111,7 @@ func TestMCPWithAStandingStream(t *testing.T) {
 		}
 	}))
 	defer service.Close()
-	outcome := study(t, runner.Options{AllowLive: true}, "", `
+	outcome := runSelftest(t, runner.Options{AllowLive: true}, "", `
 oracle: {url: "`+service.URL+`/mcp", mcp: true}
 cases: [{id: c, send: {method: work}, timeout: 10s}]
 `)
@@ -138,7 +138,7 @@ func TestRPC(t *testing.T) {
 	}
 	for _, protocol := range []string{"connect", "grpc", "grpc-web"} {
 		t.Run(protocol, func(t *testing.T) {
-			outcome := study(t, runner.Options{AllowLive: true}, "", `
+			outcome := runSelftest(t, runner.Options{AllowLive: true}, "", `
 oracle: `+service.URL+`
 cases: [{id: c, rpc: {method: t.Notes/Get, protocol: `+protocol+`, protos: [`+proto+`], message: {}}}]
 `)

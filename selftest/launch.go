@@ -13,47 +13,47 @@ import (
 
 const reasonTimeout = "it timed out"
 
-// observe runs the case on a mutant that follows, at each step, the order that
-// orders returns. Setup, login and cleanup meet the oracle as it is.
-func (e *exam) observe(ctx context.Context, orders func(step int) *mutation.Order) (*observe.Observation, error) {
-	control, err := mutation.Listen(e.study.newSocket())
+// observe runs the case on a mutant. specs returns the change for each step, or nil.
+// Setup, login and cleanup run against the unchanged oracle.
+func (cc *caseCheck) observe(ctx context.Context, specs func(step int) *mutation.Spec) (*observe.Observation, error) {
+	control, err := mutation.Listen(cc.parent.newSocket())
 	if err != nil {
 		return nil, err
 	}
 	defer control.Close()
 
-	variant := runner.Variant{Wrapper: control.Wrapper(), Traffic: control.Relay}
-	if e.oracle.Command == nil {
-		variant.Traffic, variant.Front = control.Proxy, control.Front
+	variant := runner.Variant{Wrapper: control.Wrapper(), Traffic: control.RequestRelay}
+	if cc.oracle.Command == nil {
+		variant.Traffic, variant.Front = control.RequestProxy, control.ResponseProxy
 	}
-	last := orders(len(e.c.Steps) - 1)
+	last := specs(len(cc.c.Steps) - 1)
 	onFiles := last != nil && last.Op.OnFiles()
-	if e.oracle.Serve != nil && onFiles {
-		control.Arm(last) // the server starts before the first step
+	if cc.oracle.Serve != nil && onFiles {
+		control.SetSpec(last) // the server starts before the first step
 	}
 	variant.Step = func(step int) {
 		if step < 0 {
 			if onFiles {
 				control.AlterFiles()
 			}
-			// A server may still call out after its last answer, and is given time to.
-			if e.oracle.Serve == nil || last == nil || !last.Op.OnRequests() || e.c.Cleanup+e.oracle.Cleanup != "" {
-				control.Arm(nil)
+			// A server may send requests after its last answer, so the spec stays active.
+			if cc.oracle.Serve == nil || last == nil || !last.Op.OnRequests() || cc.c.Cleanup+cc.oracle.Cleanup != "" {
+				control.SetSpec(nil)
 			}
 			return
 		}
-		order := orders(step)
-		if signal := e.c.Steps[step].Signal; order != nil && signal != nil {
-			order = new(*order)
-			order.GroupSignal = signal.Name
+		spec := specs(step)
+		if signal := cc.c.Steps[step].Signal; spec != nil && signal != nil {
+			spec = new(*spec)
+			spec.GroupSignal = signal.Name
 		}
-		control.Arm(order)
+		control.SetSpec(spec)
 	}
-	side, err := e.study.session.Variant(variant)
+	side, err := cc.parent.session.Variant(variant)
 	if err != nil {
 		return nil, err
 	}
-	o, err := e.trial.Observe(ctx, side)
+	o, err := cc.trial.Observe(ctx, side)
 	if err == nil {
 		o.Facts.PIDs = append(o.Facts.PIDs, control.Children()...)
 	}
@@ -62,60 +62,61 @@ func (e *exam) observe(ctx context.Context, orders func(step int) *mutation.Orde
 
 // launch runs the mutant for a target. rule is the one that is expected to hide it.
 // There is no mutant if the target turns out to be noise.
-func (e *exam) launch(ctx context.Context, t target, rule *normalize.Rule) (*Mutant, error) {
-	m := &Mutant{Name: t.name, Channel: t.channel, Case: e.id, Change: e.mask(t.change), Status: Inconclusive}
-	o, err := e.observe(ctx, func(step int) *mutation.Order {
+func (cc *caseCheck) launch(ctx context.Context, t target, rule *normalize.Rule) (*Mutant, error) {
+	m := &Mutant{Name: t.name, Channel: t.channel, Case: cc.id, Change: cc.mask(t.change), Status: Inconclusive}
+	o, err := cc.observe(ctx, func(step int) *mutation.Spec {
 		switch {
-		case step == t.step, t.order.Op.OnRequests():
-		case t.order.Op.OnFiles() && (step == len(e.c.Steps)-1 || e.resident()):
-		case t.order.Op == mutation.StreamToken && e.resident() && t.channel == observe.ChannelResponse:
+		case step == t.step, t.spec.Op.OnRequests():
+		case t.spec.Op.OnFiles() && (step == len(cc.c.Steps)-1 || cc.keepsRunning()):
+		case t.spec.Op == mutation.StreamToken && cc.keepsRunning() && t.channel == observe.ChannelResponse:
 		default:
 			return nil
 		}
-		return &t.order
+		return &t.spec
 	})
-	if m.Reason = e.unfair(o, err); m.Reason != "" {
+	if m.Reason = cc.inconclusiveReason(o, err); m.Reason != "" {
 		return m, ctx.Err()
 	}
-	if t.staged {
+	if t.simulated {
 		o = observe.Clone(o)
-		t.rehearse(o)
+		t.apply(o)
 	}
-	if t.read(o) == t.read(e.runs[0]) {
+	if t.read(o) == t.read(cc.runs[0]) {
 		m.Reason = "the change did not reach what is observed"
 		return m, nil
 	}
-	if t.swapped != nil && !t.swapped(o) {
+	if t.hasChange != nil && !t.hasChange(o) {
 		return nil, nil
 	}
-	comparison, err := e.trial.Compare(ctx, e.runs[0], o, e.rules)
+	comparison, err := cc.trial.Compare(ctx, cc.runs[0], o, cc.rules)
 	if err != nil {
-		m.Reason = e.unfair(o, err)
+		m.Reason = cc.inconclusiveReason(o, err)
 		return m, ctx.Err()
 	}
-	if e.shows(comparison, t) {
+	if cc.differsAt(comparison, t) {
 		m.Status, m.Caught = Caught, true
 		return m, nil
 	}
 	if rule == nil {
-		// The rehearsal was wrong, so nothing has yet made sure that the target is stable.
-		if rule = e.hider(comparison, t.channel); rule == nil {
+		// The dry run expected no rule to hide the target, so the extra runs of stable are
+		// still due.
+		if rule = cc.hidingRule(comparison, t.channel); rule == nil {
 			m.Reason = "the change fell under an always-on mask"
 			return m, nil
 		}
-		if stable, err := e.stable(ctx, t, rule); !stable {
+		if stable, err := cc.stable(ctx, t, rule); !stable {
 			return nil, err
 		}
 	}
-	e.blame(m, rule, declares(rule, t))
+	cc.markHidden(m, rule, declares(rule, t))
 	return m, nil
 }
 
-// unfair says why a mutant's run proves nothing, or returns "".
-func (e *exam) unfair(o *observe.Observation, err error) string {
+// inconclusiveReason says why a mutant's run proves nothing, or returns "".
+func (cc *caseCheck) inconclusiveReason(o *observe.Observation, err error) string {
 	if err != nil {
 		line, _, _ := strings.Cut(err.Error(), "\n")
-		return e.mask(line)
+		return cc.mask(line)
 	}
 	for _, step := range o.Steps {
 		switch {
@@ -123,20 +124,20 @@ func (e *exam) unfair(o *observe.Observation, err error) string {
 			return reasonTimeout
 		case step.Exit.Ending == observe.OverLimit:
 			return fmt.Sprintf("it passed the limit %s", step.Exit.Detail)
-		case strings.Contains(head(&step.Stderr, surveyedBytes), mutation.FailedToWrap):
+		case strings.Contains(head(&step.Stderr, scannedBytes), mutation.FailedToWrap):
 			return "it could not start"
 		}
 	}
 	return ""
 }
 
-// hider returns a rule that hid something on a channel.
-// It prefers one without a reason.
-func (e *exam) hider(comparison runner.Comparison, channel string) (found *normalize.Rule) {
+// hidingRule returns a rule that hid something on a channel. It prefers one without a
+// reason.
+func (cc *caseCheck) hidingRule(comparison runner.Comparison, channel string) (found *normalize.Rule) {
 	for _, hidden := range comparison.Hidden {
-		for i := range e.rules {
-			rule := &e.rules[i]
-			if hidden.Channel == channel && e.mask(rule.String()) == hidden.Rule && (found == nil || found.Reason != "") {
+		for i := range cc.rules {
+			rule := &cc.rules[i]
+			if hidden.Channel == channel && cc.mask(rule.String()) == hidden.Rule && (found == nil || found.Reason != "") {
 				found = rule
 			}
 		}
@@ -144,11 +145,11 @@ func (e *exam) hider(comparison runner.Comparison, channel string) (found *norma
 	return found
 }
 
-func (e *exam) blame(m *Mutant, rule *normalize.Rule, declared bool) {
+func (cc *caseCheck) markHidden(m *Mutant, rule *normalize.Rule, declared bool) {
 	bare := *rule
 	bare.Reason = ""
-	m.Status, m.HiddenBy, m.Source = Survived, e.mask(bare.String()), rule.Source
+	m.Status, m.HiddenBy, m.Source = Survived, cc.mask(bare.String()), rule.Source
 	if declared {
-		m.Status, m.Reason = BlindSpot, e.mask(rule.Reason)
+		m.Status, m.Reason = BlindSpot, cc.mask(rule.Reason)
 	}
 }

@@ -63,9 +63,9 @@ func server() error {
 	}))
 }
 
-// study runs a selftest of a suite, in which SELF is the test binary. script,
+// runSelftest runs a selftest of a suite, in which SELF is the test binary. script,
 // if not empty, is the file ./tool beside it.
-func study(t *testing.T, options runner.Options, script, suiteText string, own ...string) *selftest.Outcome {
+func runSelftest(t *testing.T, options runner.Options, script, suiteText string, own ...string) *selftest.Outcome {
 	t.Helper()
 	self, err := os.Executable()
 	if err != nil {

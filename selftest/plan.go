@@ -11,6 +11,34 @@ import (
 	"github.com/lockstep/lockstep/selftest/internal/mutation"
 )
 
+// anyStep is the step of a target that belongs to the case as a whole.
+const anyStep = -1
+
+// target is one change that a mutant could make.
+type target struct {
+	name, channel string
+	step          int
+	spec          mutation.Spec
+	change        string
+	// read returns the part of a run that the change alters. The target is stable if all
+	// of the oracle's runs give the same text. A mutant took effect if its run gives
+	// another.
+	read func(*observe.Observation) string
+	// hasChange, if set, reports whether a run has the change itself. If a run only lacks
+	// the old token or file, the target was noise.
+	hasChange func(*observe.Observation) bool
+	// apply makes the change in a copy of an observation. A dry run uses it, which is much
+	// cheaper than a launch.
+	apply func(*observe.Observation)
+	// hasField, if set, reports whether a run has the quoted string around the token.
+	hasField func(*observe.Observation) bool
+	// simulated is set when no wrapper can make the change. The oracle then runs
+	// unchanged, and apply changes its observation.
+	simulated bool
+	// maybeHidden is set when the rules seem to remove the target.
+	maybeHidden bool
+}
+
 // planner lists the changes that could be made to what an oracle did in one case.
 type planner struct {
 	c      *cases.Case
@@ -62,22 +90,22 @@ func (p *planner) targets() (list []target) {
 			list = append(list, inCase(p)...)
 		}
 	}
-	rank := func(t target) int {
+	priority := func(t target) int {
 		switch {
-		case t.order.Swap.Old == "":
+		case t.spec.Swap.Old == "":
 			return 0
-		case t.suspect:
+		case t.maybeHidden:
 			return 1
 		}
 		return 2
 	}
-	slices.SortStableFunc(list, func(a, b target) int { return rank(a) - rank(b) })
+	slices.SortStableFunc(list, func(a, b target) int { return priority(a) - priority(b) })
 	return list
 }
 
-// spared reports whether the case itself depends on a token of a slot: a signal
-// waits for it, or it is part of a captured value that is masked in any case.
-func (p *planner) spared(s slot, token string) bool {
+// caseDependsOn reports whether a token must stay: a signal waits for it, or it is
+// part of a captured value that is always masked.
+func (p *planner) caseDependsOn(s textSource, token string) bool {
 	if s.step != anyStep {
 		if signal := p.c.Steps[s.step].Signal; signal != nil && signal.On != "" && (strings.Contains(signal.On, token) || strings.Contains(token, signal.On)) {
 			return true
@@ -94,7 +122,7 @@ func (p *planner) spared(s slot, token string) bool {
 type stepTraits struct {
 	// keepsProcess is set if one process of the oracle serves all steps of the kind.
 	keepsProcess bool
-	// indirectStreams and indirectBody give slot.indirect for streams and for a response body.
+	// These give textSource.indirect for the streams and for the response body.
 	indirectStreams, indirectBody bool
 }
 
@@ -112,8 +140,8 @@ func traitsOf(step *cases.Step) stepTraits {
 	return stepTraits{indirectBody: true}
 }
 
-// resident reports whether one process of the oracle lives through the case.
-func (p *planner) resident() bool {
+// keepsRunning reports whether one process of the oracle runs for the whole case.
+func (p *planner) keepsRunning() bool {
 	return p.oracle.Serve != nil || slices.ContainsFunc(p.c.Steps, func(step cases.Step) bool {
 		if step.Kind() == cases.KindInput && p.oracle.Ask != nil {
 			step = p.oracle.Ask.Step
@@ -154,10 +182,10 @@ func (p *planner) exitTargets(i int) []target {
 		change = exit.String() + " became an exit code"
 	}
 	return []target{{
-		name: "exit-code", channel: observe.ChannelExit, step: i, order: mutation.Order{Op: mutation.ExitCode},
-		change:   describe(p.stepName(i), change),
-		read:     func(o *observe.Observation) string { return stepOf(o, i).Exit.String() },
-		rehearse: func(o *observe.Observation) { o.Steps[i].Exit = other },
+		name: "exit-code", channel: observe.ChannelExit, step: i, spec: mutation.Spec{Op: mutation.ExitCode},
+		change: describe(p.stepName(i), change),
+		read:   func(o *observe.Observation) string { return stepOf(o, i).Exit.String() },
+		apply:  func(o *observe.Observation) { o.Steps[i].Exit = other },
 	}}
 }
 
@@ -172,13 +200,13 @@ func (p *planner) streamTargets(i int, channel string, fd int) []target {
 	if size == 0 || !p.hasProcessOutput(i) {
 		return nil
 	}
-	s := slot{
-		target: target{name: channel, channel: channel, step: i, order: mutation.Order{Op: mutation.StreamToken, Streams: []int{fd}}},
+	s := textSource{
+		target: target{name: channel, channel: channel, step: i, spec: mutation.Spec{Op: mutation.StreamToken, Streams: []int{fd}}},
 		place:  p.stepName(i), byClass: true, indirect: traitsOf(&p.c.Steps[i]).indirectStreams, get: stream,
 		set: func(o *observe.Observation, text string) { *stream(o) = observe.Text(text) },
 	}
 	if s.indirect && fd == 1 {
-		s.order.Streams = []int{1, 2} // a script may have sent either to its stdout
+		s.spec.Streams = []int{1, 2} // a script may have sent either to its stdout
 	}
 	list := p.tokenTargets(s)
 	// A signal that waits for a line would wait for ever while its newline is held back.
@@ -188,7 +216,7 @@ func (p *planner) streamTargets(i int, channel string, fd int) []target {
 	return list
 }
 
-func (p *planner) newlineTarget(s slot, fd int) target {
+func (p *planner) newlineTarget(s textSource, fd int) target {
 	// All the newlines at the end count, since the text may end in a blank line.
 	ending := func(o *observe.Observation) string {
 		blob := s.get(o).Bytes
@@ -197,12 +225,12 @@ func (p *planner) newlineTarget(s slot, fd int) target {
 	}
 	t := s.target
 	t.name, t.read = s.name+"-newline", ending
-	t.order = mutation.Order{Op: mutation.FinalNewline, Streams: []int{fd}}
+	t.spec = mutation.Spec{Op: mutation.FinalNewline, Streams: []int{fd}}
 	t.change = describe(s.place, "the final newline was dropped")
 	if ending(p.runs[0]) == "" {
 		t.change = describe(s.place, "a final newline was added")
 	}
-	t.rehearse = func(o *observe.Observation) {
+	t.apply = func(o *observe.Observation) {
 		text, dropped := strings.CutSuffix(head(s.get(o), mutatedBytes), "\n")
 		if !dropped {
 			text += "\n"
@@ -227,11 +255,18 @@ func (p *planner) simulatedTargets(channel string) (list []target) {
 			}
 			return new(observe.Content)
 		}
-		list = append(list, p.tokenTargets(slot{
-			target: target{name: channel, channel: channel, step: anyStep, staged: true},
+		list = append(list, p.tokenTargets(textSource{
+			target: target{name: channel, channel: channel, step: anyStep, simulated: true},
 			place:  first.Path(), byClass: true, get: get,
 			set: func(o *observe.Observation, text string) { *get(o) = observe.Text(text) },
 		})...)
 	}
 	return list
+}
+
+func describe(place, change string) string {
+	if place == "" {
+		return change
+	}
+	return place + ": " + change
 }

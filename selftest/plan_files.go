@@ -19,8 +19,8 @@ func findFile(o *observe.Observation, path string) *observe.File {
 	return &o.Files[i]
 }
 
-// whereabouts finds a file in any run, though its name may hold noise.
-type whereabouts struct {
+// fileLocator finds a file in any run, even if its name holds noise.
+type fileLocator struct {
 	// name is the path itself, or with noisy set a glob.
 	name  string
 	noisy bool
@@ -28,7 +28,7 @@ type whereabouts struct {
 	except []string
 }
 
-func (w whereabouts) matches(o *observe.Observation) (found []*observe.File) {
+func (w fileLocator) matches(o *observe.Observation) (found []*observe.File) {
 	for i, f := range o.Files {
 		if ok, _ := path.Match(w.name, f.Path); ok && f.Type == observe.Regular && !slices.Contains(w.except, f.Path) {
 			found = append(found, &o.Files[i])
@@ -37,7 +37,7 @@ func (w whereabouts) matches(o *observe.Observation) (found []*observe.File) {
 	return found
 }
 
-func (w whereabouts) in(o *observe.Observation) *observe.File {
+func (w fileLocator) in(o *observe.Observation) *observe.File {
 	if !w.noisy {
 		return findFile(o, w.name)
 	}
@@ -47,23 +47,23 @@ func (w whereabouts) in(o *observe.Observation) *observe.File {
 	return nil
 }
 
-// locate reports false for a file of the first run that cannot be told from
-// the others in the second.
-func (p *planner) locate(name string) (whereabouts, bool) {
+// locate returns the locator of a file of the first run. It reports false if it cannot
+// tell which file of the second run is the same.
+func (p *planner) locate(name string) (fileLocator, bool) {
 	first, second := p.runs[0], p.runs[1]
 	if findFile(second, name) != nil {
-		return whereabouts{name: name}, true
+		return fileLocator{name: name}, true
 	}
 	// Each counterpart that is tried costs a pass over the files.
 	const mostFiles = 200
 	if len(second.Files) > mostFiles {
-		return whereabouts{}, false
+		return fileLocator{}, false
 	}
 	for _, other := range second.Files {
 		if other.Type != observe.Regular || findFile(first, other.Path) != nil || strings.Count(other.Path, "/") != strings.Count(name, "/") {
 			continue
 		}
-		w := whereabouts{name: globOf(name, other.Path), noisy: true}
+		w := fileLocator{name: globOf(name, other.Path), noisy: true}
 		for _, f := range w.matches(first) {
 			if findFile(second, f.Path) != nil {
 				w.except = append(w.except, f.Path)
@@ -73,12 +73,12 @@ func (p *planner) locate(name string) (whereabouts, bool) {
 			return w, true
 		}
 	}
-	return whereabouts{}, false
+	return fileLocator{}, false
 }
 
-// globOf returns a glob for two paths of one depth. Where a name differs, it
-// keeps only the whole words without digits at its ends, which two runs do not
-// share by chance.
+// globOf returns a glob that matches two paths of the same depth. Of a name that
+// differs it keeps only the whole words without digits at the start and the end,
+// because two runs do not share those by chance.
 func globOf(a, b string) string {
 	quote := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace
 	inWord := func(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
@@ -104,22 +104,23 @@ func sortFiles(o *observe.Observation) {
 	slices.SortFunc(o.Files, func(a, b observe.File) int { return strings.Compare(a.Path, b.Path) })
 }
 
-// fileOrder names a file by where the runs found it.
-func (p *planner) fileOrder(op mutation.Op, w whereabouts) mutation.Order {
+// fileSpec returns the spec for a file, with the real path of the folder that holds
+// it.
+func (p *planner) fileSpec(op mutation.Op, w fileLocator) mutation.Spec {
 	label, file := "<cwd>", w.name
 	if rest, inHome := strings.CutPrefix(file, "~/"); inHome {
 		label, file = "<home>", rest
 	}
-	order := mutation.Order{Op: op, File: file, Glob: w.noisy}
+	spec := mutation.Spec{Op: op, File: file, Glob: w.noisy}
 	for _, name := range w.except {
-		order.Except = append(order.Except, strings.TrimPrefix(name, "~/"))
+		spec.Except = append(spec.Except, strings.TrimPrefix(name, "~/"))
 	}
 	for _, place := range p.runs[0].Facts.Places {
 		if place.Label == label {
-			order.Root = place.Text
+			spec.Root = place.Text
 		}
 	}
-	return order
+	return spec
 }
 
 func (p *planner) fileTargets() []target {
@@ -135,18 +136,18 @@ func (p *planner) fileTargets() []target {
 			continue
 		}
 		after := findFile(p.normalized, name)
-		suspect := after == nil || after.Content.Data != nil || !after.Content.Bytes.Equal(f.Content.Bytes)
-		kind := fmt.Sprint(path.Dir(name), path.Ext(name), suspect)
-		if kinds[kind]++; kinds[kind] > filesOfKind || room[suspect] == 0 {
+		maybeHidden := after == nil || after.Content.Data != nil || !after.Content.Bytes.Equal(f.Content.Bytes)
+		kind := fmt.Sprint(path.Dir(name), path.Ext(name), maybeHidden)
+		if kinds[kind]++; kinds[kind] > filesOfKind || room[maybeHidden] == 0 {
 			continue
 		}
 		w, found := p.locate(name)
 		if !found {
 			continue
 		}
-		room[suspect]--
+		room[maybeHidden]--
 		base := func(op mutation.Op, kind, change string) target {
-			return target{name: "file-" + kind, channel: observe.ChannelFiles, step: anyStep, order: p.fileOrder(op, w), change: describe(w.name, change)}
+			return target{name: "file-" + kind, channel: observe.ChannelFiles, step: anyStep, spec: p.fileSpec(op, w), change: describe(w.name, change)}
 		}
 
 		missing := base(mutation.FileMissing, "missing", "was removed")
@@ -155,8 +156,8 @@ func (p *planner) fileTargets() []target {
 			return fmt.Sprint(f != nil && f.Type == observe.Regular)
 		}
 		// A name that holds a clock may agree in two runs, and be another in the mutant's.
-		missing.swapped = func(o *observe.Observation) bool { return len(o.Files) < len(p.runs[0].Files) || p.resident() }
-		missing.rehearse = func(o *observe.Observation) {
+		missing.hasChange = func(o *observe.Observation) bool { return len(o.Files) < len(p.runs[0].Files) || p.keepsRunning() }
+		missing.apply = func(o *observe.Observation) {
 			o.Files = slices.DeleteFunc(o.Files, func(f observe.File) bool { return f.Path == name })
 		}
 		mode := base(mutation.FileMode, "mode", fmt.Sprintf("mode %04o became %04o", f.Mode, mutation.OtherMode(f.Mode)))
@@ -166,9 +167,9 @@ func (p *planner) fileTargets() []target {
 			}
 			return ""
 		}
-		mode.swapped = func(o *observe.Observation) bool { return w.in(o) != nil }
-		mode.rehearse = func(o *observe.Observation) { w.in(o).Mode = mutation.OtherMode(f.Mode) }
-		list = slices.Concat(list, []target{missing, mode}, p.tokenTargets(slot{
+		mode.hasChange = func(o *observe.Observation) bool { return w.in(o) != nil }
+		mode.apply = func(o *observe.Observation) { w.in(o).Mode = mutation.OtherMode(f.Mode) }
+		list = slices.Concat(list, []target{missing, mode}, p.tokenTargets(textSource{
 			target: base(mutation.FileToken, "content", ""), place: w.name,
 			get: func(o *observe.Observation) *observe.Content {
 				if f := w.in(o); f != nil {
@@ -178,7 +179,7 @@ func (p *planner) fileTargets() []target {
 			},
 			set: func(o *observe.Observation, text string) { w.in(o).Content = observe.Text(text) },
 		}))
-		// A rule for the numbers in a text reaches those in names too.
+		// A rule for the numbers in a text also changes the numbers in file names.
 		if others := mutation.OtherDigits(path.Base(name)); len(others) > 0 && !w.noisy {
 			list = append(list, renameTarget(base(mutation.FileName, "name", "was named "+others[0]), name, others[0]))
 		}
@@ -188,12 +189,12 @@ func (p *planner) fileTargets() []target {
 
 func renameTarget(t target, name, base string) target {
 	renamed := path.Join(path.Dir(name), base)
-	t.order.Swap = mutation.Swap{Old: path.Base(name), New: base}
+	t.spec.Swap = mutation.Swap{Old: path.Base(name), New: base}
 	t.read = func(o *observe.Observation) string {
 		return fmt.Sprint(findFile(o, name) != nil, findFile(o, renamed) != nil)
 	}
-	t.swapped = func(o *observe.Observation) bool { return findFile(o, renamed) != nil }
-	t.rehearse = func(o *observe.Observation) {
+	t.hasChange = func(o *observe.Observation) bool { return findFile(o, renamed) != nil }
+	t.apply = func(o *observe.Observation) {
 		o.Files = slices.DeleteFunc(o.Files, func(f observe.File) bool { return f.Path == renamed })
 		findFile(o, name).Path = renamed
 		sortFiles(o)
@@ -204,10 +205,10 @@ func renameTarget(t target, name, base string) target {
 func (p *planner) extraFileTarget() target {
 	const name = "stray-file"
 	return target{
-		name: "file-extra", channel: observe.ChannelFiles, step: anyStep, order: p.fileOrder(mutation.FileExtra, whereabouts{name: name}),
+		name: "file-extra", channel: observe.ChannelFiles, step: anyStep, spec: p.fileSpec(mutation.FileExtra, fileLocator{name: name}),
 		change: describe(name, "was left behind"),
 		read:   func(o *observe.Observation) string { return fmt.Sprint(findFile(o, name) != nil) },
-		rehearse: func(o *observe.Observation) {
+		apply: func(o *observe.Observation) {
 			o.Files = append(o.Files, observe.File{Path: name, Type: observe.Regular, Mode: 0o644, Content: observe.Text(mutation.AddedValue)})
 			sortFiles(o)
 		},

@@ -10,11 +10,11 @@ import (
 	"github.com/lockstep/lockstep/selftest/internal/mutation"
 )
 
-// addedHeader is what a mutant adds, so that a message whose own headers are
-// all the library's still has one to change.
+// addedHeader is the header that a mutant adds. With it, a message that has only the
+// headers of its HTTP library still gets a header mutant.
 const addedHeader = "x-mutant"
 
-// selected returns the places in o of the requests that a selector counts.
+// selected returns the indexes in o of the requests that a selector counts.
 func selected(o *observe.Observation, s mutation.Selector) (places []int) {
 	for i, r := range o.Traffic {
 		if s.Counts(r.Method, r.Path) {
@@ -53,17 +53,17 @@ func (p *planner) requestTargets(i int, selector mutation.Selector) []target {
 		return &observe.Request{}
 	}
 	base := func(op mutation.Op, kind string) target {
-		return target{name: "request-" + kind, channel: observe.ChannelTraffic, step: anyStep, order: mutation.Order{Op: op, Request: selector}}
+		return target{name: "request-" + kind, channel: observe.ChannelTraffic, step: anyStep, spec: mutation.Spec{Op: op, Request: selector}}
 	}
 	count := func(o *observe.Observation) string { return fmt.Sprint(len(selected(o, selector))) }
 
 	drop, repeat := base(mutation.RequestDrop, "drop"), base(mutation.RequestRepeat, "repeat")
 	drop.change, drop.read = describe(place, "was not sent"), count
-	drop.rehearse = func(o *observe.Observation) { o.Traffic = slices.Delete(o.Traffic, i, i+1) }
+	drop.apply = func(o *observe.Observation) { o.Traffic = slices.Delete(o.Traffic, i, i+1) }
 	repeat.change, repeat.read = describe(place, "was sent twice"), count
-	repeat.rehearse = func(o *observe.Observation) { o.Traffic = slices.Insert(o.Traffic, i, r) }
+	repeat.apply = func(o *observe.Observation) { o.Traffic = slices.Insert(o.Traffic, i, r) }
 
-	paths := p.tokenTargets(slot{
+	paths := p.tokenTargets(textSource{
 		target: base(mutation.RequestPath, "path"), place: place,
 		get: func(o *observe.Observation) *observe.Content {
 			return new(observe.Text(mutation.PathText(find(o).Path)))
@@ -71,9 +71,9 @@ func (p *planner) requestTargets(i int, selector mutation.Selector) []target {
 		set: func(o *observe.Observation, text string) { find(o).Path = strings.ReplaceAll(text, "\n", "/") },
 	})
 	for k := range paths {
-		// A request whose path has changed is no longer found under it.
-		want := paths[k].order.AlterPath(r.Path)
-		paths[k].swapped = func(o *observe.Observation) bool {
+		// The selector does not find a request whose path has changed.
+		want := paths[k].spec.AlterPath(r.Path)
+		paths[k].hasChange = func(o *observe.Observation) bool {
 			return selector.Method == "" || slices.ContainsFunc(o.Traffic, func(r observe.Request) bool { return r.Path == want })
 		}
 	}
@@ -83,14 +83,14 @@ func (p *planner) requestTargets(i int, selector mutation.Selector) []target {
 		longer.read = func(o *observe.Observation) string {
 			return fmt.Sprint(slices.ContainsFunc(o.Traffic, func(r observe.Request) bool { return strings.HasSuffix(r.Path, mutation.AddedValue) }))
 		}
-		longer.rehearse = func(o *observe.Observation) { o.Traffic[i].Path = longer.order.AlterPath(r.Path) }
+		longer.apply = func(o *observe.Observation) { o.Traffic[i].Path = longer.spec.AlterPath(r.Path) }
 		paths = []target{longer}
 	}
 	header := func(o *observe.Observation) *[]observe.Field { return &find(o).Header }
 	return slices.Concat([]target{drop, repeat}, paths,
 		p.fieldTargets(base(mutation.RequestQuery, "query"), place+" query", func(o *observe.Observation) *[]observe.Field { return &find(o).Query }),
 		p.headerTargets(base(mutation.RequestHeader, "header"), place+" header", header),
-		p.bodyTargets(slot{
+		p.bodyTargets(textSource{
 			target: base(mutation.RequestBody, "body"), place: place + " body",
 			get: func(o *observe.Observation) *observe.Content { return &find(o).Body },
 		}, r.Header))
@@ -108,16 +108,16 @@ func (p *planner) responseTargets(i int) []target {
 		return &observe.Response{}
 	}
 	base := func(op mutation.Op, kind string) target {
-		return target{name: "response-" + kind, channel: observe.ChannelResponse, step: i, order: mutation.Order{Op: op}}
+		return target{name: "response-" + kind, channel: observe.ChannelResponse, step: i, spec: mutation.Spec{Op: op}}
 	}
 	place := func(part string) string { return observe.JoinWords(p.stepName(i), part) }
-	body := slot{
+	body := textSource{
 		target: base(mutation.ResponseBody, "body"), place: place("body"),
 		indirect: traitsOf(&p.c.Steps[i]).indirectBody,
 		get:      func(o *observe.Observation) *observe.Content { return &find(o).Body },
 	}
 	if p.oracle.Command != nil {
-		body.order = mutation.Order{Op: mutation.StreamToken, Streams: []int{1}}
+		body.spec = mutation.Spec{Op: mutation.StreamToken, Streams: []int{1}}
 		return p.bodyTargets(body, nil)
 	}
 	list := p.bodyTargets(body, r.Header)
@@ -131,7 +131,7 @@ func (p *planner) responseTargets(i int) []target {
 		status.change = describe(place("status"), r.Code+" became another")
 	}
 	status.read = func(o *observe.Observation) string { return fmt.Sprint(find(o).Status, find(o).Code) }
-	status.rehearse = func(o *observe.Observation) { find(o).Status = mutation.OtherCode(r.Status) }
+	status.apply = func(o *observe.Observation) { find(o).Status = mutation.OtherCode(r.Status) }
 	return slices.Concat([]target{status}, list,
 		p.headerTargets(base(mutation.ResponseHeader, "header"), place("header"), func(o *observe.Observation) *[]observe.Field { return &find(o).Header }))
 }
@@ -141,11 +141,11 @@ func (p *planner) fieldTargets(base target, place string, fields func(*observe.O
 	var list []target
 	seen := map[string]bool{}
 	for i, f := range *fields(p.runs[0]) {
-		if seen[f.Name] || framesMessage(f.Name) {
+		if seen[f.Name] || isTransportHeader(f.Name) {
 			continue
 		}
-		seen[f.Name], base.order.Name = true, f.Name
-		list = append(list, p.tokenTargets(slot{
+		seen[f.Name], base.spec.Name = true, f.Name
+		list = append(list, p.tokenTargets(textSource{
 			target: base, place: place + " " + f.Name,
 			get: func(o *observe.Observation) *observe.Content {
 				return new(observe.Text(observe.Lookup(*fields(o), f.Name)))
@@ -156,25 +156,25 @@ func (p *planner) fieldTargets(base target, place string, fields func(*observe.O
 	return list
 }
 
-// framesMessage reports whether a change to a header would garble the body, or
-// is not the program's to make.
-func framesMessage(name string) bool {
+// isTransportHeader reports whether the HTTP library sets a header, or needs it to
+// read the body. No mutant changes such a header.
+func isTransportHeader(name string) bool {
 	return name == "content-length" || name == "host" || strings.HasSuffix(name, "-encoding") || strings.HasPrefix(name, "(")
 }
 
 func (p *planner) headerTargets(base target, place string, header func(*observe.Observation) *[]observe.Field) []target {
 	list := p.fieldTargets(base, place, header)
 	added := base
-	added.order.Name, added.change = addedHeader, describe(place+" "+addedHeader, "was added")
+	added.spec.Name, added.change = addedHeader, describe(place+" "+addedHeader, "was added")
 	added.read = func(o *observe.Observation) string { return observe.Lookup(*header(o), addedHeader) }
-	added.rehearse = func(o *observe.Observation) {
+	added.apply = func(o *observe.Observation) {
 		*header(o) = append(*header(o), observe.Field{Name: addedHeader, Value: mutation.AddedValue})
 	}
 	return append(list, added)
 }
 
 // bodyTargets changes the tokens of a body, which was decoded according to header.
-func (p *planner) bodyTargets(s slot, header []observe.Field) []target {
+func (p *planner) bodyTargets(s textSource, header []observe.Field) []target {
 	contentType := []observe.Field{{Name: "content-type", Value: observe.Lookup(header, "content-type")}}
 	s.set = func(o *observe.Observation, text string) {
 		body, was := s.get(o), *s.get(o)

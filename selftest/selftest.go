@@ -32,26 +32,26 @@ func Run(ctx context.Context, suite *cases.Suite, options runner.Options, own ..
 	}
 	defer os.RemoveAll(sockets)
 
-	s := &study{suite: suite, options: options, sockets: sockets, runs: map[*runner.Trial][]*runner.Observation{}}
+	s := &suiteCheck{suite: suite, options: options, sockets: sockets, runs: map[*runner.Trial][]*runner.Observation{}}
 	options.Command, options.Sanity, options.Study = "selftest", true, true
 	options.Candidate, options.Pins, options.Inspect = nil, nil, s.inspect
 	if s.session, err = runner.Open(ctx, suite, options); err != nil {
 		return nil, err
 	}
-	s.openOwn(own)
+	s.openCustom(own)
 
 	list := s.session.Cases()
-	results, exams := make([]*runner.Result, len(list)), make([]findings, len(list))
+	results, perCase := make([]*runner.Result, len(list)), make([]findings, len(list))
 	var stop atomic.Bool
 	err = s.session.Each(ctx, list, func(ctx context.Context, i int, t *runner.Trial) {
 		if stop.Load() {
 			return
 		}
-		r, found := s.examine(ctx, i, t)
+		r, found := s.checkCase(ctx, i, t)
 		if ctx.Err() != nil {
 			return
 		}
-		results[i], exams[i] = r, found
+		results[i], perCase[i] = r, found
 		if options.FailFast && found.fails(r) {
 			stop.Store(true)
 		}
@@ -60,24 +60,24 @@ func Run(ctx context.Context, suite *cases.Suite, options runner.Options, own ..
 	if err != nil && ctx.Err() == nil {
 		s.notices = append(s.notices, runner.Notice{Kind: "internal", Exit: 2, Text: err.Error()})
 	}
-	return s.outcome(s.session.Finish(ctx, results), exams), nil
+	return s.outcome(s.session.Finish(ctx, results), perCase), nil
 }
 
-// study is a selftest under way.
-type study struct {
+// suiteCheck is the state of one selftest.
+type suiteCheck struct {
 	suite   *cases.Suite
 	options runner.Options
 	session *runner.Session
-	own     []*ownMutant
-	// unfit holds the user's mutants that cannot be started.
-	unfit   []Mutant
-	notices []runner.Notice
+	customs []*customMutant
+	// unstartable holds the user's mutants that cannot be started.
+	unstartable []Mutant
+	notices     []runner.Notice
 
 	sockets  string
 	launches atomic.Int64
 
 	mu sync.Mutex
-	// runs holds the oracle's runs of each trial, from its verdict until its exam.
+	// runs keeps the oracle's runs of a trial between inspect and checkCase.
 	runs map[*runner.Trial][]*runner.Observation
 	done int
 }
@@ -96,12 +96,12 @@ func socketDir() (string, error) {
 	return dir, nil
 }
 
-func (s *study) newSocket() string {
+func (s *suiteCheck) newSocket() string {
 	return filepath.Join(s.sockets, strconv.FormatInt(s.launches.Add(1), 36))
 }
 
-func (s *study) inspect(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
-	// The oracle is the candidate too, and what an oracle breaks is only a quirk.
+func (s *suiteCheck) inspect(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
+	// The oracle is on both sides, so a failed expectation is only a quirk of the oracle.
 	if r.Failures = nil; r.Verdict == runner.Failed {
 		if r.Verdict = runner.Same; t.Case().ExpectOnly {
 			r.Verdict = runner.Passed
@@ -115,7 +115,7 @@ func (s *study) inspect(t *runner.Trial, r *runner.Result, oracle, candidate []*
 	s.runs[t] = slices.Concat(oracle, candidate)
 }
 
-func (s *study) takeRuns(t *runner.Trial) []*runner.Observation {
+func (s *suiteCheck) takeRuns(t *runner.Trial) []*runner.Observation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	runs := s.runs[t]
@@ -123,7 +123,7 @@ func (s *study) takeRuns(t *runner.Trial) []*runner.Observation {
 	return runs
 }
 
-func (s *study) progress(total int, r *runner.Result) {
+func (s *suiteCheck) progress(total int, r *runner.Result) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.done++; s.options.Progress != nil {
@@ -131,15 +131,15 @@ func (s *study) progress(total int, r *runner.Result) {
 	}
 }
 
-func (s *study) outcome(report *runner.Report, exams []findings) *Outcome {
-	o := &Outcome{Report: report, Mutants: s.unfit}
+func (s *suiteCheck) outcome(report *runner.Report, perCase []findings) *Outcome {
+	o := &Outcome{Report: report, Mutants: s.unstartable}
 	report.Notices = append(report.Notices, s.notices...)
-	for _, found := range exams {
+	for _, found := range perCase {
 		o.Mutants = append(o.Mutants, found.mutants...)
 		o.Vacuous = append(o.Vacuous, found.vacuous...)
 		report.Notices = append(report.Notices, found.notices...)
 	}
-	for _, m := range s.own {
+	for _, m := range s.customs {
 		o.Mutants = append(o.Mutants, m.verdict())
 	}
 	o.Mutants = Conclude(report, o.Mutants)

@@ -117,7 +117,7 @@ func TestCommands(t *testing.T) {
 		reason: "a pipeline, and both streams in one", script: "echo 1; echo two >&2; exec yes", keys: "shell: 'tool 2>&1 | head -3'",
 		caught: "stdout-digit stdout-letter", others: []string{"c exit-code inconclusive", "c stdout-newline inconclusive"},
 	}, {
-		reason: "setup meets the oracle as it is", script: `cat db 2>/dev/null; echo "$1" >db`, keys: "setup: tool a, steps: [{args: [b]}, {args: [c]}]",
+		reason: "setup runs against the unchanged oracle", script: `cat db 2>/dev/null; echo "$1" >db`, keys: "setup: tool a, steps: [{args: [b]}, {args: [c]}]",
 		caught: "exit-code stdout-letter file-content",
 	}, {
 		reason: "JSON-RPC over stdio", script: `while read -r line; do echo '{"jsonrpc":"2.0","id":1,"result":{"n":5,"s":"x"}}'; done`,
@@ -126,7 +126,7 @@ func TestCommands(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test.reason, func(t *testing.T) {
 			t.Parallel()
-			outcome := study(t, test.options, test.script, "oracle: ./tool\ncases: [{id: c, "+test.keys+"}]")
+			outcome := runSelftest(t, test.options, test.script, "oracle: ./tool\ncases: [{id: c, "+test.keys+"}]")
 			check(t, outcome, test.exit, test.caught, test.others...)
 		})
 	}
@@ -141,7 +141,7 @@ func TestEveryChannelGetsAMutant(t *testing.T) {
 		`{oracle: ./tool, cases: [{id: c, observe: {rows: echo 3 rows}}]}`,
 		`{oracle: {serve: SELF server}, cases: [{id: c, request: POST /notes, env: {API: "${{ stub }}"}}]}`,
 	} {
-		mutants = append(mutants, study(t, runner.Options{}, "echo out; echo err >&2", suite).Mutants...)
+		mutants = append(mutants, runSelftest(t, runner.Options{}, "echo out; echo err >&2", suite).Mutants...)
 	}
 	for _, channel := range observe.Channels {
 		caught := slices.ContainsFunc(mutants, func(m selftest.Mutant) bool { return m.Caught && m.Channel == channel })
@@ -156,7 +156,7 @@ func TestEveryChannelGetsAMutant(t *testing.T) {
 
 func TestTraffic(t *testing.T) {
 	t.Parallel()
-	outcome := study(t, runner.Options{}, "", `
+	outcome := runSelftest(t, runner.Options{}, "", `
 oracle: SELF client
 cases:
   - id: c
@@ -169,7 +169,7 @@ cases:
 
 func TestNoPartOfASecretIsShown(t *testing.T) {
 	t.Setenv("TOKEN", "alpha bravo-charlie9")
-	outcome := study(t, runner.Options{AllowLive: true}, `echo "$TOKEN ok"; exec "$@"`, `
+	outcome := runSelftest(t, runner.Options{AllowLive: true}, `echo "$TOKEN ok"; exec "$@"`, `
 oracle: ./tool SELF client
 secrets: [TOKEN]
 cases: [{id: c, env: {API: "${{ stub }}"}, normalize: [{ignore_channel: [stdout, traffic], reason: r}]}]
@@ -188,7 +188,7 @@ cases: [{id: c, env: {API: "${{ stub }}"}, normalize: [{ignore_channel: [stdout,
 func TestLiveCasesAreNotRun(t *testing.T) {
 	t.Parallel()
 	trace := filepath.Join(t.TempDir(), "trace")
-	outcome := study(t, runner.Options{}, `test -z "$1" || : >"$1"`, "oracle: ./tool\ncases: [{id: live, live: true, args: ["+trace+"]}, {id: safe}]")
+	outcome := runSelftest(t, runner.Options{}, `test -z "$1" || : >"$1"`, "oracle: ./tool\ncases: [{id: live, live: true, args: ["+trace+"]}, {id: safe}]")
 	check(t, outcome, 0, "exit-code")
 	if r := outcome.Report.Cases[0]; r.Verdict != runner.Skipped || !strings.Contains(r.Reason, "--allow-live") {
 		t.Errorf("the live case is %s: %s", r.Verdict, r.Reason)
@@ -200,7 +200,7 @@ func TestLiveCasesAreNotRun(t *testing.T) {
 
 func TestVacuousCases(t *testing.T) {
 	t.Parallel()
-	outcome := study(t, runner.Options{}, `printf %s "$1"`, `
+	outcome := runSelftest(t, runner.Options{}, `printf %s "$1"`, `
 oracle: ./tool
 cases:
   - {id: silent}
@@ -229,7 +229,7 @@ func TestOwnMutants(t *testing.T) {
 	} {
 		t.Run(command, func(t *testing.T) {
 			t.Parallel()
-			outcome := study(t, runner.Options{}, "", suite, command)
+			outcome := runSelftest(t, runner.Options{}, "", suite, command)
 			m := outcome.Mutants[len(outcome.Mutants)-1]
 			if code := outcome.Report.ExitCode(); m.Name != command || m.Status != test.status || m.HiddenBy != test.hiddenBy || code != test.exit {
 				t.Errorf("got %+v and exit %d, want %+v", m, code, test)

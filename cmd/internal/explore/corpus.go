@@ -10,23 +10,23 @@ import (
 
 const (
 	largestCorpus = 4000
-	// largestParent keeps a long line from being handed down for ever.
+	// largestParent keeps a long line from being copied into all later inputs.
 	largestParent = 2 << 10
 	largestPool   = 2000
 )
 
-// record says how often a choice led to something other than a rejection or a
-// known difference, and so how often it should be made.
-type record struct{ uses, useful int }
+// choiceStats counts how often a choice led to something other than a rejection or a
+// known difference. That rate decides how often the choice is made again.
+type choiceStats struct{ uses, useful int }
 
-func (r *record) note(useful bool) {
+func (r *choiceStats) note(useful bool) {
 	if r.uses++; useful {
 		r.useful++
 	}
 }
 
 // weight never reaches 0: what is rejected in one place may work in another.
-func (r *record) weight() float64 {
+func (r *choiceStats) weight() float64 {
 	rate := float64(r.useful+1) / float64(r.uses+1)
 	return max(rate*rate, 0.01)
 }
@@ -45,15 +45,15 @@ func pick[T any](random *rand.Rand, list []T) T { return list[random.IntN(len(li
 // parent is an input from which others are made.
 type parent struct {
 	*input
-	record
+	choiceStats
 }
 
 // corpus holds the seeds, and the inputs on which the oracle did something new.
 type corpus struct {
-	seeds, grown []*parent
+	seeds, added []*parent
 	behaviours   map[string]bool
-	// moves are the records of the ways to vary an input, by name.
-	moves map[string]*record
+	// variations holds the statistics of each variation, by name.
+	variations map[string]*choiceStats
 
 	// words, tokens and lines are the seeds' own, for recombining.
 	words, tokens, lines pool
@@ -83,13 +83,13 @@ func (p *pool) pick(random *rand.Rand) string {
 }
 
 func newCorpus() *corpus {
-	return &corpus{behaviours: map[string]bool{}, moves: map[string]*record{}, words: newPool(), tokens: newPool(), lines: newPool()}
+	return &corpus{behaviours: map[string]bool{}, variations: map[string]*choiceStats{}, words: newPool(), tokens: newPool(), lines: newPool()}
 }
 
-func (c *corpus) plant(in *input) {
+func (c *corpus) addSeed(in *input) {
 	c.seeds = append(c.seeds, &parent{input: in})
 	for i, v := range in.values {
-		if in.seed.slots[i].form == formBytes {
+		if in.seed.parts[i].shape == shapeBytes {
 			c.lines.add(splitLines(v.Text)...)
 			continue
 		}
@@ -105,7 +105,7 @@ func (c *corpus) plant(in *input) {
 // offer keeps an input if the oracle's behaviour on it is new, for its seed or
 // for any flag that it has.
 func (c *corpus) offer(in *input, behaviour string) {
-	if len(c.grown) == largestCorpus || in.size() > in.seed.original.size()+largestParent {
+	if len(c.added) == largestCorpus || in.size() > in.seed.original.size()+largestParent {
 		return
 	}
 	contexts := []string{in.seed.c.ID}
@@ -120,13 +120,13 @@ func (c *corpus) offer(in *input, behaviour string) {
 		fresh, c.behaviours[key] = fresh || !c.behaviours[key], true
 	}
 	if fresh {
-		c.grown = append(c.grown, &parent{input: &input{seed: in.seed, values: in.values}})
+		c.added = append(c.added, &parent{input: &input{seed: in.seed, values: in.values}})
 	}
 }
 
-// pick favours the seeds, recent discoveries, and parents whose children fare well.
+// pick prefers the seeds, recent additions, and parents whose children were useful.
 func (c *corpus) pick(random *rand.Rand) *parent {
-	list := c.grown
+	list := c.added
 	switch n := random.IntN(4); {
 	case n == 0 || len(list) == 0:
 		list = c.seeds
@@ -136,11 +136,11 @@ func (c *corpus) pick(random *rand.Rand) *parent {
 	return pickWeighted(random, list, (*parent).weight)
 }
 
-func (c *corpus) move(name string) *record {
-	if c.moves[name] == nil {
-		c.moves[name] = &record{}
+func (c *corpus) statsOf(name string) *choiceStats {
+	if c.variations[name] == nil {
+		c.variations[name] = &choiceStats{}
 	}
-	return c.moves[name]
+	return c.variations[name]
 }
 
 // splitLines keeps each line's ending.

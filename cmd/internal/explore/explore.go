@@ -1,9 +1,9 @@
-// Package explore searches for differences that no case of a suite shows, by
-// varying the inputs of those cases. It knows nothing about any program.
+// Package explore searches for differences that no case of a suite shows, by varying
+// the inputs of those cases. It knows nothing about any program.
 //
-// The search goes in rounds. A round's inputs are invented from the random seed
-// and from what earlier rounds taught, run in parallel, and then studied in the
-// order of their invention. So the number of workers changes only the speed.
+// The search runs in rounds. A round invents inputs from the random seed and the
+// results of earlier rounds, and runs them in parallel. It then reads the results in
+// the order of invention, so the number of workers changes only the speed.
 package explore
 
 import (
@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// Rounds grow from firstRound to roundSize inputs, so that a slow program's
-	// first difference is studied early.
+	// Rounds grow from firstRound to roundSize inputs, so that the first difference of a
+	// slow program is reported early.
 	firstRound, roundSize = 12, 48
 	// When the time is up, shrinking goes on for a tenth as long, or this long.
 	leastOvertime = 2 * time.Second
@@ -44,8 +44,8 @@ type Options struct {
 	// Runs is how many inputs to invent, and Time how long to search.
 	Runs int
 	Time time.Duration
-	// Progress is called after each round and each finding, with the outcome so
-	// far. An error from it ends the search.
+	// Progress is called after each round and each finding, with the results so far. An
+	// error from it ends the search.
 	Progress func(*Exploration) error
 }
 
@@ -75,8 +75,9 @@ type Exploration struct {
 	Noisy int
 }
 
-// Cases returns the findings as the cases of a suite. If the oracle refuses them
-// all, one says that this is meant, or a run would take the oracle for dead.
+// Cases returns the findings as the cases of a suite. If the oracle rejects them all,
+// one case gets that as its expectation. Otherwise "lockstep run" would report that
+// the oracle does not work.
 func (o *Exploration) Cases() []*cases.Case {
 	var list []*cases.Case
 	alive := slices.ContainsFunc(o.Findings, func(f Finding) bool { return f.Result.Oracle.Alive })
@@ -93,23 +94,24 @@ func (o *Exploration) Cases() []*cases.Case {
 type search struct {
 	options Options
 	session *runner.Session
-	// limits are the small ones of invented inputs.
-	limits  observe.Limits
-	outcome *Exploration
-	notices []runner.Notice
+	// limits are the lower limits that invented inputs run under.
+	limits      observe.Limits
+	exploration *Exploration
+	notices     []runner.Notice
 
 	seeds  []*seed
 	helps  []*help
 	corpus *corpus
 	tried  map[digest]bool
-	// known holds the causes that are not new, and given those of them that the
-	// suite showed. doubts counts how often others came to nothing.
-	known, given map[string]bool
-	doubts       map[string]int
+	// known holds the causes that are not new, and fromSuite those of them that the suite
+	// showed. unconfirmed counts how often a cause gave no finding.
+	known, fromSuite map[string]bool
+	unconfirmed      map[string]int
 	// found holds the causes that the findings show and the suite did not, and
 	// postponed those that came up too late to be confirmed.
 	found, postponed map[string]bool
-	// triggers are those of the findings, and the complaints that the suite showed.
+	// triggers holds one for each finding, and one for each error group that the suite
+	// showed.
 	triggers []trigger
 	// alive is set when the oracle succeeded on a seed.
 	alive bool
@@ -123,7 +125,7 @@ func Run(ctx context.Context, suite *cases.Suite, options Options) (*Exploration
 		return nil, err
 	}
 	started := time.Now()
-	if err := s.sow(ctx, suite); err != nil && ctx.Err() == nil {
+	if err := s.runSeeds(ctx, suite); err != nil && ctx.Err() == nil {
 		return nil, errors.Join(err, s.session.Close())
 	}
 	within := deadlines{ctx, ctx, ctx}
@@ -138,13 +140,13 @@ func Run(ctx context.Context, suite *cases.Suite, options Options) (*Exploration
 	if err := s.rounds(within); err != nil && within.search.Err() == nil {
 		s.notify("explore-failed", 2, "the search ended early: %v", err)
 	} else if ctx.Err() == nil && len(s.seeds) > 0 {
-		s.qualify()
+		s.addWarnings()
 	}
 	return s.finish(ctx), nil
 }
 
 func open(ctx context.Context, suite *cases.Suite, options Options) (*search, error) {
-	if err := refuse(suite, options); err != nil {
+	if err := checkOptions(suite, options); err != nil {
 		return nil, err
 	}
 	limited := *suite
@@ -156,22 +158,22 @@ func open(ctx context.Context, suite *cases.Suite, options Options) (*search, er
 		return nil, err
 	}
 	return &search{
-		options: options, session: session, limits: limited.Limits, outcome: &Exploration{Suite: suite}, corpus: newCorpus(),
-		tried: map[digest]bool{}, known: map[string]bool{}, given: map[string]bool{}, doubts: map[string]int{},
+		options: options, session: session, limits: limited.Limits, exploration: &Exploration{Suite: suite}, corpus: newCorpus(),
+		tried: map[digest]bool{}, known: map[string]bool{}, fromSuite: map[string]bool{}, unconfirmed: map[string]int{},
 		found: map[string]bool{}, postponed: map[string]bool{},
 	}, nil
 }
 
-// deadlines are nested: each context outlasts the one before.
+// deadlines holds three contexts, each of which lasts longer than the one before.
 type deadlines struct {
-	// search bounds the invention of inputs, and shrink their shrinking. Only an
-	// interrupt ends confirm, so that a difference once seen is not lost to the clock.
+	// search limits the invention of inputs, and shrink their shrinking. Only an interrupt
+	// ends confirm, so that the time limit loses no difference that was seen.
 	search, shrink, confirm context.Context
 }
 
-// qualify says where the findings, or their absence, mean less than they seem to.
-func (s *search) qualify() {
-	switch o := s.outcome; {
+// addWarnings adds a notice if the search was too weak for its result to be trusted.
+func (s *search) addWarnings() {
+	switch o := s.exploration; {
 	case len(o.Findings) > 0:
 	case o.Runs == o.Discarded:
 		s.notify("explore-nothing", 2, "no invented input was compared, so the search says nothing; give it more --time or --runs")
@@ -184,7 +186,7 @@ func (s *search) qualify() {
 	}
 }
 
-func refuse(suite *cases.Suite, options Options) error {
+func checkOptions(suite *cases.Suite, options Options) error {
 	if options.Runs <= 0 && options.Time <= 0 {
 		return errors.New("a search needs a number of runs or a time")
 	}
@@ -217,13 +219,13 @@ func lower[T comparable](limit *T, usual, small T) {
 }
 
 func (s *search) rounds(within deadlines) error {
-	for invented, barren := uint64(0), 0; len(s.seeds) > 0 && !s.enough(); {
-		size := min(max(s.outcome.Runs, firstRound), roundSize)
-		if err := s.admitFlags(within.search, size/inputsPerFlag); err != nil {
+	for invented, emptyRounds := uint64(0), 0; len(s.seeds) > 0 && !s.enough(); {
+		size := min(max(s.exploration.Runs, firstRound), roundSize)
+		if err := s.enableFlags(within.search, size/inputsPerFlag); err != nil {
 			return err
 		}
 		if s.options.Runs > 0 {
-			size = min(size, s.options.Runs-s.outcome.Runs)
+			size = min(size, s.options.Runs-s.exploration.Runs)
 		}
 		var inputs []*input
 		for attempts := 0; len(inputs) < size && attempts < 10*roundSize; attempts++ {
@@ -233,14 +235,14 @@ func (s *search) rounds(within deadlines) error {
 				inputs = append(inputs, in)
 			}
 		}
-		if barren++; len(inputs) > 0 {
-			barren = 0
-		} else if barren == exhaustedAfter {
+		if emptyRounds++; len(inputs) > 0 {
+			emptyRounds = 0
+		} else if emptyRounds == exhaustedAfter {
 			s.notify("explore-exhausted", 0, "the seeds allow no more variations")
 			return nil
 		}
-		trials, runErr := s.try(within.search, inputs)
-		if err := s.study(within, inputs, trials); err != nil || runErr != nil {
+		pairs, runErr := s.try(within.search, inputs)
+		if err := s.learn(within, inputs, pairs); err != nil || runErr != nil {
 			return cmp.Or(err, runErr)
 		}
 		if err := s.progress(); err != nil {
@@ -251,30 +253,30 @@ func (s *search) rounds(within deadlines) error {
 }
 
 func (s *search) enough() bool {
-	return s.options.Runs > 0 && s.outcome.Runs >= s.options.Runs || s.options.Run.FailFast && len(s.outcome.Findings) > 0
+	return s.options.Runs > 0 && s.exploration.Runs >= s.options.Runs || s.options.Run.FailFast && len(s.exploration.Findings) > 0
 }
 
 func (s *search) progress() error {
 	if s.options.Progress == nil {
 		return nil
 	}
-	return s.options.Progress(s.outcome)
+	return s.options.Progress(s.exploration)
 }
 
-// study learns from a round, and turns its new causes into findings.
-func (s *search) study(within deadlines, inputs []*input, trials []trial) error {
-	for i, t := range trials {
+// learn updates the corpus from a round, and turns its new causes into findings.
+func (s *search) learn(within deadlines, inputs []*input, pairs []pairResult) error {
+	for i, t := range pairs {
 		if !t.ran {
 			continue
 		}
-		in, o := inputs[i], s.outcome
-		sp := specimen{in, t}
+		in, o := inputs[i], s.exploration
+		tried := triedInput{in, t}
 		o.Runs++
 		useful := false
 		switch {
-		case t.unfair:
+		case t.discarded:
 			o.Discarded++
-		case sp.rejected():
+		case tried.rejected():
 			o.Rejected++
 		case !slices.ContainsFunc(t.causes, func(cause string) bool { return !slices.Contains(in.seed.causes, cause) }):
 			// Only an input without a difference of its own is a good parent: the
@@ -283,26 +285,26 @@ func (s *search) study(within deadlines, inputs []*input, trials []trial) error 
 			if t.accepted {
 				s.corpus.offer(in, t.behaviour)
 			}
-		case !slices.ContainsFunc(t.causes, s.isNew) || s.explained(sp):
+		case !slices.ContainsFunc(t.causes, s.isNew) || s.explained(tried):
 			o.Repeated++
 		}
 		for _, cause := range t.causes {
-			if !s.isNew(cause) || s.explained(sp) || within.confirm.Err() != nil || s.options.Run.FailFast && len(o.Findings) > 0 {
+			if !s.isNew(cause) || s.explained(tried) || within.confirm.Err() != nil || s.options.Run.FailFast && len(o.Findings) > 0 {
 				continue
 			}
-			// Only the first finding is worth any overtime: it decides the exit code.
+			// Only the first finding may exceed the time limit, since it decides the exit code.
 			if within.shrink.Err() != nil && len(o.Findings) > 0 {
 				s.postponed[cause] = true
 				continue
 			}
 			useful = true
-			if err := s.pursue(within, sp, cause); err != nil {
+			if err := s.confirmAndShrink(within, tried, cause); err != nil {
 				return err
 			}
 		}
-		in.credit(useful)
+		in.noteResult(useful)
 		for i := 0; t.hung && i < hangPenalty; i++ {
-			in.credit(false)
+			in.noteResult(false)
 		}
 	}
 	return nil
@@ -315,7 +317,7 @@ func (s *search) notify(kind string, exit int, format string, args ...any) {
 }
 
 func (s *search) finish(ctx context.Context) *Exploration {
-	o := s.outcome
+	o := s.exploration
 	var results []*runner.Result
 	for i, f := range o.Findings {
 		f.Result.Index = i

@@ -76,14 +76,14 @@ func load(t *testing.T, files map[string]string) *cases.Suite {
 
 func explore(t *testing.T, suite *cases.Suite, options Options) *Exploration {
 	t.Helper()
-	outcome, err := Run(t.Context(), suite, options)
+	found, err := Run(t.Context(), suite, options)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want := min(len(outcome.Findings), 1); outcome.Report.ExitCode() != want {
-		t.Errorf("exit %d with %d findings: %v", outcome.Report.ExitCode(), len(outcome.Findings), outcome.Report.Notices)
+	if want := min(len(found.Findings), 1); found.Report.ExitCode() != want {
+		t.Errorf("exit %d with %d findings: %v", found.Report.ExitCode(), len(found.Findings), found.Report.Notices)
 	}
-	return outcome
+	return found
 }
 
 // inputs returns each finding's input as the report shows it.
@@ -168,7 +168,7 @@ func TestJobsChangeNothing(t *testing.T) {
 
 func TestSeedChoosesTheInputs(t *testing.T) {
 	t.Parallel()
-	s := sown(t, pair(t, ":", toolCases), Options{Runs: 1})
+	s := seededSearch(t, pair(t, ":", toolCases), Options{Runs: 1})
 	first := func(seed uint64) (list []digest) {
 		s.options.Seed = seed
 		for n := range uint64(10) {
@@ -183,15 +183,15 @@ func TestSeedChoosesTheInputs(t *testing.T) {
 	}
 }
 
-// sown returns a search that is about to begin its rounds.
-func sown(t *testing.T, suite *cases.Suite, options Options) *search {
+// seededSearch returns a search that is about to begin its rounds.
+func seededSearch(t *testing.T, suite *cases.Suite, options Options) *search {
 	t.Helper()
 	s, err := open(t.Context(), suite, options)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { s.session.Close() })
-	if err := s.sow(t.Context(), suite); err != nil {
+	if err := s.runSeeds(t.Context(), suite); err != nil {
 		t.Fatal(err)
 	}
 	return s
@@ -199,14 +199,14 @@ func sown(t *testing.T, suite *cases.Suite, options Options) *search {
 
 func TestDifferenceSeenAsTimeRunsOutIsKept(t *testing.T) {
 	t.Parallel()
-	s := sown(t, pair(t, `[ -n "$line" ] || exit 3`, toolCases), Options{Seed: 1, Runs: 1000, Run: runner.Options{FailFast: true}})
+	s := seededSearch(t, pair(t, `[ -n "$line" ] || exit 3`, toolCases), Options{Seed: 1, Runs: 1000, Run: runner.Options{FailFast: true}})
 	over, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := s.rounds(deadlines{search: t.Context(), shrink: over, confirm: t.Context()}); err != nil {
 		t.Fatal(err)
 	}
-	if f := s.outcome.Findings; len(f) != 1 || !strings.Contains(f[0].Case.Notes, "stopped before") {
-		t.Errorf("found %q", inputs(s.outcome))
+	if f := s.exploration.Findings; len(f) != 1 || !strings.Contains(f[0].Case.Notes, "stopped before") {
+		t.Errorf("found %q", inputs(s.exploration))
 	}
 }
 
@@ -224,17 +224,17 @@ func TestWhatCountsAsOneCause(t *testing.T) {
 		refuse = `[ $# -le 1 ] || `
 		seed   = `[{id: a, args: [need]}]`
 		// Its words are among those that the search gives to the program.
-		complaint = `{ echo "need a single word, not '$2'" >&2; exit 1; }`
+		failure = `{ echo "need a single word, not '$2'" >&2; exit 1; }`
 	)
 	tests := []struct {
 		reason, oracle, candidate, cases string
 		findings                         int
 	}{
-		{"both refuse, with other codes", refuse + complaint, refuse + `{ echo no >&2; exit 2; }`, seed, 1},
-		{"both refuse, but one leaves a file", refuse + complaint, refuse + `{ : >junk; echo no >&2; exit 1; }`, seed, 1},
-		{"both refuse, in other words", refuse + complaint, refuse + `{ echo no >&2; exit 1; }`, seed, 0},
-		{"a complaint, whatever the input says and the other side warns of", `[ $# != 3 ] || echo hm >&2`, `[ $# -le 1 ] || ` + complaint, seed, 1},
-		{"a complaint that a seed shows", ":", refuse + complaint, `[{id: a, args: [x]}, {id: b, args: [x, z], stdin: "a single\n"}]`, 0},
+		{"both refuse, with other codes", refuse + failure, refuse + `{ echo no >&2; exit 2; }`, seed, 1},
+		{"both refuse, but one leaves a file", refuse + failure, refuse + `{ : >junk; echo no >&2; exit 1; }`, seed, 1},
+		{"both refuse, in other words", refuse + failure, refuse + `{ echo no >&2; exit 1; }`, seed, 0},
+		{"a complaint, whatever the input says and the other side warns of", `[ $# != 3 ] || echo hm >&2`, `[ $# -le 1 ] || ` + failure, seed, 1},
+		{"a complaint that a seed shows", ":", refuse + failure, `[{id: a, args: [x]}, {id: b, args: [x, z], stdin: "a single\n"}]`, 0},
 	}
 	for _, test := range tests {
 		t.Run(test.reason, func(t *testing.T) {
@@ -283,7 +283,7 @@ func TestInterruptKeepsFindings(t *testing.T) {
 	}
 }
 
-func TestOneOddityIsOneFinding(t *testing.T) {
+func TestOneEdgeCaseIsOneFinding(t *testing.T) {
 	t.Parallel()
 	suite := load(t, map[string]string{
 		"old": "#!/bin/sh\nexec cat\n",

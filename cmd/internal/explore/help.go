@@ -28,11 +28,11 @@ type help struct {
 	flags, waiting []*flag
 }
 
-// argsSlot returns the slot of the last arguments of a seed, or -1. Earlier
-// steps usually prepare for the last one.
-func (sd *seed) argsSlot() int {
-	for i, slot := range slices.Backward(sd.slots) {
-		if slot.form == formWords {
+// argsPart returns the index of the last arguments of a seed, or -1. Earlier steps
+// usually prepare for the last one.
+func (sd *seed) argsPart() int {
+	for i, part := range slices.Backward(sd.parts) {
+		if part.shape == shapeWords {
 			return i
 		}
 	}
@@ -48,8 +48,8 @@ func (s *search) readHelp(ctx context.Context) error {
 	var top *help
 	helps := map[string]*help{}
 	for _, sd := range s.seeds {
-		slot := sd.argsSlot()
-		if slot < 0 {
+		part := sd.argsPart()
+		if part < 0 {
 			continue
 		}
 		if top == nil {
@@ -60,7 +60,7 @@ func (s *search) readHelp(ctx context.Context) error {
 			top = &help{waiting: parseFlags(text), text: text}
 		}
 		sd.help = top
-		words := wordsOf(sd.original.values[slot])
+		words := wordsOf(sd.original.values[part])
 		for n := 1; n <= min(len(words), 2) && subcommandWord().MatchString(words[n-1]); n++ {
 			key := strings.Join(words[:n], " ")
 			h, asked := helps[key]
@@ -88,16 +88,16 @@ func (s *search) readHelp(ctx context.Context) error {
 }
 
 func (s *search) helpText(ctx context.Context, sd *seed, subcommand []string) (text string, err error) {
-	slot := sd.argsSlot()
+	part := sd.argsPart()
 	for _, ask := range []string{"--help", "-h"} {
-		in := sd.original.with(slot, wordsValue(append(slices.Clone(subcommand), ask)))
+		in := sd.original.with(part, wordsValue(append(slices.Clone(subcommand), ask)))
 		err = s.each(ctx, []*input{in}, func(ctx context.Context, _ int, t *runner.Trial) {
 			o, err := t.Observe(ctx, s.session.Oracle())
 			if err == nil {
 				// What is read here ends up in cases, so it must hold no secret.
 				o, err = t.Mask(o)
 			}
-			if step := sd.slots[slot].step; err == nil && step < len(o.Steps) {
+			if step := sd.parts[part].step; err == nil && step < len(o.Steps) {
 				text = head(o.Steps[step].Stdout.Bytes, largestInput) + head(o.Steps[step].Stderr.Bytes, largestInput)
 			}
 		})
@@ -108,10 +108,10 @@ func (s *search) helpText(ctx context.Context, sd *seed, subcommand []string) (t
 	return text, err
 }
 
-// admitFlags takes up to room more flags into use. One that makes the oracle differ
-// from itself is dropped: its inputs would be noise, and would make the course
-// of the search depend on chance.
-func (s *search) admitFlags(ctx context.Context, room int) error {
+// enableFlags starts to use up to room more flags. It drops a flag that makes the
+// oracle differ from itself: its inputs would be noise, and the same random seed would
+// give another search.
+func (s *search) enableFlags(ctx context.Context, room int) error {
 	const mostSeeds = 3
 	var inputs []*input
 	var flags []*flag
@@ -120,9 +120,9 @@ func (s *search) admitFlags(ctx context.Context, room int) error {
 		h.waiting, room = h.waiting[len(batch):], room-len(batch)
 		for _, f := range batch {
 			for _, sd := range h.seeds[:min(len(h.seeds), mostSeeds)] {
-				slot := sd.argsSlot()
-				words := slices.Insert(wordsOf(sd.original.values[slot]), len(h.subcommand), f.spell(func() string { return "1" }, false)...)
-				inputs, flags = append(inputs, sd.original.with(slot, wordsValue(words))), append(flags, f)
+				part := sd.argsPart()
+				words := slices.Insert(wordsOf(sd.original.values[part]), len(h.subcommand), f.spell(func() string { return "1" }, false)...)
+				inputs, flags = append(inputs, sd.original.with(part, wordsValue(words))), append(flags, f)
 			}
 		}
 		h.flags = append(h.flags, batch...)
@@ -135,10 +135,10 @@ func (s *search) admitFlags(ctx context.Context, room int) error {
 	for i, f := range flags {
 		noisy[f] = noisy[f] || varies[i]
 	}
-	s.outcome.Flags = 0
+	s.exploration.Flags = 0
 	for _, h := range s.helps {
 		h.flags = slices.DeleteFunc(h.flags, func(f *flag) bool { return noisy[f] })
-		s.outcome.Flags += len(h.flags)
+		s.exploration.Flags += len(h.flags)
 	}
 	return err
 }
@@ -163,4 +163,141 @@ func (s *search) varies(ctx context.Context, t *runner.Trial, slow bool) bool {
 		}
 	}
 	return false
+}
+
+// flag is an option that the oracle's help mentions.
+type flag struct {
+	name string
+	// operands is how many values follow. With joined the first follows "=", and
+	// with optional it may be left out.
+	operands         int
+	joined, optional bool
+	// choices are values that the help text mentions.
+	choices []string
+	// isHelpOrVersion marks --help, --version and their other names.
+	isHelpOrVersion bool
+	choiceStats
+}
+
+func isFlag(word string) bool { return len(word) > 1 && word[0] == '-' && word != "--" }
+
+func flagName(word string) string {
+	if !strings.HasPrefix(word, "--") {
+		return word[:2]
+	}
+	name, _, _ := strings.Cut(word, "=")
+	return name
+}
+
+var (
+	// A flag and its operand: -n, --key=K, --color[=WHEN], -o FILE, --to <x>, -n int.
+	flagPattern = sync.OnceValue(func() *regexp.Regexp {
+		const operand = `[A-Z][A-Z0-9_]*\b[^\s\]]*|<[^>]*>|\{[^}]*\}`
+		return regexp.MustCompile(`(?:^|[\s,\[|(])(--?[A-Za-z0-9][\w-]*)(\[?=[^\s\]]+|\[[A-Z<][^\]]*\]| (?:` + operand + `)|(?: [a-z]+){1,2}(?:\s\s|\t|$))?`)
+	})
+	choicePattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\w[\w-]*(?:(?:\||,|, | or |, or )\w[\w-]*)+|['"‘` + "`" + `][\w-]+['"’` + "`" + `]`)
+	})
+	decoration = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;]*m|.\b") })
+)
+
+// parseFlags reads the flags that a help text mentions.
+func parseFlags(text string) (flags []*flag) {
+	byName := map[string]*flag{}
+	// aliases are the flags that the latest line of the list describes.
+	var aliases []*flag
+	for line := range strings.Lines(decoration().ReplaceAllString(text, "")) {
+		line = strings.TrimSpace(line)
+		// In the list of flags, a line starts with all the names of one.
+		names := 0
+		if strings.HasPrefix(line, "-") {
+			names = len(line)
+			if end := strings.Index(strings.ReplaceAll(line, "\t", "  "), "  "); end >= 0 {
+				names = end
+			}
+		}
+		if names > 0 || line == "" {
+			aliases = nil
+		}
+		for _, at := range flagPattern().FindAllStringSubmatchIndex(line, -1) {
+			name, operand, listed := line[at[2]:at[3]], "", at[2] < names
+			if at[4] >= 0 && (listed || strings.ToLower(line[at[4]:at[5]]) != line[at[4]:at[5]] || line[at[4]] != ' ') {
+				operand = line[at[4]:at[5]]
+			}
+			for _, name := range spellings(name, line[at[0]] == '[' && operand == "") {
+				f := byName[name]
+				if f == nil {
+					f = &flag{name: name, isHelpOrVersion: slices.Contains([]string{"help", "version", "usage"}, strings.TrimLeft(name, "-"))}
+					byName[name], flags = f, append(flags, f)
+				}
+				if listed {
+					aliases = append(aliases, f)
+				}
+				if operand != "" && (listed || f.operands == 0) {
+					f.readOperand(operand)
+				}
+			}
+		}
+		shareAmong(aliases, line)
+	}
+	// Help and version texts differ between any two programs.
+	return slices.DeleteFunc(flags, func(f *flag) bool { return f.isHelpOrVersion })
+}
+
+// spellings splits a cluster such as [-nru], which only a synopsis has.
+func spellings(name string, bracketed bool) []string {
+	names := []string{name}
+	if bracketed && len(name) > 2 && name[1] != '-' {
+		names = nil
+		for _, letter := range name[1:] {
+			names = append(names, "-"+string(letter))
+		}
+	}
+	return names
+}
+
+func (f *flag) readOperand(operand string) {
+	f.optional = operand[0] == '['
+	f.joined = f.optional || operand[0] == '='
+	f.operands = 1
+	if operand == strings.ToLower(operand) && !strings.ContainsAny(operand, "<{") {
+		f.operands = len(strings.Fields(operand))
+	}
+}
+
+// shareAmong copies the operand of one name of a flag to its other names, and gives
+// all of them the values that a line of the description mentions.
+func shareAmong(aliases []*flag, line string) {
+	var choices []string
+	for _, list := range choicePattern().FindAllString(line, -1) {
+		choices = append(choices, strings.FieldsFunc(strings.ReplaceAll(list, " or ", " "), func(r rune) bool { return strings.ContainsRune("|, '\"‘’`", r) })...)
+	}
+	for _, f := range aliases {
+		f.choices = append(f.choices, choices...)
+		for _, other := range aliases {
+			if f.operands == 0 && !other.optional {
+				f.operands = other.operands
+			}
+			f.isHelpOrVersion = f.isHelpOrVersion || other.isHelpOrVersion
+		}
+	}
+}
+
+// spell writes the flag with its operands. With attach, a short flag's operand
+// is written in the same word.
+func (f *flag) spell(operand func() string, attach bool) []string {
+	words := []string{f.name}
+	if f.optional && !attach {
+		return words
+	}
+	for range f.operands {
+		words = append(words, operand())
+	}
+	switch short := len(f.name) == 2; {
+	case f.operands == 1 && short && attach:
+		return []string{f.name + words[1]}
+	case f.operands == 1 && !short && f.joined:
+		return []string{f.name + "=" + words[1]}
+	}
+	return words
 }

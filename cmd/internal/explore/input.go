@@ -14,41 +14,41 @@ import (
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
-// input is a value for each slot of a seed. Values are shared between inputs,
-// and never changed in place.
+// input is a value for each part of a seed. Values are shared between inputs, and
+// never changed in place.
 type input struct {
 	seed   *seed
 	values []*codec.Value
-	// choices are the records of what went into its invention.
-	choices []*record
+	// choices holds the statistics of each choice that was made to invent it.
+	choices []*choiceStats
 }
 
 type digest [16]byte
 
-func (in *input) with(slot int, v *codec.Value) *input {
+func (in *input) with(part int, v *codec.Value) *input {
 	changed := &input{seed: in.seed, values: slices.Clone(in.values), choices: slices.Clip(in.choices)}
-	changed.values[slot] = v
+	changed.values[part] = v
 	return changed
 }
 
-// has reports whether a slot holds a value that the case is given.
+// has reports whether the case is given a part's value.
 func (in *input) has(i int) bool {
-	slot := in.seed.slots[i]
-	return slot.form != formPresence && (slot.owner < 0 || in.values[slot.owner] == present)
+	part := in.seed.parts[i]
+	return part.shape != shapePresence && (part.owner < 0 || in.values[part.owner] == present)
 }
 
-func (in *input) credit(useful bool) {
+func (in *input) noteResult(useful bool) {
 	for _, choice := range in.choices {
 		choice.note(useful)
 	}
 }
 
-// encoded returns a slot's value as text that no other value has.
-func (in *input) encoded(slot int) string {
-	if in.seed.slots[slot].form == formBytes {
-		return in.values[slot].Text
+// encoded returns a part's value as text that no other value has.
+func (in *input) encoded(part int) string {
+	if in.seed.parts[part].shape == shapeBytes {
+		return in.values[part].Text
 	}
-	return in.values[slot].JSON()
+	return in.values[part].JSON()
 }
 
 func (in *input) digest() digest {
@@ -68,24 +68,24 @@ func (in *input) size() (n int) {
 	return n
 }
 
-// valid reports whether a suite could hold a slot's value, and a program be
-// given it. A variation may drop a placeholder, but not make one.
-func (in *input) valid(slot int) bool {
-	f, original := in.seed.slots[slot].form, in.seed.original.encoded(slot)
-	// To a suite, a body of null is no body.
-	ok := len(in.encoded(slot)) <= 2*largestInput && in.values[slot].Kind != codec.Null
-	for node := range nodes(in.values[slot]) {
+// valid reports whether a suite can hold a part's value, and a program can be given
+// it. A variation may drop a placeholder, but not add one.
+func (in *input) valid(part int) bool {
+	sh, original := in.seed.parts[part].shape, in.seed.original.encoded(part)
+	// A suite reads a body of null as no body.
+	ok := len(in.encoded(part)) <= 2*largestInput && in.values[part].Kind != codec.Null
+	for node := range nodes(in.values[part]) {
 		texts := []string{node.Text}
 		for i, member := range node.Members {
 			texts = append(texts, member.Key)
-			ok = ok && (f == formFields || !slices.ContainsFunc(node.Members[:i], func(m codec.Member) bool { return m.Key == member.Key }))
+			ok = ok && (sh == shapeFields || !slices.ContainsFunc(node.Members[:i], func(m codec.Member) bool { return m.Key == member.Key }))
 		}
 		for _, text := range texts {
 			names := placeholder.Names(text)
 			ok = ok && placeholder.Check(text) == nil &&
 				!slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(placeholder.Names(original), name) }) &&
-				(utf8.ValidString(text) || f == formBytes && len(names) == 0) &&
-				(f != formWords || len(text) < 100_000 && !strings.Contains(text, "\x00"))
+				(utf8.ValidString(text) || sh == shapeBytes && len(names) == 0) &&
+				(sh != shapeWords || len(text) < 100_000 && !strings.Contains(text, "\x00"))
 		}
 	}
 	return ok
@@ -100,7 +100,7 @@ func (in *input) toCase(id string, timeout time.Duration) *cases.Case {
 	c.Steps, c.Files = slices.Clone(c.Steps), slices.Clone(c.Files)
 	for i := range c.Steps {
 		step := &c.Steps[i]
-		// To eventually, an expectation says what to wait for.
+		// With eventually, the expectation says what to wait for, so it stays.
 		if step.Eventually == 0 {
 			step.Expect = nil
 		}
@@ -108,10 +108,10 @@ func (in *input) toCase(id string, timeout time.Duration) *cases.Case {
 			c.Timeout, step.Timeout, step.Eventually = timeout, min(step.Timeout, timeout), min(step.Eventually, timeout)
 		}
 	}
-	for i, slot := range in.seed.slots {
+	for i, part := range in.seed.parts {
 		// Arguments are always written out, so that a reader sees what a matrix gave.
-		if in.values[i] != in.seed.original.values[i] || slot.form == formWords {
-			slot.set(&c, in.values[i])
+		if in.values[i] != in.seed.original.values[i] || part.shape == shapeWords {
+			part.set(&c, in.values[i])
 		}
 	}
 	if last := c.Steps[len(c.Steps)-1]; last.Eventually == 0 || last.ID == "" {
@@ -129,12 +129,12 @@ func (in *input) toCase(id string, timeout time.Duration) *cases.Case {
 // It masks before it cuts or quotes, so that the mask sees a secret whole.
 func (in *input) describe(mask func(string) string) (lines []string) {
 	const most = 160
-	for i, slot := range in.seed.slots {
+	for i, part := range in.seed.parts {
 		text := in.encoded(i)
-		if !in.has(i) || text == "[]" && slot.form == formWords || text == "" && strings.HasSuffix(slot.name, "stdin") {
+		if !in.has(i) || text == "[]" && part.shape == shapeWords || text == "" && strings.HasSuffix(part.name, "stdin") {
 			continue
 		}
-		if slot.fixture && in.values[i] == in.seed.original.values[i] {
+		if part.fixture && in.values[i] == in.seed.original.values[i] {
 			continue
 		}
 		text = mask(text)
@@ -142,10 +142,10 @@ func (in *input) describe(mask func(string) string) (lines []string) {
 		if len(text) > most {
 			text, suffix = text[:most], fmt.Sprintf("… (%d bytes)", len(text))
 		}
-		if slot.form == formBytes {
+		if part.shape == shapeBytes {
 			text = strconv.Quote(text)
 		}
-		lines = append(lines, mask(slot.name)+": "+visible(strings.ToValidUTF8(text, ""))+suffix)
+		lines = append(lines, mask(part.name)+": "+visible(strings.ToValidUTF8(text, ""))+suffix)
 	}
 	return lines
 }
@@ -166,7 +166,7 @@ func visible(text string) string {
 // arguments returns the arguments of all the steps that the input has.
 func (in *input) arguments() (words []string) {
 	for i, v := range in.values {
-		if in.has(i) && in.seed.slots[i].form == formWords {
+		if in.has(i) && in.seed.parts[i].shape == shapeWords {
 			words = append(words, wordsOf(v)...)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 // seed is a case of the suite whose inputs can be varied.
 type seed struct {
 	c     *cases.Case
-	slots []slot
+	parts []part
 	// original holds the case's own inputs.
 	original *input
 	timeout  time.Duration
@@ -31,56 +31,56 @@ type seed struct {
 	help *help
 }
 
-// sow runs the suite's cases, to learn which causes are known and which cases
-// can be seeds.
-func (s *search) sow(ctx context.Context, suite *cases.Suite) error {
+// runSeeds runs the suite's cases, to learn which causes are known and which cases can
+// be seeds.
+func (s *search) runSeeds(ctx context.Context, suite *cases.Suite) error {
 	selected := s.session.Cases()
 	list := slices.Concat(selected, s.pinnedBesides(suite, selected))
-	results, unfit := make([]*runner.Result, len(list)), make([]string, len(list))
-	trials := make([]trial, len(list))
+	results, reasons := make([]*runner.Result, len(list)), make([]string, len(list))
+	pairs := make([]pairResult, len(list))
 	err := s.session.Each(ctx, list, func(ctx context.Context, i int, t *runner.Trial) {
-		if unfit[i] = s.unfit(t); unfit[i] == "" {
-			// A result does not tell the complaint, or which steps were refused.
+		if reasons[i] = s.skipReason(t); reasons[i] == "" {
+			// A runner.Result lacks the error group and the refused steps.
 			if results[i] = t.Judge(ctx); len(results[i].Differences) > 0 || len(list[i].Steps) > 1 && results[i].Oracle != nil {
-				trials[i] = s.compare(ctx, t)
+				pairs[i] = s.compare(ctx, t)
 			}
 		}
 	})
 	if err != nil {
 		return err
 	}
-	left := leftOut{ids: map[string][]string{}}
+	skipped := skippedCases{ids: map[string][]string{}}
 	differing := 0
 	for i, r := range results {
 		if r != nil {
 			for _, d := range r.Differences {
-				s.known[d.Group], s.given[d.Group] = true, true
+				s.known[d.Group], s.fromSuite[d.Group] = true, true
 			}
 		}
-		if complaint := trials[i].complaint; complaint != "" {
-			s.triggers = append(s.triggers, trigger{complaint: complaint})
+		if errorGroup := pairs[i].errorGroup; errorGroup != "" {
+			s.triggers = append(s.triggers, trigger{errorGroup: errorGroup})
 		}
 		if i >= len(selected) {
 			continue
 		}
 		if r != nil && (r.Verdict == runner.Error || r.Verdict == runner.Skipped) {
-			unfit[i] = fmt.Sprintf("%s: %s", r.Verdict, r.Reason)
+			reasons[i] = fmt.Sprintf("%s: %s", r.Verdict, r.Reason)
 		}
-		if unfit[i] == "" && !s.plant(suite, list[i], r, trials[i].refusals) {
-			unfit[i] = "no input that explore may vary"
+		if reasons[i] == "" && !s.addSeed(suite, list[i], r, pairs[i].refusals) {
+			reasons[i] = "no input that explore may vary"
 		}
-		if unfit[i] == "" {
+		if reasons[i] == "" {
 			s.alive = s.alive || r.Oracle != nil && r.Oracle.Alive
 			if r.Verdict == runner.Differs || r.Verdict == runner.Noisy {
 				differing++
 			}
 		}
-		left.add(unfit[i], list[i].ID)
+		skipped.add(reasons[i], list[i].ID)
 	}
-	if s.outcome.Seeds = len(s.seeds); len(s.seeds) == 0 && len(selected) > 0 {
-		return errors.New(s.session.Masker().Text("no case can be a seed:\n  " + strings.Join(left.lines(), "\n  ")))
+	if s.exploration.Seeds = len(s.seeds); len(s.seeds) == 0 && len(selected) > 0 {
+		return errors.New(s.session.Masker().Text("no case can be a seed:\n  " + strings.Join(skipped.lines(), "\n  ")))
 	}
-	for _, line := range left.lines() {
+	for _, line := range skipped.lines() {
 		s.notify("explore-skipped", 0, "not used as a seed: %s", line)
 	}
 	if differing > 0 {
@@ -107,8 +107,8 @@ func (s *search) pinnedBesides(suite *cases.Suite, selected []*cases.Case) (pinn
 	return pinned
 }
 
-// unfit says why a case must not even be run, or returns "".
-func (s *search) unfit(t *runner.Trial) string {
+// skipReason says why a case must not even be run, or returns "".
+func (s *search) skipReason(t *runner.Trial) string {
 	c := t.Case()
 	switch {
 	case c.ExpectOnly:
@@ -123,12 +123,12 @@ func (s *search) unfit(t *runner.Trial) string {
 	return ""
 }
 
-// plant makes a seed of a case, if it has anything to vary.
-func (s *search) plant(suite *cases.Suite, c *cases.Case, r *runner.Result, refusals int) bool {
+// addSeed makes a seed of a case, if it has anything to vary.
+func (s *search) addSeed(suite *cases.Suite, c *cases.Case, r *runner.Result, refusals int) bool {
 	sd := &seed{c: c, refusals: refusals, noisy: slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return d.Noisy })}
 	sd.original = &input{seed: sd}
-	sd.findSlots(suite)
-	if !slices.ContainsFunc(sd.slots, func(s slot) bool { return s.form != formPresence }) {
+	sd.findParts(suite)
+	if !slices.ContainsFunc(sd.parts, func(s part) bool { return s.shape != shapePresence }) {
 		return false
 	}
 	var seconds float64
@@ -147,17 +147,17 @@ func (s *search) plant(suite *cases.Suite, c *cases.Case, r *runner.Result, refu
 	}
 	s.seeds = append(s.seeds, sd)
 	s.tried[sd.original.digest()] = true
-	s.corpus.plant(sd.original)
+	s.corpus.addSeed(sd.original)
 	return true
 }
 
-// leftOut collects the cases that are no seeds, by reason.
-type leftOut struct {
+// skippedCases collects the cases that are not seeds, by reason.
+type skippedCases struct {
 	reasons []string
 	ids     map[string][]string
 }
 
-func (l *leftOut) add(reason, id string) {
+func (l *skippedCases) add(reason, id string) {
 	if reason == "" {
 		return
 	}
@@ -167,7 +167,7 @@ func (l *leftOut) add(reason, id string) {
 	l.ids[reason] = append(l.ids[reason], id)
 }
 
-func (l *leftOut) lines() (lines []string) {
+func (l *skippedCases) lines() (lines []string) {
 	const most = 5
 	for _, reason := range l.reasons[:min(len(l.reasons), most)] {
 		ids := l.ids[reason]

@@ -8,186 +8,186 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 )
 
-// inventor makes one input.
-type inventor struct {
+// generator makes one input.
+type generator struct {
 	*rand.Rand
 	corpus *corpus
 	in     *input
-	// choices are the records of what it has chosen.
-	choices []*record
+	// choices holds the statistics of each choice that it has made.
+	choices []*choiceStats
 }
 
-// move is one way to vary a T. It may return the T as it is.
-type move[T any] struct {
+// variation is one way to vary a T. It may return the T unchanged.
+type variation[T any] struct {
 	name string
 	// share, up to 1, is how often it is chosen while it does well.
 	share float64
-	apply func(*inventor, T) T
+	apply func(*generator, T) T
 }
 
-func vary[T any](v *inventor, moves []move[T], value T) T {
-	m := pickWeighted(v.Rand, moves, func(m move[T]) float64 { return m.share * v.corpus.move(m.name).weight() })
-	v.choices = append(v.choices, v.corpus.move(m.name))
-	return m.apply(v, value)
+func vary[T any](g *generator, variations []variation[T], value T) T {
+	m := pickWeighted(g.Rand, variations, func(m variation[T]) float64 { return m.share * g.corpus.statsOf(m.name).weight() })
+	g.choices = append(g.choices, g.corpus.statsOf(m.name))
+	return m.apply(g, value)
 }
 
-// invent returns the nth input of the search, or nil if it came out invalid.
-// Each has a random source of its own, so that one change of course, such as a
-// timeout on a busy machine, changes little else.
+// invent returns the nth input of the search, or nil if it is invalid. Each input has
+// its own random source, so that a chance event, such as a timeout on a busy machine,
+// changes few later inputs.
 func (s *search) invent(n uint64) *input {
-	v := &inventor{Rand: rand.New(rand.NewPCG(s.options.Seed, n*0x9e3779b97f4a7c15)), corpus: s.corpus}
-	from := s.corpus.pick(v.Rand)
-	v.in, v.choices = from.input, []*record{&from.record}
-	for range pick(v.Rand, []int{1, 1, 1, 2, 2, 3, 4}) {
-		slot := v.pickSlot()
-		if v.in = v.in.with(slot, v.varySlot(slot)); !v.in.valid(slot) {
+	g := &generator{Rand: rand.New(rand.NewPCG(s.options.Seed, n*0x9e3779b97f4a7c15)), corpus: s.corpus}
+	from := s.corpus.pick(g.Rand)
+	g.in, g.choices = from.input, []*choiceStats{&from.choiceStats}
+	for range pick(g.Rand, []int{1, 1, 1, 2, 2, 3, 4}) {
+		part := g.pickPart()
+		if g.in = g.in.with(part, g.varyPart(part)); !g.in.valid(part) {
 			return nil
 		}
 	}
-	v.in.choices = v.choices
-	return v.in
+	g.in.choices = g.choices
+	return g.in
 }
 
-// pickSlot mostly leaves alone a stdin that the seed did not need.
-func (v *inventor) pickSlot() int {
+// pickPart picks a random part. It rarely picks an empty stdin or file.
+func (g *generator) pickPart() int {
 	for {
-		slot := v.IntN(len(v.in.values))
-		unused := v.in.seed.slots[slot].form == formBytes && v.in.values[slot].Text == ""
-		if v.in.has(slot) && (!unused || v.oneIn(8)) {
-			return slot
+		part := g.IntN(len(g.in.values))
+		unused := g.in.seed.parts[part].shape == shapeBytes && g.in.values[part].Text == ""
+		if g.in.has(part) && (!unused || g.oneIn(8)) {
+			return part
 		}
 	}
 }
 
-func (v *inventor) varySlot(slot int) *codec.Value {
-	value := v.in.values[slot]
-	switch v.in.seed.slots[slot].form {
-	case formWords:
-		return wordsValue(vary(v, argumentMoves, wordsOf(value)))
-	case formBytes:
-		return codec.NewString(v.varyContent(value.Text))
-	case formFields:
-		return v.varyFields(value)
+func (g *generator) varyPart(part int) *codec.Value {
+	value := g.in.values[part]
+	switch g.in.seed.parts[part].shape {
+	case shapeWords:
+		return wordsValue(vary(g, argumentVariations, wordsOf(value)))
+	case shapeBytes:
+		return codec.NewString(g.varyContent(value.Text))
+	case shapeFields:
+		return g.varyFields(value)
 	}
-	return v.varyJSON(value)
+	return g.varyJSON(value)
 }
 
-func (v *inventor) oneIn(n int) bool { return v.IntN(n) == 0 }
+func (g *generator) oneIn(n int) bool { return g.IntN(n) == 0 }
 
-// The list functions change their argument, and take an empty one.
+// The list functions change the list in place, and accept an empty list.
 
-func dropOne[T any](v *inventor, list []T) []T {
+func dropOne[T any](g *generator, list []T) []T {
 	if len(list) == 0 {
 		return list
 	}
-	i := v.IntN(len(list))
+	i := g.IntN(len(list))
 	return slices.Delete(list, i, i+1)
 }
 
-func repeatOne[T any](v *inventor, list []T) []T {
+func repeatOne[T any](g *generator, list []T) []T {
 	if len(list) == 0 {
 		return list
 	}
-	i := v.IntN(len(list))
-	return slices.Insert(list, pick(v.Rand, []int{i, v.IntN(len(list) + 1)}), list[i])
+	i := g.IntN(len(list))
+	return slices.Insert(list, pick(g.Rand, []int{i, g.IntN(len(list) + 1)}), list[i])
 }
 
-func swapTwo[T any](v *inventor, list []T) []T {
+func swapTwo[T any](g *generator, list []T) []T {
 	if len(list) > 1 {
-		i, j := v.IntN(len(list)), v.IntN(len(list))
+		i, j := g.IntN(len(list)), g.IntN(len(list))
 		list[i], list[j] = list[j], list[i]
 	}
 	return list
 }
 
-func insertOne[T any](v *inventor, list []T, items ...T) []T {
-	return slices.Insert(list, v.IntN(len(list)+1), items...)
+func insertOne[T any](g *generator, list []T, items ...T) []T {
+	return slices.Insert(list, g.IntN(len(list)+1), items...)
 }
 
-func changeOne[T any](v *inventor, list []T, change func(T) T) []T {
+func changeOne[T any](g *generator, list []T, change func(T) T) []T {
 	if len(list) > 0 {
-		i := v.IntN(len(list))
+		i := g.IntN(len(list))
 		list[i] = change(list[i])
 	}
 	return list
 }
 
-var argumentMoves = []move[[]string]{
-	{"add a flag", 1, (*inventor).addFlag},
-	{"vary an argument", 0.8, (*inventor).varyArgument},
+var argumentVariations = []variation[[]string]{
+	{"add a flag", 1, (*generator).addFlag},
+	{"vary an argument", 0.8, (*generator).varyArgument},
 	{"drop an argument", 0.2, dropOne[string]},
 	{"repeat an argument", 0.1, repeatOne[string]},
 	{"reorder arguments", 0.1, swapTwo[string]},
-	{"join flags", 0.05, (*inventor).joinFlags},
-	{"add a seed's argument", 0.2, func(v *inventor, args []string) []string { return insertOne(v, args, v.corpus.words.pick(v.Rand)) }},
-	{"use a seed's argument", 0.2, func(v *inventor, args []string) []string {
-		return changeOne(v, args, func(string) string { return v.corpus.words.pick(v.Rand) })
+	{"join flags", 0.05, (*generator).joinFlags},
+	{"add a seed's argument", 0.2, func(g *generator, args []string) []string { return insertOne(g, args, g.corpus.words.pick(g.Rand)) }},
+	{"use a seed's argument", 0.2, func(g *generator, args []string) []string {
+		return changeOne(g, args, func(string) string { return g.corpus.words.pick(g.Rand) })
 	}},
-	{"add an odd argument", 0.1, func(v *inventor, args []string) []string {
-		return insertOne(v, args, pick(v.Rand, []string{"", "-", "--", "missing", ".", v.fileName(), v.number(), v.oddText()}))
+	{"add an odd argument", 0.1, func(g *generator, args []string) []string {
+		return insertOne(g, args, pick(g.Rand, []string{"", "-", "--", "missing", ".", g.fileName(), g.number(), g.oddText()}))
 	}},
-	{"recombine arguments", 0.2, func(v *inventor, args []string) []string {
-		other := v.corpus.pick(v.Rand)
-		slot := other.seed.argsSlot()
-		if slot < 0 {
+	{"recombine arguments", 0.2, func(g *generator, args []string) []string {
+		other := g.corpus.pick(g.Rand)
+		part := other.seed.argsPart()
+		if part < 0 {
 			return args
 		}
-		theirs := wordsOf(other.values[slot])
-		return append(theirs[:v.IntN(len(theirs)+1)], args[v.IntN(len(args)+1):]...)
+		theirs := wordsOf(other.values[part])
+		return append(theirs[:g.IntN(len(theirs)+1)], args[g.IntN(len(args)+1):]...)
 	}},
 }
 
-func (v *inventor) addFlag(args []string) []string {
-	h := v.in.seed.help
+func (g *generator) addFlag(args []string) []string {
+	h := g.in.seed.help
 	if len(h.flags) == 0 {
-		return v.varyArgument(args)
+		return g.varyArgument(args)
 	}
-	f := pickWeighted(v.Rand, h.flags, (*flag).weight)
-	v.choices = append(v.choices, &f.record)
-	words := f.spell(func() string { return v.operand(f) }, v.oneIn(2))
-	if v.oneIn(6) {
+	f := pickWeighted(g.Rand, h.flags, (*flag).weight)
+	g.choices = append(g.choices, &f.choiceStats)
+	words := f.spell(func() string { return g.operand(f) }, g.oneIn(2))
+	if g.oneIn(6) {
 		return append(args, words...)
 	}
 	return slices.Insert(args, min(len(h.subcommand), len(args)), words...)
 }
 
-func (v *inventor) operand(f *flag) string {
-	switch n := v.IntN(12); {
+func (g *generator) operand(f *flag) string {
+	switch n := g.IntN(12); {
 	case n < 6 && len(f.choices) > 0:
-		return pick(v.Rand, f.choices)
+		return pick(g.Rand, f.choices)
 	case n < 2 || n == 6 || n == 7:
-		return pick(v.Rand, []string{"0", "1", "1", "2", "2", "3", "4", "8"})
+		return pick(g.Rand, []string{"0", "1", "1", "2", "2", "3", "4", "8"})
 	case n == 2:
-		return pick(v.Rand, []string{"1,1", "2,2", "1,2", "2,1", "1.2", "1-2", "2-", "-2", "1:2"})
+		return pick(g.Rand, []string{"1,1", "2,2", "1,2", "2,1", "1.2", "1-2", "2-", "-2", "1:2"})
 	case n == 3 || n == 8:
-		return pick(v.Rand, []string{",", ":", " ", "\t", "a", ".", "", "%s", "\\n", "é"})
+		return pick(g.Rand, []string{",", ":", " ", "\t", "a", ".", "", "%s", "\\n", "é"})
 	case n == 4:
-		return v.corpus.words.pick(v.Rand)
+		return g.corpus.words.pick(g.Rand)
 	case n == 9:
-		return v.fileName()
+		return g.fileName()
 	case n == 10:
-		return v.corpus.tokens.pick(v.Rand)
+		return g.corpus.tokens.pick(g.Rand)
 	}
-	return v.number()
+	return g.number()
 }
 
 // fileName returns the name of one of the seed's files, or of a new one.
-func (v *inventor) fileName() string {
-	if files := v.in.seed.c.Files; len(files) > 0 && !v.oneIn(3) {
-		return pick(v.Rand, files).Path
+func (g *generator) fileName() string {
+	if files := g.in.seed.c.Files; len(files) > 0 && !g.oneIn(3) {
+		return pick(g.Rand, files).Path
 	}
 	return "out"
 }
 
 // varyArgument leaves a flag's name as it is: to misspell one only gets the
 // input rejected.
-func (v *inventor) varyArgument(args []string) []string {
+func (g *generator) varyArgument(args []string) []string {
 	start := 0
-	if h := v.in.seed.help; len(args) > len(h.subcommand) {
+	if h := g.in.seed.help; len(args) > len(h.subcommand) {
 		start = len(h.subcommand)
 	}
 	for range len(args) * 2 {
-		i := start + v.IntN(len(args)-start)
+		i := start + g.IntN(len(args)-start)
 		name := ""
 		if isFlag(args[i]) && !codec.IsNumber(args[i]) {
 			if name = flagName(args[i]); name == args[i] {
@@ -197,14 +197,14 @@ func (v *inventor) varyArgument(args []string) []string {
 				name += "="
 			}
 		}
-		args[i] = name + v.varyString(args[i][len(name):])
+		args[i] = name + g.varyString(args[i][len(name):])
 		break
 	}
 	return args
 }
 
 // joinFlags writes -a -b as -ab.
-func (v *inventor) joinFlags(args []string) []string {
+func (g *generator) joinFlags(args []string) []string {
 	for i := 1; i < len(args); i++ {
 		if a, b := args[i-1], args[i]; isFlag(a) && len(a) == 2 && isFlag(b) && b[1] != '-' {
 			return slices.Replace(args, i-1, i+1, a+b[1:])

@@ -69,38 +69,38 @@ func writeDocuments(documents []*codec.Value) string {
 
 func number(literal string) *codec.Value { return &codec.Value{Kind: codec.Number, Text: literal} }
 
-// jsonMoves are given a random node. All but the rarest keep its type.
-var jsonMoves = []move[*codec.Value]{
-	{"vary a value", 1, (*inventor).varyNode},
-	{"another type", 0.15, func(v *inventor, node *codec.Value) *codec.Value {
-		return pick(v.Rand, []*codec.Value{
-			{Kind: codec.Null}, {Kind: codec.Null}, codec.NewBool(v.oneIn(2)), number(pick(v.Rand, jsonNumbers)), codec.NewString(v.oddText()),
+// jsonVariations get a random node. Most of the time the node keeps its type.
+var jsonVariations = []variation[*codec.Value]{
+	{"vary a value", 1, (*generator).varyNode},
+	{"another type", 0.15, func(g *generator, node *codec.Value) *codec.Value {
+		return pick(g.Rand, []*codec.Value{
+			{Kind: codec.Null}, {Kind: codec.Null}, codec.NewBool(g.oneIn(2)), number(pick(g.Rand, jsonNumbers)), codec.NewString(g.oddText()),
 			codec.NewString(node.Plain()), codec.NewArray(), codec.NewObject(), codec.NewArray(node), codec.NewObject().Add("a", node),
 		})
 	}},
 }
 
-func (v *inventor) varyJSON(root *codec.Value) *codec.Value {
-	// A copy has no node in two places, which a repeated item would be.
+func (g *generator) varyJSON(root *codec.Value) *codec.Value {
+	// A repeated item is one node in two places. In a copy each place has its own node.
 	root = root.Clone()
-	node := pick(v.Rand, slices.Collect(nodes(root)))
-	return replaced(root, node, vary(v, jsonMoves, node))
+	node := pick(g.Rand, slices.Collect(nodes(root)))
+	return replaced(root, node, vary(g, jsonVariations, node))
 }
 
-func (v *inventor) varyNode(node *codec.Value) *codec.Value {
+func (g *generator) varyNode(node *codec.Value) *codec.Value {
 	switch node.Kind {
 	case codec.Number:
-		if v.oneIn(4) {
-			return number(v.nearNumber(node.Text))
+		if g.oneIn(4) {
+			return number(g.nearNumber(node.Text))
 		}
-		return number(pick(v.Rand, jsonNumbers))
+		return number(pick(g.Rand, jsonNumbers))
 	case codec.String:
-		return codec.NewString(v.varyString(node.Text))
+		return codec.NewString(g.varyString(node.Text))
 	case codec.Array:
-		return codec.NewArray(varyList(v, node.Items, func() *codec.Value { return v.sibling(node) })...)
+		return codec.NewArray(varyList(g, node.Items, func() *codec.Value { return g.sibling(node) })...)
 	case codec.Object:
-		members := varyList(v, node.Members, func() codec.Member {
-			return codec.Member{Key: pick(v.Rand, []string{"a", "z", "B", "1", v.oddText(), v.corpus.tokens.pick(v.Rand)}), Value: v.sibling(node)}
+		members := varyList(g, node.Members, func() codec.Member {
+			return codec.Member{Key: pick(g.Rand, []string{"a", "z", "B", "1", g.oddText(), g.corpus.tokens.pick(g.Rand)}), Value: g.sibling(node)}
 		})
 		return codec.NewObject(members...)
 	}
@@ -108,39 +108,39 @@ func (v *inventor) varyNode(node *codec.Value) *codec.Value {
 }
 
 // sibling returns a value like those that a container holds.
-func (v *inventor) sibling(container *codec.Value) *codec.Value {
+func (g *generator) sibling(container *codec.Value) *codec.Value {
 	if held := children(container); len(held) > 0 {
-		return v.varyNode(pick(v.Rand, held))
+		return g.varyNode(pick(g.Rand, held))
 	}
 	return number("1")
 }
 
-func varyList[T any](v *inventor, list []T, invent func() T) []T {
+func varyList[T any](g *generator, list []T, invent func() T) []T {
 	list = slices.Clone(list)
-	switch v.IntN(8) {
+	switch g.IntN(8) {
 	case 0:
 		return nil
 	case 1, 2:
-		return dropOne(v, list)
+		return dropOne(g, list)
 	case 3:
-		return repeatOne(v, list)
+		return repeatOne(g, list)
 	case 4:
-		return swapTwo(v, list)
+		return swapTwo(g, list)
 	}
-	return insertOne(v, list, invent())
+	return insertOne(g, list, invent())
 }
 
 // varyFields varies a query or a form, whose names stay those of the seed.
-func (v *inventor) varyFields(fields *codec.Value) *codec.Value {
+func (g *generator) varyFields(fields *codec.Value) *codec.Value {
 	members := slices.Clone(fields.Members)
-	switch v.IntN(10) {
+	switch g.IntN(10) {
 	case 0:
-		members = dropOne(v, members)
+		members = dropOne(g, members)
 	case 1:
-		members = repeatOne(v, members)
+		members = repeatOne(g, members)
 	default:
-		members = changeOne(v, members, func(m codec.Member) codec.Member {
-			return codec.Member{Key: m.Key, Value: codec.NewString(v.varyString(m.Value.Text))}
+		members = changeOne(g, members, func(m codec.Member) codec.Member {
+			return codec.Member{Key: m.Key, Value: codec.NewString(g.varyString(m.Value.Text))}
 		})
 	}
 	return codec.NewObject(members...)

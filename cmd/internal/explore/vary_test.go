@@ -37,7 +37,7 @@ cases:
 func invented(t *testing.T, suite *cases.Suite, count int) (list []*cases.Case) {
 	s := &search{corpus: newCorpus(), tried: map[digest]bool{}}
 	for _, c := range suite.Cases {
-		if !s.plant(suite, c, &runner.Result{}, 0) {
+		if !s.addSeed(suite, c, &runner.Result{}, 0) {
 			t.Fatalf("%s is no seed", c.ID)
 		}
 	}

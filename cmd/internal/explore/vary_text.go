@@ -33,14 +33,14 @@ var brokenTexts = []string{"\xff", "\x80", "\xc3", "\xe9", "\xc0\xaf", "\xed\xa0
 // lineLengths lie just past common buffer sizes.
 var lineLengths = []int{81, 257, 1025, 4097, 8193, 65537}
 
-func (v *inventor) number() string {
-	if v.oneIn(5) {
-		return pick(v.Rand, looseNumbers)
+func (g *generator) number() string {
+	if g.oneIn(5) {
+		return pick(g.Rand, looseNumbers)
 	}
-	return pick(v.Rand, jsonNumbers)
+	return pick(g.Rand, jsonNumbers)
 }
 
-func (v *inventor) oddText() string { return pick(v.Rand, oddTexts) }
+func (g *generator) oddText() string { return pick(g.Rand, oddTexts) }
 
 var tokenPattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?s)\$?\$\{\{.*?\}\}|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|[\pL_]+|.`)
@@ -56,7 +56,7 @@ func isWord(token string) bool {
 }
 
 // changeToken changes a random one of the tokens that fit, or else adds one.
-func (v *inventor) changeToken(tokens []string, fits func(string) bool, change func(string) string) []string {
+func (g *generator) changeToken(tokens []string, fits func(string) bool, change func(string) string) []string {
 	var places []int
 	for i, token := range tokens {
 		if fits(token) {
@@ -66,63 +66,65 @@ func (v *inventor) changeToken(tokens []string, fits func(string) bool, change f
 	if len(places) == 0 {
 		return []string{change(strings.Join(tokens, ""))}
 	}
-	i := pick(v.Rand, places)
+	i := pick(g.Rand, places)
 	tokens[i] = change(tokens[i])
 	return tokens
 }
 
-func (v *inventor) nearNumber(literal string) string {
+func (g *generator) nearNumber(literal string) string {
 	n, err := strconv.ParseInt(literal, 10, 32)
 	if err != nil {
-		return pick(v.Rand, jsonNumbers)
+		return pick(g.Rand, jsonNumbers)
 	}
-	return strconv.FormatInt(pick(v.Rand, []int64{n - 1, n + 1, -n, n * 10, v.Int64N(100)}), 10)
+	return strconv.FormatInt(pick(g.Rand, []int64{n - 1, n + 1, -n, n * 10, g.Int64N(100)}), 10)
 }
 
-var tokenMoves = []move[[]string]{
-	{"an edge number", 1, func(v *inventor, tokens []string) []string {
-		return v.changeToken(tokens, isNumeric, func(string) string { return v.number() })
+var tokenVariations = []variation[[]string]{
+	{"an edge number", 1, func(g *generator, tokens []string) []string {
+		return g.changeToken(tokens, isNumeric, func(string) string { return g.number() })
 	}},
-	{"a near number", 0.3, func(v *inventor, tokens []string) []string { return v.changeToken(tokens, isNumeric, v.nearNumber) }},
-	{"a number for a word", 0.2, func(v *inventor, tokens []string) []string {
-		return v.changeToken(tokens, isWord, func(string) string { return v.number() })
+	{"a near number", 0.3, func(g *generator, tokens []string) []string { return g.changeToken(tokens, isNumeric, g.nearNumber) }},
+	{"a number for a word", 0.2, func(g *generator, tokens []string) []string {
+		return g.changeToken(tokens, isWord, func(string) string { return g.number() })
 	}},
-	{"an odd word", 0.5, func(v *inventor, tokens []string) []string {
-		return v.changeToken(tokens, isWord, func(string) string { return v.oddText() })
+	{"an odd word", 0.5, func(g *generator, tokens []string) []string {
+		return g.changeToken(tokens, isWord, func(string) string { return g.oddText() })
 	}},
-	{"a seed's token", 0.4, func(v *inventor, tokens []string) []string {
-		return v.changeToken(tokens, isWord, func(string) string { return v.corpus.tokens.pick(v.Rand) })
+	{"a seed's token", 0.4, func(g *generator, tokens []string) []string {
+		return g.changeToken(tokens, isWord, func(string) string { return g.corpus.tokens.pick(g.Rand) })
 	}},
-	{"another case", 0.3, func(v *inventor, tokens []string) []string {
-		return v.changeToken(tokens, isWord, func(word string) string {
+	{"another case", 0.3, func(g *generator, tokens []string) []string {
+		return g.changeToken(tokens, isWord, func(word string) string {
 			if upper := strings.ToUpper(word); upper != word {
 				return upper
 			}
 			return strings.ToLower(word)
 		})
 	}},
-	{"insert odd text", 0.7, func(v *inventor, tokens []string) []string { return insertOne(v, tokens, v.oddText()) }},
-	{"insert a seed's token", 0.2, func(v *inventor, tokens []string) []string { return insertOne(v, tokens, v.corpus.tokens.pick(v.Rand)) }},
-	{"pad", 0.3, func(v *inventor, tokens []string) []string {
-		return slices.Insert(tokens, pick(v.Rand, []int{0, len(tokens)}), pick(v.Rand, []string{" ", "\t", "  ", "-", "0"}))
+	{"insert odd text", 0.7, func(g *generator, tokens []string) []string { return insertOne(g, tokens, g.oddText()) }},
+	{"insert a seed's token", 0.2, func(g *generator, tokens []string) []string {
+		return insertOne(g, tokens, g.corpus.tokens.pick(g.Rand))
 	}},
-	{"add a field", 0.3, func(v *inventor, tokens []string) []string {
-		return append(tokens, pick(v.Rand, []string{" ", " ", "\t", ",", ":"}), pick(v.Rand, []string{"a", "b", v.number()}))
+	{"pad", 0.3, func(g *generator, tokens []string) []string {
+		return slices.Insert(tokens, pick(g.Rand, []int{0, len(tokens)}), pick(g.Rand, []string{" ", "\t", "  ", "-", "0"}))
 	}},
-	{"join a seed's argument", 0.2, func(v *inventor, tokens []string) []string {
-		return append(tokens, pick(v.Rand, []string{" ", ",", "|", "+", v.corpus.tokens.pick(v.Rand)}), v.corpus.words.pick(v.Rand))
+	{"add a field", 0.3, func(g *generator, tokens []string) []string {
+		return append(tokens, pick(g.Rand, []string{" ", " ", "\t", ",", ":"}), pick(g.Rand, []string{"a", "b", g.number()}))
+	}},
+	{"join a seed's argument", 0.2, func(g *generator, tokens []string) []string {
+		return append(tokens, pick(g.Rand, []string{" ", ",", "|", "+", g.corpus.tokens.pick(g.Rand)}), g.corpus.words.pick(g.Rand))
 	}},
 	{"drop a token", 0.3, dropOne[string]},
 	{"repeat a token", 0.1, repeatOne[string]},
 	{"reorder tokens", 0.1, swapTwo[string]},
-	{"an empty string", 0.1, func(*inventor, []string) []string { return nil }},
-	{"a long string", 0.1, func(v *inventor, tokens []string) []string {
-		return insertOne(v, tokens, strings.Repeat("a", pick(v.Rand, lineLengths)))
+	{"an empty string", 0.1, func(*generator, []string) []string { return nil }},
+	{"a long string", 0.1, func(g *generator, tokens []string) []string {
+		return insertOne(g, tokens, strings.Repeat("a", pick(g.Rand, lineLengths)))
 	}},
 }
 
-func (v *inventor) varyString(text string) string {
-	return strings.Join(vary(v, tokenMoves, tokenize(text)), "")
+func (g *generator) varyString(text string) string {
+	return strings.Join(vary(g, tokenVariations, tokenize(text)), "")
 }
 
 // withinLine changes a line but not its ending.
@@ -131,52 +133,52 @@ func withinLine(line string, change func(string) string) string {
 	return change(body) + line[len(body):]
 }
 
-var lineMoves = []move[[]string]{
-	{"vary a line", 1, func(v *inventor, lines []string) []string {
+var lineVariations = []variation[[]string]{
+	{"vary a line", 1, func(g *generator, lines []string) []string {
 		if len(lines) == 0 {
 			lines = []string{"\n"}
 		}
-		return changeOne(v, lines, func(line string) string { return withinLine(line, v.varyString) })
+		return changeOne(g, lines, func(line string) string { return withinLine(line, g.varyString) })
 	}},
-	{"add a line's near twin", 0.6, func(v *inventor, lines []string) []string {
+	{"add a line's near twin", 0.6, func(g *generator, lines []string) []string {
 		if len(lines) == 0 {
 			return lines
 		}
-		i := v.IntN(len(lines))
-		return slices.Insert(lines, i+v.IntN(2), v.varyString(strings.TrimRight(lines[i], "\r\n"))+"\n")
+		i := g.IntN(len(lines))
+		return slices.Insert(lines, i+g.IntN(2), g.varyString(strings.TrimRight(lines[i], "\r\n"))+"\n")
 	}},
 	{"drop a line", 0.15, dropOne[string]},
 	{"repeat a line", 0.15, repeatOne[string]},
 	{"reorder lines", 0.15, swapTwo[string]},
-	{"add a seed's line", 0.15, func(v *inventor, lines []string) []string { return insertOne(v, lines, v.corpus.lines.pick(v.Rand)) }},
-	{"add a blank line", 0.15, func(v *inventor, lines []string) []string { return insertOne(v, lines, "\n") }},
-	{"no lines", 0.05, func(*inventor, []string) []string { return nil }},
-	{"no final newline", 0.15, func(_ *inventor, lines []string) []string {
+	{"add a seed's line", 0.15, func(g *generator, lines []string) []string { return insertOne(g, lines, g.corpus.lines.pick(g.Rand)) }},
+	{"add a blank line", 0.15, func(g *generator, lines []string) []string { return insertOne(g, lines, "\n") }},
+	{"no lines", 0.05, func(*generator, []string) []string { return nil }},
+	{"no final newline", 0.15, func(_ *generator, lines []string) []string {
 		return []string{strings.TrimRight(strings.Join(lines, ""), "\r\n")}
 	}},
-	{"CRLF", 0.1, func(v *inventor, lines []string) []string {
+	{"CRLF", 0.1, func(g *generator, lines []string) []string {
 		crlf := strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n").Replace
-		if v.oneIn(3) {
-			return changeOne(v, lines, crlf)
+		if g.oneIn(3) {
+			return changeOne(g, lines, crlf)
 		}
 		return []string{crlf(strings.Join(lines, ""))}
 	}},
-	{"a byte order mark", 0.05, func(_ *inventor, lines []string) []string { return slices.Insert(lines, 0, "\ufeff") }},
-	{"invalid UTF-8", 0.2, func(v *inventor, lines []string) []string {
-		return insertOne(v, tokenize(strings.Join(lines, "")), pick(v.Rand, brokenTexts))
+	{"a byte order mark", 0.05, func(_ *generator, lines []string) []string { return slices.Insert(lines, 0, "\ufeff") }},
+	{"invalid UTF-8", 0.2, func(g *generator, lines []string) []string {
+		return insertOne(g, tokenize(strings.Join(lines, "")), pick(g.Rand, brokenTexts))
 	}},
-	{"a long line", 0.1, func(v *inventor, lines []string) []string {
-		return insertOne(v, lines, strings.Repeat("a", pick(v.Rand, lineLengths))+"\n")
+	{"a long line", 0.1, func(g *generator, lines []string) []string {
+		return insertOne(g, lines, strings.Repeat("a", pick(g.Rand, lineLengths))+"\n")
 	}},
-	{"many lines", 0.05, func(v *inventor, lines []string) []string {
-		return slices.Repeat(lines, min(pick(v.Rand, []int{4, 12, 130, 1100}), 4000/max(len(lines), 1)+1))
+	{"many lines", 0.05, func(g *generator, lines []string) []string {
+		return slices.Repeat(lines, min(pick(g.Rand, []int{4, 12, 130, 1100}), 4000/max(len(lines), 1)+1))
 	}},
 }
 
 // varyContent varies a stream or a file. JSON mostly stays JSON.
-func (v *inventor) varyContent(text string) string {
-	if documents := parseDocuments(text); documents != nil && !v.oneIn(6) {
-		return writeDocuments(changeOne(v, documents, v.varyJSON))
+func (g *generator) varyContent(text string) string {
+	if documents := parseDocuments(text); documents != nil && !g.oneIn(6) {
+		return writeDocuments(changeOne(g, documents, g.varyJSON))
 	}
-	return strings.Join(vary(v, lineMoves, splitLines(text)), "")
+	return strings.Join(vary(g, lineVariations, splitLines(text)), "")
 }

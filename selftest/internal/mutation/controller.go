@@ -14,8 +14,8 @@ import (
 // then the wrapper says what it started, and then it gives a reply to each call.
 type (
 	greeting struct {
-		Armed bool
-		Order Order
+		Active bool
+		Spec   Spec
 	}
 	started struct{ PID int }
 	// call is a request to alter, or without one the moment to alter the files.
@@ -23,20 +23,20 @@ type (
 	reply struct{ Requests []request }
 )
 
-// Controller tells the wrappers and proxies of one run of a case what to do.
-// Until it is armed they change nothing.
+// Controller tells the wrappers and proxies of one run what to change. They change
+// nothing until SetSpec is called.
 type Controller struct {
 	listener net.Listener
 	command  []string
 
-	mu    sync.Mutex
-	order *Order
-	// requests counts those that the order's selector counts.
+	mu   sync.Mutex
+	spec *Spec
+	// requests is how many requests have matched the selector of the spec.
 	requests int
 	peers    []*peer
 }
 
-// peer is an armed wrapper.
+// peer is a wrapper that was given a spec.
 type peer struct {
 	mu   sync.Mutex
 	conn net.Conn
@@ -72,7 +72,7 @@ func Listen(socket string) (*Controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Controller{listener: listener, command: []string{self, marker, socket}}
+	c := &Controller{listener: listener, command: []string{self, wrapperFlag, socket}}
 	go c.accept()
 	return c, nil
 }
@@ -81,18 +81,18 @@ func Listen(socket string) (*Controller, error) {
 // and arguments after it.
 func (c *Controller) Wrapper() []string { return c.command }
 
-// Arm sets the order for wrappers that start and requests that arrive from now
-// on. nil leaves them alone.
-func (c *Controller) Arm(order *Order) {
+// SetSpec sets the change for wrappers that start and requests that arrive after the
+// call. With nil they change nothing.
+func (c *Controller) SetSpec(spec *Spec) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.order = order
+	c.spec = spec
 }
 
-func (c *Controller) armed() *Order {
+func (c *Controller) activeSpec() *Spec {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.order
+	return c.spec
 }
 
 func (c *Controller) accept() {
@@ -104,11 +104,11 @@ func (c *Controller) accept() {
 		}
 		p := newPeer(conn)
 		c.mu.Lock()
-		if c.order == nil {
+		if c.spec == nil {
 			p.out.Encode(greeting{})
 			conn.Close()
 		} else {
-			p.out.Encode(greeting{true, *c.order})
+			p.out.Encode(greeting{true, *c.spec})
 			c.peers = append(c.peers, p)
 		}
 		c.mu.Unlock()
@@ -155,8 +155,8 @@ func (p *peer) ask(question call) (r reply, err error) {
 	return r, err
 }
 
-// AlterFiles has a wrapper that is still running, such as a server's, make its
-// change to the files now. One that exits has made it by then.
+// AlterFiles tells a running wrapper, such as a server's, to change the files. Any
+// other wrapper changes them before it exits.
 func (c *Controller) AlterFiles() { c.ask(call{}) }
 
 // Close removes the socket.

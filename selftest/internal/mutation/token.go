@@ -122,7 +122,7 @@ func OtherLetter(token string) string {
 // Swap replaces a token. It finds it by its text, since noise shifts offsets.
 type Swap struct {
 	Old, New string
-	// Before, if set, must be the token's own.
+	// Before, if set, must equal the token's Before.
 	Before string
 	// Nth counts the matching tokens from 0, or is Every.
 	Nth int
@@ -131,16 +131,16 @@ type Swap struct {
 // Every is the Nth of a swap that replaces each matching token.
 const Every = -1
 
-// Matches reports whether t is one of the tokens that Nth counts.
-func (s Swap) Matches(t Token) bool {
+// matches reports whether t is one of the tokens that Nth counts.
+func (s Swap) matches(t Token) bool {
 	return t.Text == s.Old && (s.Before == "" || t.Before == s.Before)
 }
 
 // Apply returns text with the swap made.
 func (s Swap) Apply(text string) string { return (&swapper{Swap: s}).next(text) }
 
-// applyToBody also reaches a string in a binary message, whose length prefix
-// may read as a part of its first token.
+// applyToBody also finds a string in a binary message, where the length prefix may
+// look like a part of the string's first token.
 func (s Swap) applyToBody(body string) string {
 	swapped := s.Apply(body)
 	if swapped == body && len(s.Old) == len(s.New) && len(s.Old) > 1 && strings.ContainsFunc(body, isBinaryRune) {
@@ -166,7 +166,7 @@ func (s *swapper) next(text string) string {
 		done := 0
 		if strings.Contains(line, s.Old) {
 			for _, t := range Tokens(line) {
-				if !s.Matches(t) {
+				if !s.matches(t) {
 					continue
 				}
 				if s.seen++; s.Nth == Every || s.seen == s.Nth+1 {

@@ -47,7 +47,7 @@ func TestSwapCountsAcrossPieces(t *testing.T) {
 	}
 }
 
-func TestGatherLosesNothingOfAStreamThatWaits(t *testing.T) {
+func TestBufferBodyLosesNothingOfAStreamThatWaits(t *testing.T) {
 	body, client := io.Pipe()
 	replied := make(chan struct{})
 	go func() {
@@ -57,7 +57,7 @@ func TestGatherLosesNothingOfAStreamThatWaits(t *testing.T) {
 		client.Close()
 	}()
 	r := &http.Request{Body: body}
-	if _, whole := gather(r); whole {
+	if _, whole := bufferBody(r); whole {
 		t.Fatal("an open stream was taken as whole")
 	}
 	close(replied)

@@ -15,15 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// marker is the first argument of a process that is to be a wrapper. The wrapper
-// is the running executable, whichever that is, so it needs no file of its own.
-const marker = "--be-a-lockstep-mutant"
+// wrapperFlag is the first argument that makes this executable a wrapper, so that no
+// second program is needed.
+const wrapperFlag = "--be-a-lockstep-mutant"
 
 // FailedToWrap starts what a wrapper prints when it could not run the oracle.
 const FailedToWrap = "lockstep: the mutant could not start:"
 
 func init() {
-	if len(os.Args) < 5 || os.Args[1] != marker {
+	if len(os.Args) < 5 || os.Args[1] != wrapperFlag {
 		return
 	}
 	code, err := wrap(os.Args[2], os.Args[3], os.Args[4:])
@@ -46,15 +46,15 @@ func wrap(socket, path string, argv []string) (code int, err error) {
 	if err := in.Decode(&hello); err != nil {
 		return 0, err
 	}
-	order := hello.Order
+	spec := hello.Spec
 	switch {
-	case !hello.Armed:
+	case !hello.Active:
 		return 0, syscall.Exec(path, argv, os.Environ())
-	case order.Op == Idle:
+	case spec.Op == Idle:
 		return 0, nil
 	}
 	files := []uintptr{0, 1, 2}
-	taps, err := openTaps(order, files)
+	filters, err := openFilters(spec, files)
 	if err != nil {
 		return 0, err
 	}
@@ -63,20 +63,20 @@ func wrap(socket, path string, argv []string) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	// A controller that has hung up has no use for the id.
+	// An error means that the controller is closed, and does not need the id.
 	out.Encode(started{pid})
-	alterFile := sync.OnceFunc(order.alterFile)
-	go serveCalls(in, out, order, alterFile)
+	alterFile := sync.OnceFunc(spec.alterFile)
+	go serveCalls(in, out, spec, alterFile)
 	go func() {
 		for caught := range signals {
-			if number := caught.(syscall.Signal); number != syscall.SIGPIPE && unix.SignalName(number) != order.GroupSignal {
+			if number := caught.(syscall.Signal); number != syscall.SIGPIPE && unix.SignalName(number) != spec.GroupSignal {
 				syscall.Kill(pid, number)
 			}
 		}
 	}()
 	var copying sync.WaitGroup
-	for _, t := range taps {
-		copying.Go(t.copy)
+	for _, f := range filters {
+		copying.Go(f.copy)
 	}
 
 	var status syscall.WaitStatus
@@ -86,24 +86,24 @@ func wrap(socket, path string, argv []string) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	for _, t := range taps {
-		t.ended.Store(true)
+	for _, f := range filters {
+		f.ended.Store(true)
 	}
 	copying.Wait()
 	alterFile()
 	switch {
-	case order.Op == ExitCode && status.Signaled():
+	case spec.Op == ExitCode && status.Signaled():
 		return 128 + int(status.Signal()), nil
-	case order.Op == ExitCode:
+	case spec.Op == ExitCode:
 		return OtherCode(status.ExitStatus()), nil
 	case status.Signaled():
-		return 0, dieBy(status.Signal())
+		return 0, exitBySignal(status.Signal())
 	}
 	return status.ExitStatus(), nil
 }
 
-// catchSignals keeps the wrapper alive for as long as the oracle is. A signal
-// that is ignored stays so, for the oracle to inherit.
+// catchSignals keeps the wrapper alive as long as the oracle. An ignored signal stays
+// ignored, so that the oracle inherits that.
 func catchSignals() <-chan os.Signal {
 	signals := make(chan os.Signal, 16)
 	for _, s := range []syscall.Signal{
@@ -117,9 +117,9 @@ func catchSignals() <-chan os.Signal {
 	return signals
 }
 
-// dieBy ends the process as the oracle ended. Go's runtime keeps its handlers
-// for several signals whatever it is told, and only an exec sheds them.
-func dieBy(s syscall.Signal) error {
+// exitBySignal ends the process with the oracle's signal. The Go runtime always keeps
+// its handlers for several signals, and only an exec removes them.
+func exitBySignal(s syscall.Signal) error {
 	if err := syscall.Setrlimit(syscall.RLIMIT_CORE, &syscall.Rlimit{}); err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func dieBy(s syscall.Signal) error {
 }
 
 // serveCalls answers the controller until it hangs up.
-func serveCalls(in *gob.Decoder, out *gob.Encoder, order Order, alterFile func()) {
+func serveCalls(in *gob.Decoder, out *gob.Encoder, spec Spec, alterFile func()) {
 	for {
 		var c call
 		if in.Decode(&c) != nil {
@@ -135,7 +135,7 @@ func serveCalls(in *gob.Decoder, out *gob.Encoder, order Order, alterFile func()
 		}
 		var r reply
 		if c.Request != nil {
-			r.Requests = order.alterRequest(*c.Request)
+			r.Requests = spec.alterRequest(*c.Request)
 		} else {
 			alterFile()
 		}
@@ -145,48 +145,48 @@ func serveCalls(in *gob.Decoder, out *gob.Encoder, order Order, alterFile func()
 	}
 }
 
-// alterFile makes the change to a file, if the order has one. A failure needs no
-// report: the change is then not in the observation, and counts for nothing.
-func (o Order) alterFile() {
-	if !o.Op.OnFiles() {
+// alterFile changes a file, if the spec says so. It ignores errors: the observation
+// then lacks the change, and the mutant is inconclusive.
+func (s Spec) alterFile() {
+	if !s.Op.OnFiles() {
 		return
 	}
-	root, err := os.OpenRoot(o.Root)
+	root, err := os.OpenRoot(s.Root)
 	if err != nil {
 		return
 	}
 	defer root.Close()
-	if o.Op == FileExtra {
-		root.WriteFile(o.File, []byte(AddedValue), 0o644)
+	if s.Op == FileExtra {
+		root.WriteFile(s.File, []byte(AddedValue), 0o644)
 		return
 	}
-	if o.Glob {
-		matches, _ := fs.Glob(root.FS(), o.File)
+	if s.Glob {
+		matches, _ := fs.Glob(root.FS(), s.File)
 		i := slices.IndexFunc(matches, func(name string) bool {
 			info, err := root.Lstat(name)
-			return err == nil && info.Mode().IsRegular() && !slices.Contains(o.Except, name)
+			return err == nil && info.Mode().IsRegular() && !slices.Contains(s.Except, name)
 		})
 		if i < 0 {
 			return
 		}
-		o.File = matches[i]
+		s.File = matches[i]
 	}
-	info, err := root.Lstat(o.File)
+	info, err := root.Lstat(s.File)
 	if err != nil || !info.Mode().IsRegular() {
 		return
 	}
-	switch o.Op {
+	switch s.Op {
 	case FileMissing:
-		root.Remove(o.File)
+		root.Remove(s.File)
 	case FileName:
-		root.Rename(o.File, path.Join(path.Dir(o.File), o.Swap.New))
+		root.Rename(s.File, path.Join(path.Dir(s.File), s.Swap.New))
 	case FileMode:
-		root.Chmod(o.File, info.Mode()&^os.ModePerm|os.FileMode(OtherMode(uint32(info.Mode().Perm()))))
+		root.Chmod(s.File, info.Mode()&^os.ModePerm|os.FileMode(OtherMode(uint32(info.Mode().Perm()))))
 	case FileToken:
-		root.Chmod(o.File, info.Mode()|0o600)
-		if data, err := root.ReadFile(o.File); err == nil {
-			root.WriteFile(o.File, []byte(o.Swap.Apply(string(data))), 0)
+		root.Chmod(s.File, info.Mode()|0o600)
+		if data, err := root.ReadFile(s.File); err == nil {
+			root.WriteFile(s.File, []byte(s.Swap.Apply(string(data))), 0)
 		}
-		root.Chmod(o.File, info.Mode())
+		root.Chmod(s.File, info.Mode())
 	}
 }

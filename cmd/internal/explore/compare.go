@@ -4,23 +4,26 @@ import (
 	"context"
 	"fmt"
 	"math/bits"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
 )
 
-// trial is what one run of an input on both sides came to.
-type trial struct {
+// pairResult is the result of one input on both sides.
+type pairResult struct {
 	// ran is false when the search was stopped first.
 	ran bool
-	// unfair is set when a side could not be run, or the oracle did not finish.
-	unfair bool
+	// discarded is set when a side could not be run, or the oracle did not finish.
+	discarded bool
 	// refusals counts the steps that both sides refused.
 	refusals int
 	// accepted is set when the oracle did not refuse every step.
@@ -30,9 +33,9 @@ type trial struct {
 	// causes are the groups of the differences, and differences their fingerprints.
 	causes      []string
 	differences string
-	// complaint identifies what the side that failed said, if they end apart.
-	complaint string
-	endsApart bool
+	// errorGroup identifies the message of the side that failed, if exitsDiffer is set.
+	errorGroup  string
+	exitsDiffer bool
 	// endings holds the exit or status of each step of both sides.
 	endings   string
 	behaviour string
@@ -40,27 +43,27 @@ type trial struct {
 	oracleEnd *cases.Expect
 }
 
-// specimen is an input with its trial.
-type specimen struct {
+// triedInput is an input with its result.
+type triedInput struct {
 	*input
-	trial
+	pairResult
 }
 
 // rejected reports whether both sides refused more of the input than of its seed,
 // or all of it.
-func (sp specimen) rejected() bool {
-	return sp.refusals > 0 && (!sp.accepted || sp.refusals > sp.seed.refusals)
+func (tried triedInput) rejected() bool {
+	return tried.refusals > 0 && (!tried.accepted || tried.refusals > tried.seed.refusals)
 }
 
-func (s *search) try(ctx context.Context, inputs []*input) ([]trial, error) {
-	trials := make([]trial, len(inputs))
+func (s *search) try(ctx context.Context, inputs []*input) ([]pairResult, error) {
+	pairs := make([]pairResult, len(inputs))
 	err := s.each(ctx, inputs, func(ctx context.Context, i int, t *runner.Trial) {
 		result := s.compare(ctx, t)
 		if result.ran = true; ctx.Err() == nil {
-			trials[i] = result
+			pairs[i] = result
 		}
 	})
-	return trials, err
+	return pairs, err
 }
 
 func (s *search) each(ctx context.Context, inputs []*input, fn func(context.Context, int, *runner.Trial)) error {
@@ -71,16 +74,16 @@ func (s *search) each(ctx context.Context, inputs []*input, fn func(context.Cont
 	return s.session.Each(ctx, list, fn)
 }
 
-func (s *search) compare(ctx context.Context, t *runner.Trial) trial {
+func (s *search) compare(ctx context.Context, t *runner.Trial) pairResult {
 	oracle, err := t.Observe(ctx, s.session.Oracle())
 	if err != nil || oracle.Incomplete() != nil {
-		return trial{unfair: true, hung: err == nil && timedOut(oracle)}
+		return pairResult{discarded: true, hung: err == nil && timedOut(oracle)}
 	}
 	candidate, err := t.Observe(ctx, s.session.Candidate())
 	if err != nil {
-		return trial{unfair: true}
+		return pairResult{discarded: true}
 	}
-	result := trial{accepted: slices.ContainsFunc(oracle.Steps, func(step observe.Step) bool { return !rejects(&step) })}
+	result := pairResult{accepted: slices.ContainsFunc(oracle.Steps, func(step observe.Step) bool { return !rejects(&step) })}
 	seen := oracle
 	result.oracleEnd = endOf(oracle.Steps[len(oracle.Steps)-1])
 	oracle, candidate, result.refusals = withoutRefusalWording(oracle, candidate)
@@ -93,23 +96,23 @@ func (s *search) compare(ctx context.Context, t *runner.Trial) trial {
 	if !observe.Equal(oracle, candidate) {
 		comparison, err := t.Compare(ctx, oracle, candidate, t.Case().Normalize)
 		if err != nil {
-			return trial{unfair: true}
+			return pairResult{discarded: true}
 		}
 		differences := comparison.Differences
 		for _, d := range differences {
 			result.differences += d.Fingerprint
 		}
 		// When the sides end differently, whatever else differs follows from that.
-		if result.endsApart = slices.ContainsFunc(differences, isExit); result.endsApart {
+		if result.exitsDiffer = slices.ContainsFunc(differences, isExit); result.exitsDiffer {
 			differences = slices.DeleteFunc(differences, func(d runner.Difference) bool { return !isExit(d) })
-			result.complaint = complaintOf(comparison)
+			result.errorGroup = errorGroupOf(comparison)
 		}
 		result.causes = causesOf(differences)
 	}
 	// Masked, because the sandbox's path depends on which worker ran the input.
 	masked, err := t.Mask(seen)
 	if err != nil {
-		return trial{unfair: true}
+		return pairResult{discarded: true}
 	}
 	result.behaviour = behaviourOf(masked)
 	return result
@@ -149,8 +152,8 @@ func head(blob observe.Blob, size int64) string {
 // detailedChannels are the channels that behaviourOf summarises in a way of their own.
 var detailedChannels = []string{observe.ChannelStdout, observe.ChannelStderr, observe.ChannelResponse, observe.ChannelFiles, observe.ChannelTraffic}
 
-// behaviourOf sums up a run so coarsely that other data gives the same summary,
-// and another path through the program probably does not.
+// behaviourOf gives a coarse summary of a run. Other data should give the same
+// summary, and another path through the program should give a different one.
 func behaviourOf(o *runner.Observation) string {
 	var summary strings.Builder
 	for _, step := range o.Steps {
@@ -166,9 +169,9 @@ func behaviourOf(o *runner.Observation) string {
 		fmt.Fprint(&summary, request.Method, request.Status, len(request.Query), outline(request.Body.Bytes))
 	}
 	// Any other channel counts by the outline of each content.
-	for slot := range observe.Slots(o) {
-		if slot.Content != nil && !slices.Contains(detailedChannels, slot.Channel) {
-			summary.WriteString(outline(slot.Content.Bytes))
+	for s := range observe.Slots(o) {
+		if s.Content != nil && !slices.Contains(detailedChannels, s.Channel) {
+			summary.WriteString(outline(s.Content.Bytes))
 		}
 	}
 	return summary.String()
@@ -197,3 +200,67 @@ func wording(message string) []string {
 	})
 	return words[:min(len(words), 4)]
 }
+
+// rejects reports whether a step refused its input. A crash is not a refusal. Nor is
+// an exit code without an error message, such as that of a search that finds nothing.
+func rejects(step *observe.Step) bool {
+	if step.Succeeded || step.Exit.Ending != observe.Exited {
+		return false
+	}
+	if r := step.Response; r != nil {
+		return r.Status < 500
+	}
+	return step.Stderr.Bytes.Len() > 0 || strings.Contains(strings.ToLower(head(step.Stdout.Bytes, 200)), "usage:")
+}
+
+// withoutRefusalWording leaves only the exit code or status of the steps that
+// both sides refuse, and counts them. Callers branch on those, while the wording
+// is rarely meant to agree and would be a cause for each message.
+func withoutRefusalWording(oracle, candidate *runner.Observation) (_, _ *runner.Observation, refusals int) {
+	a, b := *oracle, *candidate
+	a.Steps, b.Steps = slices.Clone(a.Steps), slices.Clone(b.Steps)
+	for i := range min(len(a.Steps), len(b.Steps)) {
+		if rejects(&a.Steps[i]) && rejects(&b.Steps[i]) {
+			a.Steps[i], b.Steps[i] = endingOf(a.Steps[i]), endingOf(b.Steps[i])
+			refusals++
+		}
+	}
+	return &a, &b, refusals
+}
+
+func endingOf(step observe.Step) observe.Step {
+	bare := observe.Step{ID: step.ID, Exit: step.Exit, Succeeded: step.Succeeded}
+	if r := step.Response; r != nil {
+		bare.Response = &observe.Response{Status: r.Status, Code: r.Code}
+	}
+	return bare
+}
+
+var longWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\w{40,}`) })
+
+// errorGroupOf finds the first step whose exits differ, and returns a group made only
+// from the message of the side that failed. The usual group of that exit is too
+// unstable. It changes when an invented input holds a word of the message, when the
+// message quotes a long string, and when the other side prints a warning.
+func errorGroupOf(comparison runner.Comparison) string {
+	alone := func(step observe.Step) *runner.Observation {
+		bare := endingOf(step)
+		if !step.Succeeded {
+			bare.Stderr.Bytes = observe.NewBlob([]byte(longWord().ReplaceAllString(head(step.Stderr.Bytes, largestInput), "0")))
+		}
+		return &runner.Observation{Steps: []observe.Step{bare}}
+	}
+	a, b := comparison.Oracle.Steps, comparison.Candidate.Steps
+	for i := range min(len(a), len(b)) {
+		if a[i].Exit == b[i].Exit {
+			continue
+		}
+		differences, _ := differ.Compare(alone(a[i]), alone(b[i]))
+		if at := slices.IndexFunc(differences, isExit); at >= 0 {
+			return differences[at].Group
+		}
+	}
+	return ""
+}
+
+func isExit(d runner.Difference) bool { return d.Channel == observe.ChannelExit }

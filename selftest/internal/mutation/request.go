@@ -21,53 +21,56 @@ type request struct {
 	Body []byte
 }
 
-// Relay stands before the stub, whose address a case's inputs already hold. It
-// hands the chosen request to the wrapper, and delivers what that sends back.
-func (c *Controller) Relay(stub http.Handler) http.Handler {
-	return c.intercept(stub, func(_ *Order, r request) ([]request, bool) {
+// RequestRelay wraps the stub's handler, because the inputs of a case already hold the
+// stub's address. It sends the selected request to the wrapper, and gives the stub the
+// requests that the wrapper returns.
+func (c *Controller) RequestRelay(stub http.Handler) http.Handler {
+	return c.intercept(stub, func(_ *Spec, r request) ([]request, bool) {
 		answer, ok := c.ask(call{&r})
 		return answer.Requests, ok
 	})
 }
 
-// Proxy stands before the stub for an endpoint, and makes the change itself.
-func (c *Controller) Proxy(stub http.Handler) http.Handler {
-	return c.intercept(stub, func(order *Order, r request) ([]request, bool) { return order.alterRequest(r), true })
+// RequestProxy is RequestRelay for an endpoint. There is no wrapper, so it changes the
+// request itself.
+func (c *Controller) RequestProxy(stub http.Handler) http.Handler {
+	return c.intercept(stub, func(spec *Spec, r request) ([]request, bool) { return spec.alterRequest(r), true })
 }
 
-// choose returns the order if it is meant for r. Without a change, all are.
-func (c *Controller) choose(r *http.Request) *Order {
+// specFor returns the spec if it applies to r. A spec of None applies to every
+// request.
+func (c *Controller) specFor(r *http.Request) *Spec {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.order == nil || c.order.Op == None {
-		return c.order
+	if c.spec == nil || c.spec.Op == None {
+		return c.spec
 	}
-	if !c.order.Op.OnRequests() || !c.order.Request.Counts(r.Method, r.URL.EscapedPath()) {
+	if !c.spec.Op.OnRequests() || !c.spec.Request.Counts(r.Method, r.URL.EscapedPath()) {
 		return nil
 	}
-	if c.requests++; c.requests != c.order.Request.Nth+1 {
+	if c.requests++; c.requests != c.spec.Request.Nth+1 {
 		return nil
 	}
-	return c.order
+	return c.spec
 }
 
-func (c *Controller) intercept(stub http.Handler, alter func(*Order, request) ([]request, bool)) http.Handler {
+func (c *Controller) intercept(stub http.Handler, alter func(*Spec, request) ([]request, bool)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		order := c.choose(r)
-		if order == nil {
+		spec := c.specFor(r)
+		if spec == nil {
 			stub.ServeHTTP(w, r)
 			return
 		}
 		seen := request{Path: r.URL.EscapedPath(), Query: r.URL.RawQuery, Header: r.Header.Clone()}
-		buffered := order.Op == RequestBody || order.Op == RequestRepeat
+		buffered := spec.Op == RequestBody || spec.Op == RequestRepeat
 		if buffered {
 			var whole bool
-			if seen.Body, whole = gather(r); !whole {
+			if seen.Body, whole = bufferBody(r); !whole {
 				stub.ServeHTTP(w, r)
 				return
 			}
 		}
-		requests, ok := alter(order, seen)
+		requests, ok := alter(spec, seen)
 		if !ok {
 			requests = []request{seen}
 		}
@@ -80,13 +83,13 @@ func (c *Controller) intercept(stub http.Handler, alter func(*Order, request) ([
 			if i < len(requests)-1 {
 				to = discard{http.Header{}}
 			}
-			stub.ServeHTTP(to, altered.like(r, buffered))
+			stub.ServeHTTP(to, altered.applyTo(r, buffered))
 		}
 	})
 }
 
-// like returns original with the parts of q.
-func (q request) like(original *http.Request, withBody bool) *http.Request {
+// applyTo returns a copy of original that has the parts of q.
+func (q request) applyTo(original *http.Request, withBody bool) *http.Request {
 	r := original.Clone(original.Context())
 	r.Trailer = original.Trailer // filled in as the body is read
 	if path, err := url.PathUnescape(q.Path); err == nil && q.Path != r.URL.EscapedPath() {
@@ -101,10 +104,10 @@ func (q request) like(original *http.Request, withBody bool) *http.Request {
 	return r
 }
 
-// gather reads a request's body, and leaves it to be read again. It gives up on
-// a stream whose client waits for a reply before it sends the rest.
-func gather(r *http.Request) (body []byte, whole bool) {
-	const streamPatience = time.Second
+// bufferBody reads a request's body, and leaves it to be read again. It gives up on a
+// stream whose client waits for a reply before it sends the rest.
+func bufferBody(r *http.Request) (body []byte, whole bool) {
+	const readTimeout = time.Second
 	type piece struct {
 		data []byte
 		err  error
@@ -123,8 +126,8 @@ func gather(r *http.Request) (body []byte, whole bool) {
 				r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body), source))
 				return body, p.err == io.EOF
 			}
-		case <-time.After(streamPatience):
-			pending := &lateReader{await: func() []byte { return (<-arrived).data }}
+		case <-time.After(readTimeout):
+			pending := &pendingRead{await: func() []byte { return (<-arrived).data }}
 			r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body), pending, source))
 			return nil, false
 		}
@@ -133,20 +136,20 @@ func gather(r *http.Request) (body []byte, whole bool) {
 	return nil, false
 }
 
-// lateReader yields what a read that is already under way brings.
-type lateReader struct {
+// pendingRead returns the data of a read that has already started.
+type pendingRead struct {
 	await func() []byte
 	data  *bytes.Reader
 }
 
-func (l *lateReader) Read(p []byte) (int, error) {
+func (l *pendingRead) Read(p []byte) (int, error) {
 	if l.data == nil {
 		l.data = bytes.NewReader(l.await())
 	}
 	return l.data.Read(p)
 }
 
-// discard takes the reply to a request that the client does not know it made.
+// discard drops the reply to the extra copy of a repeated request.
 type discard struct{ header http.Header }
 
 func (d discard) Header() http.Header       { return d.header }
@@ -155,66 +158,66 @@ func (discard) WriteHeader(int)             {}
 func (discard) Flush()                      {}
 
 // alterRequest returns the requests that are sent in place of r.
-func (o Order) alterRequest(r request) []request {
+func (s Spec) alterRequest(r request) []request {
 	if r.Header == nil {
 		r.Header = http.Header{}
 	}
-	switch o.Op {
+	switch s.Op {
 	case RequestDrop:
 		return nil
 	case RequestRepeat:
 		return []request{r, r}
 	case RequestPath:
-		r.Path = o.AlterPath(r.Path)
+		r.Path = s.AlterPath(r.Path)
 	case RequestQuery:
-		r.Query = o.alterQuery(r.Query)
+		r.Query = s.alterQuery(r.Query)
 	case RequestHeader:
-		o.alterHeader(r.Header)
+		s.alterHeader(r.Header)
 	case RequestBody:
-		r.Body = o.alterBody(r.Header, r.Body)
+		r.Body = s.alterBody(r.Header, r.Body)
 	}
 	return []request{r}
 }
 
 // AlterPath makes the swap within one segment of a path, or with no swap adds to its end.
-func (o Order) AlterPath(path string) string {
-	if o.Swap.Old == "" {
+func (s Spec) AlterPath(path string) string {
+	if s.Swap.Old == "" {
 		return path + AddedValue
 	}
-	return strings.ReplaceAll(o.Swap.Apply(PathText(path)), "\n", "/")
+	return strings.ReplaceAll(s.Swap.Apply(PathText(path)), "\n", "/")
 }
 
-// PathText is the form in which a path's tokens are read, a segment a line, so
-// that a noisy id does not make the rest unstable.
+// PathText writes each segment of a path on its own line. Each is then a token, so a
+// noisy id does not make the other segments unstable.
 func PathText(path string) string { return strings.ReplaceAll(path, "/", "\n") }
 
-func (o Order) alterQuery(query string) string {
+func (s Spec) alterQuery(query string) string {
 	pairs := strings.Split(query, "&")
 	for i, pair := range pairs {
-		if fields := observe.QueryFields(pair); len(fields) > 0 && fields[0].Name == o.Name {
+		if fields := observe.QueryFields(pair); len(fields) > 0 && fields[0].Name == s.Name {
 			name, _, _ := strings.Cut(pair, "=")
-			pairs[i] = name + "=" + url.QueryEscape(o.Swap.Apply(fields[0].Value))
+			pairs[i] = name + "=" + url.QueryEscape(s.Swap.Apply(fields[0].Value))
 			break
 		}
 	}
 	return strings.Join(pairs, "&")
 }
 
-func (o Order) alterHeader(header http.Header) {
-	if o.Swap.Old == "" {
-		header.Add(o.Name, AddedValue)
-	} else if values := header.Values(o.Name); len(values) > 0 {
-		values[0] = o.Swap.Apply(values[0])
+func (s Spec) alterHeader(header http.Header) {
+	if s.Swap.Old == "" {
+		header.Add(s.Name, AddedValue)
+	} else if values := header.Values(s.Name); len(values) > 0 {
+		values[0] = s.Swap.Apply(values[0])
 	}
 }
 
-// alterBody makes the swap beneath the body's compression, and keeps header true.
-func (o Order) alterBody(header http.Header, body []byte) []byte {
+// alterBody makes the swap in the decompressed body, and corrects Content-Length.
+func (s Spec) alterBody(header http.Header, body []byte) []byte {
 	encoding := strings.Join(header.Values("Content-Encoding"), ", ")
 	if !rpcwire.IsCompressed(encoding) {
-		body = []byte(o.Swap.applyToBody(string(body)))
+		body = []byte(s.Swap.applyToBody(string(body)))
 	} else if plain, err := rpcwire.Inflate(encoding, body, observe.DefaultLimits().OutputBytes); err == nil {
-		if packed, err := rpcwire.Compress(encoding, []byte(o.Swap.applyToBody(string(plain)))); err == nil {
+		if packed, err := rpcwire.Compress(encoding, []byte(s.Swap.applyToBody(string(plain)))); err == nil {
 			body = packed
 		}
 	}

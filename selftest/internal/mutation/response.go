@@ -7,15 +7,16 @@ import (
 	"net/url"
 )
 
-// Front returns a proxy for the endpoint at target, which changes its responses.
-// Unlike httputil's it adds and removes no header, since all of them are compared.
-func (c *Controller) Front(target *url.URL, transport http.RoundTripper) http.Handler {
+// ResponseProxy returns a proxy for the endpoint at target, which changes its
+// responses. Unlike httputil.ReverseProxy it adds and removes no header, since all
+// headers are compared.
+func (c *Controller) ResponseProxy(target *url.URL, transport http.RoundTripper) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var order Order
-		if armed := c.armed(); armed != nil && !isStandingStream(r) {
-			order = *armed
+		var spec Spec
+		if active := c.activeSpec(); active != nil && !isMCPEventStream(r) {
+			spec = *active
 		}
-		if order.Op == EmptyResponse {
+		if spec.Op == EmptyResponse {
 			return
 		}
 		out := r.Clone(r.Context())
@@ -33,35 +34,35 @@ func (c *Controller) Front(target *url.URL, transport http.RoundTripper) http.Ha
 			panic(http.ErrAbortHandler)
 		}
 		defer response.Body.Close()
-		if order.respond(w, response) != nil {
+		if spec.respond(w, response) != nil {
 			panic(http.ErrAbortHandler)
 		}
 	})
 }
 
-// isStandingStream reports whether r opens an MCP session's stream of unasked
-// messages. It answers no step, and never ends, so it cannot be read and changed.
-func isStandingStream(r *http.Request) bool {
+// isMCPEventStream reports whether r opens the stream on which an MCP server sends its
+// own messages. That stream answers no step and never ends, so it is not changed.
+func isMCPEventStream(r *http.Request) bool {
 	return r.Method == http.MethodGet && r.Header.Get("Mcp-Protocol-Version") != "" && r.Header.Get("Last-Event-Id") == ""
 }
 
-func (o Order) respond(w http.ResponseWriter, response *http.Response) error {
+func (s Spec) respond(w http.ResponseWriter, response *http.Response) error {
 	header, status := w.Header(), response.StatusCode
 	header["Date"], header["Content-Type"] = nil, nil // or the server would make them up
 	maps.Copy(header, response.Header)
 
 	var altered []byte
-	if o.Op == ResponseBody || o.Op == ResponseStatus {
+	if s.Op == ResponseBody || s.Op == ResponseStatus {
 		var err error
 		if altered, err = io.ReadAll(response.Body); err != nil {
 			return err
 		}
 	}
-	switch o.Op {
+	switch s.Op {
 	case ResponseHeader:
-		o.alterHeader(header)
+		s.alterHeader(header)
 	case ResponseBody:
-		altered = o.alterBody(header, altered)
+		altered = s.alterBody(header, altered)
 	case ResponseStatus:
 		if !alterRPCStatus(header) && !alterRPCStatus(response.Trailer) {
 			status = OtherCode(status)

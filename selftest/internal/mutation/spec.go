@@ -1,14 +1,14 @@
-// Package mutation makes one small change to what a real program does: as a
-// process that wraps it, or as a proxy that stands before or behind it.
+// Package mutation makes one small change to what a real program does. It does so in a
+// process that wraps the program, or in a proxy for its requests or responses.
 package mutation
 
 // Op is a kind of change.
 type Op uint8
 
-// The changes. None passes everything through the same machinery unchanged.
+// The changes. None uses the same wrapper and proxies, and changes nothing.
 const (
 	None Op = iota
-	// Idle does nothing at all, successfully.
+	// Idle exits with 0 and does not start the program.
 	Idle
 	// EmptyResponse answers 200 without asking the endpoint.
 	EmptyResponse
@@ -37,8 +37,8 @@ func (op Op) OnFiles() bool { return op >= FileToken && op <= FileExtra }
 // OnRequests reports whether op changes a request to the stub.
 func (op Op) OnRequests() bool { return op >= RequestPath && op <= RequestRepeat }
 
-// Order says what to change.
-type Order struct {
+// Spec says what to change.
+type Spec struct {
 	Op   Op
 	Swap Swap
 	// Streams lists the descriptors that pass through the wrapper.

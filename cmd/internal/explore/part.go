@@ -22,27 +22,27 @@ const (
 	mostFixtureFiles = 16
 )
 
-// form is the shape of a slot's value, which decides how it is varied and shrunk.
-type form uint8
+// shape is the type of a part's value, which decides how it is varied and shrunk.
+type shape uint8
 
 const (
-	formWords  form = iota // an array of strings: arguments
-	formBytes              // a string of any bytes: stdin, a file, a raw body
-	formFields             // an object of strings: a query or a form
-	formJSON
-	formPresence // whether a step or a file is there; only shrinking changes it
+	shapeWords  shape = iota // an array of strings: arguments
+	shapeBytes               // a string of any bytes: stdin, a file, a raw body
+	shapeFields              // an object of strings: a query or a form
+	shapeJSON
+	shapePresence // whether a step or a file is there; only shrinking changes it
 )
 
 var present, absent = codec.NewBool(true), codec.NewBool(false)
 
-// slot is one input of a case that may be varied. Its strings are written as in
-// a suite, with placeholders.
-type slot struct {
-	name string
-	form form
+// part is a part of a case that may be varied. Its strings are written as in a suite,
+// with placeholders.
+type part struct {
+	name  string
+	shape shape
 	// step is the index of the step that has it, and 0 for a file.
 	step int
-	// owner is the presence slot of the step or file that has it, or -1.
+	// owner is the index of the presence part of the step or file that has it, or -1.
 	owner int
 	// fixture is set for a file that the case has through a fixture folder.
 	fixture bool
@@ -50,18 +50,18 @@ type slot struct {
 	set func(c *cases.Case, v *codec.Value)
 }
 
-func (sd *seed) add(name string, f form, v *codec.Value, set func(*cases.Case, *codec.Value)) {
-	sd.slots = append(sd.slots, slot{name: name, form: f, owner: -1, set: set})
+func (sd *seed) add(name string, sh shape, v *codec.Value, set func(*cases.Case, *codec.Value)) {
+	sd.parts = append(sd.parts, part{name: name, shape: sh, owner: -1, set: set})
 	sd.original.values = append(sd.original.values, v)
 }
 
-func (sd *seed) findSlots(suite *cases.Suite) {
+func (sd *seed) findParts(suite *cases.Suite) {
 	for i := range sd.c.Steps {
 		prefix := ""
 		if len(sd.c.Steps) > 1 {
 			prefix = "step " + sd.c.Steps[i].ID + " "
 		}
-		first := len(sd.slots)
+		first := len(sd.parts)
 		for _, payload := range sd.c.Steps[i].Payloads() {
 			sd.addPayload(i, prefix, payload)
 		}
@@ -73,36 +73,37 @@ func (sd *seed) findSlots(suite *cases.Suite) {
 	sd.findFiles(suite)
 }
 
-// makeOptional lets shrinking remove what the slots from first on belong to.
-// blank marks it, so that the places of the others hold until all are set.
+// makeOptional lets shrinking remove the step or file that has the parts from first
+// on. blank only marks it for removal, so that indexes stay valid until toCase has set
+// every part.
 func (sd *seed) makeOptional(first int, blank func(*cases.Case)) {
-	for n := first; n < len(sd.slots); n++ {
-		sd.slots[n].owner = len(sd.slots)
+	for n := first; n < len(sd.parts); n++ {
+		sd.parts[n].owner = len(sd.parts)
 	}
-	sd.add("", formPresence, present, func(c *cases.Case, _ *codec.Value) { blank(c) })
+	sd.add("", shapePresence, present, func(c *cases.Case, _ *codec.Value) { blank(c) })
 }
 
 // addPayload adds a payload of a step. The table of step kinds in cases lists
 // them, so explore needs to know no kind.
 func (sd *seed) addPayload(step int, prefix string, p cases.Payload) {
-	add := func(f form, v *codec.Value, fill func(*cases.Payload, *codec.Value)) {
-		sd.add(prefix+p.Name, f, v, func(c *cases.Case, v *codec.Value) {
+	add := func(sh shape, v *codec.Value, fill func(*cases.Payload, *codec.Value)) {
+		sd.add(prefix+p.Name, sh, v, func(c *cases.Case, v *codec.Value) {
 			varied := p
 			fill(&varied, v)
 			varied.Put(&c.Steps[step])
 		})
-		sd.slots[len(sd.slots)-1].step = step
+		sd.parts[len(sd.parts)-1].step = step
 	}
 	switch {
 	case p.JSON != nil:
-		add(formJSON, sd.bindJSON(p.JSON), func(p *cases.Payload, v *codec.Value) { p.JSON = v })
+		add(shapeJSON, sd.bindJSON(p.JSON), func(p *cases.Payload, v *codec.Value) { p.JSON = v })
 	case p.Fields != nil:
-		add(formFields, sd.fieldsValue(p.Fields), func(p *cases.Payload, v *codec.Value) { p.Fields = fieldsOf(v) })
+		add(shapeFields, sd.fieldsValue(p.Fields), func(p *cases.Payload, v *codec.Value) { p.Fields = fieldsOf(v) })
 	case p.Data == nil:
-		add(formWords, wordsValue(sd.bindArgs(p.Args)), func(p *cases.Payload, v *codec.Value) { p.Args = wordsOf(v) })
+		add(shapeWords, wordsValue(sd.bindArgs(p.Args)), func(p *cases.Payload, v *codec.Value) { p.Args = wordsOf(v) })
 	default:
 		if text, ok := sd.read(*p.Data); ok {
-			add(formBytes, codec.NewString(text), func(p *cases.Payload, v *codec.Value) { p.Data = new(dataOf(v.Text)) })
+			add(shapeBytes, codec.NewString(text), func(p *cases.Payload, v *codec.Value) { p.Data = new(dataOf(v.Text)) })
 		}
 	}
 }
@@ -111,8 +112,8 @@ func (sd *seed) findFiles(suite *cases.Suite) {
 	for n, file := range sd.c.Files {
 		text, ok := sd.read(file.Data)
 		if ok && file.Link == "" && !strings.HasSuffix(file.Path, "/") && !sd.isCode(suite, file, text) {
-			sd.add(file.Path, formBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) { c.Files[n].Data = dataOf(v.Text) })
-			sd.makeOptional(len(sd.slots)-1, func(c *cases.Case) { c.Files[n].Path = "" })
+			sd.add(file.Path, shapeBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) { c.Files[n].Data = dataOf(v.Text) })
+			sd.makeOptional(len(sd.parts)-1, func(c *cases.Case) { c.Files[n].Path = "" })
 		}
 	}
 	room := mostFixtureFiles
@@ -120,8 +121,8 @@ func (sd *seed) findFiles(suite *cases.Suite) {
 	for _, file := range sd.c.Files {
 		seen[path.Clean(file.Path)] = true
 	}
-	// Later fixtures are laid over earlier ones. One that cannot be read has
-	// already made the seed an error.
+	// A later fixture overrides an earlier one. A fixture that cannot be read has already
+	// given the seed the verdict error.
 	for _, dir := range slices.Backward(sd.c.Fixtures) {
 		_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || room == 0 {
@@ -138,20 +139,20 @@ func (sd *seed) findFiles(suite *cases.Suite) {
 			}
 			if text, ok := sd.read(cases.Data{File: placeholder.Literal(path.Join(dir, name))}); ok && !sd.isCode(suite, file, text) {
 				room--
-				sd.add(name, formBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) {
+				sd.add(name, shapeBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) {
 					varied := file
 					varied.Data = dataOf(v.Text)
 					c.Files = append(c.Files, varied)
 				})
-				sd.slots[len(sd.slots)-1].fixture = true
+				sd.parts[len(sd.parts)-1].fixture = true
 			}
 			return nil
 		})
 	}
 }
 
-// isCode reports whether to vary a file could amount to varying a script. The
-// scripts that run unconfined get no varied file that they name.
+// isCode reports whether a file may be a script, which must not be varied. Any file
+// that a setup, cleanup or observe script names counts, since those run unconfined.
 func (sd *seed) isCode(suite *cases.Suite, file cases.File, text string) bool {
 	if _, isScript := shell.Shebang(text); isScript || file.Mode != nil && *file.Mode&0o111 != 0 || path.Ext(file.Path) == ".sh" {
 		return true
@@ -218,12 +219,12 @@ func (sd *seed) read(data cases.Data) (text string, ok bool) {
 
 func noPlaceholders(string) (*codec.Value, bool) { return nil, false }
 
-// dataOf writes as text what a suite can hold as text.
+// dataOf returns valid UTF-8 as text, and anything else as bytes.
 func dataOf(text string) cases.Data {
 	if utf8.ValidString(text) {
 		return cases.Data{Text: text}
 	}
-	// input.valid has seen to it that such text holds no placeholder.
+	// input.valid has checked that such text holds no placeholder.
 	literal, _ := placeholder.Text(text, noPlaceholders)
 	return cases.Data{Bytes: []byte(literal)}
 }
