@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/redact"
 	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/runner"
 	"github.com/lockstep/lockstep/selftest/internal/mutation"
@@ -38,13 +38,15 @@ type caseCheck struct {
 }
 
 func (s *suiteCheck) checkCase(ctx context.Context, index int, t *runner.Trial) (*runner.Result, findings) {
-	c, mask := t.Case(), s.session.Masker().Text
+	c := t.Case()
 	if t.Live() && !s.options.AllowLive && t.Skip(ctx) == "" {
-		return &runner.Result{
-			ID: mask(c.ID), Verdict: runner.Skipped, File: c.Position.File, Line: c.Position.Line,
+		r := &runner.Result{
+			ID: c.ID, Verdict: runner.Skipped, File: c.Position.File, Line: c.Position.Line,
 			Tags: c.Tags, Surface: c.Surface, Family: c.Family, Severity: c.Severity, Differences: []runner.Difference{},
 			Reason: `the case is live, and selftest would run it many times; "live: false" or --allow-live allows it`,
-		}, findings{}
+		}
+		redact.Fields(t.Masker(), r)
+		return r, findings{}
 	}
 	r := t.Judge(ctx)
 	runs := s.takeRuns(t)
@@ -94,7 +96,7 @@ func (cc *caseCheck) mutate(ctx context.Context) error {
 		rule *normalize.Rule
 	}
 	tried, listed := map[kind]int{}, map[kind]int{}
-	dryRuns := cc.newBudget()
+	dryRuns := budget{shared: cc.dryRunLimit(), reserved: map[string]int{}, ignored: map[textKey]bool{}}
 	for _, t := range targets {
 		if done := tried[kind{t.name, nil}] >= attempts; done && len(cc.rules) == 0 || !dryRuns.spend(t, done) {
 			continue
@@ -130,9 +132,9 @@ func (cc *caseCheck) mutate(ctx context.Context) error {
 			tried[k] = attempts
 		}
 	}
-	if cc.untried > 0 {
+	if untried := cc.untried + dryRuns.untried; untried > 0 {
 		notice := runner.Notice{Kind: "untried", Text: fmt.Sprintf(
-			"%s: %d changes that its rules may hide were not tried, so a survivor may have been missed; a case with less output tests them all", cc.id, cc.untried)}
+			"%s: %d changes that its rules may hide were not tried, so a survivor may have been missed; a case with less output tests them all", cc.id, untried)}
 		if cc.parent.options.Strict {
 			notice.Exit = 1
 		}
@@ -141,8 +143,7 @@ func (cc *caseCheck) mutate(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// differsAt reports whether a comparison has a difference on a target's channel and
-// step.
+// differsAt reports whether a comparison has a difference on a target's channel and step.
 func (cc *caseCheck) differsAt(comparison runner.Comparison, t target) bool {
 	return slices.ContainsFunc(comparison.Differences, func(d runner.Difference) bool {
 		return d.Channel == t.channel && (t.step == anyStep || d.Step == cc.runs[0].Steps[t.step].ID)
@@ -150,16 +151,13 @@ func (cc *caseCheck) differsAt(comparison runner.Comparison, t target) bool {
 }
 
 // declares reports whether a rule states that it hides a target, which makes a
-// surviving mutant a blind spot.
+// surviving mutant a blind spot. A preset for styling or white space needs no reason
+// for hiding just that.
 func declares(rule *normalize.Rule, t target) bool {
-	// The ansi preset hides only escape sequences, and that is its stated purpose.
-	if rule.Reason != "" || rule.Preset == "ansi" {
-		return true
-	}
 	// A comparison as data ignores white space, and a JSONPath rule compares as data.
 	asData := rule.Mask+rule.Ignore+rule.Unordered+rule.Tolerance != ""
-	return t.spec.Op == mutation.FinalNewline &&
-		(asData || slices.Contains([]string{"trailing_space", "crlf", "sort_lines", "json", "yaml"}, rule.Preset))
+	hidesNewline := t.spec.Op == mutation.FinalNewline && (asData || rule.Hides().WhiteSpace)
+	return rule.Reason != "" || rule.Hides().Styling || hidesNewline
 }
 
 // stable reports whether the oracle's runs agree on a target. Two runs may agree on a
@@ -227,7 +225,7 @@ func (cc *caseCheck) tryUnmutated(ctx context.Context, targets []target) (bool, 
 	cc.notices = append(cc.notices, runner.Notice{Kind: "wrapper-differs", Exit: 1, Text: fmt.Sprintf(
 		"%s: a wrapper that changes nothing differs on %s (%.80q became %.80q), so no mutant was tried. "+
 			"The oracle has noise that two runs did not show (\"lockstep calibrate\" finds it), or it depends on its parent process",
-		cc.id, strings.TrimSpace(d.Channel+" "+d.Path), d.Oracle, d.Candidate)})
+		cc.id, observe.JoinWords(d.Channel, d.Path), d.Oracle, d.Candidate)})
 	return false, nil
 }
 

@@ -11,13 +11,12 @@ import (
 
 // customMutant is a mutated oracle that the user built. One case must catch it.
 type customMutant struct {
-	name string
+	// side is nil if the mutant cannot be started.
 	side runner.Side
 
 	mu sync.Mutex
-	// best is the attempt with the highest rank so far, and index the position of its
-	// case.
-	best  *Mutant
+	// best is the attempt with the highest rank so far, in the case at index.
+	best  Mutant
 	index int
 }
 
@@ -27,13 +26,14 @@ func (s *suiteCheck) openCustom(commands []string) {
 		if slices.Contains(commands[:i], command) {
 			continue
 		}
-		side, err := s.session.Variant(runner.Variant{Command: command})
-		if err != nil {
-			s.unstartable = append(s.unstartable, Mutant{Name: mask(command), Custom: true, Status: Inconclusive, Reason: mask(err.Error())})
-			s.notices = append(s.notices, runner.Notice{Kind: "mutant-unfit", Exit: 2, Text: mask("--mutant: " + err.Error())})
-			continue
+		m := &customMutant{best: Mutant{Name: mask(command), Custom: true, Status: Inconclusive, Reason: "no case could try it"}}
+		if side, err := s.session.Variant(runner.Variant{Command: command}); err != nil {
+			m.best.Reason = mask(err.Error())
+			s.notices = append(s.notices, runner.Notice{Kind: "mutant-unfit", Exit: 2, Text: "--mutant: " + err.Error()})
+		} else {
+			m.side = side
 		}
-		s.customs = append(s.customs, &customMutant{name: mask(command), side: side})
+		s.customs = append(s.customs, m)
 	}
 }
 
@@ -56,27 +56,20 @@ func rank(m Mutant) int {
 
 func (o *customMutant) try(ctx context.Context, cc *caseCheck, index int) error {
 	o.mu.Lock()
-	settled := o.best != nil && o.best.Caught && o.index < index
+	settled := o.side == nil || o.best.Caught && o.index < index
 	o.mu.Unlock()
 	if settled {
 		return nil
 	}
 	m := cc.tryCustom(ctx, o.side)
-	m.Name, m.Custom = o.name, true
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.best == nil || rank(m) > rank(*o.best) || rank(m) == rank(*o.best) && index < o.index {
-		o.best, o.index = &m, index
+	if rank(m) > rank(o.best) || rank(m) == rank(o.best) && index < o.index {
+		m.Name, m.Custom = o.best.Name, true
+		o.best, o.index = m, index
 	}
 	return ctx.Err()
-}
-
-func (o *customMutant) verdict() Mutant {
-	if o.best == nil {
-		return Mutant{Name: o.name, Custom: true, Status: Inconclusive, Reason: "no case could try it"}
-	}
-	return *o.best
 }
 
 func (cc *caseCheck) tryCustom(ctx context.Context, side runner.Side) Mutant {
@@ -99,8 +92,7 @@ func (cc *caseCheck) tryCustom(ctx context.Context, side runner.Side) Mutant {
 		return Mutant{Case: cc.id, Channel: d.Channel, Status: Caught, Caught: true, Change: d.Cause}
 	}
 
-	// Report a rule only if it hides nothing on that channel between two runs of the
-	// oracle.
+	// Report a rule only if it hides nothing on that channel between two runs of the oracle.
 	m := Mutant{Status: Survived}
 	for _, channel := range observe.Channels {
 		rule := cc.hidingRule(comparison, channel)

@@ -16,8 +16,8 @@ const reservedDryRuns = 20
 type budget struct {
 	shared   int
 	reserved map[string]int
-	// untried points to the planner's count, which grows when spend refuses a target.
-	untried *int
+	// untried counts the targets that the rules seem to hide, and that spend refused.
+	untried int
 	// ignored holds the texts that a rule ignores completely. More of their tokens would
 	// only give the same result.
 	ignored map[textKey]bool
@@ -28,32 +28,28 @@ type textKey struct {
 	step         int
 }
 
-func (cc *caseCheck) newBudget() *budget {
-	return &budget{shared: cc.dryRunLimit(), reserved: map[string]int{}, untried: &cc.untried, ignored: map[textKey]bool{}}
-}
-
 // spend takes one dry run for t, and reports whether there was one. done says that t's
 // kind already has a mutant that no rule hides.
-func (a *budget) spend(t target, done bool) bool {
+func (b *budget) spend(t target, done bool) bool {
 	switch {
-	case a.ignored[textKey{t.name, t.spec.File, t.step}]:
+	case b.ignored[textKey{t.name, t.spec.File, t.step}]:
 		return false
-	case !done && (a.reserved[t.name] == 0 || !t.maybeHidden && a.reserved[t.name] < reservedDryRuns):
-		a.reserved[t.name]++
-	case a.shared > 0:
-		a.shared--
+	case !done && (b.reserved[t.name] == 0 || !t.maybeHidden && b.reserved[t.name] < reservedDryRuns):
+		b.reserved[t.name]++
+	case b.shared > 0:
+		b.shared--
 	default:
 		if t.maybeHidden {
-			*a.untried++
+			b.untried++
 		}
 		return false
 	}
 	return true
 }
 
-func (a *budget) noteHidden(t target, rule *normalize.Rule) {
+func (b *budget) noteHidden(t target, rule *normalize.Rule) {
 	if rule != nil && len(rule.IgnoreFiles)+len(rule.IgnoreChannel) > 0 {
-		a.ignored[textKey{t.name, t.spec.File, t.step}] = true
+		b.ignored[textKey{t.name, t.spec.File, t.step}] = true
 	}
 }
 
@@ -116,7 +112,6 @@ func (cc *caseCheck) dryRun(ctx context.Context, t target) (rule *normalize.Rule
 			rule = &cc.rules[i-1] // no rule hides it alone, and this one completes the work
 		}
 	}
-	// These presets hide only the time and the process ids of a run, which are always
-	// noise.
-	return rule, rule.Preset != "now" && rule.Preset != "pid", ctx.Err()
+	// What belongs to one run only, such as a process id, is always noise.
+	return rule, !rule.Hides().RunOnly, ctx.Err()
 }

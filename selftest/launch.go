@@ -131,8 +131,7 @@ func (cc *caseCheck) inconclusiveReason(o *observe.Observation, err error) strin
 	return ""
 }
 
-// hidingRule returns a rule that hid something on a channel. It prefers one without a
-// reason.
+// hidingRule returns a rule that hid something on a channel. It prefers one without a reason.
 func (cc *caseCheck) hidingRule(comparison runner.Comparison, channel string) (found *normalize.Rule) {
 	for _, hidden := range comparison.Hidden {
 		for i := range cc.rules {

@@ -21,8 +21,7 @@ type target struct {
 	spec          mutation.Spec
 	change        string
 	// read returns the part of a run that the change alters. The target is stable if all
-	// of the oracle's runs give the same text. A mutant took effect if its run gives
-	// another.
+	// of the oracle's runs give the same text. A mutant took effect if its run gives another.
 	read func(*observe.Observation) string
 	// hasChange, if set, reports whether a run has the change itself. If a run only lacks
 	// the old token or file, the target was noise.

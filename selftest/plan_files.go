@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/selftest/internal/mutation"
 )
@@ -80,12 +81,11 @@ func (p *planner) locate(name string) (fileLocator, bool) {
 // differs it keeps only the whole words without digits at the start and the end,
 // because two runs do not share those by chance.
 func globOf(a, b string) string {
-	quote := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace
 	inWord := func(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
 	names, others := strings.Split(a, "/"), strings.Split(b, "/")
 	for i, name := range names {
 		other := others[i]
-		if names[i] = quote(name); name == other {
+		if names[i] = match.QuoteGlob(name); name == other {
 			continue
 		}
 		room, head, tail := min(len(name), len(other)), 0, 0
@@ -95,7 +95,7 @@ func globOf(a, b string) string {
 		for head+tail < room && name[len(name)-1-tail] == other[len(other)-1-tail] && !unicode.IsDigit(rune(name[len(name)-1-tail])) {
 			tail++
 		}
-		names[i] = quote(strings.TrimRightFunc(name[:head], inWord)) + "*" + quote(strings.TrimLeftFunc(name[len(name)-tail:], inWord))
+		names[i] = match.QuoteGlob(strings.TrimRightFunc(name[:head], inWord)) + "*" + match.QuoteGlob(strings.TrimLeftFunc(name[len(name)-tail:], inWord))
 	}
 	return strings.Join(names, "/")
 }
@@ -104,8 +104,7 @@ func sortFiles(o *observe.Observation) {
 	slices.SortFunc(o.Files, func(a, b observe.File) int { return strings.Compare(a.Path, b.Path) })
 }
 
-// fileSpec returns the spec for a file, with the real path of the folder that holds
-// it.
+// fileSpec returns the spec for a file, with the real path of the folder that holds it.
 func (p *planner) fileSpec(op mutation.Op, w fileLocator) mutation.Spec {
 	label, file := "<cwd>", w.name
 	if rest, inHome := strings.CutPrefix(file, "~/"); inHome {

@@ -75,8 +75,7 @@ func (p *planner) tokenTargets(s textSource) []target {
 	}
 	text := head(content, scannedBytes)
 	first, second := countTokens(text), countTokens(head(s.get(p.runs[1]), scannedBytes))
-	// A token that the always-on masks remove may be part of a secret, so it gets no
-	// target.
+	// A token that the always-on masks remove may be part of a secret, so it gets no target.
 	public := countTokens(p.mask(text))
 	tokens := mutation.Tokens(text)
 	removed := p.removedByRules(s, tokens)

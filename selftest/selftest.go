@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/redact"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -69,9 +70,7 @@ type suiteCheck struct {
 	options runner.Options
 	session *runner.Session
 	customs []*customMutant
-	// unstartable holds the user's mutants that cannot be started.
-	unstartable []Mutant
-	notices     []runner.Notice
+	notices []runner.Notice
 
 	sockets  string
 	launches atomic.Int64
@@ -132,7 +131,10 @@ func (s *suiteCheck) progress(total int, r *runner.Result) {
 }
 
 func (s *suiteCheck) outcome(report *runner.Report, perCase []findings) *Outcome {
-	o := &Outcome{Report: report, Mutants: s.unstartable}
+	o := &Outcome{Report: report}
+	// The other notices and the mutants are masked where they are made, because only
+	// a case knows its secret captures.
+	redact.Fields(s.session.Masker(), &s.notices)
 	report.Notices = append(report.Notices, s.notices...)
 	for _, found := range perCase {
 		o.Mutants = append(o.Mutants, found.mutants...)
@@ -140,7 +142,7 @@ func (s *suiteCheck) outcome(report *runner.Report, perCase []findings) *Outcome
 		report.Notices = append(report.Notices, found.notices...)
 	}
 	for _, m := range s.customs {
-		o.Mutants = append(o.Mutants, m.verdict())
+		o.Mutants = append(o.Mutants, m.best)
 	}
 	o.Mutants = Conclude(report, o.Mutants)
 	o.Scores = Scores(o.Mutants)

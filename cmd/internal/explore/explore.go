@@ -17,6 +17,7 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/redact"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -110,8 +111,7 @@ type search struct {
 	// found holds the causes that the findings show and the suite did not, and
 	// postponed those that came up too late to be confirmed.
 	found, postponed map[string]bool
-	// triggers holds one for each finding, and one for each error group that the suite
-	// showed.
+	// triggers holds one for each finding, and one for each error group that the suite showed.
 	triggers []trigger
 	// alive is set when the oracle succeeded on a seed.
 	alive bool
@@ -126,7 +126,7 @@ func Run(ctx context.Context, suite *cases.Suite, options Options) (*Exploration
 	}
 	started := time.Now()
 	if err := s.runSeeds(ctx, suite); err != nil && ctx.Err() == nil {
-		return nil, errors.Join(err, s.session.Close())
+		return nil, errors.Join(redact.Error(s.session.Masker().Text, err), s.session.Close())
 	}
 	within := deadlines{ctx, ctx, ctx}
 	if options.Time > 0 {
@@ -313,7 +313,7 @@ func (s *search) learn(within deadlines, inputs []*input, pairs []pairResult) er
 func (s *search) isNew(cause string) bool { return !s.known[cause] }
 
 func (s *search) notify(kind string, exit int, format string, args ...any) {
-	s.notices = append(s.notices, runner.Notice{Kind: kind, Exit: exit, Text: s.session.Masker().Text(fmt.Sprintf(format, args...))})
+	s.notices = append(s.notices, runner.Notice{Kind: kind, Exit: exit, Text: fmt.Sprintf(format, args...)})
 }
 
 func (s *search) finish(ctx context.Context) *Exploration {
@@ -330,6 +330,7 @@ func (s *search) finish(ctx context.Context) *Exploration {
 	// or from the baseline does not apply.
 	o.Report.Run.SuiteCases, o.Report.Stale, o.Report.Rules = 0, nil, nil
 	o.Report.Notices = slices.DeleteFunc(o.Report.Notices, func(n runner.Notice) bool { return n.Kind == "side-not-called" })
+	redact.Fields(s.session.Masker(), &s.notices)
 	o.Report.Notices = append(o.Report.Notices, s.notices...)
 	o.Report.Tally()
 	return o

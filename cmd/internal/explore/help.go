@@ -245,13 +245,12 @@ func parseFlags(text string) (flags []*flag) {
 }
 
 // spellings splits a cluster such as [-nru], which only a synopsis has.
-func spellings(name string, bracketed bool) []string {
-	names := []string{name}
-	if bracketed && len(name) > 2 && name[1] != '-' {
-		names = nil
-		for _, letter := range name[1:] {
-			names = append(names, "-"+string(letter))
-		}
+func spellings(name string, bracketed bool) (names []string) {
+	if !bracketed || len(name) <= 2 || name[1] == '-' {
+		return []string{name}
+	}
+	for _, letter := range name[1:] {
+		names = append(names, "-"+string(letter))
 	}
 	return names
 }

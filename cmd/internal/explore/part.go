@@ -198,7 +198,7 @@ func (sd *seed) bindArgs(args []string) (bound []string) {
 }
 
 func (sd *seed) bindJSON(v *codec.Value) *codec.Value {
-	if expanded, err := placeholder.JSON(v, sd.matrix); err == nil && !strings.Contains(expanded.JSON(), "${{") {
+	if expanded, err := placeholder.JSON(v, sd.matrix); err == nil && !placeholder.Has(expanded.JSON()) {
 		return expanded
 	}
 	return v

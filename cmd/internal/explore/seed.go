@@ -78,7 +78,7 @@ func (s *search) runSeeds(ctx context.Context, suite *cases.Suite) error {
 		skipped.add(reasons[i], list[i].ID)
 	}
 	if s.exploration.Seeds = len(s.seeds); len(s.seeds) == 0 && len(selected) > 0 {
-		return errors.New(s.session.Masker().Text("no case can be a seed:\n  " + strings.Join(skipped.lines(), "\n  ")))
+		return errors.New("no case can be a seed:\n  " + strings.Join(skipped.lines(), "\n  "))
 	}
 	for _, line := range skipped.lines() {
 		s.notify("explore-skipped", 0, "not used as a seed: %s", line)

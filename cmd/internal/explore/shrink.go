@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
 const (
@@ -252,7 +253,7 @@ func simplerStrings(text string, isArgument bool) (texts []string) {
 			}
 		}
 	}
-	if !strings.Contains(text, "${{") {
+	if !placeholder.Has(text) {
 		texts = append(texts, joined(cuts(strings.Split(text, "")))...)
 	}
 	for i := range texts {

@@ -37,8 +37,7 @@ func (c *Controller) RequestProxy(stub http.Handler) http.Handler {
 	return c.intercept(stub, func(spec *Spec, r request) ([]request, bool) { return spec.alterRequest(r), true })
 }
 
-// specFor returns the spec if it applies to r. A spec of None applies to every
-// request.
+// specFor returns the spec if it applies to r. A spec of None applies to every request.
 func (c *Controller) specFor(r *http.Request) *Spec {
 	c.mu.Lock()
 	defer c.mu.Unlock()

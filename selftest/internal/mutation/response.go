@@ -5,6 +5,9 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"strconv"
+
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // ResponseProxy returns a proxy for the endpoint at target, which changes its
@@ -90,16 +93,14 @@ func (s Spec) respond(w http.ResponseWriter, response *http.Response) error {
 
 // alterRPCStatus changes gRPC's status, and reports whether fields has one.
 func alterRPCStatus(fields http.Header) bool {
-	const name, unknown, internal = "Grpc-Status", "2", "13"
-	switch fields.Get(name) {
-	case "":
-		return false
-	case unknown:
-		fields.Set(name, internal)
-	default:
-		fields.Set(name, unknown)
+	code, other := fields.Get("Grpc-Status"), rpcwire.CodeUnknown
+	if code == strconv.Itoa(int(other)) {
+		other = rpcwire.CodeInternal
 	}
-	return true
+	if code != "" {
+		fields.Set("Grpc-Status", strconv.Itoa(int(other)))
+	}
+	return code != ""
 }
 
 // flusher passes on each part of a stream as it comes.

@@ -14,8 +14,7 @@ import (
 
 const (
 	// lineTimeout is how long the start of a line is held back until its end arrives. A
-	// prompt must get through, but a token that is written in two parts should be seen
-	// whole.
+	// prompt must get through, but a token that is written in two parts should be seen whole.
 	lineTimeout = 50 * time.Millisecond
 	// heldBytes is more than a pipe holds.
 	heldBytes = 1 << 20

@@ -1,11 +1,11 @@
 package mutation
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/internal/match"
 )
 
 // Token is a unit of text that is either stable or noise as a whole: a word, a
@@ -17,18 +17,6 @@ type Token struct {
 	Offset int
 }
 
-var timestamp = sync.OnceValue(func() *regexp.Regexp {
-	const (
-		clock = `\d\d?:\d\d(:\d\d([.,]\d+)?)?( [AP]M)?`
-		zone  = `( ?(Z|[+-]\d\d:?\d\d))?( [A-Z]{3,4}\b)?`
-		month = `(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)`
-		day   = `((Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?`
-	)
-	return regexp.MustCompile(`\d{4}[-/]\d\d[-/]\d\d[T ]` + clock + zone +
-		`|` + day + `\d\d?[ /-]` + month + `[ /-]\d{4}[ :]` + clock + zone +
-		`|` + day + month + ` +\d\d? ` + clock + zone + `( \d{4}\b)?`)
-})
-
 // Tokens returns the tokens of text. None spans lines, so a stream may be given
 // a line at a time.
 func Tokens(text string) []Token {
@@ -37,7 +25,7 @@ func Tokens(text string) []Token {
 	for line := range strings.Lines(text) {
 		var times [][]int
 		if strings.Contains(line, ":") && strings.ContainsAny(line, digits) {
-			times = timestamp().FindAllStringIndex(line, -1)
+			times = match.Timestamp().FindAllStringIndex(line, -1)
 		}
 		before := ""
 		for i := 0; i < len(line); {
