@@ -10,15 +10,15 @@ import (
 )
 
 // noteAddress has a side's own address read alike on both sides.
-func (v *visit) noteAddress(base *url.URL) {
+func (r *runState) noteAddress(base *url.URL) {
 	hosts := []string{base.Host}
 	// A local server may know itself by either name.
 	if other := map[string]string{"localhost": "127.0.0.1", "127.0.0.1": "localhost"}[base.Hostname()]; other != "" && base.Port() != "" {
 		hosts = append(hosts, net.JoinHostPort(other, base.Port()))
 	}
-	facts := &v.o.Facts
+	facts := &r.o.Facts
 	path := strings.TrimSuffix(base.EscapedPath(), "/")
-	facts.BasePath = v.session.masker.Text(path)
+	facts.BasePath = r.session.masker.Text(path)
 	for _, host := range hosts {
 		origin := base.Scheme + "://" + host
 		facts.Places = append(facts.Places, observe.Place{Text: origin + path, Label: "<self>"})
@@ -33,8 +33,8 @@ func (v *visit) noteAddress(base *url.URL) {
 }
 
 // showAddress undoes noteAddress, for an error whose reader needs the address.
-func (v *visit) showAddress() {
-	v.o.Facts.Places = slices.DeleteFunc(slices.Clone(v.o.Facts.Places), func(p observe.Place) bool { return strings.HasPrefix(p.Label, "<self") })
+func (r *runState) showAddress() {
+	r.o.Facts.Places = slices.DeleteFunc(slices.Clone(r.o.Facts.Places), func(p observe.Place) bool { return strings.HasPrefix(p.Label, "<self") })
 }
 
 // rebased returns the candidate with the oracle's base path in place of its own,

@@ -12,45 +12,75 @@ import (
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
-func (v *visit) cleanups() []cases.Field {
-	return slices.DeleteFunc([]cases.Field{{Name: "cleanup", Value: v.c.Cleanup}, {Name: "the side's cleanup", Value: v.side.config.Cleanup}},
+// cleaner runs the cleanup scripts, and keeps them in the journal until then.
+type cleaner struct {
+	*runState
+	launcher *launcher
+	pending  *pendingCleanup
+}
+
+func (c *cleaner) writeJournal(forwarded bool) (err error) {
+	if len(c.scripts()) == 0 {
+		return nil
+	}
+	c.pending, err = c.session.journal.add(cleanupRecord{
+		Version: journalVersion, Case: c.c.ID, Side: c.side.origin, Target: c.side.Info().Target,
+		Run: c.session.id, Worker: c.trial.worker.number, Forwarded: forwarded,
+	})
+	if err != nil {
+		return fmt.Errorf("noting the cleanup that will be due: %w", err)
+	}
+	return nil
+}
+
+func (c *cleaner) scripts() []cases.Field {
+	return slices.DeleteFunc([]cases.Field{{Name: "cleanup", Value: c.c.Cleanup}, {Name: "the side's cleanup", Value: c.side.config.Cleanup}},
 		func(script cases.Field) bool { return script.Value == "" })
 }
 
-// cleanUp runs the case's cleanup and then the side's, each whatever became of
+// run runs the case's cleanup and then the side's, each whatever became of
 // the other.
-func (v *visit) cleanUp(ctx context.Context) error {
+func (c *cleaner) run(ctx context.Context) error {
 	var errs []error
-	for _, script := range v.cleanups() {
+	for _, script := range c.scripts() {
 		// A script stops where it needs a name that has no value: "DELETE
 		// /notes/${{ id }}" must never become "DELETE /notes/". The step that did
 		// not yield the name is the finding, so the stop is no second one.
-		text, values, missing, err := placeholder.Partial(script.Value, v.lookup)
+		text, values, missing, err := placeholder.Partial(script.Value, c.lookup)
 		lack, stopped := errors.AsType[*placeholder.MissingError](err)
 		if stopped {
 			missing = []string{lack.Name}
 		} else if err == nil {
-			_, err = v.runExpanded(ctx, script.Name, text, values)
+			_, err = c.launcher.runExpanded(ctx, script.Name, text, values)
 			stopped = err != nil && len(missing) > 0 && strings.Contains(err.Error(), placeholder.NoValue)
 		}
 		// No step is to blame for a variable that the caller did not set.
 		if stopped && !slices.ContainsFunc(missing, func(name string) bool { return strings.HasPrefix(name, "env.") }) {
-			v.trial.hint("%s: %s was never captured, so look for what is left: %v", v.side.role, strings.Join(missing, ", "), err)
+			c.trial.hint("%s: %s was never captured, so look for what is left: %run", c.side.role, strings.Join(missing, ", "), err)
 			continue
 		}
 		errs = append(errs, err)
 	}
-	return errors.Join(append(errs, v.pending.done())...)
+	return errors.Join(append(errs, c.pending.done())...)
 }
 
 // Cleanup finishes the cleanups that killed runs of a suite left pending, and
 // then runs its leak check. The report has a case for each cleanup.
 func Cleanup(ctx context.Context, suite *cases.Suite, options Options) (*Report, error) {
 	records := newJournal(suite).abandoned()
-	options.Command, options.Jobs, options.cleaning = "cleanup", 1, true
-	s, err := Open(ctx, suite, options)
+	options.Command, options.Jobs = "cleanup", 1
+	s, err := newSession(suite, options)
 	if err != nil {
 		return nil, err
+	}
+	// A cleanup compares nothing, so it needs only the sides that the suite has.
+	for _, origin := range []*string{&s.mode.oracle, &s.mode.candidate} {
+		if config, standIn := s.source(*origin); standIn == nil && !isNamed(config) {
+			*origin = ""
+		}
+	}
+	if err := s.open(ctx); err != nil {
+		return nil, s.abandon(err)
 	}
 	var results []*Result
 	for _, path := range records {
@@ -80,7 +110,7 @@ func (s *Session) finishCleanup(ctx context.Context, path string) *Result {
 	}
 	if err != nil {
 		r.Verdict = Error
-		r.Reason = s.masker.Text(fmt.Sprintf("%v\nit stays pending until it succeeds, or %s is deleted", err, path))
+		r.Reason = fmt.Sprintf("%v\nit stays pending until it succeeds, or %s is deleted", err, path)
 	}
 	return r
 }
@@ -100,29 +130,29 @@ func (s *Session) redoCleanup(ctx context.Context, record cleanupRecord, r *Resu
 	if target := side.Info().Target; target != record.Target {
 		return fmt.Errorf("the killed run's %s was %s, and is now %s: give the same one with --%[1]s", record.Side, record.Target, target)
 	}
-	var visitErr error
+	var runErr error
 	err := s.workers[0].try(c, func(t *Trial) {
-		v, err := side.newVisit(t)
+		run, err := side.newRun(t)
 		if err != nil {
-			visitErr = err
+			runErr = err
 			return
 		}
-		v.resumed, v.forwarded = true, record.Forwarded
-		v.bind("run", codec.NewString(record.Run))
-		v.bind("worker", number(record.Worker))
+		run.traffic.resumed, run.traffic.forwarded = true, record.Forwarded
+		run.bind("run", codec.NewString(record.Run))
+		run.bind("worker", number(record.Worker))
 		for name, value := range record.values {
-			v.bind(name, value)
+			run.bind(name, value)
 		}
-		visitErr = v.within(ctx, func(ctx context.Context) error {
-			if err := v.layFiles(); err != nil || side.config.Serve == nil {
+		runErr = run.withCleanup(ctx, func(ctx context.Context) error {
+			if err := run.files.create(); err != nil || side.config.Serve == nil {
 				return err
 			}
-			return v.serve(ctx)
+			return run.starter.start(ctx)
 		})
-		if visitErr == nil && len(t.hints) > 0 && record.withheld {
-			visitErr = errors.New("it needs a secret capture, and those are not written down")
+		if runErr == nil && len(t.hints) > 0 && record.withheld {
+			runErr = errors.New("it needs a secret capture, and those are not written down")
 		}
 		r.Hints = t.hints
 	})
-	return errors.Join(visitErr, err)
+	return errors.Join(runErr, err)
 }

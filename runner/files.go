@@ -12,59 +12,78 @@ import (
 	"github.com/lockstep/lockstep/runner/internal/sandbox"
 )
 
-func (v *visit) layFiles() error {
-	box := v.station.box
-	for _, fixture := range v.c.Fixtures {
-		dir, err := placeholder.Text(fixture, v.lookup)
+// fileTree creates the case's files in the sandbox, and reads back what is there.
+type fileTree struct {
+	*runState
+	// sandboxed is false when the run does not use the sandbox at all.
+	sandboxed bool
+	// before is the tree at the first step, when only changes are compared.
+	before []observe.File
+}
+
+func (f *fileTree) create() error {
+	if !f.sandboxed {
+		return nil
+	}
+	box := f.workspace.box
+	for _, fixture := range f.c.Fixtures {
+		dir, err := placeholder.Text(fixture, f.lookup)
 		if err == nil {
 			// These two change while the run goes on, and so between the sides.
-			err = box.CopyTree(dir, v.session.journal.dirs[0], filepath.Clean(v.session.options.Keep))
+			err = box.CopyTree(dir, f.session.journal.dirs[0], filepath.Clean(f.session.options.Keep))
 		}
 		if err != nil {
 			return fmt.Errorf("fixtures: %w", err)
 		}
 	}
-	for _, file := range v.c.Files {
-		if err := v.layFile(file); err != nil {
+	for _, file := range f.c.Files {
+		if err := f.createFile(file); err != nil {
 			return fmt.Errorf("files: %s: %w", file.Path, err)
 		}
 	}
-	if v.station.server != nil {
+	if f.workspace.server != nil {
 		// What a reused server has written keeps its times.
 		return nil
 	}
 	return box.PinTimes()
 }
 
-func (v *visit) layFile(file cases.File) error {
-	path, err := placeholder.Text(file.Path, v.lookup)
+func (f *fileTree) createFile(file cases.File) error {
+	path, err := placeholder.Text(file.Path, f.lookup)
 	if err != nil {
 		return err
 	}
 	if file.Link != "" {
-		target, err := placeholder.Text(file.Link, v.lookup)
+		target, err := placeholder.Text(file.Link, f.lookup)
 		if err != nil {
 			return err
 		}
-		return v.station.box.Link(path, target)
+		return f.workspace.box.Link(path, target)
 	}
-	content, err := file.Data.Open(v.lookup)
+	content, err := file.Data.Open(f.lookup)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	return v.station.box.Put(path, content, file.Mode)
+	return f.workspace.box.Put(path, content, file.Mode)
 }
 
-func (v *visit) files() ([]observe.File, error) {
-	if !v.sandboxed {
+func (f *fileTree) markStart() (err error) {
+	if f.sandboxed && f.session.comparesChanges() {
+		f.before, err = f.workspace.box.Snapshot(f.trial.store, f.session.suite.Limits)
+	}
+	return err
+}
+
+func (f *fileTree) snapshot() ([]observe.File, error) {
+	if !f.sandboxed {
 		return nil, nil
 	}
-	after, err := v.station.box.Snapshot(v.trial.store, v.session.suite.Limits)
-	if err != nil || !v.session.comparesChanges() {
+	after, err := f.workspace.box.Snapshot(f.trial.store, f.session.suite.Limits)
+	if err != nil || !f.session.comparesChanges() {
 		return after, err
 	}
-	return changes(v.before, after), nil
+	return changes(f.before, after), nil
 }
 
 // changes returns the entries of after that are new or changed, and one for

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"context"
 	"runtime"
-	"slices"
-	"strings"
 	"time"
+
+	"github.com/lockstep/lockstep/internal/redact"
 )
 
 // Finish runs the suite's leak check and after script, closes the session and
@@ -22,13 +22,15 @@ func (s *Session) Finish(ctx context.Context, results []*Result) *Report {
 		if i < len(s.indexes) && s.suite.Cases[s.indexes[i]].ID == r.ID {
 			r.Index = s.indexes[i]
 		}
+		// In place, since the caller may keep the result.
+		redact.Fields(s.masker, r)
 		report.Cases = append(report.Cases, r)
 	}
 	if ctx.Err() != nil {
 		report.Run.Partial = true
 		s.notify("interrupted", 2, "the run was interrupted")
 	}
-	if err := s.closeStations(); err != nil {
+	if err := s.closeWorkspaces(); err != nil {
 		s.notify("sandbox", 2, "%v", err)
 	}
 	s.checkLeaks(ctx)
@@ -46,6 +48,7 @@ func (s *Session) Finish(ctx context.Context, results []*Result) *Report {
 	report.Notices = s.notices
 	report.Run.Seconds = time.Since(s.started).Seconds()
 	report.Tally()
+	redact.Fields(s.masker, report)
 	return report
 }
 
@@ -55,7 +58,7 @@ func (s *Session) runInfo() RunInfo {
 		ID:          s.id,
 		Lockstep:    Version(),
 		Platform:    runtime.GOOS + "/" + runtime.GOARCH,
-		Suite:       s.masker.Text(s.suite.Path),
+		Suite:       s.suite.Path,
 		SuiteDigest: s.suite.Digest,
 		Sides:       map[string]SideInfo{},
 		Selection:   s.options.Selection,
@@ -66,12 +69,8 @@ func (s *Session) runInfo() RunInfo {
 		Sanity:      s.options.Sanity,
 		Started:     s.started.UTC(),
 	}
-	chosen := &info.Selection
-	for _, list := range []*[]string{&chosen.Cases, &chosen.Tags, &chosen.SkipTags, &chosen.Surfaces} {
-		*list = s.maskAll(*list)
-	}
 	for _, arg := range s.options.Args {
-		info.Args = append(info.Args, s.masker.Text(hideUserinfo(arg)))
+		info.Args = append(info.Args, hideUserinfo(arg))
 	}
 	if s.oracle != nil {
 		info.Sides[roleOracle] = s.oracle.Info()
@@ -98,20 +97,4 @@ func (s *Session) checkLeaks(ctx context.Context) {
 	case len(bytes.TrimSpace(out)) > 0:
 		s.notify("leak", 1, "leak_check found something left behind:%s", tail(out, s.masker.Text))
 	}
-}
-
-// reportUncalled speaks of shell cases that agree because neither side took part.
-func (s *Session) reportUncalled() {
-	if len(s.uncalled) == 0 {
-		return
-	}
-	slices.Sort(s.uncalled)
-	ids := slices.Compact(s.uncalled)
-	named := strings.Join(ids[:min(len(ids), 5)], ", ")
-	if len(ids) > 5 {
-		named += ", ..."
-	}
-	s.notify("side-not-called", s.strictExit(),
-		"the shell script of %d case(s) never ran a side, so it says nothing about them (%s); scripts call the side %q, or the suite's \"program\"",
-		len(ids), named, s.scriptNames()[0])
 }

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"encoding/json"
 	"io"
 	"net/url"
 	"slices"
@@ -27,13 +26,15 @@ func (t *Trial) Inputs(o *Observation) []Input {
 		w = inputWriter{vars: t.sideVariables("", o), mask: t.session.masker.For(o)}
 	}
 	inputs := make([]Input, len(t.c.Steps))
-	for i, step := range t.c.Steps {
-		inputs[i] = w.step(step)
+	for i := range t.c.Steps {
+		step := &t.c.Steps[i]
+		inputs[i] = Input{Step: step.ID, Stdin: w.data(step.Stdin)}
+		driverOf(step).describe(w, step, &inputs[i])
 	}
 	return inputs
 }
 
-// given returns the text that the case hands to a side. It lets the differ tell
+// given returns the text that the case hands to a side. It lets the differ report
 // a message's wording from the data in it.
 func (t *Trial) given() []string {
 	w := inputWriter{vars: t.lookup, mask: t.session.masker.Text}
@@ -59,51 +60,6 @@ func (t *Trial) given() []string {
 type inputWriter struct {
 	vars placeholder.Vars
 	mask func(string) string
-}
-
-func (w inputWriter) step(step cases.Step) Input {
-	in := Input{Step: step.ID, Shell: w.text(step.Shell), Stdin: w.data(step.Stdin)}
-	args, err := placeholder.Args(step.Args, w.vars)
-	if err != nil {
-		args = step.Args
-	}
-	for _, arg := range args {
-		in.Args = append(in.Args, w.mask(arg))
-	}
-	switch {
-	case step.Request != nil:
-		in.Request, in.Body = w.request(step.Request)
-	case step.RPC != nil:
-		in.Request, in.Body = w.text(step.RPC.Method), w.value(codec.NewArray(step.RPC.Messages...))
-	case step.Send != nil:
-		in.Request, in.Body = w.text(step.Send.Method), w.value(step.Send.Params)
-	case step.Input != nil:
-		// A mask inside a number leaves text that is no longer JSON.
-		if text := w.value(step.Input); json.Valid([]byte(text)) {
-			in.Input = json.RawMessage(text)
-		} else {
-			in.Input = json.RawMessage(codec.NewString(text).JSON())
-		}
-	}
-	return in
-}
-
-func (w inputWriter) request(r *cases.Request) (line, body string) {
-	line = r.Method + " " + w.text(r.Path)
-	if len(r.Query) > 0 {
-		line += "?" + w.form(r.Query)
-	}
-	switch {
-	case r.JSON != nil:
-		return line, w.value(r.JSON)
-	case r.Body != nil:
-		return line, w.data(*r.Body)
-	}
-	parts := []string{w.form(r.Form)}
-	for _, part := range r.Multipart {
-		parts = append(parts, part.Name+": "+w.data(part.Data))
-	}
-	return line, strings.TrimSpace(strings.Join(parts, "\n"))
 }
 
 func (w inputWriter) form(fields []cases.Field) string {

@@ -68,20 +68,6 @@ func newJournal(suite *cases.Suite) *journal {
 	}
 }
 
-func (v *visit) notePendingCleanup() (err error) {
-	if len(v.cleanups()) == 0 {
-		return nil
-	}
-	v.pending, err = v.session.journal.add(cleanupRecord{
-		Version: journalVersion, Case: v.c.ID, Side: v.side.origin, Target: v.side.Info().Target,
-		Run: v.session.id, Worker: v.trial.worker.number, Forwarded: v.forwarded,
-	})
-	if err != nil {
-		return fmt.Errorf("noting the cleanup that will be due: %w", err)
-	}
-	return nil
-}
-
 func (j *journal) add(record cleanupRecord) (pending *pendingCleanup, err error) {
 	line, err := json.Marshal(record)
 	if err != nil {

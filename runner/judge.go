@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/redact"
 )
 
 // judgement is a case on its way to a verdict.
@@ -21,27 +22,29 @@ type judgement struct {
 	oracle, candidate []*Observation
 	// shown is the comparison whose observations a report outlines.
 	shown Comparison
-	// lateErr is a failed cleanup: the sides can still be compared, but the case
+	// cleanupErr is a failed cleanup: the sides can still be compared, but the case
 	// cannot pass.
-	lateErr error
+	cleanupErr error
 }
 
 // Judge runs the case on both sides and gives its verdict.
 func (t *Trial) Judge(ctx context.Context) *Result {
 	started := time.Now()
-	mask, c := t.session.masker.Text, t.c
+	c := t.c
 	j := &judgement{Trial: t, result: &Result{
-		ID: mask(c.ID), File: c.Position.File, Line: c.Position.Line, Tags: t.session.maskAll(c.Tags), Surface: mask(c.Surface),
+		// Pins are stored under the masked id.
+		ID: t.session.masker.Text(c.ID), File: c.Position.File, Line: c.Position.Line, Tags: c.Tags, Surface: c.Surface,
 		Family: c.Family, Severity: c.Severity, FailureIDs: c.FailureIDs, Differences: []Difference{},
 	}}
 	r := j.result
-	if err := errors.Join(guard(func() error { return j.decide(ctx) }), j.lateErr); err != nil {
+	if err := errors.Join(guard(func() error { return j.decide(ctx) }), j.cleanupErr); err != nil {
 		r.Verdict, r.Reason = Error, j.mask(err.Error())
 	}
 	r.Seconds = time.Since(started).Seconds()
 	if err := guard(func() error { return j.publish(ctx) }); err != nil {
 		r.Verdict, r.Reason = Error, strings.TrimSpace(r.Reason+"\n"+j.mask(err.Error()))
 	}
+	redact.Fields(t.session.masker, r)
 	return r
 }
 
@@ -77,8 +80,8 @@ func (j *judgement) decide(ctx context.Context) error {
 	}
 	// Neither side runs unless both can, since a run may not be free of effects.
 	for _, side := range s.sides {
-		if side.unfit != nil {
-			return side.unfit
+		if side.startErr != nil {
+			return side.startErr
 		}
 	}
 	if err := j.observeBoth(ctx); err != nil {
@@ -90,7 +93,7 @@ func (j *judgement) decide(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := j.holdToContract(ctx); err != nil {
+	if err := j.checkExpectations(ctx); err != nil {
 		return err
 	}
 	j.applyPins(compared)
@@ -103,7 +106,7 @@ func (j *judgement) decide(ctx context.Context) error {
 
 func (j *judgement) observeBoth(ctx context.Context) error {
 	s, runs := j.session, 1
-	if s.options.Repeat {
+	if s.mode.repeat {
 		runs = max(1, j.c.Repeat)
 	}
 	for range runs {
@@ -114,7 +117,7 @@ func (j *judgement) observeBoth(ctx context.Context) error {
 			}
 			// A contract can judge an oracle that broke off, but nothing can be compared with it.
 			if !j.c.ExpectOnly {
-				if err := j.unfairOracle(o); err != nil {
+				if err := j.incompleteOracle(o); err != nil {
 					return err
 				}
 			}
@@ -131,7 +134,7 @@ func (j *judgement) observeSide(ctx context.Context, side Side, runs *[]*Observa
 	if o == nil {
 		return nil, err
 	}
-	j.lateErr = errors.Join(j.lateErr, err)
+	j.cleanupErr = errors.Join(j.cleanupErr, err)
 	*runs = append(*runs, o)
 	if *summary == nil {
 		*summary = &SideResult{}
@@ -145,7 +148,7 @@ func (j *judgement) observeSide(ctx context.Context, side Side, runs *[]*Observa
 	return o, nil
 }
 
-func (j *judgement) unfairOracle(o *Observation) error {
+func (j *judgement) incompleteOracle(o *Observation) error {
 	step := o.Incomplete()
 	if step == nil {
 		return nil
@@ -163,7 +166,7 @@ func (j *judgement) unfairOracle(o *Observation) error {
 	default:
 		why = step.Exit.Detail
 	}
-	if v := j.visits[o]; v != nil {
+	if v := j.runs[o]; v != nil {
 		why += v.tail(step.Stdout.Bytes, step.Stderr.Bytes)
 	}
 	return fmt.Errorf("oracle: step %s: %s", step.ID, why)
@@ -174,7 +177,7 @@ func (j *judgement) compare(ctx context.Context) error {
 	for i, oracle := range j.oracle {
 		equal := plainlyEqual(oracle, j.candidate[i])
 		// Most cases end here, without masks or rules having been run.
-		if equal && !j.session.rules.needsLook(rules) {
+		if equal && !j.session.rules.mustRun(rules) {
 			continue
 		}
 		comparison, err := j.compareTimes(ctx, oracle, j.candidate[i])
@@ -236,7 +239,7 @@ func (j *judgement) applyPins(compared bool) {
 
 func unpinned(d Difference) bool { return d.Pin == nil }
 
-func firm(d Difference) bool { return d.Pin == nil && !d.Noisy }
+func confirmed(d Difference) bool { return d.Pin == nil && !d.Noisy }
 
 // rechecks returns how often the case asks to be run again.
 func (j *judgement) rechecks() int {
@@ -261,11 +264,11 @@ func (j *judgement) recheck(ctx context.Context) error {
 		return nil
 	}
 	runs := slices.Clone(j.oracle)
-	for ; times > 0 && slices.ContainsFunc(r.Differences, firm); times-- {
+	for ; times > 0 && slices.ContainsFunc(r.Differences, confirmed); times-- {
 		again, err := j.Observe(ctx, s.oracle)
 		if again != nil {
-			j.lateErr = errors.Join(j.lateErr, err)
-			err = j.unfairOracle(again)
+			j.cleanupErr = errors.Join(j.cleanupErr, err)
+			err = j.incompleteOracle(again)
 		}
 		if err != nil {
 			return fmt.Errorf("on the recheck, %w", err)
@@ -304,7 +307,7 @@ func (j *judgement) suggest(ctx context.Context, runs []*Observation) {
 
 func verdict(r *Result, compared bool) Verdict {
 	switch {
-	case slices.ContainsFunc(r.Differences, firm):
+	case slices.ContainsFunc(r.Differences, confirmed):
 		return Differs
 	case slices.ContainsFunc(r.Differences, unpinned):
 		return Noisy

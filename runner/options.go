@@ -60,9 +60,27 @@ type Options struct {
 	// of each run of each side. Calls for different cases may overlap, and the
 	// observations are freed on return.
 	Inspect func(t *Trial, r *Result, oracle, candidate []*Observation)
+}
 
-	// cleaning is set by Cleanup, which needs only the sides that the suite has.
-	cleaning bool
+// mode is what a run is for. Only Options.mode reads the flags that decide it.
+type mode struct {
+	// oracle and candidate name the side of the suite that takes each role. A role
+	// with no name does not run.
+	oracle, candidate string
+	repeat, study     bool
+}
+
+func (o Options) mode() mode {
+	m := mode{oracle: roleOracle, candidate: roleCandidate, repeat: o.Repeat, study: o.Study}
+	if o.Check {
+		m.oracle = ""
+	}
+	if o.OracleOnly {
+		m.candidate = ""
+	} else if o.Sanity {
+		m.candidate = roleOracle
+	}
+	return m
 }
 
 // Side is anything that can be given a case.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/redact"
 	"github.com/lockstep/lockstep/internal/shell"
 )
 
@@ -30,7 +31,7 @@ func (j *judgement) publish(ctx context.Context) error {
 		}
 		j.outline(r.Oracle, j.oracle, j.shown.Oracle)
 		j.outline(r.Candidate, j.candidate, j.shown.Candidate)
-		j.logComplaint()
+		j.showStderr()
 	}
 	j.explainTraffic()
 	for _, hint := range j.hints {
@@ -38,14 +39,15 @@ func (j *judgement) publish(ctx context.Context) error {
 	}
 	j.Keep(j.oracle, j.candidate)
 	if s.options.Inspect != nil && (ctx.Err() == nil || r.Verdict != Error) {
+		redact.Fields(s.masker, r)
 		s.options.Inspect(j.Trial, r, j.oracle, j.candidate)
 	}
 	return nil
 }
 
-// logComplaint shows the stderr of a command that did not end as expected, which
+// showStderr shows the stderr of a command that did not end as expected, which
 // usually says why, unless a difference shows it already.
-func (j *judgement) logComplaint() {
+func (j *judgement) showStderr() {
 	r := j.result
 	at := slices.IndexFunc(r.Failures, func(f Failure) bool { return f.Channel == observe.ChannelExit && f.Pin == nil })
 	if at < 0 || r.Candidate.Log != "" || slices.ContainsFunc(r.Differences, func(d Difference) bool { return d.Channel == observe.ChannelStderr }) {

@@ -11,11 +11,11 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
-// A worker runs one case at a time, both of its sides on one station.
+// A worker runs one case at a time, both of its sides on one workspace.
 type worker struct {
 	session *Session
 	number  int
-	home    *station
+	home    *workspace
 	// spare is the worker that Elsewhere uses.
 	spare   *worker
 	isSpare bool
@@ -25,7 +25,7 @@ type worker struct {
 // serial ones. The cases need not be the suite's. Each returns when all calls
 // have, with ctx's error if it was cancelled and with any panic as an error.
 func (s *Session) Each(ctx context.Context, list []*cases.Case, fn func(ctx context.Context, i int, t *Trial)) error {
-	return s.each(ctx, list, new(atomic.Bool), fn)
+	return s.redactError(s.each(ctx, list, new(atomic.Bool), fn))
 }
 
 func (s *Session) each(ctx context.Context, list []*cases.Case, stop *atomic.Bool, fn func(context.Context, int, *Trial)) error {
@@ -67,7 +67,7 @@ func (w *worker) try(c *cases.Case, fn func(*Trial)) (err error) {
 	t := &Trial{session: w.session, worker: w, c: c, store: new(observe.Store)}
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("case %s: %s", c.ID, w.session.masker.Text(panicText(cause)))
+			err = fmt.Errorf("case %s: %s", c.ID, panicText(cause))
 		}
 		err = errors.Join(err, t.store.Close())
 	}()
@@ -118,18 +118,8 @@ func unsets(c *cases.Case, name string) bool {
 
 func (s *Session) writesToURL(c *cases.Case) bool {
 	for _, side := range s.sides {
-		if side.config.URL == "" {
-			continue
-		}
 		for i := range c.Steps {
-			step := &c.Steps[i]
-			if step.Input != nil && side.config.Ask != nil {
-				step = &side.config.Ask.Step
-			}
-			if step.RPC != nil || step.Send != nil {
-				return true
-			}
-			if r := step.Request; r != nil && r.Method != "GET" && r.Method != "HEAD" && r.Method != "OPTIONS" {
+			if step := &c.Steps[i]; side.config.URL != "" && driverOf(step).mayWrite(step, &side.config) {
 				return true
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/redact"
 	"github.com/lockstep/lockstep/normalize"
 )
 
@@ -20,15 +21,10 @@ func Masker(suite *cases.Suite) (*normalize.Masker, error) {
 	return normalize.NewMasker(secrets)
 }
 
-func (s *Session) maskAll(texts []string) []string {
-	if len(s.suite.Secrets) > 0 || s.options.Masker != nil {
-		texts = slices.Clone(texts)
-		for i, text := range texts {
-			texts[i] = s.masker.Text(text)
-		}
-	}
-	return texts
-}
+// redactError is the last pass over an error that leaves this package. Results
+// get theirs in Trial.Judge, and reports in Session.Finish. So other code masks a
+// text only before it is cut, quoted or used as a key, or to hide a secret capture.
+func (s *Session) redactError(err error) error { return redact.Error(s.masker.Text, err) }
 
 // callerVariable reads the caller's environment, and then the suite's env_file.
 // CI systems export a secret that a job may not see as an empty variable, so an

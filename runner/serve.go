@@ -34,9 +34,9 @@ type startRecord struct {
 	timeouts atomic.Int32
 }
 
-func (r *startRecord) noteReady()     { r.wasReady.Store(true) }
-func (r *startRecord) noteTimeout()   { r.timeouts.Add(1) }
-func (r *startRecord) hopeless() bool { return r.timeouts.Load() >= 2 && !r.wasReady.Load() }
+func (r *startRecord) noteReady()       { r.wasReady.Store(true) }
+func (r *startRecord) noteTimeout()     { r.timeouts.Add(1) }
+func (r *startRecord) neverReady() bool { return r.timeouts.Load() >= 2 && !r.wasReady.Load() }
 
 func ended(process *sandbox.Process) bool {
 	select {
@@ -55,18 +55,18 @@ func lost(process *sandbox.Process) error {
 	return process.Err()
 }
 
-func (st *station) stopServer() {
-	if st.server != nil {
-		st.server.client.Close()
-		st.server.process.Stop(stopGrace)
-		st.server = nil
+func (ws *workspace) stopServer() {
+	if ws.server != nil {
+		ws.server.client.Close()
+		ws.server.process.Stop(stopGrace)
+		ws.server = nil
 	}
 }
 
 // serverDeath returns "" while the server lives, and then words that follow
 // "ended". A command that exits 0 may have left a daemon to serve in its place.
-func (st *station) serverDeath(ctx context.Context) string {
-	srv := st.server
+func (ws *workspace) serverDeath(ctx context.Context) string {
+	srv := ws.server
 	if !ended(srv.process) {
 		return ""
 	}
@@ -81,106 +81,112 @@ func (st *station) serverDeath(ctx context.Context) string {
 	return " (nothing listens on its port)"
 }
 
-// makeWay readies a station for a visit, before that is told its port.
-func (st *station) makeWay() error {
-	st.endInterlude()
-	if st.server != nil && st.serverDeath(context.Background()) != "" {
-		st.stopServer()
-		if err := st.box.Kill(); err != nil {
+// prepare readies a workspace for a run, before that is told its port.
+func (ws *workspace) prepare() error {
+	ws.endBetweenCases()
+	if ws.server != nil && ws.serverDeath(context.Background()) != "" {
+		ws.stopServer()
+		if err := ws.box.Kill(); err != nil {
 			return err
 		}
 	}
-	if st.server == nil && st.shiftsPort {
-		st.box.ReleasePort(st.port)
-		st.port = 0
+	if ws.server == nil && ws.changesPort {
+		ws.box.ReleasePort(ws.port)
+		ws.port = 0
 	}
 	return nil
 }
 
-// serve starts the side's server and waits until it answers. A reused one is
+// serverStarter starts the server of a serve side.
+type serverStarter struct {
+	*runState
+	launcher *launcher
+}
+
+// start starts the side's server and waits until it answers. A reused one is
 // kept unless this case gives it another environment.
-func (v *visit) serve(ctx context.Context) error {
-	st := v.station
-	if v.side.starts.hopeless() {
+func (s *serverStarter) start(ctx context.Context) error {
+	ws := s.workspace
+	if s.side.starts.neverReady() {
 		return errors.New("the server was not started, since it has never become ready; the first cases show its log")
 	}
-	if err := v.claimPort(ctx); err != nil {
+	if err := s.claimPort(ctx); err != nil {
 		return err
 	}
-	spec, err := v.sideSpec(nil, false, nil)
+	spec, err := s.launcher.sideSpec(nil, false, nil)
 	if err != nil {
 		return err
 	}
-	// Expectations are read when the station may have moved on to another port.
-	v.bind("port", number(st.port))
+	// Expectations are read when the workspace may have moved on to another port.
+	s.bind("port", number(ws.port))
 	launch := slices.Concat(spec.Args, spec.Env)
-	if old := st.server; old != nil {
+	if old := ws.server; old != nil {
 		if slices.Equal(old.launch, launch) {
 			// Only the case that captured a secret can mask it.
 			old.process.ForgetLog()
-			v.notePIDs([]int{old.process.PID()}, [2]int{})
+			s.notePIDs([]int{old.process.PID()}, [2]int{})
 			return nil
 		}
-		v.trial.hint("the %s's reused server was started again, since this case gives it another environment", v.side.role)
-		st.stopServer()
-		if err := st.box.Kill(); err != nil {
+		s.trial.hint("the %s's reused server was started again, since this case gives it another environment", s.side.role)
+		ws.stopServer()
+		if err := ws.box.Kill(); err != nil {
 			return err
 		}
 	}
-	client, err := endpoint.NewClient(endpoint.Config{URL: "http://" + st.servedAddress(), Dial: st.box.Dial, Limits: v.session.suite.Limits})
+	client, err := endpoint.NewClient(endpoint.Config{URL: "http://" + ws.servedAddress(), Dial: ws.box.Dial, Limits: s.session.suite.Limits})
 	if err != nil {
 		return err
 	}
-	// The server outlives this visit's context: cleanups and later cases need it.
-	process, err := st.box.Start(context.WithoutCancel(ctx), spec, false)
+	// The server outlives this run's context: cleanups and later cases need it.
+	process, err := ws.box.Start(context.WithoutCancel(ctx), spec, false)
 	if err != nil {
 		client.Close()
 		return err
 	}
-	st.server = &server{process: process, client: client, launch: launch}
-	v.notePIDs([]int{process.PID()}, [2]int{})
-	if err := v.awaitReady(ctx); err != nil {
-		if ended(process) && blamesPort(process.Log()) {
-			err, st.shiftsPort = fmt.Errorf("%w: %w", err, errPortTaken), true
+	ws.server = &server{process: process, client: client, launch: launch}
+	s.notePIDs([]int{process.PID()}, [2]int{})
+	if err := s.awaitReady(ctx); err != nil {
+		if ended(process) && saysPortInUse(process.Log()) {
+			err, ws.changesPort = fmt.Errorf("%w: %w", err, errPortTaken), true
 		}
-		err = fmt.Errorf("%w%s", err, v.serverLog())
-		st.stopServer()
+		err = fmt.Errorf("%w%s", err, s.logTail(process))
+		ws.stopServer()
 		return err
 	}
 	return nil
 }
 
-// blamesPort knows EADDRINUSE as C libraries and runtimes spell it.
-func blamesPort(log string) bool {
+// saysPortInUse knows EADDRINUSE as C libraries and runtimes spell it.
+func saysPortInUse(log string) bool {
 	log = strings.ToLower(log)
 	return strings.Contains(log, "already in use") || strings.Contains(log, "address in use") || strings.Contains(log, "addrinuse")
 }
 
-// claimPort makes sure that nothing else answers on the station's port, or a
+// claimPort makes sure that nothing else answers on the workspace's port, or a
 // stranger would be compared in the side's place.
-func (v *visit) claimPort(ctx context.Context) error {
-	st := v.station
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if _, err := st.servedPort(); err != nil || st.server != nil {
+func (s *serverStarter) claimPort(ctx context.Context) error {
+	ws := s.workspace
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, err := ws.servedPort(); err != nil || ws.server != nil {
 		return err
 	}
-	conn, err := st.box.Dial(ctx, "tcp", st.servedAddress())
+	conn, err := ws.box.Dial(ctx, "tcp", ws.servedAddress())
 	if err != nil {
 		return nil
 	}
 	conn.Close()
-	st.shiftsPort = true
-	return fmt.Errorf("the server was not started: %w; something listens on %d", errPortTaken, st.port)
+	ws.changesPort = true
+	return fmt.Errorf("the server was not started: %w; something listens on %d", errPortTaken, ws.port)
 }
 
-func (v *visit) awaitReady(ctx context.Context) error {
-	srv := v.station.server
-	path, err := placeholder.Text(v.side.config.Ready, v.lookup)
+func (s *serverStarter) awaitReady(ctx context.Context) error {
+	srv := s.workspace.server
+	path, err := placeholder.Text(s.side.config.Ready, s.lookup)
 	if err != nil {
 		return err
 	}
-	timeout := v.trial.scriptTimeout()
+	timeout := s.trial.scriptTimeout()
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var last error
@@ -190,12 +196,12 @@ func (v *visit) awaitReady(ctx context.Context) error {
 			if exit := srv.process.Exit(); exit != (observe.Exit{}) {
 				return fmt.Errorf("the server ended before it was ready (%s)", describeExit(exit))
 			}
-			if err != nil && v.station.box.Activity() == sandbox.Vacant {
+			if err != nil && s.workspace.box.Activity() == sandbox.Vacant {
 				return errors.New("the server ended before it was ready (exit 0)")
 			}
 		}
 		if err == nil {
-			v.side.starts.noteReady()
+			s.side.starts.noteReady()
 			return nil
 		}
 		// A probe that the deadline cut short says nothing about the server.
@@ -207,24 +213,16 @@ func (v *visit) awaitReady(ctx context.Context) error {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			v.side.starts.noteTimeout()
+			s.side.starts.noteTimeout()
 			return errors.Join(fmt.Errorf("the server was not ready after %v; it must listen on 127.0.0.1:$PORT", timeout), last)
 		case <-time.After(pause):
 		}
 	}
 }
 
-// serverLog returns the end of what the side's server has printed, to finish a
-// message with.
-func (v *visit) serverLog() string {
-	process := v.link.process
-	if v.station.server != nil {
-		process = v.station.server.process
-	}
-	if process == nil {
-		return ""
-	}
-	if log := tail([]byte(process.Log()), v.session.masker.For(v.o)); log != "" {
+// logTail returns the end of what a server has printed, to finish a message with.
+func (r *runState) logTail(process *sandbox.Process) string {
+	if log := tail([]byte(process.Log()), r.mask); log != "" {
 		return "\nits log ends:" + log
 	}
 	return ""

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,7 @@ import (
 type Session struct {
 	suite   *cases.Suite
 	options Options
+	mode    mode
 	id      string
 	started time.Time
 	masker  *normalize.Masker
@@ -38,28 +40,28 @@ type Session struct {
 	oracle, candidate Side
 	// reuse is set when a side keeps its server between cases.
 	reuse bool
-	// lateDeeds holds what has been said of reused servers between their cases.
-	lateDeeds sync.Map
-	// places are those that every run shares; a visit adds its sandbox's.
+	// lateActivity holds what has been said of reused servers between their cases.
+	lateActivity sync.Map
+	// places are those that every run shares; a run adds its sandbox's.
 	places []observe.Place
 
 	root      *sandbox.Root
 	workers   []*worker
 	authority func() (*stub.Authority, error)
-	rules     ruleLedger
+	rules     ruleUsage
 	journal   *journal
 	panel     *expect.Panel
 	// recordings outlive their trials in a study, and so need a store that does.
 	recordings     sync.Map
 	recordingStore observe.Store
 
-	mu       sync.Mutex
-	stations []*station
-	sides    []*liveSide
-	notices  []Notice
-	uncalled []string
-	afterDue bool
-	closed   bool
+	mu         sync.Mutex
+	workspaces []*workspace
+	sides      []*liveSide
+	notices    []Notice
+	uncalled   []string
+	afterDue   bool
+	closed     bool
 }
 
 // Run judges the selected cases of a suite. When ctx is cancelled it stops,
@@ -72,10 +74,12 @@ func Run(ctx context.Context, suite *cases.Suite, options Options) (*Report, err
 	// Even an interrupted build ends in a report, or an earlier one would stand for this run.
 	if err := s.open(ctx); errors.Is(err, context.Canceled) {
 		s.resolveSides()
+		s.warnIfIdentical()
 		return s.Finish(ctx, nil), nil
 	} else if err != nil {
 		return nil, s.abandon(err)
 	}
+	s.warnIfIdentical()
 	list := s.Cases()
 	results := make([]*Result, len(list))
 	var (
@@ -115,18 +119,20 @@ func Open(ctx context.Context, suite *cases.Suite, options Options) (*Session, e
 	if err := s.open(ctx); err != nil {
 		return nil, s.abandon(err)
 	}
+	s.warnIfIdentical()
 	return s, nil
 }
 
 // abandon closes a session that could not be opened, and returns why, masked.
 func (s *Session) abandon(err error) error {
-	return &maskedError{s.masker.Text(errors.Join(err, s.Close()).Error()), err}
+	return s.redactError(errors.Join(err, s.Close()))
 }
 
 func newSession(suite *cases.Suite, options Options) (*Session, error) {
 	s := &Session{
 		suite:     suite,
 		options:   options,
+		mode:      options.mode(),
 		id:        newRunID(),
 		started:   time.Now(),
 		path:      sandboxPath(),
@@ -217,15 +223,12 @@ func (s *Session) Masker() *normalize.Masker { return s.masker }
 
 // notify adds a notice to the report, unless it has that one already.
 func (s *Session) notify(kind string, exit int, format string, args ...any) {
-	notice := Notice{Kind: kind, Exit: exit, Text: s.masker.Text(fmt.Sprintf(format, args...))}
+	notice := Notice{Kind: kind, Exit: exit, Text: fmt.Sprintf(format, args...)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, known := range s.notices {
-		if known == notice {
-			return
-		}
+	if !slices.Contains(s.notices, notice) {
+		s.notices = append(s.notices, notice)
 	}
-	s.notices = append(s.notices, notice)
 }
 
 // strictExit is the exit code of a finding that fails only a strict run.
@@ -243,7 +246,7 @@ func (s *Session) Close() error {
 		return nil
 	}
 	s.closed = true
-	errs := []error{s.closeStations()}
+	errs := []error{s.closeWorkspaces()}
 	for _, side := range s.sides {
 		side.closeClients()
 	}
@@ -254,14 +257,5 @@ func (s *Session) Close() error {
 		errs = append(errs, s.root.Close())
 	}
 	s.journal.tidy()
-	return errors.Join(append(errs, s.recordingStore.Close())...)
+	return s.redactError(errors.Join(append(errs, s.recordingStore.Close())...))
 }
-
-// maskedError shows no secret, and still tells errors.Is what happened.
-type maskedError struct {
-	text  string
-	cause error
-}
-
-func (e *maskedError) Error() string        { return e.text }
-func (e *maskedError) Is(target error) bool { return errors.Is(e.cause, target) }

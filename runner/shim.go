@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/shell"
@@ -16,37 +17,37 @@ import (
 // These paths are the same for both sides, and what they hold is swapped.
 
 // alias is a link to a one-word command, which gives a script its $0.
-func (st *station) alias(name string) string { return filepath.Join(st.box.Bin, "as", name) }
+func (ws *workspace) alias(name string) string { return filepath.Join(ws.box.Bin, "as", name) }
 
 // shimDir holds the script through which other scripts call the side.
-func (st *station) shimDir() string { return filepath.Join(st.box.Bin, "path") }
+func (ws *workspace) shimDir() string { return filepath.Join(ws.box.Bin, "path") }
 
 // callLog gets the pid of each call through the shim.
-func (st *station) callLog() string { return filepath.Join(st.box.Bin, "calls") }
+func (ws *workspace) callLog() string { return filepath.Join(ws.box.Bin, "calls") }
 
 // commandLine returns the executable and the arguments that launch the side.
 // A shell cannot choose argv[0], so throughShell names the side by its alias.
-func (v *visit) commandLine(throughShell bool) (path string, argv []string, err error) {
-	p := v.side.program
-	args, err := placeholder.Args(p.args, v.lookup)
+func (l *launcher) commandLine(throughShell bool) (path string, argv []string, err error) {
+	p := l.side.program
+	args, err := placeholder.Args(p.args, l.lookup)
 	if err != nil {
 		return "", nil, err
 	}
 	path, name := p.path, p.name
 	if p.renamed && (p.script || throughShell) {
-		path = v.station.alias(p.name)
-		if !v.aliased {
+		path = l.workspace.alias(p.name)
+		if !l.aliased {
 			if err := replaceEntry(path, func() error { return os.Symlink(p.path, path) }); err != nil {
 				return "", nil, err
 			}
-			v.aliased = true
+			l.aliased = true
 		}
 	}
 	if throughShell {
 		name = path
 	}
 	argv = append([]string{name}, args...)
-	if variant := v.side.variant; variant != nil && len(variant.Wrapper) > 0 {
+	if variant := l.side.variant; variant != nil && len(variant.Wrapper) > 0 {
 		return variant.Wrapper[0], slices.Concat(variant.Wrapper, []string{path}, argv), nil
 	}
 	return path, argv, nil
@@ -65,35 +66,35 @@ esac
 exec %[3]s "$@"
 `
 
-func (v *visit) installShim() error {
-	if v.shimmed {
+func (l *launcher) installShim() error {
+	if l.shimmed {
 		return nil
 	}
-	path, argv, err := v.commandLine(true)
+	path, argv, err := l.commandLine(true)
 	if err != nil {
 		return err
 	}
-	st := v.station
+	ws := l.workspace
 	argv[0] = path
-	text := fmt.Sprintf(shimText, shell.SingleQuote(st.callLog()), shell.SingleQuote(st.shimDir()), shell.Join(argv, shell.SingleQuote))
-	for _, name := range v.session.scriptNames() {
-		shim := filepath.Join(st.shimDir(), name)
+	text := fmt.Sprintf(shimText, shell.SingleQuote(ws.callLog()), shell.SingleQuote(ws.shimDir()), shell.Join(argv, shell.SingleQuote))
+	for _, name := range l.session.scriptNames() {
+		shim := filepath.Join(ws.shimDir(), name)
 		if err := replaceEntry(shim, func() error { return writeExecutable(shim, text) }); err != nil {
 			return err
 		}
 	}
-	v.shimmed = true
+	l.shimmed = true
 	return nil
 }
 
 // takeCalls returns the pids of the calls made through the shim since it was
 // last asked.
-func (st *station) takeCalls() []int {
-	data, err := os.ReadFile(st.callLog())
+func (ws *workspace) takeCalls() []int {
+	data, err := os.ReadFile(ws.callLog())
 	if err != nil {
 		return nil
 	}
-	os.Remove(st.callLog())
+	os.Remove(ws.callLog())
 	var pids []int
 	for word := range strings.FieldsSeq(string(data)) {
 		if pid, err := strconv.Atoi(word); err == nil {
@@ -106,7 +107,7 @@ func (st *station) takeCalls() []int {
 // shadowBuiltins changes a shell script so that the names reach the side: a
 // shell runs its own echo or test without a look at PATH. It adds no line, so
 // that the script's line numbers hold.
-func (st *station) shadowBuiltins(script string, names []string) string {
+func (ws *workspace) shadowBuiltins(script string, names []string) string {
 	if !shell.IsScript(script) {
 		return script
 	}
@@ -118,7 +119,7 @@ func (st *station) shadowBuiltins(script string, names []string) string {
 	for _, name := range names {
 		switch name {
 		case "echo", "printf", "test", "true", "false", "kill", "pwd":
-			head += fmt.Sprintf("%s() { %s \"$@\"; }; ", name, shell.SingleQuote(filepath.Join(st.shimDir(), name)))
+			head += fmt.Sprintf("%s() { %s \"$@\"; }; ", name, shell.SingleQuote(filepath.Join(ws.shimDir(), name)))
 		}
 	}
 	return head + script
@@ -135,6 +136,22 @@ func replaceEntry(path string, create func() error) error {
 		if err = os.MkdirAll(filepath.Dir(path), 0o755); err == nil {
 			err = create()
 		}
+	}
+	return err
+}
+
+// writeExecutable makes a new file that can be run at once: no fork may happen
+// while it is open, or the child's copy would make it busy (ETXTBSY).
+func writeExecutable(path, text string) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	if closeErr := file.Close(); err == nil {
+		err = closeErr
 	}
 	return err
 }

@@ -26,12 +26,12 @@ type liveSide struct {
 	variant      *Variant
 
 	program program
-	// unfit says why the side cannot be started.
-	unfit error
-	info  func() SideInfo
+	// startErr says why the side cannot be started.
+	startErr error
+	info     func() SideInfo
 
-	// kept is the station of a side that reuses its server.
-	kept   *station
+	// kept is the workspace of a side that reuses its server.
+	kept   *workspace
 	starts startRecord
 
 	mu      sync.Mutex
@@ -62,16 +62,16 @@ func (s *Session) Variant(v Variant) (Side, error) {
 	}
 	side := &liveSide{session: s, role: "mutant", origin: roleOracle, config: oracle.config, variant: &v}
 	if v.Command == "" {
-		side.program, side.unfit, side.info = oracle.program, oracle.unfit, oracle.info
-		return side, side.unfit
+		side.program, side.startErr, side.info = oracle.program, oracle.startErr, oracle.info
+		return side, s.redactError(side.startErr)
 	}
 	changed := *s.suite
 	if err := changed.SetSide(roleOracle, v.Command); err != nil {
-		return nil, err
+		return nil, s.redactError(err)
 	}
 	side.config = changed.Oracle
 	side.resolve()
-	return side, side.unfit
+	return side, s.redactError(side.startErr)
 }
 
 func (l *liveSide) Info() SideInfo { return l.info() }
@@ -86,35 +86,38 @@ func (l *liveSide) words() []string {
 func (l *liveSide) isEndpoint() bool { return l.config.URL != "" || l.config.Serve != nil }
 
 func (l *liveSide) reuses() bool {
-	return l.config.Reuse && l.config.Serve != nil && !l.session.options.Study
+	return l.config.Reuse && l.config.Serve != nil && !l.session.mode.study
 }
 
 func (s *Session) chooseSides() (err error) {
-	if !s.options.Check {
-		if s.oracle, err = s.chooseSide(roleOracle, roleOracle, s.suite.Oracle, s.options.Oracle); err != nil {
-			return err
-		}
-	}
-	switch {
-	case s.options.OracleOnly:
-	case s.options.Sanity:
-		s.candidate, err = s.chooseSide(roleCandidate, roleOracle, s.suite.Oracle, s.options.Oracle)
-	default:
-		s.candidate, err = s.chooseSide(roleCandidate, roleCandidate, s.suite.Candidate, s.options.Candidate)
+	if s.oracle, err = s.chooseSide(roleOracle, s.mode.oracle); err == nil {
+		s.candidate, err = s.chooseSide(roleCandidate, s.mode.candidate)
 	}
 	return err
 }
 
-func (s *Session) chooseSide(role, origin string, config cases.Side, standIn Side) (Side, error) {
+// source returns how the suite describes a side, and what the options put in its place.
+func (s *Session) source(origin string) (config cases.Side, standIn Side) {
+	if origin == roleOracle {
+		return s.suite.Oracle, s.options.Oracle
+	}
+	return s.suite.Candidate, s.options.Candidate
+}
+
+func isNamed(side cases.Side) bool {
+	return len(side.Command)+len(side.Serve) > 0 || side.URL != "" || side.Frozen != ""
+}
+
+func (s *Session) chooseSide(role, origin string) (Side, error) {
+	config, standIn := s.source(origin)
 	switch {
+	case origin == "":
+		return nil, nil
 	case standIn != nil:
 		return standIn, nil
 	case config.Frozen != "":
 		return nil, fmt.Errorf("the %s is frozen:%s: open it with baseline.OpenFrozen and pass it in the options", origin, config.Frozen)
-	case len(config.Command) == 0 && len(config.Serve) == 0 && config.URL == "":
-		if s.options.cleaning {
-			return nil, nil
-		}
+	case !isNamed(config):
 		return nil, fmt.Errorf("there is no %s: name it with \"%[1]s:\" in the suite or with --%[1]s", origin)
 	}
 	side := &liveSide{session: s, role: role, origin: origin, config: config}
@@ -150,7 +153,10 @@ func (s *Session) resolveSides() {
 		side.resolve()
 		s.places = append(s.places, side.program.places...)
 	}
-	if len(s.sides) == 2 && !s.options.Sanity && !s.options.cleaning && identical(s.sides[0], s.sides[1]) {
+}
+
+func (s *Session) warnIfIdentical() {
+	if len(s.sides) == 2 && s.mode.oracle != s.mode.candidate && identical(s.sides[0], s.sides[1]) {
 		s.notify("identical-sides", s.strictExit(),
 			"the oracle and the candidate are the same (%s), so agreement says nothing about a port; use --sanity if that is meant", s.oracle.Info().Target)
 	}
@@ -159,8 +165,8 @@ func (s *Session) resolveSides() {
 func (l *liveSide) resolve() {
 	if l.config.URL == "" {
 		l.config.Locate()
-		if l.program, l.unfit = l.findProgram(); l.unfit != nil {
-			l.unfit = fmt.Errorf("the %s cannot be started: %w", l.role, l.unfit)
+		if l.program, l.startErr = l.findProgram(); l.startErr != nil {
+			l.startErr = fmt.Errorf("the %s cannot be started: %w", l.role, l.startErr)
 		}
 	}
 	l.info = sync.OnceValue(l.describe)
@@ -169,7 +175,7 @@ func (l *liveSide) resolve() {
 }
 
 func identical(a, b *liveSide) bool {
-	if a.unfit != nil || b.unfit != nil || !a.program.same(b.program) {
+	if a.startErr != nil || b.startErr != nil || !a.program.same(b.program) {
 		return false
 	}
 	x, y := a.config, b.config
@@ -186,11 +192,11 @@ func identical(a, b *liveSide) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(a.session.suite.Cases, tellsSide)
+	return !slices.ContainsFunc(a.session.suite.Cases, caseUsesSide)
 }
 
-// tellsSide reports whether a case lets a program know which side it is.
-func tellsSide(c *cases.Case) bool {
+// caseUsesSide reports whether a case lets a program know which side it is.
+func caseUsesSide(c *cases.Case) bool {
 	texts, env := []string{c.Setup}, c.Env
 	for _, step := range c.Steps {
 		texts, env = append(append(texts, step.Shell), step.Args...), slices.Concat(env, step.Env)

@@ -15,33 +15,39 @@ type scriptFailure struct {
 	exit observe.Exit
 }
 
-// takeState observes the state after the last step.
-func (v *visit) takeState(ctx context.Context) error {
-	state, unread, err := v.state(ctx)
-	v.o.State = state
+// stateReader runs the observe scripts.
+type stateReader struct {
+	*runState
+	launcher *launcher
+}
+
+// record observes the state after the last step.
+func (s *stateReader) record(ctx context.Context) error {
+	state, unread, err := s.read(ctx)
+	s.o.State = state
 	// Where the oracle's state could be read, that another's cannot is a difference.
-	if v.side.role == roleOracle || v.session.oracle == nil || v.c.ExpectOnly {
+	if s.side.role == roleOracle || s.session.oracle == nil || s.c.ExpectOnly {
 		return errors.Join(append(unread, err)...)
 	}
 	for _, failure := range unread {
-		v.trial.hint("%s: %v", v.side.role, failure)
+		s.trial.hint("%s: %v", s.side.role, failure)
 	}
 	return err
 }
 
-// state runs the observe scripts. A side's script stands in for the case's of
+// read runs the observe scripts. A side's script stands in for the case's of
 // the same name, since each side may keep its data in a store of its own. unread
 // has the failures of those that may have found nothing to read.
-func (v *visit) state(ctx context.Context) (state []observe.State, unread []error, _ error) {
-	for _, probe := range slices.Concat(v.side.config.Observe, v.c.Observe) {
-		if slices.ContainsFunc(state, func(s observe.State) bool { return s.Name == probe.Name }) {
+func (s *stateReader) read(ctx context.Context) (state []observe.State, unread []error, _ error) {
+	for _, probe := range slices.Concat(s.side.config.Observe, s.c.Observe) {
+		if slices.ContainsFunc(state, func(known observe.State) bool { return known.Name == probe.Name }) {
 			continue
 		}
-		out, err := v.runScript(ctx, "observe "+probe.Name, probe.Value)
+		out, err := s.launcher.runScript(ctx, "observe "+probe.Name, probe.Value)
 		content := observe.Content{Bytes: out}
 		switch failure := missingState(err); {
 		case err == nil:
-		case v.o.Incomplete() != nil && ctx.Err() == nil:
+		case s.o.Incomplete() != nil && ctx.Err() == nil:
 			// The side broke first, and that is the finding.
 			continue
 		case failure != nil:

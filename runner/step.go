@@ -3,7 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
-	"slices"
+	"math"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
@@ -12,59 +12,114 @@ import (
 	"github.com/lockstep/lockstep/runner/internal/endpoint"
 )
 
+// stepRunner runs the login steps and the case's steps. It does what all kinds of
+// step share, such as captures and retries, and leaves the action to a driver.
+type stepRunner struct {
+	*runState
+	launcher *launcher
+	conn     *connection
+	idle     *idleWaiter
+	traffic  *trafficLog
+	files    *fileTree
+	state    *stateReader
+	cleaner  *cleaner
+}
+
+func (s *stepRunner) runAll(ctx context.Context) error {
+	announce := func(int) {}
+	if variant := s.side.variant; variant != nil && variant.Step != nil {
+		announce = variant.Step
+	}
+	defer announce(-1)
+	for i := range s.c.Steps {
+		if i > 0 {
+			s.idle.await(ctx)
+		}
+		announce(i)
+		step, err := s.stepWithTraffic(ctx, i)
+		if err != nil && len(s.c.Steps) > 1 {
+			err = fmt.Errorf("step %s: %w", s.c.Steps[i].ID, err)
+		}
+		if err != nil {
+			return err
+		}
+		s.o.Steps = append(s.o.Steps, step)
+		if !step.Exit.Complete() {
+			break
+		}
+	}
+	return nil
+}
+
+// stepWithTraffic runs step i, and notes which requests are its own if it expects
+// something of them. The last step also has those that come after it, and one
+// that is tried until they come has those that came before.
+func (s *stepRunner) stepWithTraffic(ctx context.Context, i int) (observe.Step, error) {
+	step := &s.c.Steps[i]
+	if step.Expect == nil || step.Expect.Traffic == nil || len(s.c.Steps) == 1 {
+		return s.step(ctx, step)
+	}
+	bounds := [2]int{0, math.MaxInt32}
+	if step.Eventually == 0 {
+		if err := s.traffic.collect(); err != nil {
+			return observe.Step{}, err
+		}
+		bounds[0] = len(s.o.Traffic)
+	}
+	result, err := s.step(ctx, step)
+	if err == nil && i < len(s.c.Steps)-1 {
+		s.idle.awaitQuiet(ctx)
+		err = s.traffic.collect()
+		bounds[1] = len(s.o.Traffic)
+	}
+	result.Requests = &bounds
+	return result, err
+}
+
 // step runs one step, as often as eventually asks, and takes its captures.
-func (v *visit) step(ctx context.Context, step *cases.Step) (observe.Step, error) {
-	act := v.act
+func (s *stepRunner) step(ctx context.Context, step *cases.Step) (observe.Step, error) {
+	act := s.act
 	if step.Eventually > 0 {
-		act = v.eventually
+		act = s.eventually
 	}
 	result, err := act(ctx, step)
 	if limit := overrunOf(ctx); limit != nil {
-		result.Exit, result.Succeeded, err = observe.Exit{Ending: observe.OverLimit, Detail: limit.Key}, false, nil
+		endOverLimit(&result, limit)
+		err = nil
 	} else if err == nil {
 		err = ctx.Err()
 	}
-	if v.side.config.URL != "" && !v.link.answered {
+	if s.side.config.URL != "" && !s.conn.answered {
 		if err == nil && refused(result.Exit) {
-			err = fmt.Errorf("%s is unreachable: %s", v.side.Info().Target, result.Exit)
+			err = fmt.Errorf("%s is unreachable: %s", s.side.Info().Target, result.Exit)
 		}
 		if err != nil {
-			v.showAddress()
+			s.showAddress()
 		}
 	}
 	if err != nil {
 		return observe.Step{}, err
 	}
 	result.ID = step.ID
-	return result, v.capture(&result, step.Capture)
-}
-
-func (v *visit) act(ctx context.Context, step *cases.Step) (observe.Step, error) {
-	switch {
-	case step.Input != nil:
-		return v.ask(ctx, step)
-	case step.Request != nil || step.RPC != nil || step.Send != nil:
-		return v.exchange(ctx, step)
-	}
-	return v.runProcess(ctx, step)
+	return result, s.capture(&result, step.Capture)
 }
 
 // capture binds what a step yields. One that finds nothing breaks the step, but
 // the others are still bound, for the cleanup.
-func (v *visit) capture(result *observe.Step, captures []cases.Capture) error {
+func (s *stepRunner) capture(result *observe.Step, captures []cases.Capture) error {
 	for _, c := range captures {
-		value, err := endpoint.Capture(result, c, v.session.suite.Limits.Depth)
+		value, err := endpoint.Capture(result, c, s.session.suite.Limits.Depth)
 		if err != nil {
 			if result.Exit.Complete() {
 				breakStep(result, fmt.Sprintf("capture %q found nothing", c.Name))
-				v.trial.hint("%s, step %s: capture %q: %s", v.side.role, result.ID, c.Name, v.session.masker.For(v.o)(err.Error()))
+				s.trial.hint("%s, step %s: capture %q: %s", s.side.role, result.ID, c.Name, s.mask(err.Error()))
 			}
 			continue
 		}
-		v.bind(c.Name, value)
+		s.bind(c.Name, value)
 		captured := observe.Capture{Name: c.Name, Value: value, Secret: c.Secret, Volatile: c.Volatile, At: c.At}
-		v.o.Facts.Captures = append(v.o.Facts.Captures, captured)
-		if err := v.pending.note(captured, v.session.masker); err != nil {
+		s.o.Facts.Captures = append(s.o.Facts.Captures, captured)
+		if err := s.cleaner.pending.note(captured, s.session.masker); err != nil {
 			return err
 		}
 	}
@@ -81,28 +136,28 @@ func breakStep(result *observe.Step, why string) {
 
 // expectationOf returns what a step must meet: its own expect, or for the last
 // step the case's.
-func (v *visit) expectationOf(step *cases.Step) *expect.Spec {
-	if step.Expect == nil && step == &v.c.Steps[len(v.c.Steps)-1] {
-		return v.c.Expect
+func (r *runState) expectationOf(step *cases.Step) *expect.Spec {
+	if step.Expect == nil && step == &r.c.Steps[len(r.c.Steps)-1] {
+		return r.c.Expect
 	}
 	return step.Expect
 }
 
-func (v *visit) eventually(ctx context.Context, step *cases.Step) (observe.Step, error) {
-	if err := v.collectTraffic(); err != nil {
+func (s *stepRunner) eventually(ctx context.Context, step *cases.Step) (observe.Step, error) {
+	if err := s.traffic.collect(); err != nil {
 		return observe.Step{}, err
 	}
 	deadline := time.Now().Add(step.Eventually)
-	start := len(v.o.Traffic)
+	start := len(s.o.Traffic)
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		result, err := v.act(ctx, step)
+		result, err := s.act(ctx, step)
 		if err != nil {
 			return result, err
 		}
-		if err := v.keepLastTry(start); err != nil {
+		if err := s.traffic.keepLastTry(start); err != nil {
 			return result, err
 		}
-		holds, err := v.holds(ctx, step, result)
+		holds, err := s.meetsExpectation(ctx, step, result)
 		left := time.Until(deadline)
 		if holds || err != nil || left <= 0 {
 			return result, err
@@ -115,68 +170,54 @@ func (v *visit) eventually(ctx context.Context, step *cases.Step) (observe.Step,
 	}
 }
 
-// keepLastTry collects a try's traffic in place of that of earlier tries, which
-// begins at start. A server also calls out by itself, and that may be the very
-// thing awaited, so only those of its calls go that the new try repeats.
-func (v *visit) keepLastTry(start int) error {
-	requests, err := v.stub.Take()
-	earlier := slices.DeleteFunc(v.o.Traffic[start:], func(old observe.Request) bool {
-		return !v.side.isEndpoint() || slices.ContainsFunc(requests, func(r observe.Request) bool {
-			return r.Method == old.Method && r.Origin == old.Origin && r.Path == old.Path
-		})
-	})
-	v.o.Traffic = append(v.o.Traffic[:start+len(earlier)], requests...)
-	return err
-}
-
-func (v *visit) holds(ctx context.Context, step *cases.Step, result observe.Step) (_ bool, err error) {
-	spec := v.expectationOf(step)
+func (s *stepRunner) meetsExpectation(ctx context.Context, step *cases.Step, result observe.Step) (_ bool, err error) {
+	spec := s.expectationOf(step)
 	if spec == nil {
 		return result.Succeeded, nil
 	}
-	now := Observation{Steps: []observe.Step{result}, Traffic: v.o.Traffic, Facts: v.o.Facts}
+	now := Observation{Steps: []observe.Step{result}, Traffic: s.o.Traffic, Facts: s.o.Facts}
 	if len(spec.Files) > 0 {
-		if now.Files, err = v.files(); err != nil {
+		if now.Files, err = s.files.snapshot(); err != nil {
 			return false, err
 		}
 	}
 	if len(spec.State) > 0 {
 		var unread []error
-		if now.State, unread, err = v.state(ctx); err != nil || unread != nil {
+		if now.State, unread, err = s.state.read(ctx); err != nil || unread != nil {
 			return false, err
 		}
 	}
-	return expect.Holds(spec, &now, v.trial.expectEnv(v.lookup, &now)), nil
+	return expect.Holds(spec, &now, s.trial.expectEnv(s.lookup, &now)), nil
 }
 
 // logIn runs the side's login steps, of which only the captures are kept.
-func (v *visit) logIn(ctx context.Context) error {
-	steps := v.side.config.Login
+func (s *stepRunner) logIn(ctx context.Context) error {
+	steps := s.side.config.Login
 	if len(steps) == 0 {
 		return nil
 	}
-	if err := v.collectTraffic(); err != nil {
+	if err := s.traffic.collect(); err != nil {
 		return err
 	}
-	earlier := len(v.o.Traffic)
-	v.link.loggingIn = true
-	defer func() { v.link.loggingIn = false }()
+	earlier := len(s.o.Traffic)
+	s.conn.loggingIn = true
+	defer func() { s.conn.loggingIn = false }()
 	for i := range steps {
-		result, err := v.step(ctx, &steps[i])
+		result, err := s.step(ctx, &steps[i])
 		if err == nil {
-			err = v.checkLogin(ctx, &steps[i], result)
+			err = s.checkLogin(ctx, &steps[i], result)
 		}
 		if err != nil {
 			return fmt.Errorf("login step %s: %w", steps[i].ID, err)
 		}
 	}
-	v.awaitRest(ctx)
-	v.o.Traffic, v.called = v.o.Traffic[:earlier], false
-	return v.dropTraffic()
+	s.idle.await(ctx)
+	s.o.Traffic, s.called = s.o.Traffic[:earlier], false
+	return s.traffic.drop()
 }
 
-func (v *visit) checkLogin(ctx context.Context, step *cases.Step, result observe.Step) error {
-	holds, err := v.holds(ctx, step, result)
+func (s *stepRunner) checkLogin(ctx context.Context, step *cases.Step, result observe.Step) error {
+	holds, err := s.meetsExpectation(ctx, step, result)
 	if err != nil || holds && result.Exit.Complete() {
 		return err
 	}
@@ -191,6 +232,6 @@ func (v *visit) checkLogin(ctx context.Context, step *cases.Step, result observe
 	if r := result.Response; r != nil && !result.Succeeded {
 		said = r.Body.Bytes
 	}
-	v.awaitRest(ctx)
-	return fmt.Errorf("it failed (%s)%s%s", ending, v.tail(said), v.serverLog())
+	s.idle.await(ctx)
+	return fmt.Errorf("it failed (%s)%s%s", ending, s.tail(said), s.conn.serverLog())
 }

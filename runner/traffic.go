@@ -16,6 +16,17 @@ import (
 	"github.com/lockstep/lockstep/stub"
 )
 
+// trafficLog connects a run to the stub, and collects the requests that reach it.
+type trafficLog struct {
+	*runState
+	stub *stub.Session
+	// forwarded is set when this run's requests go to the real upstream.
+	forwarded bool
+	// resumed is set when only the cleanup of a killed run is left. The journal
+	// then says whether that run was forwarded.
+	resumed bool
+}
+
 // recordingKey names a case in a study, whose callers may copy a case to change
 // its rules, or invent one under any id.
 type recordingKey struct {
@@ -29,20 +40,20 @@ func (t *Trial) hasUpstream() bool {
 
 // recorder returns the one side whose requests may go upstream.
 func (s *Session) recorder() Side {
-	if s.options.Check {
+	if s.mode.oracle == "" {
 		return s.candidate
 	}
 	return s.oracle
 }
 
-func (t *Trial) remember(facts observe.Facts) {
+func (t *Trial) saveRecording(facts observe.Facts) {
 	t.recorded = &facts
-	if t.session.options.Study {
+	if t.session.mode.study {
 		t.session.recordings.Store(recordingKey{t.c.ID, &t.c.Steps[0]}, t.recorded)
 	}
 }
 
-func (t *Trial) recall() *observe.Facts {
+func (t *Trial) savedRecording() *observe.Facts {
 	if t.recorded == nil {
 		if facts, ok := t.session.recordings.Load(recordingKey{t.c.ID, &t.c.Steps[0]}); ok {
 			t.recorded = facts.(*observe.Facts)
@@ -51,57 +62,57 @@ func (t *Trial) recall() *observe.Facts {
 	return t.recorded
 }
 
-// openStub gives the visit a fresh stub. When the side passes one of the stub's
-// limits, overrun is called with it.
-func (v *visit) openStub(overrun func(error)) (err error) {
-	s, t := v.session, v.trial
+// open gives the run a fresh stub, and returns the variables that make it a
+// proxy. When the side passes one of the stub's limits, overrun is called with it.
+func (l *trafficLog) open(overrun func(error)) (proxyEnv []string, err error) {
+	s, t := l.session, l.trial
 	options := stub.Options{
 		Dir:     s.suite.Dir,
-		Vars:    v.lookup,
+		Vars:    l.lookup,
 		Store:   t.store,
 		Limits:  s.suite.Limits,
 		OnLimit: func(key string) { overrun(&observe.LimitError{Key: key}) },
 		Handler: func(ctx context.Context, script string, stdin []byte) ([]byte, error) {
-			return s.hostScript(script, v.lookup).exchange(ctx, t.scriptTimeout(), stdin)
+			return s.hostScript(script, l.lookup).exchange(ctx, t.scriptTimeout(), stdin)
 		},
 	}
-	if v.side.variant != nil {
-		options.Middleware = v.side.variant.Traffic
+	if l.side.variant != nil {
+		options.Middleware = l.side.variant.Traffic
 	}
 	if t.hasUpstream() {
-		if err := v.planUpstream(&options); err != nil {
-			return err
+		if err := l.planUpstream(&options); err != nil {
+			return nil, err
 		}
 	}
-	if v.c.Stub != nil && v.c.Stub.Proxy {
+	if l.c.Stub != nil && l.c.Stub.Proxy {
 		if options.Authority, err = s.authority(); err != nil {
-			return err
+			return nil, err
 		}
-		certificate := filepath.Join(v.station.box.Bin, "ca.pem")
+		certificate := filepath.Join(l.workspace.box.Bin, "ca.pem")
 		if err := replaceEntry(certificate, func() error { return os.WriteFile(certificate, options.Authority.PEM(), 0o644) }); err != nil {
-			return err
+			return nil, err
 		}
-		v.proxyEnv = stub.ProxyEnv(v.station.stubURL, certificate)
+		proxyEnv = stub.ProxyEnv(l.workspace.stubURL, certificate)
 	}
-	v.stub, err = v.station.stub.Begin(v.c.Stub, options)
-	return err
+	l.stub, err = l.workspace.stub.Begin(l.c.Stub, options)
+	return proxyEnv, err
 }
 
-func (v *visit) planUpstream(options *stub.Options) (err error) {
-	s, t := v.session, v.trial
-	recorded := t.recall()
+func (l *trafficLog) planUpstream(options *stub.Options) (err error) {
+	s, t := l.session, l.trial
+	recorded := t.savedRecording()
 	if recorded == nil {
-		if !v.resumed {
-			v.forwarded = Side(v.side) == s.recorder()
+		if !l.resumed {
+			l.forwarded = Side(l.side) == s.recorder()
 		}
-		options.Forward = v.forwarded
-		if s.options.Study {
+		options.Forward = l.forwarded
+		if s.mode.study {
 			options.Store = &s.recordingStore
 		}
 		return nil
 	}
-	today := observe.Facts{Start: v.o.Facts.Start, Places: v.o.Facts.Places}
-	options.Key = s.masker.RequestKeys(v.c.Normalize, today, *recorded, t.NormalizeOptions())
+	today := observe.Facts{Start: l.o.Facts.Start, Places: l.o.Facts.Places}
+	options.Key = s.masker.RequestKeys(l.c.Normalize, today, *recorded, t.NormalizeOptions())
 	options.Replay, options.Given = recorded.Recording, t.given()
 	for _, in := range t.Inputs(nil) {
 		options.Given = append(options.Given, in.Shell)
@@ -153,15 +164,29 @@ func relocate(recording []observe.Exchange, then, now []observe.Place) ([]observ
 	return recording, nil
 }
 
-// collectTraffic adds what has reached the stub to the observation.
-func (v *visit) collectTraffic() error {
-	requests, err := v.stub.Take()
-	v.o.Traffic = append(v.o.Traffic, requests...)
+// collect adds what has reached the stub to the observation.
+func (l *trafficLog) collect() error {
+	requests, err := l.stub.Take()
+	l.o.Traffic = append(l.o.Traffic, requests...)
 	return err
 }
 
-// dropTraffic forgets the requests of a setup or a login.
-func (v *visit) dropTraffic() error {
-	_, err := v.stub.Take()
+// drop forgets the requests of a setup or a login.
+func (l *trafficLog) drop() error {
+	_, err := l.stub.Take()
+	return err
+}
+
+// keepLastTry collects a try's traffic in place of that of earlier tries, which
+// begins at start. A server also calls out by itself, and that may be the very
+// thing awaited, so only those of its calls go that the new try repeats.
+func (l *trafficLog) keepLastTry(start int) error {
+	requests, err := l.stub.Take()
+	earlier := slices.DeleteFunc(l.o.Traffic[start:], func(old observe.Request) bool {
+		return !l.side.isEndpoint() || slices.ContainsFunc(requests, func(r observe.Request) bool {
+			return r.Method == old.Method && r.Origin == old.Origin && r.Path == old.Path
+		})
+	})
+	l.o.Traffic = append(l.o.Traffic[:start+len(earlier)], requests...)
 	return err
 }

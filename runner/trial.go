@@ -22,8 +22,8 @@ type Trial struct {
 	worker  *worker
 	c       *cases.Case
 	store   *observe.Store
-	// visits tells under which placeholders an observation was made.
-	visits map[*Observation]*visit
+	// runs tells under which placeholders an observation was made.
+	runs map[*Observation]*runState
 	// recorded holds what an upstream answered the case's first run.
 	recorded *observe.Facts
 	hints    []string
@@ -100,9 +100,9 @@ func (t *Trial) skip(ctx context.Context) string {
 func (t *Trial) Observe(ctx context.Context, side Side) (*Observation, error) {
 	o, err := side.Observe(ctx, t)
 	if o != nil && t.recorded == nil && t.hasUpstream() && side == t.session.recorder() {
-		t.remember(o.Facts)
+		t.saveRecording(o.Facts)
 	}
-	return o, err
+	return o, t.session.redactError(err)
 }
 
 // Mask returns o with the always-on masks applied.
@@ -125,16 +125,16 @@ func (t *Trial) NormalizeOptions() normalize.Options {
 
 // Compare masks two observations, applies rules and says where they differ.
 func (t *Trial) Compare(ctx context.Context, oracle, candidate *Observation, rules []normalize.Rule) (Comparison, error) {
-	outcome, err := t.session.masker.Apply(ctx, rules, oracle, rebased(oracle, candidate), t.NormalizeOptions())
+	applied, err := t.session.masker.Apply(ctx, rules, oracle, rebased(oracle, candidate), t.NormalizeOptions())
 	if err != nil {
-		return Comparison{}, err
+		return Comparison{}, t.session.redactError(err)
 	}
-	comparison := Comparison{Hidden: outcome.Hidden, Oracle: outcome.Oracle, Candidate: outcome.Candidate, matched: outcome.Matched}
-	if observe.Equal(outcome.Oracle, outcome.Candidate) {
+	comparison := Comparison{Hidden: applied.Hidden, Oracle: applied.Oracle, Candidate: applied.Candidate, matched: applied.Matched}
+	if observe.Equal(applied.Oracle, applied.Candidate) {
 		return comparison, nil
 	}
-	if comparison.Differences, err = differ.Compare(outcome.Oracle, outcome.Candidate, t.given()...); err != nil {
-		return Comparison{}, err
+	if comparison.Differences, err = differ.Compare(applied.Oracle, applied.Candidate, t.given()...); err != nil {
+		return Comparison{}, t.session.redactError(err)
 	}
 	if len(comparison.Differences) == 0 {
 		return Comparison{}, fmt.Errorf("the sides differ, but lockstep could not say where; please report this")
@@ -168,7 +168,7 @@ func (t *Trial) timeout(step *cases.Step) time.Duration {
 func (t *Trial) scriptTimeout() time.Duration { return max(t.timeout(nil), leastScriptTimeout) }
 
 func (t *Trial) hint(format string, args ...any) {
-	if text := t.session.masker.Text(fmt.Sprintf(format, args...)); !slices.Contains(t.hints, text) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(t.hints, text) {
 		t.hints = append(t.hints, text)
 	}
 }

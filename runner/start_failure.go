@@ -16,11 +16,11 @@ import (
 )
 
 // An interpreter, a wrapper such as env, or a shell starts well enough when the
-// program that it was to run is missing. Its complaint is then all that the side
+// program that it was to run is missing. Its message is then all that the side
 // did, and two sides would agree on it.
 
-// complaintBytes is how much of a stream is searched for such a complaint.
-const complaintBytes = 2 << 10
+// messageBytes is how much of a stream is searched for such a message.
+const messageBytes = 2 << 10
 
 var (
 	interpreterName = sync.OnceValue(func() *regexp.Regexp {
@@ -30,7 +30,7 @@ var (
 	toolName = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^([gmn]?awk|original-awk|goawk|g?sed|jq|gojq|g?make)$`)
 	})
-	// A complaint is matched with \x00 in place of the script's path.
+	// A message is matched with \x00 in place of the script's path.
 	missingScript = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?i)(?:(?:can't|cannot|couldn't|could not) (?:open|read)(?: source| input| perl)?(?: file| script)?:?|cannot find module|module not found|unable to access jarfile|error reading script file|file not found:|no such file or directory --) \x00|\x00:? \(?no such file or directory`)
 	})
@@ -46,24 +46,24 @@ var (
 	})
 )
 
-func opening(stream observe.Content) string {
-	text, _ := stream.Bytes.Head(complaintBytes)
+func streamHead(stream observe.Content) string {
+	text, _ := stream.Bytes.Head(messageBytes)
 	return string(text)
 }
 
 // checkLaunch returns an error if a step ended because something that the side's
 // own command names is missing. What a case names may well be missing on purpose.
-func (v *visit) checkLaunch(step *cases.Step, seen observe.Step) error {
-	p := v.side.program
-	if len(p.args) == 0 || v.side.variant != nil || seen.Succeeded && step.Shell == "" {
+func (r *runState) checkLaunch(step *cases.Step, seen observe.Step) error {
+	p := r.side.program
+	if len(p.args) == 0 || r.side.variant != nil {
 		return nil
 	}
 	// PHP complains on stdout, as does any program under 2>&1.
-	complaint := strings.Trim(opening(seen.Stderr)+"\n"+opening(seen.Stdout), "\n")
-	if complaint == "" {
+	message := strings.Trim(streamHead(seen.Stderr)+"\n"+streamHead(seen.Stdout), "\n")
+	if message == "" {
 		return nil
 	}
-	args, err := placeholder.Args(p.args, v.lookup)
+	args, err := placeholder.Args(p.args, r.lookup)
 	if err != nil {
 		return nil
 	}
@@ -76,20 +76,20 @@ func (v *visit) checkLaunch(step *cases.Step, seen observe.Step) error {
 	}
 	whole := append([]string{p.name}, args...)
 	for _, reading := range slices.CompactFunc([][]string{whole, words}, slices.Equal) {
-		if remedy := v.launchRemedy(reading, step, seen.Exit, complaint); remedy != "" {
-			return fmt.Errorf("could not start: %s%s", remedy, tail([]byte(complaint), v.session.masker.For(v.o)))
+		if remedy := launchRemedy(r.cwd, reading, step, seen.Exit, message); remedy != "" {
+			return fmt.Errorf("could not start: %s%s", remedy, tail([]byte(message), r.mask))
 		}
 	}
 	return nil
 }
 
-func (v *visit) launchRemedy(words []string, step *cases.Step, exit observe.Exit, complaint string) string {
+func launchRemedy(cwd string, words []string, step *cases.Step, exit observe.Exit, message string) string {
 	for i, word := range words {
 		name, operands := filepath.Base(word), words[i+1:]
 		var scripts []string
 		switch {
 		case interpreterName().MatchString(name):
-			found := missingModule().FindStringSubmatch(complaint)
+			found := missingModule().FindStringSubmatch(message)
 			if found != nil && slices.ContainsFunc(operands, func(word string) bool { return strings.HasPrefix(word+".", found[1]+".") }) {
 				return fmt.Sprintf(`%s cannot find %s; a side runs in an empty folder, so give it a search path in "env", such as PYTHONPATH: ${{ suite }}`, name, found[1])
 			}
@@ -97,12 +97,12 @@ func (v *visit) launchRemedy(words []string, step *cases.Step, exit observe.Exit
 		case toolName().MatchString(name):
 			scripts = scriptOptions(operands)
 		}
-		if script := v.lacks(scripts, step, complaint); script != "" {
+		if script := firstMissing(cwd, scripts, step, message); script != "" {
 			return script + " does not exist where the side runs; check the path, and write ${{ suite }}/PATH for a folder or inside quotes"
 		}
 	}
 	if exit.Ending == observe.Exited && (exit.Code == 126 || exit.Code == 127) {
-		found := missingCommand().FindStringSubmatch(complaint)
+		found := missingCommand().FindStringSubmatch(message)
 		if found != nil && slices.Contains(words[1:], found[1]) && !slices.Contains(step.Args, found[1]) {
 			return found[1] + " is missing or not executable; check the side's command, and write ${{ suite }}/PATH inside quotes"
 		}
@@ -147,11 +147,11 @@ func scriptOptions(operands []string) (scripts []string) {
 	return slices.DeleteFunc(scripts, func(script string) bool { return script == "" })
 }
 
-// saysMissing reports whether the script is what a complaint could not find.
+// saysMissing reports whether the script is what a message could not find.
 // Interpreters may quote its path, or make it absolute from dir.
-func saysMissing(complaint, script, dir string) bool {
+func saysMissing(message, script, dir string) bool {
 	script = strings.TrimSuffix(script, "/")
-	if !strings.Contains(complaint, filepath.Base(script)) || !utf8.ValidString(script+dir) {
+	if !strings.Contains(message, filepath.Base(script)) || !utf8.ValidString(script+dir) {
 		return false
 	}
 	spellings := []string{script, filepath.Clean(script), filepath.Join(dir, script), dir + "/" + script}
@@ -159,16 +159,16 @@ func saysMissing(complaint, script, dir string) bool {
 		spellings[i] = regexp.QuoteMeta(spelling)
 	}
 	path := regexp.MustCompile(`(?m)(^| )["'‘\x60]?(?:` + strings.Join(spellings, "|") + `)/?["'’]?(:| |$)`)
-	return missingScript().MatchString(path.ReplaceAllString(complaint, "${1}\x00${2}"))
+	return missingScript().MatchString(path.ReplaceAllString(message, "${1}\x00${2}"))
 }
 
-// lacks returns the first of the words that a complaint names as missing. The
+// firstMissing returns the first of the words that a message names as missing. The
 // search ends at a file, which is then the script.
-func (v *visit) lacks(words []string, step *cases.Step, complaint string) string {
+func firstMissing(cwd string, words []string, step *cases.Step, message string) string {
 	for _, word := range words {
 		path := word
 		if !filepath.IsAbs(path) {
-			path = filepath.Join(v.cwd, path)
+			path = filepath.Join(cwd, path)
 		}
 		info, err := os.Stat(path)
 		// In sh -c 'cat "$@"' the bare word is a command, and a case may name such a file.
@@ -176,25 +176,9 @@ func (v *visit) lacks(words []string, step *cases.Step, complaint string) string
 		switch {
 		case err == nil && info.Mode().IsRegular():
 			return ""
-		case err != nil && !isInput && saysMissing(complaint, word, v.cwd):
+		case err != nil && !isInput && saysMissing(message, word, cwd):
 			return word
 		}
 	}
 	return ""
-}
-
-// noteUncalled deals with a case whose scripts never reached the side. They may
-// reach it by other means, such as a variable, and that is worth a notice; but
-// one that stumbled over an unknown name has compared nothing.
-func (v *visit) noteUncalled() error {
-	s := v.session
-	for _, step := range v.o.Steps {
-		if found := unknownToShell().FindStringSubmatch(opening(step.Stderr)); found != nil {
-			return fmt.Errorf("the shell script never ran the side, and %q is not a command; scripts call the side %q, which \"program\" in the suite changes", found[1], s.scriptNames()[0])
-		}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.uncalled = append(s.uncalled, v.c.ID)
-	return nil
 }

@@ -40,7 +40,8 @@ func Script(ctx context.Context, suite *cases.Suite, script string, stdin []byte
 		return nil, err
 	}
 	s := &Session{suite: suite, masker: masker, id: newRunID()}
-	return s.hostScript(script, s.variables("")).exchange(ctx, judgeTimeout, stdin)
+	out, err := s.hostScript(script, s.variables("")).exchange(ctx, judgeTimeout, stdin)
+	return out, s.redactError(err)
 }
 
 func (s *Session) runSuiteScript(ctx context.Context, name, text, side string) error {

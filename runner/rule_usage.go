@@ -8,17 +8,17 @@ import (
 	"github.com/lockstep/lockstep/normalize"
 )
 
-// ruleLedger keeps account of what each rule did over a run.
-type ruleLedger struct {
+// ruleUsage keeps account of what each rule did over a run.
+type ruleUsage struct {
 	mu   sync.Mutex
 	uses map[ruleKey]*RuleUse
 }
 
 type ruleKey struct{ source, text string }
 
-// needsLook reports whether rules must run even on equal observations: to learn
+// mustRun reports whether rules must run even on equal observations: to learn
 // whether one ever matches, or because a filter that fails is an error.
-func (l *ruleLedger) needsLook(rules []normalize.Rule) bool {
+func (l *ruleUsage) mustRun(rules []normalize.Rule) bool {
 	if len(rules) == 0 {
 		return false
 	}
@@ -30,7 +30,7 @@ func (l *ruleLedger) needsLook(rules []normalize.Rule) bool {
 	})
 }
 
-func (l *ruleLedger) note(rules []normalize.Rule, comparison Comparison, masker *normalize.Masker) {
+func (l *ruleUsage) note(rules []normalize.Rule, comparison Comparison, masker *normalize.Masker) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.uses == nil {
@@ -50,7 +50,7 @@ func (l *ruleLedger) note(rules []normalize.Rule, comparison Comparison, masker 
 	}
 }
 
-func (l *ruleLedger) list() []RuleUse {
+func (l *ruleUsage) list() []RuleUse {
 	var uses []RuleUse
 	for _, use := range l.uses {
 		uses = append(uses, *use)

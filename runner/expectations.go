@@ -3,48 +3,21 @@ package runner
 import (
 	"context"
 	"fmt"
-	"math"
 	"sync"
 
 	"github.com/lockstep/lockstep/internal/expect"
-	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
 // contract returns what the case expects, and whether that is anything.
 func (t *Trial) contract() (expect.Contract, bool) {
-	contract := expect.Contract{Case: t.c.Expect, MustSucceed: t.session.options.Check || t.c.ExpectOnly}
+	contract := expect.Contract{Case: t.c.Expect, MustSucceed: t.session.mode.oracle == "" || t.c.ExpectOnly}
 	stated := t.c.Expect != nil
 	for _, step := range t.c.Steps {
 		stated = stated || step.Expect != nil
 		contract.Steps = append(contract.Steps, step.Expect)
 	}
 	return contract, stated || contract.MustSucceed
-}
-
-// watchedStep runs step i, and notes which requests are its own if it expects
-// something of them. The last step also has those that come after it, and one
-// that is tried until they come has those that came before.
-func (v *visit) watchedStep(ctx context.Context, i int) (observe.Step, error) {
-	step := &v.c.Steps[i]
-	if step.Expect == nil || step.Expect.Traffic == nil || len(v.c.Steps) == 1 {
-		return v.step(ctx, step)
-	}
-	bounds := [2]int{0, math.MaxInt32}
-	if step.Eventually == 0 {
-		if err := v.collectTraffic(); err != nil {
-			return observe.Step{}, err
-		}
-		bounds[0] = len(v.o.Traffic)
-	}
-	result, err := v.step(ctx, step)
-	if err == nil && i < len(v.c.Steps)-1 {
-		v.awaitQuiet(ctx)
-		err = v.collectTraffic()
-		bounds[1] = len(v.o.Traffic)
-	}
-	result.Requests = &bounds
-	return result, err
 }
 
 // Failures returns the expectations that an observation of this trial breaks:
@@ -58,8 +31,8 @@ func (t *Trial) Failures(ctx context.Context, o *Observation) ([]Failure, error)
 	return j.evaluate(ctx, contract, roleCandidate, []*Observation{o}, &SideResult{})
 }
 
-// holdToContract evaluates the case's expectations on each run of each side.
-func (j *judgement) holdToContract(ctx context.Context) (err error) {
+// checkExpectations evaluates the case's expectations on each run of each side.
+func (j *judgement) checkExpectations(ctx context.Context) (err error) {
 	contract, stated := j.contract()
 	if !stated {
 		return nil
@@ -76,13 +49,13 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 	if len(runs) == 0 {
 		return nil, nil
 	}
-	var outcomes []expect.Evaluation
+	var evaluations []expect.Evaluation
 	for _, o := range runs {
 		vars := j.sideVariables(role, o)
 		env := j.expectEnv(vars, o)
 		env.Normalized = sync.OnceValues(func() (*Observation, error) {
-			outcome, err := j.session.masker.Apply(ctx, j.c.Normalize, o, o, j.NormalizeOptions())
-			return outcome.Oracle, err
+			result, err := j.session.masker.Apply(ctx, j.c.Normalize, o, o, j.NormalizeOptions())
+			return result.Oracle, err
 		})
 		env.Judge = func(ctx context.Context, judge expect.Judge, step string) (*float64, string, error) {
 			masked, err := j.Mask(o)
@@ -92,18 +65,18 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 			subject := expect.Subject{ID: j.result.ID, Notes: j.mask(j.c.Notes), Inputs: j.Inputs(o), Side: role, Step: step, Normalized: env.Normalized}
 			return j.session.panel.Score(context.WithValue(ctx, judgeVariables{}, vars), judge, subject, masked)
 		}
-		outcome, err := expect.Evaluate(ctx, contract, o, env)
+		result, err := expect.Evaluate(ctx, contract, o, env)
 		if err != nil {
-			found, _ := expect.Combine(append(outcomes, outcome))
+			found, _ := expect.Combine(append(evaluations, result))
 			return found.Failures, fmt.Errorf("%s: expect: %s", role, env.Mask(err.Error()))
 		}
-		summary.Alive = summary.Alive || outcome.MetStatus
-		if v := j.visits[o]; v != nil && !v.called && !v.side.isEndpoint() {
+		summary.Alive = summary.Alive || result.MetStatus
+		if v := j.runs[o]; v != nil && !v.called && !v.side.isEndpoint() {
 			summary.Uncalled = true
 		}
-		outcomes = append(outcomes, outcome)
+		evaluations = append(evaluations, result)
 	}
-	all, passes := expect.Combine(outcomes)
+	all, passes := expect.Combine(evaluations)
 	summary.Outcome, summary.Score, summary.Runs, summary.Passes = all.Label(), all.Score, len(runs), passes
 	return all.Failures, nil
 }

@@ -17,7 +17,7 @@ func (j *judgement) compareTimes(ctx context.Context, oracle, candidate *Observa
 		return comparison, err
 	}
 	pair := []*Observation{oracle, candidate}
-	levelled, uneven, err := normalize.RestoreZeros(j.store, rules, pair...)
+	padded, uneven, err := normalize.RestoreZeros(j.store, rules, pair...)
 	if err != nil || !uneven {
 		return comparison, err
 	}
@@ -27,14 +27,14 @@ func (j *judgement) compareTimes(ctx context.Context, oracle, candidate *Observa
 		return comparison, nil
 	}
 	for i, side := range [...]Side{s.oracle, s.candidate} {
-		if levelled[i] == pair[i] {
+		if padded[i] == pair[i] {
 			continue
 		}
 		again, err := j.Observe(ctx, side)
 		if again == nil {
 			return comparison, err
 		}
-		j.lateErr = errors.Join(j.lateErr, err)
+		j.cleanupErr = errors.Join(j.cleanupErr, err)
 		restored, _, err := normalize.RestoreZeros(j.store, rules, pair[i], again)
 		if err != nil {
 			return comparison, err

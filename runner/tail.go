@@ -1,28 +1,11 @@
 package runner
 
 import (
-	"os"
 	"strings"
-	"syscall"
 
 	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/observe"
 )
-
-// writeExecutable makes a new file that can be run at once: no fork may happen
-// while it is open, or the child's copy would make it busy (ETXTBSY).
-func writeExecutable(path, text string) error {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(text)
-	if closeErr := file.Close(); err == nil {
-		err = closeErr
-	}
-	return err
-}
 
 // tail returns the last lines of a script's output, indented, to end a message
 // with. It masks before it cuts, since half a secret is no longer recognised.
@@ -46,4 +29,20 @@ func tail(output []byte, mask func(string) string) string {
 		b.WriteString("\n  " + readable)
 	}
 	return b.String()
+}
+
+func tailOf(mask func(string) string, streams ...observe.Blob) string {
+	var all []byte
+	for _, blob := range streams {
+		data, _ := blob.Slice(max(0, blob.Len()-logBytes), blob.Len()).Bytes()
+		all = append(all, data...)
+	}
+	return tail(all, mask)
+}
+
+func describeExit(e observe.Exit) string {
+	if e.Ending == observe.Exited {
+		return "exit " + e.String()
+	}
+	return e.String()
 }

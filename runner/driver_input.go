@@ -1,0 +1,117 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/runner/internal/endpoint"
+)
+
+// inputDriver delivers an input through the side's own action, its "ask", and
+// reduces the reply to the answer.
+type inputDriver struct{}
+
+func (inputDriver) usesSandbox(side *cases.Side) bool {
+	return side.Ask != nil && driverOf(&side.Ask.Step).usesSandbox(side)
+}
+
+func (inputDriver) mayWrite(_ *cases.Step, side *cases.Side) bool {
+	return side.Ask != nil && driverOf(&side.Ask.Step).mayWrite(&side.Ask.Step, side)
+}
+
+func (inputDriver) describe(w inputWriter, step *cases.Step, in *Input) {
+	text := w.value(step.Input)
+	// A mask inside a number leaves text that is no longer JSON.
+	if !json.Valid([]byte(text)) {
+		text = codec.NewString(text).JSON()
+	}
+	in.Input = json.RawMessage(text)
+}
+
+func (inputDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (observe.Step, error) {
+	ask := s.side.config.Ask
+	if ask == nil {
+		return observe.Step{}, errors.New("the case has an \"input\", but this side has no \"ask\" that says how to deliver it")
+	}
+	input, err := placeholder.JSON(step.Input, s.lookup)
+	if err != nil {
+		return observe.Step{}, fmt.Errorf("input: %w", err)
+	}
+	s.bind("input", input)
+	action := nextAction(s.runState, ask.Step)
+	action.Env = slices.Concat(action.Env, step.Env)
+	if step.Timeout > 0 {
+		action.Timeout = step.Timeout
+	}
+	reply, err := s.act(ctx, &action)
+	reply.ID = step.ID
+	if err == nil && reply.Succeeded {
+		// A side may name the conversation only in its first reply.
+		err = s.capture(&reply, slices.DeleteFunc(slices.Clone(action.Capture), func(c cases.Capture) bool {
+			_, err := endpoint.Capture(&reply, c, s.session.suite.Limits.Depth)
+			return err != nil && s.captured(c.Name)
+		}))
+	}
+	result := observe.Step{Exit: reply.Exit, Succeeded: reply.Succeeded, Elapsed: reply.Elapsed}
+	if err != nil || reply.Exit.Ending != observe.Exited {
+		return result, err
+	}
+	// An exit code means nothing to a side that answers over HTTP.
+	result.Exit = observe.Exit{}
+	answer, err := endpoint.Answer(&reply, ask.Answer, s.session.suite.Limits.Depth)
+	switch {
+	case err == nil:
+		result.Response = &observe.Response{Body: answer}
+	case !reply.Succeeded && s.expectationOf(step) != nil:
+		result.Response = &observe.Response{Code: "refused"}
+	default:
+		breakStep(&result, "the reply holds no answer")
+		body := observe.Blob{}
+		if reply.Response != nil {
+			body = reply.Response.Body.Bytes
+		}
+		s.trial.hint("%s, step %s: %s%s", s.side.role, step.ID, s.mask(err.Error()), s.tail(body, reply.Stdout.Bytes, reply.Stderr.Bytes))
+	}
+	return result, nil
+}
+
+// nextAction returns the action for the next input. The first input has no
+// conversation id yet. A JSON member, parameter or header that would hold only
+// that id is left out, as a client would do. In other text the id is empty.
+func nextAction(r *runState, action cases.Step) cases.Step {
+	var unknown []string
+	for _, c := range action.Capture {
+		if !r.captured(c.Name) {
+			unknown = append(unknown, c.Name)
+			r.bind(c.Name, codec.NewString(""))
+		}
+	}
+	if d, ok := driverOf(&action).(omitter); ok {
+		d.omit(&action, func(text string) bool {
+			name, whole := placeholder.Whole(text)
+			return whole && slices.Contains(unknown, name)
+		})
+	}
+	return action
+}
+
+// withoutMembers deletes, at any depth, the members whose value is such a string.
+func withoutMembers(value *codec.Value, such func(string) bool) *codec.Value {
+	if value == nil {
+		return nil
+	}
+	value.Members = slices.DeleteFunc(value.Members, func(m codec.Member) bool {
+		return withoutMembers(m.Value, such).Kind == codec.String && such(m.Value.Text)
+	})
+	for _, item := range value.Items {
+		withoutMembers(item, such)
+	}
+	return value
+}

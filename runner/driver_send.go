@@ -1,0 +1,154 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/runner/internal/endpoint"
+	"github.com/lockstep/lockstep/runner/internal/sandbox"
+)
+
+// sendDriver sends one JSON-RPC message, over HTTP or over standard streams.
+type sendDriver struct{}
+
+func (sendDriver) usesSandbox(*cases.Side) bool { return false }
+
+func (sendDriver) mayWrite(*cases.Step, *cases.Side) bool { return true }
+
+func (sendDriver) describe(w inputWriter, step *cases.Step, in *Input) {
+	in.Request, in.Body = w.text(step.Send.Method), w.value(step.Send.Params)
+}
+
+func (sendDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (observe.Step, error) {
+	if err := s.startSession(ctx, step); err != nil {
+		return observe.Step{}, err
+	}
+	c := s.conn
+	return c.exchange(ctx, step, func(ctx context.Context) (result observe.Step, err error) {
+		if c.stdio != nil {
+			if result, err = c.stdio.Send(ctx, step.Send); err == nil && !c.answered && result.Exit.Ending == observe.Broken {
+				err = c.checkStart(ctx, step)
+			}
+		} else if result, err = c.http.Send(ctx, step.Send, c.headers()); err == nil && c.handshakeDone {
+			err = s.gather(ctx, &result)
+		}
+		return result, err
+	})
+}
+
+func (sendDriver) omit(step *cases.Step, isUnknown func(string) bool) {
+	call := *step.Send
+	call.Params = withoutMembers(call.Params.Clone(), isUnknown)
+	step.Send = &call
+}
+
+// startSession starts a command that is spoken to over its standard streams, and does
+// the MCP handshake, before the first message.
+func (s *stepRunner) startSession(ctx context.Context, step *cases.Step) (err error) {
+	if !s.side.isEndpoint() && s.conn.stdio == nil {
+		spec, err := s.launcher.sideSpec(nil, false, step.Env)
+		if err != nil {
+			return err
+		}
+		process, err := s.workspace.box.Start(ctx, spec, true)
+		if err != nil {
+			return err
+		}
+		s.notePIDs([]int{process.PID()}, [2]int{})
+		s.conn.process = process
+		s.conn.stdio = endpoint.NewStdio(process.Stdin, process.Stdout, s.trial.store, s.lookup, s.session.suite.Limits)
+	}
+	if !s.side.config.MCP || s.conn.handshakeDone {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.trial.scriptTimeout())
+	defer cancel()
+	if s.conn.stdio != nil {
+		err = s.conn.stdio.Handshake(ctx)
+	} else {
+		err = s.conn.http.Handshake(ctx, s.conn.headers())
+	}
+	if err != nil {
+		return fmt.Errorf("the MCP handshake failed: %w%s", err, s.conn.serverLog())
+	}
+	if s.conn.stdio == nil {
+		s.idle.await(ctx)
+		s.conn.http.Listen(ctx)
+	}
+	s.conn.handshakeDone = true
+	return nil
+}
+
+// gather adds to a call what an MCP server has sent beside it.
+func (s *stepRunner) gather(ctx context.Context, result *observe.Step) error {
+	switch listening := s.conn.http.Listening(); {
+	case listening && result.Exit.Ending == observe.TimedOut:
+		s.trial.hint("the %s holds an MCP GET stream open; a server that takes one request at a time must answer that GET with 405", s.side.role)
+	case listening && s.c.Settle > 0:
+		s.idle.awaitQuiet(ctx)
+	default:
+		s.idle.await(ctx)
+	}
+	return s.conn.http.Gather(result)
+}
+
+// checkStart tells a command that could not start from one that died of its
+// first message.
+func (c *connection) checkStart(ctx context.Context, step *cases.Step) error {
+	process := c.process
+	select {
+	case <-process.Done():
+		return c.checkLaunch(step, observe.Step{Exit: process.Exit(), Stderr: observe.Text(process.Log())})
+	case <-ctx.Done():
+	case <-time.After(stopGrace):
+	}
+	return nil
+}
+
+// endSession adds what the side has sent since its last reply to the last send step.
+func (s *stepRunner) endSession(ctx context.Context) error {
+	if s.conn.stdio != nil {
+		return s.settleStdio(ctx, &s.o.Steps[len(s.o.Steps)-1])
+	}
+	for i := len(s.o.Steps) - 1; i >= 0 && s.conn.handshakeDone; i-- {
+		if s.c.Steps[i].Send != nil {
+			return s.conn.http.Gather(&s.o.Steps[i])
+		}
+	}
+	return nil
+}
+
+// settleStdio ends a conversation over standard streams. A process that fails
+// before it is hung up on has died; afterwards, its exit code is no part of the case.
+func (s *stepRunner) settleStdio(ctx context.Context, last *observe.Step) error {
+	process := s.conn.process
+	s.idle.await(ctx)
+	died := ended(process)
+	if !died && s.workspace.box.Activity() == sandbox.Vacant {
+		// The news of its end is on its way.
+		select {
+		case <-process.Done():
+			died = true
+		case <-time.After(stopGrace):
+		}
+	}
+	if s.c.Steps[len(s.o.Steps)-1].Send != nil {
+		closing, cancel := context.WithTimeout(ctx, stopGrace)
+		defer cancel()
+		if err := s.conn.stdio.Finish(closing, last); err != nil {
+			return err
+		}
+	}
+	if err := lost(process); err != nil {
+		return err
+	}
+	s.conn.hangUp()
+	s.o.Facts.Log = process.Log()
+	if died && last.Exit == (observe.Exit{}) && process.Exit() != last.Exit {
+		last.Exit, last.Succeeded = process.Exit(), false
+	}
+	return nil
+}

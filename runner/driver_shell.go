@@ -1,0 +1,77 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+)
+
+// shellDriver runs a script, which calls the side through the shim.
+type shellDriver struct{}
+
+func (shellDriver) usesSandbox(*cases.Side) bool { return true }
+
+func (shellDriver) mayWrite(*cases.Step, *cases.Side) bool { return false }
+
+func (shellDriver) describe(w inputWriter, step *cases.Step, in *Input) {
+	in.Shell = w.text(step.Shell)
+}
+
+func (shellDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (observe.Step, error) {
+	text, values, err := placeholder.Script(step.Shell, s.lookup)
+	if err != nil {
+		return observe.Step{}, err
+	}
+	spec, err := s.launcher.scriptSpec(text, values, step)
+	if err != nil {
+		return observe.Step{}, err
+	}
+	seen, err := s.launcher.runStep(ctx, spec, step)
+	if s.launcher.shimmed {
+		calls := s.workspace.takeCalls()
+		s.notePIDs(calls, [2]int{})
+		s.called = s.called || len(calls) > 0
+	}
+	// A script can succeed even though the side could not start.
+	if err == nil && s.called {
+		err = s.checkLaunch(step, seen)
+	}
+	return seen, err
+}
+
+// noteUncalled deals with a case whose scripts never reached the side. They may
+// reach it by other means, such as a variable, and that is worth a notice; but
+// one that stumbled over an unknown name has compared nothing.
+func (r *runState) noteUncalled() error {
+	s := r.session
+	for _, step := range r.o.Steps {
+		if found := unknownToShell().FindStringSubmatch(streamHead(step.Stderr)); found != nil {
+			return fmt.Errorf("the shell script never ran the side, and %q is not a command; scripts call the side %q, which \"program\" in the suite changes", found[1], s.scriptNames()[0])
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.uncalled = append(s.uncalled, r.c.ID)
+	return nil
+}
+
+// reportUncalled speaks of shell cases that agree because neither side took part.
+func (s *Session) reportUncalled() {
+	if len(s.uncalled) == 0 {
+		return
+	}
+	slices.Sort(s.uncalled)
+	ids := slices.Compact(s.uncalled)
+	named := strings.Join(ids[:min(len(ids), 5)], ", ")
+	if len(ids) > 5 {
+		named += ", ..."
+	}
+	s.notify("side-not-called", s.strictExit(),
+		"the shell script of %d case(s) never ran a side, so it says nothing about them (%s); scripts call the side %q, or the suite's \"program\"",
+		len(ids), named, s.scriptNames()[0])
+}
