@@ -38,14 +38,14 @@ func (c *cleaner) scripts() []cases.Field {
 		func(script cases.Field) bool { return script.Value == "" })
 }
 
-// run runs the case's cleanup and then the side's, each whatever became of
-// the other.
+// run runs the case's cleanup and then the side's. The second runs even if the first
+// fails.
 func (c *cleaner) run(ctx context.Context) error {
 	var errs []error
 	for _, script := range c.scripts() {
-		// A script stops where it needs a name that has no value: "DELETE
-		// /notes/${{ id }}" must never become "DELETE /notes/". The step that did
-		// not yield the name is the finding, so the stop is no second one.
+		// A script stops where it needs a name that has no value: "DELETE /notes/${{ id }}"
+		// must never become "DELETE /notes/". The step that failed to capture the name is
+		// already reported, so this is only a hint.
 		text, values, missing, err := placeholder.Partial(script.Value, c.lookup)
 		lack, stopped := errors.AsType[*placeholder.MissingError](err)
 		if stopped {
@@ -54,7 +54,7 @@ func (c *cleaner) run(ctx context.Context) error {
 			_, err = c.launcher.runExpanded(ctx, script.Name, text, values)
 			stopped = err != nil && len(missing) > 0 && strings.Contains(err.Error(), placeholder.NoValue)
 		}
-		// No step is to blame for a variable that the caller did not set.
+		// A variable that the caller did not set is an error, since no step explains it.
 		if stopped && !slices.ContainsFunc(missing, func(name string) bool { return strings.HasPrefix(name, "env.") }) {
 			c.trial.hint("%s: %s was never captured, so look for what is left: %run", c.side.role, strings.Join(missing, ", "), err)
 			continue

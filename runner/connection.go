@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
@@ -135,7 +136,8 @@ func refused(e observe.Exit) bool {
 	return e.Ending == observe.Broken && e.Detail == endpoint.Refused
 }
 
-// headers returns the side's headers, less those that wait for a login's capture.
+// headers returns the side's headers, without those that need a capture which the login
+// has not made yet.
 func (c *connection) headers() []cases.Field {
 	if !c.loggingIn {
 		return c.side.config.Headers
@@ -165,4 +167,32 @@ func (c *connection) serverLog() string {
 		return c.logTail(c.process)
 	}
 	return ""
+}
+
+// noteAddress masks the side's own address, so that it is equal on both sides.
+func (r *runState) noteAddress(base *url.URL) {
+	hosts := []string{base.Host}
+	// A local server may know itself by either name.
+	if other := map[string]string{"localhost": "127.0.0.1", "127.0.0.1": "localhost"}[base.Hostname()]; other != "" && base.Port() != "" {
+		hosts = append(hosts, net.JoinHostPort(other, base.Port()))
+	}
+	facts := &r.o.Facts
+	path := strings.TrimSuffix(base.EscapedPath(), "/")
+	facts.BasePath = r.session.masker.Text(path)
+	for _, host := range hosts {
+		origin := base.Scheme + "://" + host
+		facts.Places = append(facts.Places, observe.Place{Text: origin + path, Label: "<self>"})
+		if path != "" {
+			facts.Places = append(facts.Places, observe.Place{Text: origin, Label: "<self-origin>"})
+		}
+		// A host without a port is only a name, and ordinary data may contain that name.
+		if base.Port() != "" {
+			facts.Places = append(facts.Places, observe.Place{Text: host, Label: "<self-address>"})
+		}
+	}
+}
+
+// showAddress undoes noteAddress, for an error whose reader needs the address.
+func (r *runState) showAddress() {
+	r.o.Facts.Places = slices.DeleteFunc(slices.Clone(r.o.Facts.Places), func(p observe.Place) bool { return strings.HasPrefix(p.Label, "<self") })
 }

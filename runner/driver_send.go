@@ -82,7 +82,7 @@ func (s *stepRunner) startSession(ctx context.Context, step *cases.Step) (err er
 	return nil
 }
 
-// gather adds to a call what an MCP server has sent beside it.
+// gather adds to a step what an MCP server has sent on its GET stream.
 func (s *stepRunner) gather(ctx context.Context, result *observe.Step) error {
 	switch listening := s.conn.http.Listening(); {
 	case listening && result.Exit.Ending == observe.TimedOut:
@@ -95,8 +95,8 @@ func (s *stepRunner) gather(ctx context.Context, result *observe.Step) error {
 	return s.conn.http.Gather(result)
 }
 
-// checkStart tells a command that could not start from one that died of its
-// first message.
+// checkStart returns an error if the command could not start at all, rather than
+// crashed on its first message.
 func (c *connection) checkStart(ctx context.Context, step *cases.Step) error {
 	process := c.process
 	select {
@@ -121,14 +121,14 @@ func (s *stepRunner) endSession(ctx context.Context) error {
 	return nil
 }
 
-// settleStdio ends a conversation over standard streams. A process that fails
-// before it is hung up on has died; afterwards, its exit code is no part of the case.
+// settleStdio ends a conversation over standard streams. If the process fails before
+// lockstep closes its stdin, the step fails. After that, its exit code is ignored.
 func (s *stepRunner) settleStdio(ctx context.Context, last *observe.Step) error {
 	process := s.conn.process
 	s.idle.await(ctx)
 	died := ended(process)
-	if !died && s.workspace.box.Activity() == sandbox.Vacant {
-		// The news of its end is on its way.
+	if !died && s.workspace.box.Activity() == sandbox.Empty {
+		// The process is gone, but the supervisor has not reported its exit yet.
 		select {
 		case <-process.Done():
 			died = true

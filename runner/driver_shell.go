@@ -44,9 +44,9 @@ func (shellDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 	return seen, err
 }
 
-// noteUncalled deals with a case whose scripts never reached the side. They may
-// reach it by other means, such as a variable, and that is worth a notice; but
-// one that stumbled over an unknown name has compared nothing.
+// noteUncalled handles a case whose scripts never called the shim. They may have run
+// the side in another way, such as through a variable, so that is only a notice. If a
+// script named an unknown command, nothing was compared, and that is an error.
 func (r *runState) noteUncalled() error {
 	s := r.session
 	for _, step := range r.o.Steps {
@@ -60,7 +60,7 @@ func (r *runState) noteUncalled() error {
 	return nil
 }
 
-// reportUncalled speaks of shell cases that agree because neither side took part.
+// reportUncalled adds a notice for shell cases that agree only because no side ran.
 func (s *Session) reportUncalled() {
 	if len(s.uncalled) == 0 {
 		return

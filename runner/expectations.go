@@ -87,7 +87,7 @@ func (t *Trial) expectEnv(vars placeholder.Vars, o *Observation) expect.Env {
 		if !o.Facts.Masked {
 			return s.masker.For(o)
 		}
-		// What is expected of a frozen side was expanded here and now.
+		// The expectations of a frozen side were expanded with the paths of this run.
 		today := *o
 		today.Facts.Places = s.places
 		return s.masker.For(&today)

@@ -29,7 +29,7 @@ func (f *fileTree) create() error {
 	for _, fixture := range f.c.Fixtures {
 		dir, err := placeholder.Text(fixture, f.lookup)
 		if err == nil {
-			// These two change while the run goes on, and so between the sides.
+			// The journal and the --keep folder change between the sides, so they are left out.
 			err = box.CopyTree(dir, f.session.journal.dirs[0], filepath.Clean(f.session.options.Keep))
 		}
 		if err != nil {

@@ -139,8 +139,8 @@ func (h hostScript) run(ctx context.Context, stdin io.Reader, stdout, stderr io.
 	}
 	cmd.Env = append(cmd.Env, values...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
-	// In a group of its own, what before starts survives a Ctrl-C for as long as
-	// the cleanups need it.
+	// The script gets its own session, so that a service which "before" starts survives
+	// Ctrl-C. The cleanups may still need it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second
@@ -157,7 +157,7 @@ func (h hostScript) run(ctx context.Context, stdin io.Reader, stdout, stderr io.
 	return err
 }
 
-// boundedWriter drops what passes its bound, and says so.
+// boundedWriter drops the bytes beyond its limit, and then calls full.
 type boundedWriter struct {
 	w    io.Writer
 	left int64

@@ -13,8 +13,8 @@ const (
 	// freshSettle is how long it must be quiet before its case is over. A reused
 	// one gets less, since it is reused for speed, and is watched between cases.
 	freshSettle, reusedSettle = 150 * time.Millisecond, 25 * time.Millisecond
-	// Some servers never rest. These bound the wait for one that computes, and
-	// for one that keeps calling the stub.
+	// Some servers are never idle. These bound the wait for one that computes, and for one
+	// that keeps calling the stub.
 	maxWorkWait, maxCallWait = 2 * time.Second, 5 * time.Second
 )
 

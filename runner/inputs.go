@@ -34,8 +34,8 @@ func (t *Trial) Inputs(o *Observation) []Input {
 	return inputs
 }
 
-// given returns the text that the case hands to a side. It lets the differ report
-// a message's wording from the data in it.
+// given returns the text that the case hands to a side. It lets the differ tell a
+// message's wording from the data in it.
 func (t *Trial) given() []string {
 	w := inputWriter{vars: t.lookup, mask: t.session.masker.Text}
 	var texts []string

@@ -21,9 +21,9 @@ import (
 
 const journalVersion = 1
 
-// The journal has a file for each cleanup that is due, written before anything
-// that it would undo. The run that owes a cleanup holds a lock on its file, so
-// an unlocked one is that of a run that was killed.
+// The journal has a file for each cleanup that is due, written before anything that it
+// would undo. A run locks the file until it has done the cleanup, so an unlocked file
+// belongs to a run that was killed.
 type journal struct {
 	// dirs are beside the suite and, for a suite that is read-only, under the
 	// temporary folder.
@@ -94,7 +94,7 @@ func (j *journal) add(record cleanupRecord) (pending *pendingCleanup, err error)
 	return nil, err
 }
 
-// abandoned returns the files of cleanups that no running lockstep owes.
+// abandoned returns the files of cleanups that no running lockstep has locked.
 func (j *journal) abandoned() []string {
 	var paths []string
 	for _, dir := range j.dirs {

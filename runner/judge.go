@@ -14,7 +14,7 @@ import (
 	"github.com/lockstep/lockstep/internal/redact"
 )
 
-// judgement is a case on its way to a verdict.
+// judgement holds the runs of a case while its verdict is worked out.
 type judgement struct {
 	*Trial
 	result *Result
@@ -96,7 +96,7 @@ func (j *judgement) decide(ctx context.Context) error {
 	if err := j.checkExpectations(ctx); err != nil {
 		return err
 	}
-	j.applyPins(compared)
+	j.applyPins()
 	if err := j.recheck(ctx); err != nil {
 		return err
 	}
@@ -115,7 +115,8 @@ func (j *judgement) observeBoth(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			// A contract can judge an oracle that broke off, but nothing can be compared with it.
+			// Expectations can be checked on an oracle that did not finish, but nothing can be
+			// compared with it.
 			if !j.c.ExpectOnly {
 				if err := j.incompleteOracle(o); err != nil {
 					return err
@@ -196,8 +197,8 @@ func (j *judgement) compare(ctx context.Context) error {
 	return nil
 }
 
-// union adds to known those of found that it lacks, so that what recurs in
-// every repeat is listed as often as in one.
+// union adds the items of found that known lacks. An item that occurs in every repeat
+// is listed only as often as it occurs in one.
 func union[T Difference | Failure](known, found []T, fingerprint func(T) string) []T {
 	if len(known) == 0 && len(found) > 0 {
 		return found
@@ -214,7 +215,7 @@ func union[T Difference | Failure](known, found []T, fingerprint func(T) string)
 	return known
 }
 
-func (j *judgement) applyPins(compared bool) {
+func (j *judgement) applyPins() {
 	r, baseline := j.result, j.session.options.Pins
 	if baseline == nil {
 		return

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -38,16 +39,12 @@ func (l *launcher) sideSpec(args []string, terminal bool, env []cases.Variable) 
 	return spec, err
 }
 
-// scriptSpec describes a script in the sandbox. In a shell step the program's
-// name is the side. A setup must prepare both sides with the same tools, so
-// there, as in cleanup and observe, an installed program of that name wins.
+// scriptSpec describes a script in the sandbox. In a shell step, the program's name
+// runs the side. In setup, cleanup and observe (a nil step), an installed program of
+// that name comes first, because both sides must be prepared with the same tools.
 func (l *launcher) scriptSpec(text string, values []string, step *cases.Step) (spec sandbox.Spec, err error) {
-	var env environment
-	if step != nil {
-		env, err = l.environment(step.TTY != cases.TTY{}, step.Env)
-	} else {
-		env, err = l.environment(false, nil)
-	}
+	own := cmp.Or(step, &cases.Step{})
+	env, err := l.environment(own.TTY != cases.TTY{}, own.Env)
 	if err != nil {
 		return spec, err
 	}
@@ -153,9 +150,9 @@ func (e *environment) set(name, value string) {
 	*e = append(*e, name+"="+value)
 }
 
-// environment builds a process's environment from nothing. The side's own
-// variables come last but for a step's, since they are what tells a port where
-// its original's settings went.
+// environment builds a process's environment from nothing. The side's own variables
+// override the case's, because a port may read its settings from other places than the
+// original. A step's variables override both.
 func (l *launcher) environment(terminal bool, step []cases.Variable) (environment, error) {
 	term := "dumb"
 	if terminal {

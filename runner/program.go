@@ -98,8 +98,8 @@ func findExecutable(word, dir string) (string, error) {
 	return word, nil
 }
 
-// checkInterpreter reports whether path is a script. A missing interpreter
-// behind env would otherwise be a mere exit 127, on which two sides can agree.
+// checkInterpreter reports whether path is a script. A missing interpreter behind env
+// would otherwise only give exit 127, and both sides could agree on that.
 func checkInterpreter(path string) (bool, error) {
 	rest, isScript := shell.FileShebang(path)
 	words := strings.Fields(rest)
@@ -119,8 +119,8 @@ func checkInterpreter(path string) (bool, error) {
 	return true, nil
 }
 
-// checkLauncher refuses commands that build on every launch. With an env of its
-// own a side may have shown them their caches, and is let through.
+// checkLauncher refuses commands that build on every launch. A side with its own env is
+// allowed, since that may point to the build cache.
 func (l *liveSide) checkLauncher(name string) error {
 	words := l.words()
 	builds := name == "npx" || (name == "go" || name == "cargo") && len(words) > 1 && words[1] == "run"
@@ -133,9 +133,9 @@ func (l *liveSide) checkLauncher(name string) error {
 	return fmt.Errorf("%q does not work in a sandbox's empty HOME; build once and name the result, as in {command: ./bin/app, build: go build -o bin/app .}", name)
 }
 
-// same reports whether two commands run the same thing. Equal scripts in
-// different folders may still load different neighbours, but equal binaries
-// under one name are one program.
+// same reports whether two commands run the same thing. Equal binaries with one name
+// are the same program. Equal scripts in different folders are not, since they may load
+// different files.
 func (p program) same(other program) bool {
 	if !slices.Equal(p.args, other.args) || filepath.Base(p.name) != filepath.Base(other.name) {
 		return false

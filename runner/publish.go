@@ -16,8 +16,8 @@ import (
 // outlineSize bounds the lists of files and requests in a result.
 const outlineSize = 200
 
-// publish hands the observations to whoever wants them before they are freed,
-// and gives a case that needs attention what a reader needs.
+// publish adds the details that a reader needs to a failing result. It then passes the
+// observations to Keep and Inspect, before they are freed.
 func (j *judgement) publish(ctx context.Context) error {
 	s, r := j.session, j.result
 	if r.exitCode(false) != 0 {
@@ -81,7 +81,7 @@ func (j *judgement) outline(summary *SideResult, runs []*Observation, normalized
 		summary.Files = append(summary.Files, readable(file.Path))
 	}
 	for _, request := range normalized.Traffic[:min(len(normalized.Traffic), outlineSize)] {
-		summary.Traffic = append(summary.Traffic, Call{Request: readable(requestLine(request)), Status: request.Status, Seconds: request.At.Seconds()})
+		summary.Traffic = append(summary.Traffic, Call{Request: readable(observe.RequestLine(request)), Status: request.Status, Seconds: request.At.Seconds()})
 	}
 	if more := len(normalized.Files) - outlineSize; more > 0 {
 		summary.Files = append(summary.Files, fmt.Sprintf("(%d more)", more))
@@ -98,7 +98,7 @@ func readable(text string) string {
 
 func requestLine(r observe.Request) string { return r.Method + " " + r.Origin + r.Path }
 
-// explainTraffic points at the likely causes of odd traffic. It speaks even when
+// explainTraffic points at the likely causes of odd traffic. It adds hints even when
 // the sides agree, since two 404s from a mistyped route agree too.
 func (j *judgement) explainTraffic() {
 	var active []string
@@ -127,12 +127,12 @@ func (j *judgement) explainTraffic() {
 	}
 }
 
-// explainFault names the first damaged request. Two sides that both distrust the
-// stub, or both send a bomb, agree without having been served.
+// explainFault names the first damaged request. Two sides that both reject the stub's
+// certificate, or both send too large a body, agree although neither got a reply.
 func (j *judgement) explainFault(o *Observation) {
 	for _, request := range o.Traffic {
 		if request.Fault != "" && (!request.Unanswered || strings.HasPrefix(request.Fault, "limit ")) {
-			text := cmp.Or(strings.TrimSpace(requestLine(request)), "a request") + " has a fault: " + request.Fault
+			text := cmp.Or(strings.TrimSpace(observe.RequestLine(request)), "a request") + " has a fault: " + request.Fault
 			j.hint("%s", readable(j.session.masker.For(o)(text)))
 			return
 		}
@@ -146,7 +146,7 @@ func (j *judgement) explainUnanswered(o *Observation) {
 		if !request.Unanswered || told == most {
 			continue
 		}
-		text := "nothing answered " + requestLine(request)
+		text := "nothing answered " + observe.RequestLine(request)
 		if request.Nearest != "" {
 			text += "; the nearest is " + request.Nearest
 		}

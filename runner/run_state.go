@@ -62,8 +62,8 @@ func (t *Trial) lookup(name string) (*codec.Value, bool) {
 	return t.session.variables("")(name)
 }
 
-// sideVariables gives the placeholders of one side's run, after the run. For a
-// frozen observation, those of the sandbox read as their masks do.
+// sideVariables gives the placeholders of one side's run, after the run. For a frozen
+// observation, the sandbox's placeholders give their labels, such as <cwd>.
 func (t *Trial) sideVariables(role string, o *Observation) placeholder.Vars {
 	if v := t.runs[o]; v != nil {
 		return v.lookup

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -31,7 +32,8 @@ func (s *Session) Each(ctx context.Context, list []*cases.Case, fn func(ctx cont
 func (s *Session) each(ctx context.Context, list []*cases.Case, stop *atomic.Bool, fn func(context.Context, int, *Trial)) error {
 	errs := make([]error, len(s.workers))
 	for start := 0; start < len(list); {
-		// A stretch is either all serial or all parallel, and ends before the next begins.
+		// Cases run in batches that are all serial or all parallel. One batch ends before the
+		// next begins.
 		serial := s.serial(list[start])
 		end := start + 1
 		for end < len(list) && s.serial(list[end]) == serial {
@@ -91,29 +93,10 @@ func (s *Session) live(c *cases.Case) bool {
 	if c.Live != nil {
 		return *c.Live
 	}
-	if len(c.PassEnv) > 0 || c.Cleanup != "" || s.writesToURL(c) {
-		return true
-	}
-	for _, side := range s.sides {
-		if side.config.Cleanup != "" {
-			return true
-		}
-	}
-	for _, name := range s.suite.Secrets {
-		if !unsets(c, name) {
-			return true
-		}
-	}
-	return false
-}
-
-func unsets(c *cases.Case, name string) bool {
-	for _, v := range c.Env {
-		if v.Name == name {
-			return v.Unset
-		}
-	}
-	return false
+	hasCleanup := func(side *liveSide) bool { return side.config.Cleanup != "" }
+	isSet := func(secret string) bool { return !caseVariable(c, secret).Unset }
+	return len(c.PassEnv) > 0 || c.Cleanup != "" || s.writesToURL(c) ||
+		slices.ContainsFunc(s.sides, hasCleanup) || slices.ContainsFunc(s.suite.Secrets, isSet)
 }
 
 func (s *Session) writesToURL(c *cases.Case) bool {

@@ -26,9 +26,9 @@ func Masker(suite *cases.Suite) (*normalize.Masker, error) {
 // text only before it is cut, quoted or used as a key, or to hide a secret capture.
 func (s *Session) redactError(err error) error { return redact.Error(s.masker.Text, err) }
 
-// callerVariable reads the caller's environment, and then the suite's env_file.
-// CI systems export a secret that a job may not see as an empty variable, so an
-// empty one yields to the file.
+// callerVariable reads the caller's environment, and then the suite's env_file. CI
+// systems export a secret that a job may not see as an empty variable, so the file
+// overrides an empty variable.
 func callerVariable(suite *cases.Suite, name string) (string, bool) {
 	value, set := os.LookupEnv(name)
 	if fromFile, ok := suite.EnvFile[name]; ok && value == "" {
@@ -37,8 +37,8 @@ func callerVariable(suite *cases.Suite, name string) (string, bool) {
 	return value, set
 }
 
-// checkSecrets refuses the run once, rather than in every case. A case that may
-// yet be skipped is left to say so for itself.
+// checkSecrets refuses the run once, rather than in every case. A case that may be
+// skipped is checked later, when it runs.
 func (s *Session) checkSecrets() error {
 	for _, index := range s.indexes {
 		c := s.suite.Cases[index]
@@ -53,14 +53,17 @@ func (s *Session) checkSecrets() error {
 
 func (s *Session) missingSecret(c *cases.Case) error {
 	for _, name := range s.suite.Secrets {
-		if value, _ := callerVariable(s.suite, name); value == "" && getsSecret(c, name) {
+		if value, _ := callerVariable(s.suite, name); value == "" && caseVariable(c, name).Name == "" {
 			return fmt.Errorf("the secret %s is not set: export it, put it in env_file, or skip the cases that need it with \"requires: {env: [%[1]s]}\"", name)
 		}
 	}
 	return nil
 }
 
-// getsSecret reports whether a case leaves a secret's variable as it is.
-func getsSecret(c *cases.Case, name string) bool {
-	return !slices.ContainsFunc(c.Env, func(v cases.Variable) bool { return v.Name == name })
+// caseVariable returns what a case's env says of a name, or the zero Variable.
+func caseVariable(c *cases.Case, name string) cases.Variable {
+	if i := slices.IndexFunc(c.Env, func(v cases.Variable) bool { return v.Name == name }); i >= 0 {
+		return c.Env[i]
+	}
+	return cases.Variable{}
 }

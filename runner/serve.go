@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/lockstep/lockstep/stub"
 
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
@@ -27,8 +31,8 @@ type server struct {
 	death string
 }
 
-// startRecord spares a suite from waiting out the timeout in every case, for a
-// server that never becomes ready.
+// startRecord notices a server that never becomes ready, so that later cases do not
+// each wait for the timeout.
 type startRecord struct {
 	wasReady atomic.Bool
 	timeouts atomic.Int32
@@ -63,8 +67,9 @@ func (ws *workspace) stopServer() {
 	}
 }
 
-// serverDeath returns "" while the server lives, and then words that follow
-// "ended". A command that exits 0 may have left a daemon to serve in its place.
+// serverDeath returns "" while the server lives, and after that the text to put after
+// the word "ended". A command that exits 0 may have left a daemon to serve in its
+// place.
 func (ws *workspace) serverDeath(ctx context.Context) string {
 	srv := ws.server
 	if !ended(srv.process) {
@@ -81,7 +86,8 @@ func (ws *workspace) serverDeath(ctx context.Context) string {
 	return " (nothing listens on its port)"
 }
 
-// prepare readies a workspace for a run, before that is told its port.
+// prepare makes a workspace ready for a run. It may change the port, so it must come
+// before the run reads that.
 func (ws *workspace) prepare() error {
 	ws.endBetweenCases()
 	if ws.server != nil && ws.serverDeath(context.Background()) != "" {
@@ -162,8 +168,8 @@ func saysPortInUse(log string) bool {
 	return strings.Contains(log, "already in use") || strings.Contains(log, "address in use") || strings.Contains(log, "addrinuse")
 }
 
-// claimPort makes sure that nothing else answers on the workspace's port, or a
-// stranger would be compared in the side's place.
+// claimPort makes sure that nothing else answers on the workspace's port, or another
+// program would be compared in place of the side.
 func (s *serverStarter) claimPort(ctx context.Context) error {
 	ws := s.workspace
 	s.mu.Lock()
@@ -196,7 +202,7 @@ func (s *serverStarter) awaitReady(ctx context.Context) error {
 			if exit := srv.process.Exit(); exit != (observe.Exit{}) {
 				return fmt.Errorf("the server ended before it was ready (%s)", describeExit(exit))
 			}
-			if err != nil && s.workspace.box.Activity() == sandbox.Vacant {
+			if err != nil && s.workspace.box.Activity() == sandbox.Empty {
 				return errors.New("the server ended before it was ready (exit 0)")
 			}
 		}
@@ -226,4 +232,65 @@ func (r *runState) logTail(process *sandbox.Process) string {
 		return "\nits log ends:" + log
 	}
 	return ""
+}
+
+// betweenCases watches a reused server from the end of one case to the start of the
+// next. What the server does then is not compared, so the user gets a notice.
+type betweenCases struct {
+	session      *Session
+	role, caseID string
+	start        time.Time
+	stub         *stub.Session
+}
+
+func (r *sideRun) watchBetweenCases() (err error) {
+	if r.workspace.server == nil || r.workspace.server.death != "" {
+		return nil
+	}
+	i := &betweenCases{session: r.session, role: r.side.role, caseID: r.c.ID, start: time.Now()}
+	watch := func(observe.Request, error) { i.report(i.session.strictExit(), "called the stub") }
+	if i.stub, err = r.workspace.stub.Begin(nil, stub.Options{Limits: r.session.suite.Limits, Watch: watch}); err == nil {
+		r.workspace.betweenCases = i
+	}
+	return err
+}
+
+// report adds one notice for each kind of activity, however often it happens.
+func (i *betweenCases) report(exit int, activity string) {
+	if _, told := i.session.lateActivity.LoadOrStore(i.role+" "+activity, true); !told {
+		i.session.notify("between-cases", exit,
+			"the %s's reused server %s after the case %q was over, and that was not compared; give the case a longer \"settle\"", i.role, activity, i.caseID)
+	}
+}
+
+func (ws *workspace) endBetweenCases() {
+	i := ws.betweenCases
+	if i == nil {
+		return
+	}
+	ws.betweenCases = nil
+	i.stub.End()
+	if death := ws.serverDeath(context.Background()); death != "" {
+		i.report(1, "ended"+death)
+	}
+	if changedSince(i.start, ws.box.Cwd, ws.box.Home) {
+		i.report(i.session.strictExit(), "changed a file")
+	}
+}
+
+func changedSince(start time.Time, roots ...string) (changed bool) {
+	now := time.Now()
+	for _, root := range roots {
+		filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
+			if err != nil {
+				return nil
+			}
+			if info, err := entry.Info(); err == nil && info.ModTime().After(start) && !info.ModTime().After(now) {
+				changed = true
+				return fs.SkipAll
+			}
+			return nil
+		})
+	}
+	return changed
 }

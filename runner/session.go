@@ -40,9 +40,9 @@ type Session struct {
 	oracle, candidate Side
 	// reuse is set when a side keeps its server between cases.
 	reuse bool
-	// lateActivity holds what has been said of reused servers between their cases.
+	// lateActivity holds the notices given so far about reused servers.
 	lateActivity sync.Map
-	// places are those that every run shares; a run adds its sandbox's.
+	// places are the texts that are masked in every case. A workspace adds its own.
 	places []observe.Place
 
 	root      *sandbox.Root
@@ -71,7 +71,8 @@ func Run(ctx context.Context, suite *cases.Suite, options Options) (*Report, err
 	if err != nil {
 		return nil, err
 	}
-	// Even an interrupted build ends in a report, or an earlier one would stand for this run.
+	// Even an interrupted build ends in a report, or an old report could be mistaken for
+	// the result of this run.
 	if err := s.open(ctx); errors.Is(err, context.Canceled) {
 		s.resolveSides()
 		s.warnIfIdentical()

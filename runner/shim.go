@@ -14,7 +14,7 @@ import (
 	"github.com/lockstep/lockstep/internal/shell"
 )
 
-// These paths are the same for both sides, and what they hold is swapped.
+// These paths are the same for both sides. Each run writes their content again.
 
 // alias is a link to a one-word command, which gives a script its $0.
 func (ws *workspace) alias(name string) string { return filepath.Join(ws.box.Bin, "as", name) }
@@ -150,8 +150,5 @@ func writeExecutable(path, text string) error {
 		return err
 	}
 	_, err = file.WriteString(text)
-	if closeErr := file.Close(); err == nil {
-		err = closeErr
-	}
-	return err
+	return errors.Join(err, file.Close())
 }

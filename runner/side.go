@@ -2,13 +2,19 @@ package runner
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/lockstep/lockstep/cases"
@@ -126,9 +132,9 @@ func (s *Session) chooseSide(role, origin string) (Side, error) {
 	return side, nil
 }
 
-// comparesChanges reports whether files shows what a case changed rather than
-// all that there is. It holds for both sides once either is written to keep its
-// sandbox, so that they are seen alike.
+// comparesChanges reports whether files shows what a case changed rather than all that
+// there is. If either side has "reuse", it applies to both, so that they are observed
+// in the same way.
 func (s *Session) comparesChanges() bool { return s.suite.Oracle.Reuse || s.suite.Candidate.Reuse }
 
 func (s *Session) buildSides(ctx context.Context) error {
@@ -145,7 +151,7 @@ func (s *Session) buildSides(ctx context.Context) error {
 
 func (s *Session) resolveSides() {
 	s.places = []observe.Place{{Text: s.id, Label: "<run>"}}
-	// A folder as high as /tmp is part of too many paths that are not the suite's.
+	// A top-level folder such as /tmp is not masked, since many unrelated paths contain it.
 	if parent := filepath.Dir(s.suite.Dir); parent != filepath.Dir(parent) {
 		s.places = append(s.places, observe.Place{Text: s.suite.Dir, Label: "<suite>"})
 	}
@@ -242,4 +248,87 @@ func (l *liveSide) closeClients() {
 		client.Close()
 	}
 	l.clients = nil
+}
+
+func (l *liveSide) describe() SideInfo {
+	info := SideInfo{
+		Label:  l.config.Label,
+		Kind:   "command",
+		Target: l.session.masker.Text(hideUserinfo(l.config.String())),
+		Digest: digestFiles(l.program.files...),
+	}
+	switch {
+	case l.config.URL != "":
+		info.Kind = "url"
+	case l.config.Serve != nil:
+		info.Kind = "serve"
+	}
+	for _, path := range l.config.Artifacts {
+		name, err := filepath.Rel(l.session.suite.Dir, path)
+		if err != nil {
+			name = path
+		}
+		if info.Artifacts == nil {
+			info.Artifacts = map[string]string{}
+		}
+		info.Artifacts[name] = digestFiles(path)
+	}
+	return info
+}
+
+// digestFiles gives one file the digest that sha256sum does. Several files, or
+// a folder, get a digest of their digests.
+func digestFiles(paths ...string) string {
+	var sums []string
+	for _, path := range paths {
+		root, err := filepath.EvalSymlinks(path)
+		if err == nil {
+			err = filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
+				if err != nil || !entry.Type().IsRegular() {
+					return err
+				}
+				sum, err := digestFile(name)
+				sums = append(sums, sum+strings.TrimPrefix(name, root))
+				return err
+			})
+		}
+		if err != nil {
+			return "unreadable"
+		}
+	}
+	switch {
+	case len(paths) == 0:
+		return ""
+	case len(sums) == 1 && len(sums[0]) == 2*sha256.Size:
+		return "sha256:" + sums[0]
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(strings.Join(sums, "\n"))))
+}
+
+func digestFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, file); err != nil {
+		return "", err
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
+}
+
+// hideUserinfo masks the user and password of a URL, even if they are not declared
+// secrets.
+func hideUserinfo(text string) string {
+	before, rest, found := strings.Cut(text, "://")
+	if !found {
+		return text
+	}
+	authority, _, _ := strings.Cut(rest, "/")
+	at := strings.LastIndexByte(authority, '@')
+	if at < 0 {
+		return text
+	}
+	return before + "://<credential>" + rest[at:]
 }

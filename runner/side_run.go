@@ -105,7 +105,7 @@ func (l *liveSide) observe(ctx context.Context, t *Trial) (*Observation, error) 
 		err = redact.Error(r.mask, fmt.Errorf("%s: %w", l.role, err))
 	}
 	if r.traffic.forwarded {
-		// Even a run that failed has been upstream, and must be the only one.
+		// Only one run of a case may call the upstream, even if that run failed.
 		t.saveRecording(r.o.Facts)
 	}
 	if !complete {

@@ -15,9 +15,9 @@ import (
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
-// An interpreter, a wrapper such as env, or a shell starts well enough when the
-// program that it was to run is missing. Its message is then all that the side
-// did, and two sides would agree on it.
+// An interpreter, a wrapper such as env, or a shell starts even when the program that
+// it should run is missing. It then only prints an error, and both sides would agree on
+// that error.
 
 // messageBytes is how much of a stream is searched for such a message.
 const messageBytes = 2 << 10
@@ -51,8 +51,8 @@ func streamHead(stream observe.Content) string {
 	return string(text)
 }
 
-// checkLaunch returns an error if a step ended because something that the side's
-// own command names is missing. What a case names may well be missing on purpose.
+// checkLaunch returns an error if a step ended because something that the side's own
+// command names is missing. A file that the case names may be missing on purpose.
 func (r *runState) checkLaunch(step *cases.Step, seen observe.Step) error {
 	p := r.side.program
 	if len(p.args) == 0 || r.side.variant != nil {

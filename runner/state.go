@@ -25,7 +25,8 @@ type stateReader struct {
 func (s *stateReader) record(ctx context.Context) error {
 	state, unread, err := s.read(ctx)
 	s.o.State = state
-	// Where the oracle's state could be read, that another's cannot is a difference.
+	// A failed observe script is an error for the oracle. For a side that is compared with
+	// the oracle, it is a difference.
 	if s.side.role == roleOracle || s.session.oracle == nil || s.c.ExpectOnly {
 		return errors.Join(append(unread, err)...)
 	}
@@ -35,9 +36,9 @@ func (s *stateReader) record(ctx context.Context) error {
 	return err
 }
 
-// read runs the observe scripts. A side's script stands in for the case's of
-// the same name, since each side may keep its data in a store of its own. unread
-// has the failures of those that may have found nothing to read.
+// read runs the observe scripts. A side's script stands in for the case's of the same
+// name, since each side may keep its data in a store of its own. unread lists the
+// scripts that failed, perhaps because the side left no data.
 func (s *stateReader) read(ctx context.Context) (state []observe.State, unread []error, _ error) {
 	for _, probe := range slices.Concat(s.side.config.Observe, s.c.Observe) {
 		if slices.ContainsFunc(state, func(known observe.State) bool { return known.Name == probe.Name }) {
@@ -48,7 +49,7 @@ func (s *stateReader) read(ctx context.Context) (state []observe.State, unread [
 		switch failure := missingState(err); {
 		case err == nil:
 		case s.o.Incomplete() != nil && ctx.Err() == nil:
-			// The side broke first, and that is the finding.
+			// A step failed before this script did, and the step is what is reported.
 			continue
 		case failure != nil:
 			content = observe.Text("(observe " + probe.Name + " failed: " + describeExit(failure.exit) + ")\n")

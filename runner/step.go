@@ -52,8 +52,8 @@ func (s *stepRunner) runAll(ctx context.Context) error {
 }
 
 // stepWithTraffic runs step i, and notes which requests are its own if it expects
-// something of them. The last step also has those that come after it, and one
-// that is tried until they come has those that came before.
+// something of them. The last step also gets the requests that come after it. A step
+// with "eventually" also gets those that came before it.
 func (s *stepRunner) stepWithTraffic(ctx context.Context, i int) (observe.Step, error) {
 	step := &s.c.Steps[i]
 	if step.Expect == nil || step.Expect.Traffic == nil || len(s.c.Steps) == 1 {

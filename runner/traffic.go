@@ -125,8 +125,8 @@ func (l *trafficLog) planUpstream(options *stub.Options) (err error) {
 	return err
 }
 
-// relocate fits a recording to another sandbox, where a reply that repeats a path
-// or the stub's URL must repeat today's.
+// relocate fits a recording to another sandbox, where a reply must contain the new
+// paths and the new URL of the stub.
 func relocate(recording []observe.Exchange, then, now []observe.Place) ([]observe.Exchange, error) {
 	var moves []string
 	longestFirst := func(a, b observe.Place) int { return len(b.Text) - len(a.Text) }
@@ -140,10 +140,9 @@ func relocate(recording []observe.Exchange, then, now []observe.Place) ([]observ
 		return recording, nil
 	}
 	move := strings.NewReplacer(moves...).Replace
-	recording = slices.Clone(recording)
+	recording = observe.CloneRecording(recording)
 	for i := range recording {
 		x := &recording[i]
-		x.Header = slices.Clone(x.Header)
 		for j, f := range x.Header {
 			x.Header[j].Value = move(f.Value)
 		}
@@ -154,7 +153,7 @@ func relocate(recording []observe.Exchange, then, now []observe.Place) ([]observ
 		if err != nil {
 			return nil, err
 		}
-		// A binary format has lengths in it.
+		// A binary format stores lengths, so its body may change only if the length stays.
 		framing, _ := rpcwire.ParseFraming(observe.Lookup(x.Header, "content-type"))
 		isText := framing.Codec != rpcwire.CodecProto && utf8.Valid(body)
 		if moved := move(string(body)); moved != string(body) && (isText || len(moved) == len(body)) {
@@ -177,9 +176,9 @@ func (l *trafficLog) drop() error {
 	return err
 }
 
-// keepLastTry collects a try's traffic in place of that of earlier tries, which
-// begins at start. A server also calls out by itself, and that may be the very
-// thing awaited, so only those of its calls go that the new try repeats.
+// keepLastTry collects a try's traffic in place of that of earlier tries, which begins
+// at start. A server also makes calls by itself, and the step may be waiting for one.
+// So for a server, only the calls that the new try repeats are removed.
 func (l *trafficLog) keepLastTry(start int) error {
 	requests, err := l.stub.Take()
 	earlier := slices.DeleteFunc(l.o.Traffic[start:], func(old observe.Request) bool {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/normalize"
 )
@@ -27,16 +26,6 @@ type Trial struct {
 	// recorded holds what an upstream answered the case's first run.
 	recorded *observe.Facts
 	hints    []string
-}
-
-// Comparison is what two observations come to under a list of rules.
-type Comparison struct {
-	Differences []Difference
-	Hidden      []normalize.Hidden
-	// Oracle and Candidate are the observations after masks and rules.
-	Oracle, Candidate *Observation
-
-	matched []bool
 }
 
 // Case returns the trial's case.
@@ -121,25 +110,6 @@ func (t *Trial) NormalizeOptions() normalize.Options {
 			return t.session.hostScript(script, t.lookup).pipe(ctx, max(t.timeout(nil), defaultTimeout), t.store, in.Reader())
 		},
 	}
-}
-
-// Compare masks two observations, applies rules and says where they differ.
-func (t *Trial) Compare(ctx context.Context, oracle, candidate *Observation, rules []normalize.Rule) (Comparison, error) {
-	applied, err := t.session.masker.Apply(ctx, rules, oracle, rebased(oracle, candidate), t.NormalizeOptions())
-	if err != nil {
-		return Comparison{}, t.session.redactError(err)
-	}
-	comparison := Comparison{Hidden: applied.Hidden, Oracle: applied.Oracle, Candidate: applied.Candidate, matched: applied.Matched}
-	if observe.Equal(applied.Oracle, applied.Candidate) {
-		return comparison, nil
-	}
-	if comparison.Differences, err = differ.Compare(applied.Oracle, applied.Candidate, t.given()...); err != nil {
-		return Comparison{}, t.session.redactError(err)
-	}
-	if len(comparison.Differences) == 0 {
-		return Comparison{}, fmt.Errorf("the sides differ, but lockstep could not say where; please report this")
-	}
-	return comparison, nil
 }
 
 // Elsewhere calls fn with the same case in a second sandbox, which has a path of

@@ -21,8 +21,8 @@ type workspace struct {
 	places  []observe.Place
 	// port is chosen when a case first needs one, and then serves both sides.
 	port int
-	// changesPort is set once a server could not have the port. Each server then
-	// gets a new one, since one without SO_REUSEADDR cannot follow another.
+	// changesPort is set once a server could not have the port. Each server then gets a new
+	// port, because a server without SO_REUSEADDR cannot bind one that was just used.
 	changesPort  bool
 	betweenCases *betweenCases
 	// server is the running serve command, if any.

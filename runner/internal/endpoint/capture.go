@@ -61,7 +61,7 @@ func search(content observe.Content, name, expr string) (*codec.Value, error) {
 	}
 	groups := pattern.FindSubmatch(text)
 	if groups == nil {
-		// Whoever ends a pattern with $ does not mean the newline that ends the output.
+		// A pattern that ends in $ should also match before the final newline.
 		groups = pattern.FindSubmatch(withoutFinalNewline(text))
 	}
 	if groups == nil {

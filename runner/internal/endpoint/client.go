@@ -7,6 +7,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -43,7 +44,7 @@ type Client struct {
 
 	pool         pool
 	http1, http2 func() *http.Transport
-	// onlyHTTP2 is set once the endpoint has turned HTTP/1.1 away.
+	// onlyHTTP2 is set once the endpoint has refused HTTP/1.1.
 	onlyHTTP2 atomic.Bool
 }
 
@@ -78,10 +79,7 @@ func withDefaults(limits observe.Limits) observe.Limits {
 }
 
 func loadTLS(files cases.TLS, host string) (*tls.Config, error) {
-	config := &tls.Config{ServerName: host}
-	if files.ServerName != "" {
-		config.ServerName = files.ServerName
-	}
+	config := &tls.Config{ServerName: cmp.Or(files.ServerName, host)}
 	if files.CA != "" {
 		data, err := os.ReadFile(files.CA)
 		if err != nil {
@@ -96,10 +94,7 @@ func loadTLS(files cases.TLS, host string) (*tls.Config, error) {
 		return nil, errors.New(`"key" needs "cert"`)
 	}
 	if files.Cert != "" {
-		if files.Key == "" {
-			files.Key = files.Cert
-		}
-		pair, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+		pair, err := tls.LoadX509KeyPair(files.Cert, cmp.Or(files.Key, files.Cert))
 		if err != nil {
 			return nil, fmt.Errorf("the client certificate %s: %w", files.Cert, err)
 		}

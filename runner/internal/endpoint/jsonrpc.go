@@ -54,15 +54,15 @@ type inbox struct {
 	// id is that of the awaited reply, or nil if none is awaited.
 	id    *codec.Value
 	reply *codec.Value
-	// unasked is a JSON array that lacks its end, and stray is text that is not
+	// unsolicited is a JSON array that lacks its end, and stray is text that is not
 	// JSON-RPC. Both are spooled, since a side may send them without end.
-	unasked, stray *observe.Writer
-	store          *observe.Store
-	depth          int
+	unsolicited, stray *observe.Writer
+	store              *observe.Store
+	depth              int
 }
 
 func newInbox(store *observe.Store, depth int) *inbox {
-	return &inbox{unasked: store.Writer(), stray: store.Writer(), store: store, depth: depth}
+	return &inbox{unsolicited: store.Writer(), stray: store.Writer(), store: store, depth: depth}
 }
 
 // receive takes one line or event, and returns the answers that the side awaits.
@@ -82,7 +82,8 @@ func (in *inbox) receive(data []byte) (answers []*codec.Value) {
 		switch {
 		case method != nil && id != nil:
 			answers = append(answers, answerTo(method.Text, id))
-			// Pings come by the clock, and the ids of requests are the side's own affair.
+			// Pings depend on timing, and each side chooses its own request ids, so neither is
+			// compared.
 			if method.Text != "ping" {
 				in.keep(withoutID(m))
 			}
@@ -109,10 +110,10 @@ func withoutID(m *codec.Value) *codec.Value {
 	return codec.NewObject(slices.DeleteFunc(slices.Clone(m.Members), func(m codec.Member) bool { return m.Key == "id" })...)
 }
 
-func (in *inbox) keep(m *codec.Value) { in.unasked.Write(m.AppendJSON(in.separator())) }
+func (in *inbox) keep(m *codec.Value) { in.unsolicited.Write(m.AppendJSON(in.separator())) }
 
 func (in *inbox) separator() []byte {
-	if in.unasked.Len() == 0 {
+	if in.unsolicited.Len() == 0 {
 		return []byte("[")
 	}
 	return []byte(",")
@@ -148,7 +149,7 @@ func (in *inbox) step(exit observe.Exit) (step observe.Step, err error) {
 
 // appendTo ends the inbox, and adds its content to that of an earlier step.
 func (in *inbox) appendTo(step *observe.Step) error {
-	if in.unasked.Len() == 0 && in.stray.Len() == 0 {
+	if in.unsolicited.Len() == 0 && in.stray.Len() == 0 {
 		return nil
 	}
 	later, err := in.step(step.Exit)
@@ -158,8 +159,8 @@ func (in *inbox) appendTo(step *observe.Step) error {
 	both := newInbox(in.store, in.depth)
 	for _, part := range []observe.Step{*step, later} {
 		if list := part.Response.Notifications.Bytes; list.Len() > 0 {
-			both.unasked.Write(both.separator())
-			if _, err := io.Copy(both.unasked, list.Slice(1, list.Len()-1).Reader()); err != nil {
+			both.unsolicited.Write(both.separator())
+			if _, err := io.Copy(both.unsolicited, list.Slice(1, list.Len()-1).Reader()); err != nil {
 				return err
 			}
 		}
@@ -173,10 +174,10 @@ func (in *inbox) appendTo(step *observe.Step) error {
 }
 
 func (in *inbox) notifications() (observe.Content, error) {
-	if in.unasked.Len() > 0 {
-		in.unasked.Write([]byte("]"))
+	if in.unsolicited.Len() > 0 {
+		in.unsolicited.Write([]byte("]"))
 	}
-	blob, err := in.unasked.Blob()
+	blob, err := in.unsolicited.Blob()
 	if err != nil || blob.Len() == 0 || blob.Len() > codec.MaxDecoded {
 		return observe.Content{Bytes: blob}, err
 	}

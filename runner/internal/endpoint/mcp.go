@@ -39,8 +39,8 @@ func resultOf(step observe.Step) *codec.Value {
 	return step.Response.Body.Data.Get("result")
 }
 
-// handshake tries initialize before server/discover, so that a server of both
-// eras answers as an older one does, and can be compared with it.
+// handshake tries initialize before server/discover, so that a server which knows both
+// revisions answers as an older one does, and can be compared with it.
 func (s *session) handshake(ctx context.Context, send sender) error {
 	offer := codec.NewObject().Add("protocolVersion", codec.NewString(lastSessionVersion)).
 		Add("capabilities", codec.NewObject()).Add("clientInfo", clientInfo())
@@ -77,8 +77,8 @@ func (s *session) note(call cases.Send, step observe.Step) {
 	}
 }
 
-// describe tells what a step came to. It quotes a reply whole or not at all,
-// since a secret that was cut in two would escape its mask.
+// describe says how a step ended. It quotes a reply whole or not at all, since a secret
+// that was cut in two would escape its mask.
 func describe(step observe.Step) string {
 	if !step.Exit.Complete() {
 		return step.Exit.String()
@@ -118,20 +118,20 @@ func withMeta(params *codec.Value, version string) *codec.Value {
 	return params
 }
 
-// mirror copies parts of a call into headers, as the stateless revision
+// copyToHeaders copies parts of a call into headers, as the stateless revision
 // requires. tools maps a tool's name to its input schema.
-func mirror(header http.Header, call cases.Send, tools map[string]*codec.Value) {
+func copyToHeaders(header http.Header, call cases.Send, tools map[string]*codec.Value) {
 	header.Set("Mcp-Method", headerText(call.Method))
 	key := map[string]string{"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}[call.Method]
 	if name := call.Params.Get(key); key != "" && name != nil {
 		header.Set("Mcp-Name", headerText(name.Plain()))
 		if call.Method == "tools/call" {
-			mirrorArguments(header, tools[name.Text], call.Params.Get("arguments"))
+			copyArgumentsToHeaders(header, tools[name.Text], call.Params.Get("arguments"))
 		}
 	}
 }
 
-func mirrorArguments(header http.Header, schema, value *codec.Value) {
+func copyArgumentsToHeaders(header http.Header, schema, value *codec.Value) {
 	if value == nil || value.Kind == codec.Null || value.Kind == codec.Array {
 		return
 	}
@@ -139,7 +139,7 @@ func mirrorArguments(header http.Header, schema, value *codec.Value) {
 		header.Set("Mcp-Param-"+name.Text, headerText(value.Plain()))
 	}
 	for _, m := range value.Members {
-		mirrorArguments(header, schema.Get("properties").Get(m.Key), m.Value)
+		copyArgumentsToHeaders(header, schema.Get("properties").Get(m.Key), m.Value)
 	}
 }
 

@@ -33,9 +33,7 @@ func (v *Conversation) Request(ctx context.Context, spec *cases.Request, sideHea
 	start := time.Now()
 	response, err := v.do(ctx, r)
 	if err != nil {
-		step.Elapsed = time.Since(start)
-		step.Exit, err = ending(ctx, err, noReply)
-		return step, err
+		return unanswered(ctx, r, start, err)
 	}
 	raw, exit, err := v.readBody(ctx, response)
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 const (
 	// A stream should end with its reply; this is how long one that does not is
 	// still listened to.
-	streamGrace = 100 * time.Millisecond
-	goodbyeTime = time.Second
+	streamGrace  = 100 * time.Millisecond
+	closeTimeout = time.Second
 )
 
 // remoteSession is what streamable HTTP adds to a JSON-RPC session.
@@ -24,8 +24,8 @@ type remoteSession struct {
 	path, id string
 	tools    map[string]*codec.Value
 	// last is the latest request, whose address and headers end the session.
-	last     request
-	standing *standingStream
+	last   request
+	stream *sessionStream
 }
 
 // Send makes a JSON-RPC call over HTTP. The response holds no headers, and a
@@ -51,11 +51,11 @@ func (v *Conversation) Handshake(ctx context.Context, sideHeaders []cases.Field)
 
 // Close ends the MCP session, if there is one. A server need not let it.
 func (v *Conversation) Close() {
-	v.remote.standing.close()
+	v.remote.stream.close()
 	if v.remote.id == "" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTime)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if response, err := v.do(ctx, v.followUp(http.MethodDelete, nil)); err == nil {
 		response.Body.Close()
@@ -113,7 +113,7 @@ func (v *Conversation) post(ctx context.Context, call cases.Send, sideHeaders []
 	message := v.session.message(call)
 	r := v.followUp(http.MethodPost, message)
 	if v.session.stateless() {
-		mirror(r.header, call, v.remote.tools)
+		copyToHeaders(r.header, call, v.remote.tools)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

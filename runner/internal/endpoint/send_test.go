@@ -235,7 +235,7 @@ func TestAStandingStreamThatCannotBeReadBreaksTheStep(t *testing.T) {
 		t.Fatal(err)
 	}
 	v.Listen(t.Context())
-	<-v.remote.standing.ended
+	<-v.remote.stream.ended
 	step, err := v.Send(t.Context(), &cases.Send{Method: "work"}, nil)
 	if err == nil {
 		err = v.Gather(&step)

@@ -124,7 +124,7 @@ func (s *Stdio) send(ctx context.Context, call cases.Send) (observe.Step, error)
 		}
 	}
 	for !call.Notify && cause == nil && in.reply == nil {
-		cause = s.sortLine(ctx, in)
+		cause = s.receiveLine(ctx, in)
 	}
 	exit, err := ending(ctx, cause, "the process ended without a reply")
 	if err != nil {
@@ -147,7 +147,7 @@ func (s *Stdio) write(ctx context.Context, message *codec.Value) <-chan error {
 	return out.written
 }
 
-func (s *Stdio) sortLine(ctx context.Context, in *inbox) error {
+func (s *Stdio) receiveLine(ctx context.Context, in *inbox) error {
 	line, err := s.readLine(ctx)
 	if text := bytes.TrimSpace(line); len(text) > 0 && text[0] != '{' && text[0] != '[' {
 		in.stray.Write(line)
@@ -198,7 +198,7 @@ func (s *Stdio) Finish(ctx context.Context, last *observe.Step) error {
 	in := newInbox(s.store, s.limits.Depth)
 	var cause error
 	for cause == nil {
-		cause = s.sortLine(ctx, in)
+		cause = s.receiveLine(ctx, in)
 	}
 	if isTooLarge(cause) {
 		last.Exit, last.Succeeded = overLimit, false

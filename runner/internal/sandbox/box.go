@@ -54,11 +54,11 @@ type Box struct {
 	inner []folder
 
 	mu sync.Mutex
-	// jailed launches confined programs, and free all others.
-	free, jailed *link
-	listeners    []*twinListener
-	ports        []portClaim
-	closed       bool
+	// confinedClient launches confined programs, and plainClient all others.
+	plainClient, confinedClient *supervisorClient
+	listeners                   []*dualListener
+	ports                       []portClaim
+	closed                      bool
 }
 
 // Box makes an empty box. Its name appears in errors, and not in its paths.
@@ -118,32 +118,32 @@ func (b *Box) Prepare() error {
 
 // supervisor returns the supervisor for a launch, which it starts on first use
 // and after one was lost.
-func (b *Box) supervisor(unconfined bool) (_ *link, err error) {
+func (b *Box) supervisor(unconfined bool) (_ *supervisorClient, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
 		return nil, errClosed
 	}
 	if b.confined && !unconfined {
-		if !b.jailed.alive() {
-			b.jailed, err = b.startJailed()
+		if !b.confinedClient.alive() {
+			b.confinedClient, err = b.startConfined()
 		}
-		return b.jailed, err
+		return b.confinedClient, err
 	}
-	if !b.free.alive() {
-		if b.free, err = startLink(b.executable, b.dir, false); err != nil {
+	if !b.plainClient.alive() {
+		if b.plainClient, err = startSupervisor(b.executable, b.dir, false); err != nil {
 			return nil, fmt.Errorf("starting the sandbox's supervisor: %w", err)
 		}
 	}
-	return b.free, nil
+	return b.plainClient, nil
 }
 
 // Kill kills every process of the box, and returns when they are gone.
 func (b *Box) Kill() (err error) {
 	b.mu.Lock()
-	links := [...]*link{b.jailed, b.free}
+	clients := [...]*supervisorClient{b.confinedClient, b.plainClient}
 	b.mu.Unlock()
-	for _, k := range links {
+	for _, k := range clients {
 		if k != nil {
 			err = errors.Join(err, k.kill())
 		}
@@ -161,11 +161,11 @@ func (b *Box) Reset() error {
 		return fmt.Errorf("resetting the sandbox: %w", err)
 	}
 	b.mu.Lock()
-	jailed := b.jailed
+	confinedClient := b.confinedClient
 	b.mu.Unlock()
-	if remade && jailed != nil {
+	if remade && confinedClient != nil {
 		// Its mounts are of folders that no longer exist.
-		jailed.close()
+		confinedClient.close()
 		_, err = b.supervisor(false)
 	}
 	return err
@@ -204,7 +204,7 @@ func (b *Box) restoreFolders() (remade bool, err error) {
 	if b.top.trusted {
 		return remade, nil
 	}
-	// A needless pin would move its ctime, and so keep it from ever being trusted.
+	// Setting the times again would change its ctime, and it could never become trusted.
 	st, err := lstat(b.root.fd, b.top.name)
 	if err == nil && !isPinned(&st) {
 		err = pin(b.root.fd, b.top.name)
@@ -212,8 +212,8 @@ func (b *Box) restoreFolders() (remade bool, err error) {
 	return remade, err
 }
 
-// startDir returns Cwd, or a stand-in if a side has made that unusable. To
-// start in a link that replaced it would aim a cleanup's rm at the link's target.
+// startDir returns Cwd, or a stand-in if a side has made that unusable. If a link
+// replaced it, a cleanup that started there could delete the link's target.
 func (b *Box) startDir() (string, error) {
 	parent := b.root.dir
 	if enterable(b.root.fd, b.top.name) {
@@ -237,13 +237,13 @@ func enterable(parent int, name string) bool {
 // Close kills every process of the box and removes it.
 func (b *Box) Close() error {
 	b.mu.Lock()
-	links, closed := [...]*link{b.jailed, b.free}, b.closed
+	clients, closed := [...]*supervisorClient{b.confinedClient, b.plainClient}, b.closed
 	b.closed = true
 	b.mu.Unlock()
 	if closed {
 		return nil
 	}
-	for _, k := range links {
+	for _, k := range clients {
 		if k != nil {
 			k.close()
 		}
@@ -254,4 +254,81 @@ func (b *Box) Close() error {
 		b.inner[i].close()
 	}
 	return errors.Join(remove(b.root.fd, b.top.name), remove(b.root.fd, b.top.name+binSuffix))
+}
+
+// Activity is what the processes of a box are doing at one moment.
+type Activity uint8
+
+const (
+	// Empty means that no process is left.
+	Empty Activity = iota
+	// Waiting is also the answer of a system that does not tell.
+	Waiting
+	// Working means that a thread runs, or waits only for a core or the disk.
+	Working
+)
+
+// Activity looks at everything that was launched in the box, daemons included.
+func (b *Box) Activity() Activity {
+	var supervisors []int
+	b.mu.Lock()
+	for _, k := range []*supervisorClient{b.plainClient, b.confinedClient} {
+		if k != nil {
+			supervisors = append(supervisors, k.cmd.Process.Pid)
+		}
+	}
+	b.mu.Unlock()
+	return activityOf(supervisors)
+}
+
+// inputState says whether the launched processes are waiting for terminal input.
+type inputState uint8
+
+const (
+	// busy means at work, or asleep on a timer.
+	busy inputState = iota
+	// blocked means in a wait for something, which may be input.
+	blocked
+	// reading means blocked in a read of the terminal. It is also the answer of a
+	// system that does not tell.
+	reading
+)
+
+// confineError is the system's launchError to confine. It matches errors.ErrUnsupported.
+type confineError struct{ cause error }
+
+func (e confineError) Error() string { return e.cause.Error() }
+
+func (e confineError) Unwrap() []error { return []error{e.cause, errors.ErrUnsupported} }
+
+// CanConfine says why boxes cannot be confined on this system, or returns nil.
+func CanConfine(supervisor string) error {
+	root, err := makeRoot()
+	if err != nil {
+		return err
+	}
+	_, err = root.Box("probe", Options{Confine: true, Supervisor: supervisor})
+	return errors.Join(err, root.Close())
+}
+
+// startConfined starts a supervisor in namespaces of its own. b.mu is held.
+func (b *Box) startConfined() (*supervisorClient, error) {
+	k, err := startSupervisor(b.executable, b.dir, true)
+	if err != nil {
+		return nil, confineError{explainIsolation(err)}
+	}
+	var payload encoder
+	payload.string(b.dir)
+	payload.strings(hostSockets(b.root.dir))
+	if err := k.ask(frameConfine, payload); err != nil {
+		k.close()
+		return nil, confineError{err}
+	}
+	for _, l := range b.listeners {
+		if err := l.extend(k); err != nil {
+			k.close()
+			return nil, err
+		}
+	}
+	return k, nil
 }

@@ -37,7 +37,7 @@ func wantListing(t *testing.T, b *Box, want ...string) {
 func settle(t *testing.T, b *Box) {
 	t.Helper()
 	must(t, b.Reset())
-	time.Sleep(ctimeSettles + 10*time.Millisecond)
+	time.Sleep(ctimeResolution + 10*time.Millisecond)
 	must(t, b.Reset())
 }
 
@@ -45,7 +45,7 @@ func settle(t *testing.T, b *Box) {
 // which one lstat stands for a scan.
 func TestFoldersThatNothingTouchesComeToBeTrusted(t *testing.T) {
 	b := newBox(t)
-	for began := time.Now(); time.Since(began) < 2*ctimeSettles; {
+	for began := time.Now(); time.Since(began) < 2*ctimeResolution; {
 		must(t, b.PinTimes())
 		must(t, b.Reset())
 	}

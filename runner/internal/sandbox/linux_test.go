@@ -250,7 +250,7 @@ func TestTooManyOpenFilesIsAnError(t *testing.T) {
 	b := newBox(t)
 	sh(t, b, "true")
 	var limit unix.Rlimit
-	pid := b.free.cmd.Process.Pid
+	pid := b.plainClient.cmd.Process.Pid
 	must(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &limit))
 	must(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 6, Max: limit.Max}, nil))
 	if _, err := b.Run(t.Context(), script(b, "true")); err == nil || !strings.Contains(err.Error(), "too many open files") {
@@ -294,7 +294,7 @@ func TestOwnMounts(t *testing.T) {
 	outOfFiles := script(b, "echo 'open x: Too many open files' >&2")
 	var files unix.Rlimit
 	must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &files))
-	if _, err := b.Run(t.Context(), outOfFiles); err != nil && files.Cur >= ampleFiles {
+	if _, err := b.Run(t.Context(), outOfFiles); err != nil && files.Cur >= plentyOfFiles {
 		t.Errorf("a complaint under an ample limit: got %v", err)
 	}
 	must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 100, Max: 100}))

@@ -24,8 +24,8 @@ type Process struct {
 	done     chan struct{}
 	exit     observe.Exit
 	err      error
-	// withdraw waits for Stop, since a daemon may serve on after the program.
-	withdraw func()
+	// unpublish waits for Stop, since a daemon may serve on after the program.
+	unpublish func()
 }
 
 // Start starts a program that lives until Stop, Kill or Reset; ctx bounds only
@@ -36,7 +36,7 @@ func (b *Box) Start(ctx context.Context, spec Spec, interactive bool) (_ *Proces
 		return nil, context.Cause(ctx)
 	}
 	spec.Timeout, spec.OutputLimit = 0, 0
-	p := &Process{done: make(chan struct{}), withdraw: func() {}}
+	p := &Process{done: make(chan struct{}), unpublish: func() {}}
 	defer func() {
 		if err != nil {
 			p.closePipes()
@@ -61,11 +61,11 @@ func (b *Box) Start(ctx context.Context, spec Spec, interactive bool) (_ *Proces
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, x.abort)
-	kind, payload, err := x.lane.receive()
+	kind, payload, err := x.socket.receive()
 	if !stop() {
 		err = context.Cause(ctx)
 	} else if err == nil && kind != frameStarted {
-		err = x.refusal(kind, payload)
+		err = x.launchError(kind, payload)
 	}
 	if err != nil {
 		x.finish(false)
@@ -73,7 +73,7 @@ func (b *Box) Start(ctx context.Context, spec Spec, interactive bool) (_ *Proces
 	}
 	p.exchange, p.pid = x, int((*decoder)(&payload).int())
 	if b.confined && !spec.Unconfined {
-		p.withdraw = b.publishPort()
+		p.unpublish = b.publishPort()
 	}
 	go func() {
 		defer close(p.done)
@@ -120,12 +120,12 @@ func (p *Process) ForgetLog() {
 // to end, and kills what is left of it. It may be called more than once.
 func (p *Process) Stop(grace time.Duration) {
 	defer p.closePipes()
-	defer p.withdraw()
+	defer p.unpublish()
 	var payload encoder
 	payload.int(int64(grace))
-	// These fail only if the program has ended and its lane is closed.
-	conn := p.exchange.lane.conn
-	conn.SetReadDeadline(time.Now().Add(grace + replyPatience))
+	// These fail only if the program has ended and its socket is closed.
+	conn := p.exchange.socket.conn
+	conn.SetReadDeadline(time.Now().Add(grace + replyTimeout))
 	conn.Write(appendFrame(nil, frameStop, payload))
 	<-p.done
 }
@@ -151,7 +151,7 @@ func (t *tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.data = append(t.data, p...); len(t.data) > 2*tailSize {
-		// Cut at a line's start where there is one: no mask would know half a secret.
+		// Cut at a line's start where there is one: half a secret would not be masked.
 		kept := t.data[len(t.data)-tailSize:]
 		if _, rest, ok := bytes.Cut(kept, []byte("\n")); ok {
 			kept = rest

@@ -9,14 +9,14 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
-// A frame is a kind, a four-byte length and a payload. Both ends are the same
-// executable, so neither needs to doubt the other.
+// A frame is a kind, a four-byte length and a payload. Both ends are built from the
+// same source, so frames are not validated.
 type frameKind byte
 
 const frameHeader = 5
 
 const (
-	// Requests. Closing a lane for writing aborts its launch.
+	// Requests. Closing a socket for writing aborts its launch.
 	frameLaunch frameKind = iota
 	frameStop
 	frameKill
@@ -105,8 +105,8 @@ func (d *decoder) bools(list ...*bool) {
 	}
 }
 
-// order is the payload of frameLaunch.
-type order struct {
+// launchRequest is the payload of frameLaunch.
+type launchRequest struct {
 	path, dir string
 	args, env []string
 	// With hasStdin and hasStdout, descriptors come with the frame, in that order.
@@ -114,7 +114,7 @@ type order struct {
 	closeStdout         bool
 	// announce asks for frameStarted.
 	announce bool
-	// unlinkDir removes dir, which is empty, under the program's feet.
+	// unlinkDir removes dir, which is empty, just before the program starts in it.
 	unlinkDir   bool
 	tty         cases.TTY
 	timeout     time.Duration
@@ -124,7 +124,7 @@ type order struct {
 	signalOn    string
 }
 
-func (o *order) encode(e *encoder) {
+func (o *launchRequest) encode(e *encoder) {
 	e.string(o.path)
 	e.string(o.dir)
 	e.strings(o.args)
@@ -137,7 +137,7 @@ func (o *order) encode(e *encoder) {
 	e.string(o.signalOn)
 }
 
-func (o *order) decode(d decoder) {
+func (o *launchRequest) decode(d decoder) {
 	o.path, o.dir, o.args, o.env = d.string(), d.string(), d.strings(), d.strings()
 	d.bools(&o.hasStdin, &o.hasStdout, &o.closeStdout, &o.announce, &o.unlinkDir, &o.tty.Stdin, &o.tty.Stdout, &o.tty.Stderr)
 	o.timeout, o.outputLimit = time.Duration(d.int()), d.int()
@@ -149,8 +149,8 @@ type ending struct {
 	exit         observe.Exit
 	elapsed      time.Duration
 	pid, lastPID int
-	// alone says that the supervisor has no descendant left.
-	alone bool
+	// noDescendants says that the supervisor has no descendant left.
+	noDescendants bool
 }
 
 func (n *ending) encode(e *encoder) {
@@ -160,11 +160,11 @@ func (n *ending) encode(e *encoder) {
 	e.int(int64(n.elapsed))
 	e.int(int64(n.pid))
 	e.int(int64(n.lastPID))
-	e.bools(n.alone)
+	e.bools(n.noDescendants)
 }
 
 func (n *ending) decode(d decoder) {
 	n.exit = observe.Exit{Ending: observe.Ending(d.int()), Code: int(d.int()), Detail: d.string()}
 	n.elapsed, n.pid, n.lastPID = time.Duration(d.int()), int(d.int()), int(d.int())
-	d.bools(&n.alone)
+	d.bools(&n.noDescendants)
 }

@@ -212,8 +212,8 @@ func (b *Box) copyEntry(from string, entry fs.DirEntry, dir int, except []string
 // PinTimes gives everything under Cwd and Home one fixed time.
 func (b *Box) PinTimes() error {
 	w := walk{maxEntries: unlimited, maxDepth: unlimited, visit: func(parent int, name, path string, st *unix.Stat_t) error {
-		// Pinning moves ctime, and a folder that is pinned before every launch
-		// would never stand still long enough to be trusted.
+		// Pinning moves ctime, and a folder that is pinned before every launch would never be
+		// unchanged for long enough to be trusted.
 		if (path == "." || path == "~") && isPinned(st) {
 			return nil
 		}

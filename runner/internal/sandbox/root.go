@@ -36,7 +36,7 @@ func NewRoot() (*Root, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a sandbox under %s (set TMPDIR to use another folder): %w", os.TempDir(), err)
 	}
-	sweep(filepath.Dir(r.dir))
+	removeStaleRoots(filepath.Dir(r.dir))
 	return r, nil
 }
 
@@ -71,8 +71,8 @@ func makeRoot() (*Root, error) {
 	return r, nil
 }
 
-// sweep does its best: a stale root that stays is no fault of this run.
-func sweep(parent string) {
+// removeStaleRoots ignores errors: a stale root that stays does not affect this run.
+func removeStaleRoots(parent string) {
 	dir, err := openDir(unix.AT_FDCWD, parent)
 	if err != nil {
 		return
@@ -90,7 +90,7 @@ func sweep(parent string) {
 		marker, err := lstat(fd, rootMarker)
 		if err == nil && int(marker.Uid) == os.Geteuid() && unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) == nil {
 			path := filepath.Join(parent, name)
-			killStrays(path)
+			killOrphans(path)
 			_ = removeRoot(fd, path)
 		}
 		unix.Close(fd)
@@ -121,7 +121,7 @@ func (r *Root) Close() error {
 	if closed {
 		return nil
 	}
-	// Whatever a box cannot remove is met again below.
+	// removeRoot reports whatever a box could not remove.
 	var wg sync.WaitGroup
 	for _, b := range boxes {
 		wg.Go(func() { _ = b.Close() })

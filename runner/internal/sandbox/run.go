@@ -82,22 +82,22 @@ func (b *Box) Run(ctx context.Context, spec Spec) (Result, error) {
 			_, err = io.Copy(stderr, prompts.Reader())
 		}
 	}
-	outcome := Result{Exit: end.exit, Elapsed: end.elapsed, PIDs: []int{end.pid}}
+	result := Result{Exit: end.exit, Elapsed: end.elapsed, PIDs: []int{end.pid}}
 	if end.lastPID >= end.pid {
-		outcome.PIDSpan = [2]int{end.pid, end.lastPID}
+		result.PIDSpan = [2]int{end.pid, end.lastPID}
 	}
 	var stdoutErr, stderrErr error
-	outcome.Stdout, stdoutErr = stdout.Blob()
-	outcome.Stderr, stderrErr = stderr.Blob()
+	result.Stdout, stdoutErr = stdout.Blob()
+	result.Stderr, stderrErr = stderr.Blob()
 	if err != nil {
-		return outcome, err
+		return result, err
 	}
-	return outcome, errors.Join(stdoutErr, stderrErr, b.root.checkShortage(spec.Args, outcome.Stderr))
+	return result, errors.Join(stdoutErr, stderrErr, b.root.checkShortage(spec.Args, result.Stderr))
 }
 
 // exchange is lockstep's side of one launch.
 type exchange struct {
-	lane   *lane
+	socket *requestSocket
 	path   string
 	ticket int
 
@@ -107,10 +107,10 @@ type exchange struct {
 	feedErr error
 }
 
-// begin sends the order to launch. stdin and stdout, if not nil, replace what
-// spec says about those streams.
+// begin sends the launch request. stdin and stdout, if not nil, replace what spec says
+// about those streams.
 func (b *Box) begin(spec *Spec, announce bool, stdin, stdout *os.File) (*exchange, error) {
-	o, err := newOrder(spec)
+	o, err := newLaunchRequest(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +125,7 @@ func (b *Box) begin(spec *Spec, announce bool, stdin, stdout *os.File) (*exchang
 	// suite's cleanup must work all the same.
 	o.unlinkDir = o.dir != b.Cwd && !spec.Unconfined
 	x := &exchange{path: o.path}
-	if x.lane, err = k.takeLane(); err != nil {
+	if x.socket, err = k.takeSocket(); err != nil {
 		return nil, err
 	}
 	if stdin == nil && spec.Stdin != nil {
@@ -145,20 +145,20 @@ func (b *Box) begin(spec *Spec, announce bool, stdin, stdout *os.File) (*exchang
 	o.announce = announce
 	var deadline time.Time
 	if spec.Timeout > 0 {
-		deadline = time.Now().Add(spec.Timeout).Add(replyPatience)
+		deadline = time.Now().Add(spec.Timeout).Add(replyTimeout)
 	}
-	x.lane.conn.SetReadDeadline(deadline)
-	o.encode(&x.lane.payload)
+	x.socket.conn.SetReadDeadline(deadline)
+	o.encode(&x.socket.payload)
 	x.ticket = k.beginLaunch()
-	if err := x.lane.send(frameLaunch, files...); err != nil {
+	if err := x.socket.send(frameLaunch, files...); err != nil {
 		x.finish(false)
 		return nil, err
 	}
 	return x, nil
 }
 
-func newOrder(spec *Spec) (order, error) {
-	o := order{args: spec.Args, env: spec.Env, closeStdout: spec.CloseStdout, tty: spec.TTY, timeout: spec.Timeout, outputLimit: spec.OutputLimit}
+func newLaunchRequest(spec *Spec) (launchRequest, error) {
+	o := launchRequest{args: spec.Args, env: spec.Env, closeStdout: spec.CloseStdout, tty: spec.TTY, timeout: spec.Timeout, outputLimit: spec.OutputLimit}
 	if len(o.args) == 0 {
 		o.args = []string{spec.Path}
 	}
@@ -176,7 +176,7 @@ func newOrder(spec *Spec) (order, error) {
 func (x *exchange) startFeed(input io.Reader) (*os.File, error) {
 	// Any pipe has room for this much, so small input needs no goroutine and is
 	// complete before the program looks.
-	head := x.lane.buffer[:4096]
+	head := x.socket.buffer[:4096]
 	n, err := io.ReadFull(input, head)
 	if err != nil && err != io.EOF && err != io.ErrUnexpectedEOF {
 		return nil, fmt.Errorf("reading stdin: %w", err)
@@ -208,7 +208,7 @@ func (x *exchange) startFeed(input io.Reader) (*os.File, error) {
 func (x *exchange) follow(stdout, stderr, terminal io.Writer) (end ending, err error) {
 	var writeErr error
 	for {
-		kind, payload, err := x.lane.receive()
+		kind, payload, err := x.socket.receive()
 		if err != nil {
 			return end, err
 		}
@@ -220,12 +220,12 @@ func (x *exchange) follow(stdout, stderr, terminal io.Writer) (end ending, err e
 		case frameTerminal:
 			_, err = terminal.Write(payload)
 		case frameEnded:
-			if end.decode(payload); end.alone {
-				x.lane.link.settle(x.ticket)
+			if end.decode(payload); end.noDescendants {
+				x.socket.client.settle(x.ticket)
 			}
 			return end, writeErr
 		default:
-			return end, x.refusal(kind, payload)
+			return end, x.launchError(kind, payload)
 		}
 		if err != nil && writeErr == nil {
 			writeErr = err
@@ -234,29 +234,29 @@ func (x *exchange) follow(stdout, stderr, terminal io.Writer) (end ending, err e
 	}
 }
 
-// refusal explains a reply that says that nothing was launched.
-func (x *exchange) refusal(kind frameKind, payload decoder) error {
+// launchError explains a reply that says that nothing was launched.
+func (x *exchange) launchError(kind frameKind, payload decoder) error {
 	if kind == frameNotStarted {
 		return newStartError(x.path, syscall.Errno(payload.int()))
 	}
 	return errors.New(string(payload))
 }
 
-// abort has the supervisor kill the launch. The lane cannot be used again.
+// abort has the supervisor kill the launch. The socket cannot be used again.
 func (x *exchange) abort() {
-	x.lane.conn.CloseWrite()
+	x.socket.conn.CloseWrite()
 	// In case the side has stopped it.
-	x.lane.link.cmd.Process.Signal(unix.SIGCONT)
+	x.socket.client.cmd.Process.Signal(unix.SIGCONT)
 }
 
-func (x *exchange) finish(reuseLane bool) {
+func (x *exchange) finish(reuseSocket bool) {
 	if x.feed != nil {
 		x.feed.Close()
 		<-x.fed
 	}
-	if reuseLane {
-		x.lane.release()
+	if reuseSocket {
+		x.socket.release()
 	} else {
-		x.lane.conn.Close()
+		x.socket.conn.Close()
 	}
 }

@@ -23,8 +23,8 @@ const (
 	// reapEvery bounds how long an orphan stays a zombie, which to a script that
 	// waits with kill -0 looks alive.
 	reapEvery = 50 * time.Millisecond
-	// killPatience is how long a process may survive SIGKILL.
-	killPatience = 10 * time.Second
+	// killTimeout is how long a process may survive SIGKILL.
+	killTimeout = 10 * time.Second
 )
 
 func init() {
@@ -36,14 +36,14 @@ func init() {
 
 // supervisor is the state of the process that launches a box's programs.
 type supervisor struct {
-	lanes    []*servedLane
+	sockets  []*servedSocket
 	launches []*launch
 	// leftovers are outputs of finished launches that some descendant still
 	// holds. They are drained so that a daemon which logs meets no SIGPIPE.
 	leftovers []int
-	family    family
-	// alone is set while there is known to be no descendant.
-	alone bool
+	tracker   processTracker
+	// noDescendants is set while there is known to be no descendant.
+	noDescendants bool
 
 	null int
 	// childDied, where the system has no descriptor for a child's exit, becomes
@@ -55,7 +55,7 @@ type supervisor struct {
 	watches        []watch
 }
 
-type servedLane struct {
+type servedSocket struct {
 	fd      int
 	in, out []byte
 	passed  []int
@@ -63,10 +63,10 @@ type servedLane struct {
 	hungUp  bool
 }
 
-// watch says what a polled descriptor belongs to: a lane, a launch's output,
+// watch says what a polled descriptor belongs to: a socket, a launch's output,
 // its exit, or with no field set a leftover.
 type watch struct {
-	lane   *servedLane
+	socket *servedSocket
 	launch *launch
 	output *output
 }
@@ -74,7 +74,7 @@ type watch struct {
 func supervise() int {
 	// Signal masks, capabilities and the parent-death signal belong to a thread.
 	runtime.LockOSThread()
-	s := &supervisor{alone: true, childDied: -1, buffer: make([]byte, 64<<10), rights: make([]byte, unix.CmsgSpace(16))}
+	s := &supervisor{noDescendants: true, childDied: -1, buffer: make([]byte, 64<<10), rights: make([]byte, unix.CmsgSpace(16))}
 	if err := s.prepare(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
@@ -106,7 +106,7 @@ func (s *supervisor) prepare() (err error) {
 	if s.null, err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
 		return fmt.Errorf("opening %s: %w", os.DevNull, err)
 	}
-	if err := s.family.found(); err != nil {
+	if err := s.tracker.init(); err != nil {
 		return err
 	}
 	if !canWatchExit() {
@@ -139,7 +139,7 @@ func (s *supervisor) turn() bool {
 	if err := poll(s.polled, wait); err != nil && err != unix.EINTR {
 		return false
 	}
-	if s.polled[0].Revents != 0 && !s.acceptLane() {
+	if s.polled[0].Revents != 0 && !s.acceptSocket() {
 		return false
 	}
 	s.reap()
@@ -149,22 +149,22 @@ func (s *supervisor) turn() bool {
 		case events == 0:
 		case w.output != nil:
 			s.relay(w.launch, w.output, events)
-		case w.lane == nil && w.launch == nil:
+		case w.socket == nil && w.launch == nil:
 			s.discard(fd)
 		}
 	}
 	// Requests come last, because they open and close descriptors.
 	for i, w := range s.watches {
-		if w.lane != nil && s.polled[i].Revents != 0 {
-			s.receive(w.lane)
+		if w.socket != nil && s.polled[i].Revents != 0 {
+			s.receive(w.socket)
 		}
 	}
 	now := time.Now()
 	s.launches = slices.DeleteFunc(s.launches, func(l *launch) bool { return s.advance(l, now) })
-	s.lanes = slices.DeleteFunc(s.lanes, func(lane *servedLane) bool {
-		lane.flush()
-		if lane.hungUp && lane.launch == nil {
-			unix.Close(lane.fd)
+	s.sockets = slices.DeleteFunc(s.sockets, func(socket *servedSocket) bool {
+		socket.flush()
+		if socket.hungUp && socket.launch == nil {
+			unix.Close(socket.fd)
 			return true
 		}
 		return false
@@ -186,12 +186,12 @@ func (s *supervisor) gather(now time.Time) time.Duration {
 	for _, fd := range s.leftovers {
 		add(fd, watch{})
 	}
-	for _, lane := range s.lanes {
-		if !lane.hungUp {
-			add(lane.fd, watch{lane: lane})
+	for _, socket := range s.sockets {
+		if !socket.hungUp {
+			add(socket.fd, watch{socket: socket})
 		}
 	}
-	if s.alone && len(s.launches) == 0 {
+	if s.noDescendants && len(s.launches) == 0 {
 		return -1
 	}
 	wait := reapEvery
@@ -222,14 +222,14 @@ func (s *supervisor) discard(fd int) {
 
 // reap collects every child that has died.
 func (s *supervisor) reap() {
-	for !s.alone {
+	for !s.noDescendants {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
 		if err == unix.EINTR {
 			continue
 		}
 		if pid <= 0 {
-			s.alone = err == unix.ECHILD && s.family.extinct()
+			s.noDescendants = err == unix.ECHILD && s.tracker.allGone()
 			return
 		}
 		for _, l := range s.launches {
@@ -244,11 +244,11 @@ func (s *supervisor) reap() {
 func (s *supervisor) killAll() error {
 	began := time.Now()
 	for round := 0; ; round++ {
-		if s.reap(); s.alone {
+		if s.reap(); s.noDescendants {
 			return nil
 		}
-		left := s.family.kill(nil)
-		if time.Since(began) > killPatience {
+		left := s.tracker.kill(nil)
+		if time.Since(began) > killTimeout {
 			return fmt.Errorf("processes %v survive SIGKILL: they belong to another user, or are stuck in the kernel", left)
 		}
 		pause(round)
@@ -261,8 +261,8 @@ func (s *supervisor) killLaunch(l *launch) {
 		unix.Kill(-l.pid, unix.SIGKILL)
 	}
 	began := time.Now()
-	for round := 0; time.Since(began) < killPatience; round++ {
-		if s.reap(); s.alone || len(s.family.kill(l)) == 0 && l.exited {
+	for round := 0; time.Since(began) < killTimeout; round++ {
+		if s.reap(); s.noDescendants || len(s.tracker.kill(l)) == 0 && l.exited {
 			return
 		}
 		pause(round)
@@ -274,10 +274,10 @@ func pause(round int) {
 	time.Sleep(100 * time.Microsecond << min(round/4, 6))
 }
 
-func (s *supervisor) acceptLane() bool {
+func (s *supervisor) acceptSocket() bool {
 	_, fds, open := s.readMessage(controlFD)
 	for _, fd := range fds {
-		s.lanes = append(s.lanes, &servedLane{fd: fd})
+		s.sockets = append(s.sockets, &servedSocket{fd: fd})
 	}
 	return open
 }
@@ -303,70 +303,70 @@ func parseRights(control []byte) (fds []int) {
 	return fds
 }
 
-func (s *supervisor) receive(lane *servedLane) {
-	data, fds, open := s.readMessage(lane.fd)
+func (s *supervisor) receive(socket *servedSocket) {
+	data, fds, open := s.readMessage(socket.fd)
 	if !open {
-		lane.hungUp = true
+		socket.hungUp = true
 		return
 	}
-	lane.in, lane.passed = append(lane.in, data...), append(lane.passed, fds...)
+	socket.in, socket.passed = append(socket.in, data...), append(socket.passed, fds...)
 	for {
-		kind, payload, rest, ok := cutFrame(lane.in)
+		kind, payload, rest, ok := cutFrame(socket.in)
 		if !ok {
 			return
 		}
-		s.serve(lane, kind, payload)
-		lane.in = append(lane.in[:0], rest...)
+		s.serve(socket, kind, payload)
+		socket.in = append(socket.in[:0], rest...)
 	}
 }
 
-func (s *supervisor) serve(lane *servedLane, kind frameKind, payload decoder) {
+func (s *supervisor) serve(socket *servedSocket, kind frameKind, payload decoder) {
 	switch kind {
 	case frameLaunch:
-		s.launch(lane, payload)
+		s.launch(socket, payload)
 	case frameStop:
-		if lane.launch != nil {
-			lane.launch.stop(time.Duration(payload.int()))
+		if socket.launch != nil {
+			socket.launch.stop(time.Duration(payload.int()))
 		}
 	case frameKill:
-		lane.done(s.killAll())
+		socket.done(s.killAll())
 	case frameConfine:
-		lane.done(confine(payload.string(), payload.strings()))
+		socket.done(confine(payload.string(), payload.strings()))
 	case frameSocket:
 		fd, err := unix.Socket(int(payload.int()), unix.SOCK_STREAM, 0)
 		if err == nil {
-			err = unix.Sendmsg(lane.fd, appendFrame(nil, frameDone, nil), unix.UnixRights(fd), nil, 0)
+			err = unix.Sendmsg(socket.fd, appendFrame(nil, frameDone, nil), unix.UnixRights(fd), nil, 0)
 			unix.Close(fd)
 		}
 		if err != nil {
-			lane.done(err)
+			socket.done(err)
 		}
 	}
 }
 
-func (lane *servedLane) queue(kind frameKind, payload []byte) {
-	lane.out = appendFrame(lane.out, kind, payload)
+func (socket *servedSocket) queue(kind frameKind, payload []byte) {
+	socket.out = appendFrame(socket.out, kind, payload)
 }
 
-func (lane *servedLane) done(err error) {
+func (socket *servedSocket) done(err error) {
 	var text []byte
 	if err != nil {
 		text = []byte(err.Error())
 	}
-	lane.queue(frameDone, text)
+	socket.queue(frameDone, text)
 }
 
-func (lane *servedLane) flush() {
-	for rest := lane.out; len(rest) > 0; {
-		n, err := unix.Write(lane.fd, rest)
+func (socket *servedSocket) flush() {
+	for rest := socket.out; len(rest) > 0; {
+		n, err := unix.Write(socket.fd, rest)
 		if err == unix.EINTR {
 			continue
 		}
 		if err != nil {
-			lane.hungUp = true
+			socket.hungUp = true
 			break
 		}
 		rest = rest[n:]
 	}
-	lane.out = lane.out[:0]
+	socket.out = socket.out[:0]
 }

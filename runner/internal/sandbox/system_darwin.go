@@ -1,7 +1,9 @@
 package sandbox
 
 import (
+	"errors"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 	"unsafe"
@@ -75,3 +77,51 @@ func isMountPoint(parent, dir int) bool {
 	var above, below unix.Stat_t
 	return unix.Fstat(parent, &above) == nil && unix.Fstat(dir, &below) == nil && above.Dev != below.Dev
 }
+
+func activityOf([]int) Activity { return Waiting }
+
+func launchedInputState() inputState { return reading }
+
+var errNoNamespaces = errors.New("that takes Linux namespaces, which macOS does not have")
+
+func isolate(*syscall.SysProcAttr) error { return errNoNamespaces }
+
+func explainIsolation(err error) error { return err }
+
+func hostSockets(string) []string { return nil }
+
+func confine(string, []string) error { return errNoNamespaces }
+
+func newReadySet() (int, error) { return -1, errNoNamespaces }
+
+func addToReadySet(_, _ int) error { return errNoNamespaces }
+
+// processTracker tracks the supervisor's descendants by process group. macOS has no
+// subreaper, so a process that leaves its group is out of reach.
+type processTracker struct {
+	groups []int
+}
+
+func (f *processTracker) init() error { return nil }
+
+func (f *processTracker) add(pid int, _ bool) { f.groups = append(f.groups, pid) }
+
+// allGone reports whether nothing is left, given that no child is.
+func (f *processTracker) allGone() bool {
+	f.groups = slices.DeleteFunc(f.groups, func(group int) bool { return unix.Kill(-group, 0) != nil })
+	return len(f.groups) == 0
+}
+
+// kill signals what only started, or with nil everything, and lists what it found.
+func (f *processTracker) kill(only *launch) (found []int) {
+	for _, group := range f.groups {
+		if (only == nil || only.pid == group) && unix.Kill(-group, unix.SIGKILL) == nil {
+			found = append(found, group)
+		}
+	}
+	return found
+}
+
+func (f *processTracker) lastPID() int { return 0 }
+
+func killOrphans(string) {}

@@ -1,12 +1,18 @@
 package sandbox
 
 import (
+	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/lockstep/lockstep/internal/observe"
+	"golang.org/x/sys/unix"
 
 	"github.com/lockstep/lockstep/internal/shell"
 )
@@ -74,3 +80,39 @@ func lookPath(name string, env []string) (string, error) {
 	}
 	return "", &StartError{Path: name, Reason: "it is not in any folder of PATH", Err: exec.ErrNotFound}
 }
+
+const (
+	// With less free space than this, writes have probably begun to fail.
+	leastSpace = 64 << 10
+	// Below these, a program's message about a full disk or too many files is a fault of
+	// the machine. Above them, it is behaviour under test.
+	plentyOfSpace, plentyOfInodes, plentyOfFiles = 1 << 30, 10_000, 256
+)
+
+// checkShortage fails when the machine has run out of something, since two sides would
+// agree on failing. A program often frees what it took before it exits, and then only
+// its error message shows the problem.
+func (r *Root) checkShortage(args []string, stderr observe.Blob) error {
+	const readBytes = 4096
+	said, _ := stderr.Slice(max(0, stderr.Len()-readBytes), stderr.Len()).Bytes()
+	said = bytes.ToLower(said)
+	complains := func(errno unix.Errno) bool { return bytes.Contains(said, []byte(errno.Error())) }
+
+	var disk unix.Statfs_t
+	if unix.Fstatfs(r.fd, &disk) == nil {
+		space, inodes := uint64(leastSpace), uint64(1)
+		if complains(unix.ENOSPC) && !slices.ContainsFunc(append([]string{string(said)}, args...), namesFullDevice) {
+			space, inodes = plentyOfSpace, plentyOfInodes
+		}
+		if disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < space || disk.Files > 0 && disk.Ffree < inodes {
+			return fmt.Errorf("the disk that holds %s ran full; free some of it or set TMPDIR: %w", filepath.Dir(r.dir), unix.ENOSPC)
+		}
+	}
+	var files unix.Rlimit
+	if complains(unix.EMFILE) && unix.Getrlimit(unix.RLIMIT_NOFILE, &files) == nil && files.Cur < plentyOfFiles {
+		return fmt.Errorf("the program had %w; raise \"ulimit -n\", which is %d", unix.EMFILE, files.Max)
+	}
+	return nil
+}
+
+func namesFullDevice(text string) bool { return strings.Contains(text, "/dev/full") }

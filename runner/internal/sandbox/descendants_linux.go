@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,19 +15,19 @@ import (
 // /proc counts time in hundredths of a second on every architecture.
 const clockTick = 10 * time.Millisecond
 
-// family finds the supervisor's descendants. Being a subreaper keeps them all
+// processTracker finds the supervisor's descendants. Being a subreaper keeps them all
 // below it, and /proc is read only when there is something to kill.
-type family struct {
+type processTracker struct {
 	self, loadavg int
 	// sessions are those of the launches since there last was no descendant.
 	sessions []int
 }
 
-func (f *family) found() (err error) {
+func (f *processTracker) init() (err error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("becoming a subreaper: %w", err)
 	}
-	// The name is a courtesy to whoever reads ps.
+	// The name is only for ps, so an error does not matter.
 	_ = os.WriteFile("/proc/self/comm", []byte(supervisorName), 0)
 	f.self = os.Getpid()
 	if f.loadavg, err = unix.Open("/proc/loadavg", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
@@ -35,18 +36,18 @@ func (f *family) found() (err error) {
 	return nil
 }
 
-func (f *family) add(pid int, first bool) {
+func (f *processTracker) add(pid int, first bool) {
 	if first {
 		f.sessions = f.sessions[:0]
 	}
 	f.sessions = append(f.sessions, pid)
 }
 
-// extinct reports whether nothing is left, given that no child is.
-func (f *family) extinct() bool { return true }
+// allGone reports whether nothing is left, given that no child is.
+func (f *processTracker) allGone() bool { return true }
 
 // lastPID returns the process id that was handed out last, or 0.
-func (f *family) lastPID() int {
+func (f *processTracker) lastPID() int {
 	var buffer [128]byte
 	n, _ := unix.Pread(f.loadavg, buffer[:], 0)
 	line := bytes.TrimSpace(buffer[:max(n, 0)])
@@ -55,19 +56,19 @@ func (f *family) lastPID() int {
 }
 
 // kill signals what only started, or with nil everything, and lists what it found.
-func (f *family) kill(only *launch) (found []int) {
+func (f *processTracker) kill(only *launch) (found []int) {
 	if only == nil || len(f.sessions) == 1 {
 		f.killNewest()
 	}
 	children := readTree()
-	doomed := children.below(children[f.self])
+	targets := children.below(children[f.self])
 	if only != nil {
-		spared := f.otherSessions(only, doomed)
-		doomed = children.below(slices.DeleteFunc(children[f.self], func(p process) bool { return spared[p.session] }))
+		spared := f.otherSessions(only, targets)
+		targets = children.below(slices.DeleteFunc(children[f.self], func(p process) bool { return spared[p.session] }))
 	}
-	for _, p := range doomed {
-		// Signalling a group is atomic with fork, which ends a fork loop. Every
-		// launch has a session of its own, so no stranger is in these groups.
+	for _, p := range targets {
+		// Signalling a group is atomic with fork, which ends a fork loop. Every launch has a
+		// session of its own, so no unrelated process is in these groups.
 		if p.group > 1 && p.group != f.self {
 			unix.Kill(-p.group, unix.SIGKILL)
 		}
@@ -79,7 +80,7 @@ func (f *family) kill(only *launch) (found []int) {
 
 // killNewest catches a process that forks, exits and changes session faster
 // than /proc can be read. Only for a child of ours does waitid succeed.
-func (f *family) killNewest() {
+func (f *processTracker) killNewest() {
 	for range 8 {
 		last := f.lastPID()
 		for pid := last; pid > max(last-8, 1); pid-- {
@@ -92,9 +93,9 @@ func (f *family) killNewest() {
 	}
 }
 
-// otherSessions returns the sessions that are not l's doing: those of other
-// launches, and those with a member that is older than l.
-func (f *family) otherSessions(l *launch, descendants []process) map[int]bool {
+// otherSessions returns the sessions that l did not start: those of other launches, and
+// those with a member that is older than l.
+func (f *processTracker) otherSessions(l *launch, descendants []process) map[int]bool {
 	others := map[int]bool{}
 	for _, session := range f.sessions {
 		others[session] = true
@@ -174,9 +175,9 @@ func processes() (list []process) {
 	return list
 }
 
-// killStrays kills what a dead supervisor left behind. Ancestry no longer tells
+// killOrphans kills what a dead supervisor left behind. Ancestry no longer tells
 // which processes those are, but their HOME or TMPDIR lies under dir.
-func killStrays(dir string) {
+func killOrphans(dir string) {
 	home, tmp := []byte("\x00HOME="+dir+"/"), []byte("\x00TMPDIR="+dir+"/")
 	own, _ := unix.Getsid(0)
 	sessions := map[int]bool{}
@@ -200,4 +201,72 @@ func killStrays(dir string) {
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
+}
+
+func activityOf(supervisors []int) Activity {
+	launched := launchedBy(supervisors...)
+	switch {
+	// A supervisor at work may be about to tell that a process has ended.
+	case slices.ContainsFunc(slices.Concat(supervisors, launched), works):
+		return Working
+	case len(launched) == 0:
+		return Empty
+	}
+	return Waiting
+}
+
+// launchedInputState looks at what this supervisor has launched. Where the kernel does
+// not tell a thread's system call, a reader only seems blocked.
+func launchedInputState() inputState {
+	launched := launchedBy(os.Getpid())
+	found := blocked
+	if len(launched) == 0 {
+		found = busy
+	}
+	for _, pid := range launched {
+		process := "/proc/" + strconv.Itoa(pid)
+		threads, _ := os.ReadDir(process + "/task")
+		for _, thread := range threads {
+			var call, fd int
+			text, _ := os.ReadFile(process + "/task/" + thread.Name() + "/syscall")
+			if _, err := fmt.Sscan(string(text), &call, &fd); err != nil {
+				continue
+			}
+			switch call {
+			case unix.SYS_READ, unix.SYS_READV:
+				if file, _ := os.Readlink(process + "/fd/" + strconv.Itoa(fd)); file == "/dev/tty" || strings.HasPrefix(file, "/dev/pts/") {
+					return reading
+				}
+			case unix.SYS_NANOSLEEP, unix.SYS_CLOCK_NANOSLEEP:
+				// The background threads of a runtime sleep often, so only the main thread counts.
+				if thread.Name() == strconv.Itoa(pid) {
+					found = busy
+				}
+			}
+		}
+		if works(pid) {
+			found = busy
+		}
+	}
+	return found
+}
+
+func launchedBy(supervisors ...int) (pids []int) {
+	children := readTree()
+	for _, supervisor := range supervisors {
+		for _, p := range children.below(children[supervisor]) {
+			pids = append(pids, p.pid)
+		}
+	}
+	return pids
+}
+
+func works(pid int) bool {
+	dir := "/proc/" + strconv.Itoa(pid) + "/task/"
+	threads, _ := os.ReadDir(dir)
+	return slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
+		stat, _ := os.ReadFile(dir + thread.Name() + "/stat")
+		state := stat[bytes.LastIndexByte(stat, ')')+1:]
+		return bytes.HasPrefix(state, []byte(" R")) || bytes.HasPrefix(state, []byte(" D"))
+	})
 }

@@ -24,8 +24,8 @@ const (
 
 // launch is a program that the supervisor has started and not yet reported on.
 type launch struct {
-	order
-	lane    *servedLane
+	launchRequest
+	socket  *servedSocket
 	pid     int
 	exitFD  int
 	outputs []output
@@ -53,20 +53,20 @@ type output struct {
 	tail []byte
 }
 
-func (s *supervisor) launch(lane *servedLane, payload decoder) {
-	l := &launch{lane: lane, exitFD: -1}
+func (s *supervisor) launch(socket *servedSocket, payload decoder) {
+	l := &launch{socket: socket, exitFD: -1}
 	l.decode(payload)
-	passed := lane.passed
-	lane.passed = nil
+	passed := socket.passed
+	socket.passed = nil
 	streams, err := l.openStreams(s.null, passed)
 	if err != nil {
-		lane.done(fmt.Errorf("opening the program's streams: %w", err))
+		socket.done(fmt.Errorf("opening the program's streams: %w", err))
 	} else if err = l.exec(streams); err != nil {
 		errno := syscall.EINVAL
 		errors.As(err, &errno)
 		var e encoder
 		e.int(int64(errno))
-		lane.queue(frameNotStarted, e)
+		socket.queue(frameNotStarted, e)
 	}
 	closeAll(streams.owned)
 	if err != nil {
@@ -76,8 +76,8 @@ func (s *supervisor) launch(lane *servedLane, payload decoder) {
 		}
 		return
 	}
-	s.family.add(l.pid, s.alone)
-	s.alone, s.launches, lane.launch = false, append(s.launches, l), l
+	s.tracker.add(l.pid, s.noDescendants)
+	s.noDescendants, s.launches, socket.launch = false, append(s.launches, l), l
 	if l.timeout > 0 {
 		l.deadline = l.started.Add(l.timeout)
 	}
@@ -89,7 +89,7 @@ func (s *supervisor) launch(lane *servedLane, payload decoder) {
 	if l.announce {
 		var e encoder
 		e.int(int64(l.pid))
-		lane.queue(frameStarted, e)
+		socket.queue(frameStarted, e)
 	}
 }
 
@@ -158,7 +158,7 @@ func (l *launch) openStreams(null int, passed []int) (streams, error) {
 		if kind == frameStdout {
 			s.fds[1] = s.fds[0]
 		}
-		if l.keyboard, err = plugKeyboard(source, l.outputs[0].fd, s.fds[0]); err != nil {
+		if l.keyboard, err = startKeyboard(source, l.outputs[0].fd, s.fds[0]); err != nil {
 			return s, err
 		}
 	}
@@ -202,8 +202,8 @@ func (l *launch) noteExit(status unix.WaitStatus) {
 	now := time.Now()
 	l.exited, l.status, l.elapsed = true, status, now.Sub(l.started)
 	l.signalAt = time.Time{}
-	// A wrapper script dies of SIGTERM at once, while the server that it started
-	// is still owed its time to shut down.
+	// A wrapper script dies of SIGTERM at once, while the server that it started still
+	// needs its time to shut down.
 	if !l.stopping {
 		l.deadline, l.graceEnd = time.Time{}, now.Add(outputGrace)
 	}
@@ -215,7 +215,7 @@ func (l *launch) release() {
 	if l.exitFD >= 0 {
 		unix.Close(l.exitFD)
 	}
-	l.keyboard.unplug()
+	l.keyboard.stop()
 	closeAll(l.terminals)
 	l.exitFD, l.keyboard, l.terminals = -1, nil, nil
 }
@@ -238,7 +238,7 @@ func (s *supervisor) relay(l *launch, out *output, events int16) {
 		}
 	}
 	if n > 0 {
-		l.take(out, s.buffer[:n])
+		l.forward(out, s.buffer[:n])
 	}
 	// A terminal ends in EIO. A short read has emptied a pipe with no writer.
 	if n <= 0 || hungUp && n < len(s.buffer) {
@@ -247,12 +247,12 @@ func (s *supervisor) relay(l *launch, out *output, events int16) {
 	}
 }
 
-func (l *launch) take(out *output, data []byte) {
+func (l *launch) forward(out *output, data []byte) {
 	if room := l.outputLimit - out.size; l.outputLimit > 0 && int64(len(data)) > room {
 		data, l.overLimit = data[:room], true
 	}
 	out.size += int64(len(data))
-	l.lane.queue(out.kind, data)
+	l.socket.queue(out.kind, data)
 	if l.signalOn == "" || l.exited {
 		return
 	}
@@ -299,7 +299,7 @@ func (s *supervisor) advance(l *launch, now time.Time) bool {
 		l.signalAt = time.Time{}
 	}
 	finished := l.exited && (s.drain(l) || due(l.graceEnd))
-	cut := l.overLimit || l.lane.hungUp || due(l.deadline)
+	cut := l.overLimit || l.socket.hungUp || due(l.deadline)
 	if !finished && !cut {
 		return false
 	}
@@ -308,7 +308,7 @@ func (s *supervisor) advance(l *launch, now time.Time) bool {
 		s.killLaunch(l)
 		s.drain(l)
 	}
-	end := ending{exit: exitOf(l.status), elapsed: l.elapsed, pid: l.pid, lastPID: s.family.lastPID(), alone: s.alone}
+	end := ending{exit: exitOf(l.status), elapsed: l.elapsed, pid: l.pid, lastPID: s.tracker.lastPID(), noDescendants: s.noDescendants}
 	switch {
 	case l.overLimit:
 		end.exit = observe.Exit{Ending: observe.OverLimit, Detail: "output_bytes"}
@@ -323,8 +323,8 @@ func (s *supervisor) advance(l *launch, now time.Time) bool {
 	}
 	e := make(encoder, 0, 64)
 	end.encode(&e)
-	l.lane.queue(frameEnded, e)
-	l.lane.launch = nil
+	l.socket.queue(frameEnded, e)
+	l.socket.launch = nil
 	return true
 }
 

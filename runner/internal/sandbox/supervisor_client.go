@@ -15,18 +15,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// replyPatience is how much longer than it should the supervisor may take.
-const replyPatience = killPatience + 5*time.Second
+// replyTimeout is how much longer than it should the supervisor may take.
+const replyTimeout = killTimeout + 5*time.Second
 
-// link is lockstep's end of one supervisor.
-type link struct {
-	cmd       *exec.Cmd
-	control   *net.UnixConn
-	complaint tail
-	boxDir    string
+// supervisorClient is lockstep's end of one supervisor.
+type supervisorClient struct {
+	cmd     *exec.Cmd
+	control *net.UnixConn
+	stderr  tail
+	boxDir  string
 
 	mu   sync.Mutex
-	idle []*lane
+	idle []*requestSocket
 	// launched counts launches, and settled is what it was when the supervisor
 	// was last known to have no descendant.
 	launched, settled int
@@ -34,17 +34,17 @@ type link struct {
 	closing           sync.Once
 }
 
-// lane carries one exchange at a time.
-type lane struct {
-	link           *link
+// requestSocket carries one exchange at a time.
+type requestSocket struct {
+	client         *supervisorClient
 	conn           *net.UnixConn
 	buffer, unread []byte
 	payload        encoder
 	frame          []byte
 }
 
-// startLink starts a supervisor, and returns when it answers.
-func startLink(executable, boxDir string, confined bool) (_ *link, err error) {
+// startSupervisor starts a supervisor, and returns when it answers.
+func startSupervisor(executable, boxDir string, confined bool) (_ *supervisorClient, err error) {
 	if executable == "" {
 		executable, err = ownExecutable()
 	} else {
@@ -57,7 +57,7 @@ func startLink(executable, boxDir string, confined bool) (_ *link, err error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &link{control: control, boxDir: boxDir}
+	k := &supervisorClient{control: control, boxDir: boxDir}
 	k.cmd = &exec.Cmd{
 		Path: executable,
 		Args: []string{supervisorName},
@@ -65,7 +65,7 @@ func startLink(executable, boxDir string, confined bool) (_ *link, err error) {
 		// a thread that waits in poll.
 		Env:        []string{supervisorVariable + "=1", "GOMAXPROCS=2"},
 		Dir:        "/",
-		Stderr:     &k.complaint,
+		Stderr:     &k.stderr,
 		ExtraFiles: []*os.File{far},
 		// Out of the terminal's session, Ctrl-C reaches lockstep alone, which can
 		// then stop the sides and run their cleanups in order.
@@ -89,7 +89,7 @@ func startLink(executable, boxDir string, confined bool) (_ *link, err error) {
 		k.close()
 		return nil, fmt.Errorf("the supervisor ended before it was ready (%s), and no side has run. It is a second copy of a program that imports lockstep, "+
 			"so an init function of that program may have failed; set runner.Options.Supervisor to a program without that function\n%s",
-			k.cmd.ProcessState, strings.TrimSpace(k.complaint.String()))
+			k.cmd.ProcessState, strings.TrimSpace(k.stderr.String()))
 	}
 	return k, nil
 }
@@ -115,7 +115,7 @@ func socketPair() (near *net.UnixConn, far *os.File, err error) {
 	return conn.(*net.UnixConn), os.NewFile(uintptr(fds[1]), "supervisor"), nil
 }
 
-func (k *link) takeLane() (*lane, error) {
+func (k *supervisorClient) takeSocket() (*requestSocket, error) {
 	k.mu.Lock()
 	if n := len(k.idle); n > 0 {
 		l := k.idle[n-1]
@@ -133,12 +133,12 @@ func (k *link) takeLane() (*lane, error) {
 		conn.Close()
 		return nil, k.lost()
 	}
-	return &lane{link: k, conn: conn, buffer: make([]byte, 256<<10)}, nil
+	return &requestSocket{client: k, conn: conn, buffer: make([]byte, 256<<10)}, nil
 }
 
-// release makes a lane whose exchange is complete available for another.
-func (l *lane) release() {
-	k := l.link
+// release makes a socket whose exchange is complete available for another.
+func (l *requestSocket) release() {
+	k := l.client
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.closed {
@@ -149,7 +149,7 @@ func (l *lane) release() {
 }
 
 // send sends l.payload, and copies of files.
-func (l *lane) send(kind frameKind, files ...*os.File) (err error) {
+func (l *requestSocket) send(kind frameKind, files ...*os.File) (err error) {
 	l.frame = appendFrame(l.frame[:0], kind, l.payload)
 	l.payload = l.payload[:0]
 	var sent int
@@ -170,7 +170,7 @@ func (l *lane) send(kind frameKind, files ...*os.File) (err error) {
 }
 
 // receive returns the next frame, whose payload is valid until the next call.
-func (l *lane) receive() (frameKind, []byte, error) {
+func (l *requestSocket) receive() (frameKind, []byte, error) {
 	for woken := false; ; {
 		kind, payload, rest, ok := cutFrame(l.unread)
 		if ok {
@@ -184,27 +184,27 @@ func (l *lane) receive() (frameKind, []byte, error) {
 			// Either lockstep was suspended and the reply is waiting, or a side
 			// has stopped the supervisor.
 			woken = true
-			l.link.cmd.Process.Signal(unix.SIGCONT)
-			l.conn.SetReadDeadline(time.Now().Add(replyPatience))
+			l.client.cmd.Process.Signal(unix.SIGCONT)
+			l.conn.SetReadDeadline(time.Now().Add(replyTimeout))
 		} else if err != nil {
 			return 0, nil, l.fail()
 		}
 	}
 }
 
-func (l *lane) fail() error {
+func (l *requestSocket) fail() error {
 	l.conn.Close()
-	return l.link.lost()
+	return l.client.lost()
 }
 
 // ask sends a request that is answered by frameDone.
-func (k *link) ask(kind frameKind, payload encoder) error {
-	l, err := k.takeLane()
+func (k *supervisorClient) ask(kind frameKind, payload encoder) error {
+	l, err := k.takeSocket()
 	if err != nil {
 		return err
 	}
 	l.payload = append(l.payload, payload...)
-	l.conn.SetReadDeadline(time.Now().Add(replyPatience))
+	l.conn.SetReadDeadline(time.Now().Add(replyTimeout))
 	if err := l.send(kind); err != nil {
 		return err
 	}
@@ -220,7 +220,7 @@ func (k *link) ask(kind frameKind, payload encoder) error {
 }
 
 // beginLaunch returns a ticket for settle.
-func (k *link) beginLaunch() int {
+func (k *supervisorClient) beginLaunch() int {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.launched++
@@ -228,13 +228,13 @@ func (k *link) beginLaunch() int {
 }
 
 // settle notes that nothing is left of the launches up to ticket.
-func (k *link) settle(ticket int) {
+func (k *supervisorClient) settle(ticket int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.settled = max(k.settled, ticket)
 }
 
-func (k *link) kill() error {
+func (k *supervisorClient) kill() error {
 	k.mu.Lock()
 	ticket, quiet := k.launched, k.closed || k.launched == k.settled
 	k.mu.Unlock()
@@ -248,7 +248,7 @@ func (k *link) kill() error {
 	return nil
 }
 
-func (k *link) alive() bool {
+func (k *supervisorClient) alive() bool {
 	if k == nil {
 		return false
 	}
@@ -258,17 +258,17 @@ func (k *link) alive() bool {
 }
 
 // lost gives up a supervisor that no longer answers.
-func (k *link) lost() error {
+func (k *supervisorClient) lost() error {
 	k.close()
 	how := k.cmd.ProcessState.String()
-	if line, _, _ := strings.Cut(k.complaint.String(), "\n"); line != "" {
+	if line, _, _ := strings.Cut(k.stderr.String(), "\n"); line != "" {
 		how += ": " + line
 	}
 	return fmt.Errorf("the sandbox's supervisor ended (%s); a side must not kill its parent process", how)
 }
 
 // close returns when the supervisor and its descendants are gone.
-func (k *link) close() {
+func (k *supervisorClient) close() {
 	k.closing.Do(func() {
 		k.mu.Lock()
 		for _, l := range k.idle {
@@ -277,10 +277,10 @@ func (k *link) close() {
 		k.closed, k.idle = true, nil
 		k.mu.Unlock()
 		k.control.Close()
-		overdue := time.AfterFunc(replyPatience, func() { k.cmd.Process.Kill() })
+		overdue := time.AfterFunc(replyTimeout, func() { k.cmd.Process.Kill() })
 		defer overdue.Stop()
 		if k.cmd.Wait() != nil {
-			killStrays(k.boxDir)
+			killOrphans(k.boxDir)
 		}
 	})
 }

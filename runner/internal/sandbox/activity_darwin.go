@@ -1,5 +1,0 @@
-package sandbox
-
-func activityOf([]int) Activity { return Waiting }
-
-func launchedPosture() posture { return reading }
