@@ -56,7 +56,7 @@ func (c *cleaner) run(ctx context.Context) error {
 		}
 		// A variable that the caller did not set is an error, since no step explains it.
 		if stopped && !slices.ContainsFunc(missing, func(name string) bool { return strings.HasPrefix(name, "env.") }) {
-			c.trial.hint("%s: %s was never captured, so look for what is left: %run", c.side.role, strings.Join(missing, ", "), err)
+			c.trial.hint("%s: %s was never captured, so look for what is left: %v", c.side.role, strings.Join(missing, ", "), err)
 			continue
 		}
 		errs = append(errs, err)
