@@ -7,9 +7,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/theory/jsonpath"
 	"github.com/theory/jsonpath/spec"
+
+	"github.com/lockstep/lockstep/internal/remedy"
 )
 
 // Path is a JSONPath query (RFC 9535). It is safe for concurrent use.

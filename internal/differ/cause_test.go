@@ -90,10 +90,10 @@ func TestGroupsRankByWhatAFixClears(t *testing.T) {
 		{"4", []Difference{of("a"), of("d")}},
 	})
 	want := []Group{
-		{"c", "cause c", []string{"3"}, 1},
-		{"a", "cause a", []string{"1", "2", "4"}, 0},
-		{"b", "cause b", []string{"1", "2"}, 0},
-		{"d", "cause d", []string{"4"}, 0},
+		{ID: "c", Title: "cause c", Cases: []string{"3"}, Clears: 1},
+		{ID: "a", Title: "cause a", Cases: []string{"1", "2", "4"}, Clears: 0},
+		{ID: "b", Title: "cause b", Cases: []string{"1", "2"}, Clears: 0},
+		{ID: "d", Title: "cause d", Cases: []string{"4"}, Clears: 0},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

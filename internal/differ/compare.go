@@ -1,11 +1,14 @@
 package differ
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
 
+	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 // Compare returns the differences between two normalized observations: none if
@@ -15,7 +18,7 @@ import (
 // helps to tell a program's wording from the data that passed through it, and
 // bears on nothing but causes.
 func Compare(oracle, candidate *observe.Observation, given ...string) ([]Difference, error) {
-	c := comparison{given: newVocabulary(given)}
+	c := comparison{given: cause.NewVocabulary(given)}
 	return c.run(oracle, candidate, nil)
 }
 
@@ -26,7 +29,7 @@ func MarkNoise(differences []Difference, oracle, candidate, again *observe.Obser
 	if observe.Equal(oracle, again) {
 		return nil
 	}
-	c := comparison{given: newVocabulary(given)}
+	c := comparison{given: cause.NewVocabulary(given)}
 	judged, err := c.run(oracle, candidate, again)
 	if err != nil {
 		return err
@@ -48,15 +51,9 @@ func MarkNoise(differences []Difference, oracle, candidate, again *observe.Obser
 // oracle had at the same place as "again", which is nil if that is not known.
 type comparison struct {
 	findings
-	given *vocabulary
-	// err is the first failure to read a blob, which voids the result.
-	err error
-}
-
-func (c *comparison) fail(err error) {
-	if c.err == nil {
-		c.err = err
-	}
+	given *cause.Vocabulary
+	// The Reader's error voids the result.
+	textdiff.Reader
 }
 
 func (c *comparison) run(a, b, again *observe.Observation) ([]Difference, error) {
@@ -80,8 +77,8 @@ func (c *comparison) run(a, b, again *observe.Observation) ([]Difference, error)
 	c.endSection()
 	c.state(a, b, again)
 	c.endSection()
-	if c.err != nil {
-		return nil, fmt.Errorf("comparing the sides: %w", c.err)
+	if c.Err != nil {
+		return nil, fmt.Errorf("comparing the sides: %w", c.Err)
 	}
 	if len(c.list) == 0 && !observe.Equal(a, b) {
 		return nil, errors.New("the sides differ, but lockstep cannot tell where; please report this as a bug")
@@ -106,10 +103,11 @@ func part[Whole, Part any](whole *Whole, field func(*Whole) *Part) *Part {
 
 func (c *comparison) step(a, b, again *observe.Step) {
 	at := func(channel string) site { return site{channel: channel, step: a.ID} }
-	for _, change := range changes(exitRecord(a), exitRecord(b)) {
+	// An exit is one difference, however many of its fields differ.
+	if len(changes(&a.Exit, &b.Exit)) > 0 {
 		f := valueFinding(new(a.Exit.String()), new(b.Exit.String()))
-		f.identity = []string{*change.oracle, *change.candidate}
-		f.Category, f.cause = category(a, b), versus(f.Oracle, f.Candidate)
+		f.identity = []string{exitKey(a.Exit), exitKey(b.Exit)}
+		f.Category, f.cause = category(a, b), cause.Versus(f.Oracle, f.Candidate)
 		f.Noisy = again != nil && again.Exit != a.Exit
 		c.add(at(observe.ChannelExit), f)
 	}
@@ -124,9 +122,7 @@ func (c *comparison) step(a, b, again *observe.Step) {
 	c.endSection()
 }
 
-func exitRecord(s *observe.Step) record {
-	return record{"exit": {fmt.Sprintf("%d %d %s", s.Exit.Ending, s.Exit.Code, s.Exit.Detail)}}
-}
+func exitKey(e observe.Exit) string { return fmt.Sprintf("%d %d %s", e.Ending, e.Code, e.Detail) }
 
 func succeeded(s *observe.Step) bool {
 	return s.Succeeded || s.Exit == observe.Exit{} && s.Response == nil
@@ -156,7 +152,7 @@ func (c *comparison) unreached(a, b *observe.Step, noisy bool) {
 	}
 	f.identity = append(f.identity, c.contentDigest(ran.Stdout), c.contentDigest(ran.Stderr), c.responseDigest(ran.Response))
 	f.Note = "the " + f.Absent + " did not reach this step"
-	f.cause, f.Noisy = named("a step that the "+f.Absent+" did not reach"), noisy
+	f.cause, f.Noisy = cause.Named("a step that the "+f.Absent+" did not reach"), noisy
 	c.add(site{channel: observe.ChannelExit, step: ran.ID}, f)
 	c.endSection()
 }
@@ -170,29 +166,24 @@ func (c *comparison) response(s site, stepA, stepB, stepAgain *observe.Step) {
 	if a == nil || b == nil {
 		f := valueFinding(part(a, describeResponse), part(b, describeResponse))
 		f.identity = append(f.identity, c.responseDigest(a), c.responseDigest(b))
-		f.cause = named("none from the " + f.Absent)
+		f.cause = cause.Named("none from the " + f.Absent)
 		f.Noisy = stepAgain != nil && (again == nil) == (b == nil)
 		c.add(s, f)
 		return
 	}
 
-	c.record(s, statusRecord(a), statusRecord(b), part(again, func(r *observe.Response) *record { return new(statusRecord(r)) }),
-		func(name string, f *finding) {
-			if name == "message" {
-				f.cause = c.given.lineCause(f.Oracle, f.Candidate).about(name)
-			} else {
-				f.Category, f.cause = category(stepA, stepB), versus(f.Oracle, f.Candidate).about(name)
-			}
-		})
+	compareRecords(c, s, statusLineOf(a), statusLineOf(b), part(again, statusLineOf), func(name string, f *finding) {
+		if name == "message" {
+			f.cause = c.given.OfLine(f.Oracle, f.Candidate).About(name)
+		} else {
+			f.Category, f.cause = category(stepA, stepB), cause.Versus(f.Oracle, f.Candidate).About(name)
+		}
+	})
 	c.fields(s, "header", a.Header, b.Header, part(again, func(r *observe.Response) *[]observe.Field { return &r.Header }))
 	c.content(s, a.Body, b.Body, part(again, func(r *observe.Response) *observe.Content { return &r.Body }))
 	c.fields(s, "trailer", a.Trailer, b.Trailer, part(again, func(r *observe.Response) *[]observe.Field { return &r.Trailer }))
 	c.content(s.within("notifications"), a.Notifications, b.Notifications,
 		part(again, func(r *observe.Response) *observe.Content { return &r.Notifications }))
-}
-
-func statusRecord(r *observe.Response) record {
-	return record{"status": {strconv.Itoa(r.Status)}, "code": {r.Code}, "message": {r.Message}}
 }
 
 func describeResponse(r *observe.Response) *string {
@@ -222,10 +213,7 @@ func (c *comparison) state(a, b, again *observe.Observation) {
 	content := func(s *observe.State) *observe.Content { return &s.Content }
 	preview := func(s *observe.State) *string { return new(c.preview(s.Content)) }
 	for x, y := range byName(a.State, b.State, name) {
-		either := x
-		if x == nil {
-			either = y
-		}
+		either := cmp.Or(x, y)
 		s := site{channel: observe.ChannelState, name: either.Name}.within(either.Name)
 		if x != nil && y != nil {
 			c.content(s, x.Content, y.Content, part(second[x.Name], content))
@@ -233,7 +221,7 @@ func (c *comparison) state(a, b, again *observe.Observation) {
 		}
 		f := valueFinding(part(x, preview), part(y, preview))
 		f.identity = []string{f.presence(), c.contentDigest(either.Content)}
-		f.cause = named(f.presence()).about(s.subject)
+		f.cause = cause.Named(f.presence()).About(s.subject)
 		f.Noisy = again != nil && (second[either.Name] == nil) == (y == nil)
 		c.add(s, f)
 	}

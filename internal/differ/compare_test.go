@@ -7,6 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 func TestCompare(t *testing.T) {
@@ -18,7 +19,7 @@ func TestCompare(t *testing.T) {
 		return &observation{State: []observe.State{{Name: "rows", Content: observe.Text(text)}}}
 	}
 	long := strings.Repeat("x", 500)
-	margin := long[:marginBytes-1]
+	margin := long[:textdiff.MarginBytes-1]
 
 	tests := []struct {
 		reason string
@@ -111,7 +112,7 @@ func TestExcerpt(t *testing.T) {
 	if text, cut := Excerpt([]byte("é\xff")); text != `é\xff` || cut {
 		t.Errorf("got %q, %v", text, cut)
 	}
-	if text, cut := Excerpt([]byte("x" + strings.Repeat("é", excerptBytes))); !cut || !strings.HasSuffix(text, "é…") {
+	if text, cut := Excerpt([]byte("x" + strings.Repeat("é", textdiff.ExcerptBytes))); !cut || !strings.HasSuffix(text, "é…") {
 		t.Errorf("a cut within a character gave %q, %v", text[len(text)-12:], cut)
 	}
 }

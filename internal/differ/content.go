@@ -8,8 +8,10 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 func (c *comparison) content(s site, a, b observe.Content, again *observe.Content) {
@@ -24,7 +26,7 @@ func (c *comparison) content(s site, a, b observe.Content, again *observe.Conten
 		if again != nil && again.Data == nil {
 			second = &again.Bytes
 		}
-		if isBinary(c.head(a.Bytes, sniffBytes)) || isBinary(c.head(b.Bytes, sniffBytes)) {
+		if isBinary(c.Head(a.Bytes, sniffBytes)) || isBinary(c.Head(b.Bytes, sniffBytes)) {
 			c.binary(s, a.Bytes, b.Bytes, second)
 		} else if !c.document(s, a.Bytes, b.Bytes, second, false) {
 			c.text(s, a.Bytes, b.Bytes, second)
@@ -45,26 +47,19 @@ func (c *comparison) undecoded(s site, a, b observe.Content, again *observe.Cont
 		note, f.lacking = fmt.Sprintf("the %s's is empty", side), side
 	}
 	f.remark(note)
-	f.Category, f.cause = Shape, named(note).about(s.subject)
+	f.Category, f.cause = Shape, cause.Named(note).About(s.subject)
 	f.Noisy = again != nil && (again.Data == nil) == (b.Data == nil)
 	c.add(s, f)
 }
 
-// head returns up to limit bytes from the start of b.
-func (c *comparison) head(b observe.Blob, limit int64) []byte {
-	data, err := b.Head(limit)
-	c.fail(err)
-	return data
-}
-
 func (c *comparison) digest(b observe.Blob) string {
-	if b.Len() <= chunkBytes {
-		sum := sha256.Sum256(c.head(b, chunkBytes))
+	if b.Len() <= textdiff.ChunkBytes {
+		sum := sha256.Sum256(c.Head(b, textdiff.ChunkBytes))
 		return string(sum[:])
 	}
 	hash := sha256.New()
 	_, err := io.Copy(hash, b.Reader())
-	c.fail(err)
+	c.Fail(err)
 	return string(hash.Sum(nil))
 }
 
@@ -82,11 +77,11 @@ func (c *comparison) preview(content observe.Content) string {
 	var data []byte
 	if content.Data != nil {
 		data = []byte(content.Data.JSON())
-	} else if data = c.head(content.Bytes, sniffBytes); isBinary(data) {
+	} else if data = c.Head(content.Bytes, sniffBytes); isBinary(data) {
 		return fmt.Sprintf("%d bytes of binary data", content.Bytes.Len())
 	}
 	if len(data) > previewBytes {
-		return string(data[:runeStart(data, previewBytes)]) + ellipsis
+		return string(data[:textdiff.RuneStart(data, previewBytes)]) + textdiff.Ellipsis
 	}
 	return string(data)
 }
@@ -109,18 +104,18 @@ func isBinary(data []byte) bool {
 }
 
 func (c *comparison) binary(s site, a, b observe.Blob, again *observe.Blob) {
-	prefix, suffix := c.commonEnds(a, b)
+	prefix, suffix := c.CommonEnds(a, b)
 	f := finding{identity: []string{c.digest(a), c.digest(b)}}
 	f.Category, f.Oracle, f.Candidate = Value, c.hexDump(a, prefix), c.hexDump(b, prefix)
 	f.Note = fmt.Sprintf("binary, at byte %d; sizes %d and %d", prefix, a.Len(), b.Len())
-	f.cause = named("binary content")
+	f.cause = cause.Named("binary content")
 	if a.Len() == b.Len() && a.Len()-prefix-suffix <= 16 && prefix < 64 {
-		f.cause = named("a field in the header of binary content")
+		f.cause = cause.Named("a field in the header of binary content")
 	}
 	if s.channel == observe.ChannelFiles {
-		s.subject = c.given.filePattern(s.name)
+		s.subject = c.given.FilePattern(s.name)
 	}
-	f.cause = f.cause.about(s.subject)
+	f.cause = f.cause.About(s.subject)
 	if prefix == b.Len() {
 		f.lacking = candidateSide
 	} else if prefix == a.Len() {
@@ -129,7 +124,7 @@ func (c *comparison) binary(s site, a, b observe.Blob, again *observe.Blob) {
 	if again != nil && !a.Equal(*again) {
 		// A counter or a clock need not change all of its bytes each time.
 		const slack = 8
-		from, back := c.commonEnds(a, *again)
+		from, back := c.CommonEnds(a, *again)
 		f.Noisy = prefix >= from-slack && suffix >= back-slack && f.lacking == ""
 	}
 	c.add(s, f)
@@ -140,7 +135,7 @@ func (c *comparison) hexDump(b observe.Blob, offset int64) string {
 	const width, rows = 16, 4
 	var dump []byte
 	offset -= offset % width
-	for data := c.head(b.Slice(offset, b.Len()), width*rows); len(data) > 0; offset += width {
+	for data := c.Head(b.Slice(offset, b.Len()), width*rows); len(data) > 0; offset += width {
 		row := data[:min(width, len(data))]
 		data = data[len(row):]
 		dump = fmt.Appendf(dump, "%08x  %-*s  |", offset, 3*width-1, fmt.Sprintf("% x", row))

@@ -6,7 +6,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 // node is a value, with its place in the text's outline when formatting counts.
@@ -15,21 +17,13 @@ type node struct {
 	at int32
 }
 
-// segment is a step of a JSONPath: a key, or with an index of 0 or more an item.
-type segment struct {
-	key   string
-	index int
-	// repeat counts the earlier members with this key.
-	repeat int
-}
-
 // walker compares two trees of data.
 type walker struct {
 	*comparison
 	site site
 	// format is nil for content that is compared as data alone.
 	format *formatting
-	path   []segment
+	path   []cause.Segment
 	// equal is set within items that are known to be equal, which need no aligning.
 	equal bool
 	found int
@@ -56,8 +50,8 @@ func (w *walker) value(a, b node, again *codec.Value) {
 	}
 }
 
-func (w *walker) enter(s segment) { w.path = append(w.path, s) }
-func (w *walker) leave()          { w.path = w.path[:len(w.path)-1] }
+func (w *walker) enter(s cause.Segment) { w.path = append(w.path, s) }
+func (w *walker) leave()                { w.path = w.path[:len(w.path)-1] }
 
 func (w *walker) object(a, b node, again *codec.Value) {
 	pairs := pairMembers(a.Members, b.Members)
@@ -83,21 +77,34 @@ func (w *walker) object(a, b node, again *codec.Value) {
 		if p.a != absent {
 			key, x = a.Members[p.a].Key, node{a.Members[p.a].Value, kids.oracle(p.a)}
 		}
-		w.enter(segment{key: key, index: absent, repeat: p.repeat})
+		w.enter(cause.Segment{Key: key, Index: absent, Repeat: p.repeat})
 		if p.a != absent && p.b != absent {
 			w.value(x, y, second[key])
 		} else {
 			f := w.finding(x, y)
 			f.identity = append(f.identity, kids.unpaired(p.pair))
 			if names, ok := renamed[key]; ok {
-				w.path[len(w.path)-1].key = names[0]
-				f.cause, f.lacking = named(w.place().key+" is named "+quoted(names[1])), ""
+				w.path[len(w.path)-1].Key = names[0]
+				f.cause, f.lacking = w.place().RenamedTo(names[1]), ""
 			}
 			f.Noisy = second != nil && ((second[key] == nil) == (p.b == absent) || p.a == absent && grew)
 			w.add(w.site, f)
 		}
 		w.leave()
 	}
+}
+
+// renames finds the members that the candidate has under another name.
+func renames(a, b []codec.Member, pairs []memberPair) map[string][2]string {
+	var missing, extra []codec.Member
+	for _, p := range pairs {
+		if p.b == absent {
+			missing = append(missing, a[p.a])
+		} else if p.a == absent {
+			extra = append(extra, b[p.b])
+		}
+	}
+	return cause.Renames(missing, extra)
 }
 
 // memberPair is a pair of members with one key, of which it is the nth repeat.
@@ -155,7 +162,7 @@ func (w *walker) array(a, b node, again *codec.Value) {
 		kids := w.format.containers(w, a, b, nil)
 		for i := range a.Items {
 			kids.paired(pair{i, i})
-			w.enter(segment{index: i})
+			w.enter(cause.Segment{Index: i})
 			w.value(node{a.Items[i], kids.oracle(i)}, node{b.Items[i], kids.candidate(i)}, nil)
 			w.leave()
 		}
@@ -174,7 +181,7 @@ func (w *walker) array(a, b node, again *codec.Value) {
 			y = node{b.Items[p.b], kids.candidate(p.b)}
 		}
 		// An extra item is fingerprinted by the oracle's item that it precedes.
-		w.enter(segment{index: next})
+		w.enter(cause.Segment{Index: next})
 		if p.a != absent {
 			x, next = node{a.Items[p.a], kids.oracle(p.a)}, next+1
 		}
@@ -199,11 +206,11 @@ func (w *walker) strayItem(a, b node, p pair, moved bool, varied *variation, kid
 	f := w.finding(a, b)
 	f.identity, f.Noisy = append(f.identity, kids.unpaired(p)), varied.explains(p, moved)
 	if p.a == absent {
-		w.path[len(w.path)-1].index = p.b
+		w.path[len(w.path)-1].Index = p.b
 		f.Path = w.exactPath()
 	}
 	if moved {
-		f.cause, f.lacking = named("items in another order").about(w.place().key), ""
+		f.cause, f.lacking = cause.Named("items in another order").About(w.place().Key()), ""
 		f.remark("both have this item, in another order")
 	}
 	w.add(w.site, f)
@@ -246,60 +253,28 @@ func valueLikeness(a, b *codec.Value) float64 {
 		for _, it := range v.Items[:min(len(v.Items), judged)] {
 			hashes = append(hashes, maphash.String(seed, it.Text))
 		}
-		for _, token := range split(v.Text[:min(len(v.Text), 8*judged)]) {
+		for _, token := range textdiff.Tokens(v.Text[:min(len(v.Text), 8*judged)]) {
 			hashes = append(hashes, maphash.String(seed, token))
 		}
 		return hashes
 	}
-	return 0.1 + 0.9*overlap(parts(a), parts(b))
+	return 0.1 + 0.9*textdiff.Overlap(parts(a), parts(b))
 }
 
 // exactPath returns the JSONPath of the current place.
 func (w *walker) exactPath() string {
 	var path strings.Builder
 	for _, s := range w.path {
-		if s.index != absent {
-			path.WriteString("[" + strconv.Itoa(s.index) + "]")
+		if s.Index != absent {
+			path.WriteString("[" + strconv.Itoa(s.Index) + "]")
 		} else {
-			path.WriteString(childStep(s.key))
+			path.WriteString(codec.ChildPath("", s.Key))
 		}
 	}
 	return "$" + path.String()
 }
 
-func childStep(key string) string { return codec.ChildPath("$", key)[1:] }
-
-// place names the current place without indexes and without keys that are data.
-// Any key but the last may yet prove to be data, as in a map from names to records.
-func (w *walker) place() cause {
-	var key strings.Builder
-	var fallback string
-	for i, s := range w.path {
-		last := i == len(w.path)-1
-		switch {
-		case s.index != absent:
-			key.WriteString("[*]")
-		case last && isNumberedField(s.key):
-			fallback = join(w.site.subject, "$"+unmarked(key.String())+".*")
-			key.WriteString(childStep(s.key))
-		case isDataKey(s.key):
-			key.WriteString(".*")
-		default:
-			name, dotted := strings.CutPrefix(childStep(s.key), ".")
-			if dotted {
-				key.WriteByte('.')
-			}
-			if last {
-				key.WriteString(fixedOpen + name + fixedClose)
-			} else {
-				key.WriteString(slot(name))
-			}
-		}
-	}
-	why := named(join(w.site.subject, "$"+key.String()))
-	why.fallback = fallback
-	return why
-}
+func (w *walker) place() cause.Cause { return cause.Place(w.site.subject, w.path) }
 
 // finding describes the values at the current place, of which one may be absent.
 func (w *walker) finding(a, b node) finding {
@@ -310,8 +285,8 @@ func (w *walker) finding(a, b node) finding {
 
 	f.identity = []string{f.Path, f.presence()}
 	for _, s := range w.path {
-		if s.repeat > 0 {
-			f.identity = append(f.identity, strconv.Itoa(s.repeat))
+		if s.Repeat > 0 {
+			f.identity = append(f.identity, strconv.Itoa(s.Repeat))
 			f.remark("a repeated key")
 		}
 	}
@@ -325,21 +300,19 @@ func (w *walker) finding(a, b node) finding {
 	}
 
 	place := w.place()
-	keyed := slices.ContainsFunc(w.path, func(s segment) bool { return s.index == absent })
+	keyed := slices.ContainsFunc(w.path, func(s cause.Segment) bool { return s.Index == absent })
 	switch {
 	case f.lacking != "":
-		if f.cause = named(f.presence() + " " + place.key); place.fallback != "" {
-			f.cause.fallback = f.presence() + " " + place.fallback
-		}
+		f.cause = place.Prefixed(f.presence())
 	case a.Kind != b.Kind && keyed:
-		f.Category, f.cause = Shape, named("another type").about(place.key)
+		f.Category, f.cause = Shape, cause.Named("another type").About(place.Key())
 	case a.Kind != b.Kind:
-		f.Category, f.cause = Shape, versus(a.Kind.String(), b.Kind.String()).about(place.key)
+		f.Category, f.cause = Shape, cause.Versus(a.Kind.String(), b.Kind.String()).About(place.Key())
 	case keyed:
 		f.cause = place
 	default:
 		// A path without a key says nothing of what the value is, so the change must.
-		f.cause = w.given.lineCause(a.Plain(), b.Plain()).about(w.site.subject)
+		f.cause = w.given.OfLine(a.Plain(), b.Plain()).About(w.site.subject)
 	}
 	return f
 }

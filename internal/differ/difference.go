@@ -1,6 +1,15 @@
-// Package differ says where two normalized observations differ, and groups
-// differences by cause.
+// Package differ says where two normalized observations differ. It gives each
+// difference a fingerprint, and a cause in the words of package cause.
+//
+// Baselines store fingerprints, so what a fingerprint covers never changes.
 package differ
+
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/cause"
+	"github.com/lockstep/lockstep/internal/textdiff"
+)
 
 // The categories of a difference or a broken expectation.
 const (
@@ -49,7 +58,7 @@ type Difference struct {
 	Cause  string   `json:"cause"`
 	AlsoIn []string `json:"also_in,omitempty"`
 	// Likeness is set if the group depends on the run's other differences.
-	Likeness *Likeness `json:"likeness,omitempty"`
+	Likeness *cause.Likeness `json:"likeness,omitempty"`
 	// Noisy is set when the oracle also differs from itself here.
 	Noisy bool `json:"noisy,omitempty"`
 	// Pin is set when the baseline accepts this difference.
@@ -64,11 +73,69 @@ type Pin struct {
 	Expires string `json:"expires,omitempty"`
 }
 
+// Fingerprint returns a short digest of parts that is the same everywhere.
+func Fingerprint(parts ...string) string { return cause.Digest(parts...) }
+
+// Excerpt returns the start of data in the form that a Difference shows text.
+func Excerpt(data []byte) (text string, cut bool) { return textdiff.Excerpt(data) }
+
 // Group is a set of differences with one cause.
-type Group struct {
-	ID    string   `json:"id"`
-	Title string   `json:"title"`
-	Cases []string `json:"cases"`
-	// Clears counts the cases that have no other cause.
-	Clears int `json:"clears"`
+type Group = cause.Group
+
+// Case is the differences of one case.
+type Case struct {
+	ID          string
+	Differences []Difference
+}
+
+// Groups gathers the differences that are not pinned by their cause, and sets
+// their Group and AlsoIn. It may be called again when there are more cases.
+func Groups(cases []Case) []Group {
+	labelled := make([]cause.Case, len(cases))
+	for i, c := range cases {
+		labelled[i].ID = c.ID
+		for _, d := range c.Differences {
+			if d.Pin == nil {
+				labelled[i].Labels = append(labelled[i].Labels, cause.Label{Group: d.Group, Title: d.Cause, AlsoIn: d.AlsoIn, Likeness: d.Likeness})
+			}
+		}
+	}
+	groups := cause.Groups(labelled)
+	for i, c := range cases {
+		labels := labelled[i].Labels
+		for j := range c.Differences {
+			if d := &c.Differences[j]; d.Pin == nil {
+				d.setLabel(labels[0])
+				labels = labels[1:]
+			}
+		}
+	}
+	return groups
+}
+
+func (d *Difference) setLabel(l cause.Label) {
+	d.Group, d.Cause, d.AlsoIn, d.Likeness = l.Group, l.Title, l.AlsoIn, l.Likeness
+}
+
+// In reports whether Groups has put d in the group with this id.
+func (d Difference) In(id string) bool { return d.Group == id || slices.Contains(d.AlsoIn, id) }
+
+// GroupIDs returns every id under which some run could list d.
+func (d Difference) GroupIDs() []string {
+	if d.Likeness == nil {
+		return []string{d.Group}
+	}
+	return append(cause.WholeIDs(d.Likeness), d.Likeness.Parts...)
+}
+
+// CoveredBy reports whether the groups with these ids account for all of d. It
+// needs no other difference, so an id means the same in every selection of cases.
+func (d Difference) CoveredBy(ids []string) bool {
+	listed := func(id string) bool { return slices.Contains(ids, id) }
+	if d.Likeness == nil {
+		return listed(d.Group)
+	}
+	parts := d.Likeness.Parts
+	return slices.ContainsFunc(cause.WholeIDs(d.Likeness), listed) ||
+		len(parts) > 0 && !slices.ContainsFunc(parts, func(id string) bool { return !listed(id) })
 }

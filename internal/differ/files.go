@@ -1,12 +1,15 @@
 package differ
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 func filePath(f *observe.File) string { return f.Path }
@@ -18,24 +21,21 @@ func (c *comparison) files(a, b, again *observe.Observation) {
 		second, unstable = index(again.Files, filePath), c.unstableFiles(a.Files, b.Files, again.Files)
 	}
 	// What a missing or extra folder holds is missing or extra for the same cause.
-	folders := map[string]cause{}
+	folders := map[string]cause.Cause{}
 	moved := c.movedFiles(a.Files, b.Files)
 	for x, y := range byName(a.Files, b.Files, filePath) {
 		if x != nil && y != nil {
 			c.file(x, y, second[x.Path])
 			continue
 		}
-		only := x
-		if x == nil {
-			only = y
-		}
+		only := cmp.Or(x, y)
 		f := valueFinding(part(x, c.describeFile), part(y, c.describeFile))
 		f.identity = []string{f.presence(), string(only.Type), mode(only), only.Target, c.contentDigest(only.Content)}
 		why, inherited := folders[path.Dir(only.Path)]
 		if elsewhere, ok := moved[only.Path]; ok && !inherited {
 			why, f.lacking = elsewhere, ""
 		} else if !inherited {
-			why = named(fmt.Sprintf("%s %s %s", f.presence(), only.Type, c.given.filePattern(only.Path)))
+			why = cause.Named(fmt.Sprintf("%s %s %s", f.presence(), only.Type, c.given.FilePattern(only.Path)))
 		}
 		if only.Type == observe.Dir {
 			folders[only.Path] = why
@@ -54,24 +54,20 @@ func (c *comparison) file(a, b, again *observe.File) {
 	if a.Type != b.Type {
 		f := valueFinding(c.describeFile(a), c.describeFile(b))
 		f.identity = append(f.identity, c.contentDigest(a.Content), c.contentDigest(b.Content))
-		f.Path, f.Category, f.cause = "type", Shape, versus(string(a.Type), string(b.Type))
+		f.Path, f.Category, f.cause = "type", Shape, cause.Versus(string(a.Type), string(b.Type))
 		f.Noisy = again != nil && again.Type != a.Type
 		c.add(s, f)
 		return
 	}
-	if a.Mode != b.Mode || a.Target != b.Target {
-		c.record(s, *metadata(a), *metadata(b), part(again, metadata), func(name string, f *finding) {
-			if name == "mode" {
-				f.cause = versus(f.Oracle, f.Candidate).about("mode")
-			} else {
-				f.cause = named("link target")
-			}
-		})
-	}
+	compareRecords(c, s, metadataOf(a), metadataOf(b), part(again, metadataOf), func(name string, f *finding) {
+		if name == "mode" {
+			f.cause = cause.Versus(f.Oracle, f.Candidate).About("mode")
+		} else {
+			f.cause = cause.Named("link target")
+		}
+	})
 	c.content(s, a.Content, b.Content, part(again, func(f *observe.File) *observe.Content { return &f.Content }))
 }
-
-func metadata(f *observe.File) *record { return &record{"mode": {mode(f)}, "target": {f.Target}} }
 
 func mode(f *observe.File) string { return fmt.Sprintf("%04o", f.Mode) }
 
@@ -138,7 +134,7 @@ func likestFile(f *observe.File, others []*observe.File) (likest *observe.File) 
 		if other.Type != f.Type || strings.Count(other.Path, "/") != strings.Count(f.Path, "/") {
 			continue
 		}
-		score := overlap(split(f.Path), split(other.Path))
+		score := textdiff.Overlap(textdiff.Tokens(f.Path), textdiff.Tokens(other.Path))
 		if f.Content.Equal(other.Content) {
 			score += 0.5
 		}
@@ -153,6 +149,40 @@ func (c *comparison) onlyNoise(a, b, again *observe.File) bool {
 	trial := comparison{given: c.given}
 	trial.file(a, b, again)
 	trial.endSection()
-	c.fail(trial.err)
+	c.Fail(trial.Err)
 	return !slices.ContainsFunc(trial.list, func(d Difference) bool { return !d.Noisy })
+}
+
+// movedFiles finds the files that the candidate wrote under another path, by
+// content that only one missing and one extra file have. It maps both paths to the cause.
+func (c *comparison) movedFiles(a, b []observe.File) map[string]cause.Cause {
+	var missing, extra []*observe.File
+	for x, y := range byName(a, b, filePath) {
+		if y == nil && x.Type == observe.Regular {
+			missing = append(missing, x)
+		} else if x == nil && y.Type == observe.Regular {
+			extra = append(extra, y)
+		}
+	}
+	if len(missing) == 0 || len(extra) == 0 {
+		return nil
+	}
+	byContent := func(files []*observe.File) map[string][]string {
+		paths := map[string][]string{}
+		for _, f := range files {
+			if f.Content.Data != nil || f.Content.Bytes.Len() > 0 {
+				digest := c.contentDigest(f.Content)
+				paths[digest] = append(paths[digest], f.Path)
+			}
+		}
+		return paths
+	}
+	moved, arrived := map[string]cause.Cause{}, byContent(extra)
+	for digest, from := range byContent(missing) {
+		if to := arrived[digest]; len(from) == 1 && len(to) == 1 {
+			why := c.given.OfMove(from[0], to[0])
+			moved[from[0]], moved[to[0]] = why, why
+		}
+	}
+	return moved
 }

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/cause"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 // The sides, as Difference.Absent names them.
@@ -21,6 +24,8 @@ const (
 	listedInAll   = 200
 	foldsByCause  = 20
 )
+
+const noteCut = "cut to the part that differs"
 
 // pathBytes leaves room for a JSONPath of the greatest depth.
 const pathBytes = 16 << 10
@@ -52,7 +57,7 @@ type finding struct {
 	Difference
 	// identity is what the fingerprint covers besides the site.
 	identity []string
-	cause    cause
+	cause    cause.Cause
 	// lacking names the side that has less here.
 	lacking string
 }
@@ -64,13 +69,13 @@ func valueFinding(oracle, candidate *string) finding {
 	switch {
 	case oracle == nil:
 		f.Absent, f.lacking, f.identity = oracleSide, oracleSide, []string{"extra", *candidate}
-		f.Candidate, cut = Excerpt([]byte(*candidate))
+		f.Candidate, cut = textdiff.Excerpt([]byte(*candidate))
 	case candidate == nil:
 		f.Absent, f.lacking, f.identity = candidateSide, candidateSide, []string{"missing", *oracle}
-		f.Oracle, cut = Excerpt([]byte(*oracle))
+		f.Oracle, cut = textdiff.Excerpt([]byte(*oracle))
 	default:
 		f.Category, f.identity = Value, []string{"changed", *oracle, *candidate}
-		f.Oracle, f.Candidate, cut = focusText(*oracle, *candidate)
+		f.Oracle, f.Candidate, cut = textdiff.FocusText(*oracle, *candidate)
 	}
 	if cut {
 		f.Note = noteCut
@@ -106,7 +111,7 @@ type findings struct {
 
 	// oneCause gives the rest of a section the cause of its first text difference.
 	oneCause bool
-	leading  *cause
+	leading  *cause.Cause
 
 	listed  int
 	ofCause map[string]int
@@ -121,17 +126,17 @@ type fold struct {
 
 func (fs *findings) add(s site, f finding) {
 	d := f.Difference
-	d.Channel, d.Step, d.Name, d.Request = s.channel, s.step, readable([]byte(s.name)), s.request
-	d.Path = readable([]byte(shorten(join(s.path, d.Path), pathBytes)))
+	d.Channel, d.Step, d.Name, d.Request = s.channel, s.step, textdiff.Readable([]byte(s.name)), s.request
+	d.Path = textdiff.Readable([]byte(textdiff.Shorten(join(s.path, d.Path), pathBytes)))
 
-	why := f.cause.in(s.channel)
+	why := f.cause.In(s.channel)
 	if fs.failure.explains(s, f) {
 		why = fs.failure.cause
 	} else if fs.oneCause && f.Line > 0 {
 		fs.leading = cmp.Or(fs.leading, &why)
 		why = *fs.leading
 	}
-	why.explain(&d)
+	d.setLabel(why.Label())
 
 	if fs.repeats == nil {
 		fs.repeats, fs.ofCause = map[string]int{}, map[string]int{}
@@ -158,7 +163,7 @@ func (fs *findings) fold(d Difference) {
 		}
 	}
 	if len(fs.folds) == foldsByCause {
-		named("differences of many kinds").in(d.Channel).explain(&d)
+		d.setLabel(cause.Named("differences of many kinds").In(d.Channel).Label())
 	}
 	fs.folds = append(fs.folds, &fold{d, 1})
 }

@@ -97,17 +97,6 @@ func TestFilesInFoldersOfManyNamesAreOneCause(t *testing.T) {
 	}
 }
 
-func BenchmarkGroupsOfUnrelatedLines(b *testing.B) {
-	cases := make([]Case, 100_000)
-	for i := range cases {
-		word := slot(fmt.Sprint("w", i))
-		cases[i].Differences = []Difference{{Cause: "c", Likeness: &Likeness{Pattern: strings.Repeat(word+" ", keyWords)}}}
-	}
-	for b.Loop() {
-		Groups(cases)
-	}
-}
-
 func TestFieldsOfOneObjectAreNeverJoined(t *testing.T) {
 	if groups := Groups(printing(t, [2]string{`{"a":{"b":{"NAME":1}}}`, `{"a":{"b":{"NAME":2}}}`})); len(groups) != 12 {
 		t.Errorf("want a group for each of 12 fields, got %q", summarize(groups))

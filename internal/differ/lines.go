@@ -5,12 +5,14 @@ import (
 	"bytes"
 	"hash/maphash"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 const (
-	chunkBytes = 64 << 10
 	// windowLines is how many lines of each text are aligned at once. Only their
 	// hashes are held, so memory depends on neither their length nor the text's.
 	windowLines = 1 << 15
@@ -40,63 +42,10 @@ type hunk struct {
 	single, moved bool
 }
 
-// commonPrefix returns the length of what a and b start with, and calls seen
-// with each piece of it.
-func (c *comparison) commonPrefix(a, b observe.Blob, seen func([]byte)) (length int64) {
-	limit := min(a.Len(), b.Len())
-	x, y := make([]byte, min(limit, chunkBytes)), make([]byte, min(limit, chunkBytes))
-	for length < limit && c.err == nil {
-		n := int(min(limit-length, chunkBytes))
-		c.readAt(a, x[:n], length)
-		c.readAt(b, y[:n], length)
-		same := n
-		if !bytes.Equal(x[:n], y[:n]) {
-			for same = 0; x[same] == y[same]; {
-				same++
-			}
-		}
-		seen(x[:same])
-		if length += int64(same); same < n {
-			break
-		}
-	}
-	return length
-}
-
-func (c *comparison) commonSuffix(a, b observe.Blob) (length int64) {
-	limit := min(a.Len(), b.Len())
-	x, y := make([]byte, min(limit, chunkBytes)), make([]byte, min(limit, chunkBytes))
-	for length < limit && c.err == nil {
-		n := min(limit-length, chunkBytes)
-		c.readAt(a, x[:n], a.Len()-length-n)
-		c.readAt(b, y[:n], b.Len()-length-n)
-		if !bytes.Equal(x[:n], y[:n]) {
-			for ; x[n-1] == y[n-1]; n-- {
-				length++
-			}
-			break
-		}
-		length += n
-	}
-	return length
-}
-
-// commonEnds returns the lengths of the common prefix and suffix, which do not overlap.
-func (c *comparison) commonEnds(a, b observe.Blob) (prefix, suffix int64) {
-	prefix = c.commonPrefix(a, b, func([]byte) {})
-	return prefix, c.commonSuffix(a.Slice(prefix, a.Len()), b.Slice(prefix, b.Len()))
-}
-
-func (c *comparison) readAt(b observe.Blob, into []byte, offset int64) {
-	if n, err := b.Reader().ReadAt(into, offset); n < len(into) {
-		c.fail(err)
-	}
-}
-
 // eachLine calls visit with the end and the hash of each line until it returns
 // false. If filter is set, it is what filter makes of the line that is hashed.
 func (c *comparison) eachLine(text observe.Blob, filter func([]byte) []byte, visit func(end int64, hash uint64) bool) {
-	reader := bufio.NewReaderSize(text.Reader(), int(min(text.Len()+1, chunkBytes)))
+	reader := bufio.NewReaderSize(text.Reader(), int(min(text.Len()+1, textdiff.ChunkBytes)))
 	var long maphash.Hash
 	long.SetSeed(seed)
 	for start, end := int64(0), int64(0); ; {
@@ -116,7 +65,7 @@ func (c *comparison) eachLine(text observe.Blob, filter func([]byte) []byte, vis
 			long.Reset()
 		}
 		if err != nil && err != io.EOF {
-			c.fail(err)
+			c.Fail(err)
 			return
 		}
 		if start == end || !visit(end, hash) {
@@ -156,18 +105,18 @@ func (c *comparison) hunks(a, b observe.Blob) []hunk {
 	restA, restB := stretch{0, a.Len(), 1}, stretch{0, b.Len(), 1}
 	c.skipCommonLines(a, b, &restA, &restB)
 	c.dropCommonLines(a, b, &restA, &restB)
-	for !(restA.empty() && restB.empty()) && c.err == nil {
+	for !(restA.empty() && restB.empty()) && c.Err == nil {
 		if restA.empty() || restB.empty() || len(hunks) >= maxHunks {
 			return append(hunks, hunk{a: restA, b: restB})
 		}
 		c.fill(&x, a, restA)
 		c.fill(&y, b, restB)
 		n, m := len(x.hashes), len(y.hashes)
-		spans := align(x.hashes, y.hashes)
+		spans := textdiff.Align(x.hashes, y.hashes)
 		if last := len(spans) - 1; last >= 0 && (x.starts[n] < restA.end || y.starts[m] < restB.end) {
 			// What differs at the edge may match beyond it, and is left for the next window.
-			if spans[last].a1 == n && spans[last].b1 == m {
-				spans, n, m = spans[:last], spans[last].a0, spans[last].b0
+			if spans[last].A1 == n && spans[last].B1 == m {
+				spans, n, m = spans[:last], spans[last].A0, spans[last].B0
 			}
 			if max(n, m) < windowLines/64 {
 				stalls--
@@ -179,7 +128,7 @@ func (c *comparison) hunks(a, b observe.Blob) []hunk {
 		pieces.findMoves(spans)
 		for _, s := range spans {
 			if len(hunks) >= maxHunks {
-				n, m = s.a0, s.b0
+				n, m = s.A0, s.B0
 				break
 			}
 			hunks = append(hunks, pieces.split(s)...)
@@ -195,7 +144,7 @@ func (c *comparison) hunks(a, b observe.Blob) []hunk {
 func (c *comparison) skipCommonLines(a, b observe.Blob, x, y *stretch) {
 	var read, skip int64
 	lines := 0
-	c.commonPrefix(x.of(a), y.of(b), func(piece []byte) {
+	c.CommonPrefix(x.of(a), y.of(b), func(piece []byte) {
 		if last := bytes.LastIndexByte(piece, '\n'); last >= 0 {
 			skip, lines = read+int64(last)+1, lines+bytes.Count(piece, []byte{'\n'})
 		}
@@ -210,10 +159,10 @@ func (c *comparison) skipCommonLines(a, b observe.Blob, x, y *stretch) {
 
 // dropCommonLines moves the ends of two stretches before the lines that they share.
 func (c *comparison) dropCommonLines(a, b observe.Blob, x, y *stretch) {
-	drop := c.commonSuffix(x.of(a), y.of(b))
+	drop := c.CommonSuffix(x.of(a), y.of(b))
 	startsLine := func(text observe.Blob, s *stretch) bool {
 		at := s.end - drop
-		return at == s.start || bytes.Equal(c.head(text.Slice(at-1, at), 1), []byte{'\n'})
+		return at == s.start || bytes.Equal(c.Head(text.Slice(at-1, at), 1), []byte{'\n'})
 	}
 	if !startsLine(a, x) || !startsLine(b, y) {
 		c.eachLine(a.Slice(x.end-drop, x.end), nil, func(end int64, _ uint64) bool {
@@ -222,4 +171,86 @@ func (c *comparison) dropCommonLines(a, b observe.Blob, x, y *stretch) {
 		})
 	}
 	x.end, y.end = x.end-drop, y.end-drop
+}
+
+// lineSplitter cuts a stretch of changed lines into as many hunks as it has
+// changes of their own, so that each can be grouped, pinned and fixed alone.
+type lineSplitter struct {
+	c    *comparison
+	a, b observe.Blob
+	x, y *window
+	// moved holds the lines that were removed as often as they were added.
+	moved  map[uint64]bool
+	budget int
+}
+
+func (l *lineSplitter) findMoves(spans []textdiff.Span) {
+	added := map[uint64]int{}
+	for _, s := range spans {
+		for _, hash := range l.y.hashes[s.B0:s.B1] {
+			added[hash]++
+		}
+	}
+	l.moved = map[uint64]bool{}
+	for _, s := range spans {
+		for _, hash := range l.x.hashes[s.A0:s.A1] {
+			if left, ok := added[hash]; ok {
+				added[hash], l.moved[hash] = left-1, left == 1
+			}
+		}
+	}
+}
+
+func (l *lineSplitter) hunk(s textdiff.Span) hunk {
+	n, m := s.Sizes()
+	stayed := func(hash uint64) bool { return !l.moved[hash] }
+	return hunk{
+		a: l.x.stretch(s.A0, s.A1), b: l.y.stretch(s.B0, s.B1), single: n == 1 && m == 1,
+		moved: !slices.ContainsFunc(l.x.hashes[s.A0:s.A1], stayed) && !slices.ContainsFunc(l.y.hashes[s.B0:s.B1], stayed),
+	}
+}
+
+func (l *lineSplitter) split(s textdiff.Span) []hunk {
+	// So few lines read well one by one, even if they are not alike.
+	const fewLines = 8
+	n, m := s.Sizes()
+	whole := l.hunk(s)
+	if n == 0 || m == 0 || whole.single || whole.moved || max(n, m) > maxHunks {
+		return []hunk{whole}
+	}
+	wordsA, wordsB := l.words(l.a, l.x, s.A0, s.A1), l.words(l.b, l.y, s.B0, s.B1)
+	pairs := pairAlike(s, &l.budget, func(i, j int) float64 {
+		if score := textdiff.Overlap(wordsA[i-s.A0], wordsB[j-s.B0]); score >= 0.5 && !l.moved[l.x.hashes[i]] && !l.moved[l.y.hashes[j]] {
+			return score
+		}
+		return 0
+	})
+	pairs = slices.DeleteFunc(pairs, func(p pair) bool { return p.a == absent || p.b == absent })
+
+	var hunks []hunk
+	i, j := s.A0, s.B0
+	for _, p := range append(pairs, pair{s.A1, s.B1}) {
+		if left := p.a - i; left == p.b-j && left <= fewLines {
+			for k := range left {
+				hunks = append(hunks, l.hunk(textdiff.Span{A0: i + k, A1: i + k + 1, B0: j + k, B1: j + k + 1}))
+			}
+		} else {
+			hunks = append(hunks, l.hunk(textdiff.Span{A0: i, A1: p.a, B0: j, B1: p.b}))
+		}
+		if i, j = p.a+1, p.b+1; p.a < s.A1 {
+			hunks = append(hunks, l.hunk(textdiff.Span{A0: p.a, A1: i, B0: p.b, B1: j}))
+		}
+	}
+	return hunks
+}
+
+// words returns, for each line, the tokens by which its likeness is judged.
+func (l *lineSplitter) words(text observe.Blob, w *window, from, to int) [][]string {
+	const judgedBytes = 300
+	lines := make([][]string, to-from)
+	for i := range lines {
+		line := string(l.c.Head(w.stretch(from+i, from+i+1).of(text), judgedBytes))
+		lines[i] = slices.DeleteFunc(textdiff.Tokens(strings.ToLower(line)), textdiff.IsSpace)
+	}
+	return lines
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 // noiseBytes bounds the stretch that is searched for noise. A longer one stays
@@ -28,21 +29,21 @@ func noisyText(oracle, candidate, again string) bool {
 	if max(len(oracle), len(candidate), len(again)) > noiseBytes {
 		return false
 	}
-	return unstableIn(oracle, again, 0).cover(edits(oracle, candidate, 0))
+	return unstableIn(oracle, again, 0).cover(textdiff.Edits(oracle, candidate, 0))
 }
 
 // unstable lists, in order, where the oracle's second run edited its first.
-type unstable []edit
+type unstable []textdiff.Edit
 
 func unstableIn(oracle, again string, offset int64) unstable {
 	var list unstable
-	for _, e := range edits(oracle, again, offset) {
+	for _, e := range textdiff.Edits(oracle, again, offset) {
 		// Random text such as base64 or a UUID is one thing, though punctuation
 		// in it may agree.
 		if last := len(list) - 1; last >= 0 {
-			gap := oracle[list[last].end-offset : e.start-offset]
+			gap := oracle[list[last].End-offset : e.Start-offset]
 			if len(gap) <= 2 && strings.Trim(gap, "+/-_.") == "" {
-				list[last] = edit{list[last].start, e.end, list[last].old + gap + e.old, list[last].new + gap + e.new}
+				list[last] = textdiff.Edit{Start: list[last].Start, End: e.End, Old: list[last].Old + gap + e.Old, New: list[last].New + gap + e.New}
 				continue
 			}
 		}
@@ -53,39 +54,39 @@ func unstableIn(oracle, again string, offset int64) unstable {
 
 // cover reports whether each change lies at an unstable place and is of the
 // kind that was seen there.
-func (u unstable) cover(changes []edit) bool {
+func (u unstable) cover(changes []textdiff.Edit) bool {
 	for _, e := range changes {
-		if isSpace(e.old) && isSpace(e.new) && !strings.Contains(e.old+e.new, "\n") && u.touches(e) {
+		if textdiff.IsSpace(e.Old) && textdiff.IsSpace(e.New) && !strings.Contains(e.Old+e.New, "\n") && u.touches(e) {
 			continue // the padding of a value whose width varies
 		}
-		old := strings.Trim(e.old, " \t")
-		start := e.start + int64(strings.Index(e.old, old))
+		old := strings.Trim(e.Old, " \t")
+		start := e.Start + int64(strings.Index(e.Old, old))
 		end := start + int64(len(old))
-		first := sort.Search(len(u), func(i int) bool { return u[i].end >= end })
-		if !slices.ContainsFunc(u[first:min(first+2, len(u))], func(seen edit) bool { return seen.start <= start && seen.admits(e) }) {
+		first := sort.Search(len(u), func(i int) bool { return u[i].End >= end })
+		if !slices.ContainsFunc(u[first:min(first+2, len(u))], func(seen textdiff.Edit) bool { return seen.Start <= start && admits(seen, e) }) {
 			return false
 		}
 	}
 	return true
 }
 
-func (u unstable) touches(e edit) bool {
-	i := sort.Search(len(u), func(i int) bool { return u[i].end >= e.start })
-	return i < len(u) && u[i].start <= e.end
+func (u unstable) touches(e textdiff.Edit) bool {
+	i := sort.Search(len(u), func(i int) bool { return u[i].End >= e.Start })
+	return i < len(u) && u[i].Start <= e.End
 }
 
 // admits reports whether e could be more of the variation seen: a number does
 // not turn into a word, nor a token into two or none, unless it was seen to.
-func (seen edit) admits(e edit) bool {
-	if isNumber(seen.old) && isNumber(seen.new) && !hasDigit(e.new) {
+func admits(seen, e textdiff.Edit) bool {
+	if textdiff.IsNumber(seen.Old) && textdiff.IsNumber(seen.New) && !textdiff.HasDigit(e.New) {
 		return false
 	}
 	fields := func(text string) int { return len(strings.Fields(text)) }
-	if fields(seen.old) != fields(seen.new) {
+	if fields(seen.Old) != fields(seen.New) {
 		return true
 	}
-	inside := e.start > seen.start || e.end < seen.end
-	return fields(e.old) == fields(e.new) || inside && e.old != seen.old && !strings.ContainsAny(e.old+e.new, " \t\n")
+	inside := e.Start > seen.Start || e.End < seen.End
+	return fields(e.Old) == fields(e.New) || inside && e.Old != seen.Old && !strings.ContainsAny(e.Old+e.New, " \t\n")
 }
 
 // textNoise is how a second run of the oracle varied a text. A nil one has seen no noise.
@@ -117,14 +118,13 @@ func (n *textNoise) read(h hunk, other observe.Blob) (a, b string, offset int64,
 	x, y := h.a.of(n.oracle), h.b.of(other)
 	var prefix, suffix int64
 	if max(x.Len(), y.Len()) > noiseBytes {
-		prefix, suffix = n.c.commonEnds(x, y)
-		prefix, suffix = beyondMargin(prefix), beyondMargin(suffix)
+		prefix, suffix = n.c.SkippableEnds(x, y)
 		x, y = x.Slice(prefix, x.Len()-suffix), y.Slice(prefix, y.Len()-suffix)
 	}
 	if max(x.Len(), y.Len()) > noiseBytes {
 		return "", "", 0, false
 	}
-	return string(n.c.head(x, noiseBytes)), string(n.c.head(y, noiseBytes)), h.a.start + prefix, true
+	return string(n.c.Head(x, noiseBytes)), string(n.c.Head(y, noiseBytes)), h.a.start + prefix, true
 }
 
 // covers reports whether a hunk between the oracle and candidate is all noise.
@@ -136,7 +136,7 @@ func (n *textNoise) covers(h hunk, candidate observe.Blob) bool {
 		return true
 	}
 	a, b, offset, ok := n.read(h, candidate)
-	return ok && n.unstable.cover(edits(a, b, offset))
+	return ok && n.unstable.cover(textdiff.Edits(a, b, offset))
 }
 
 // counterpart returns what the second run has for the single line of h, if it

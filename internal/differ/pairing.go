@@ -1,6 +1,10 @@
 package differ
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/textdiff"
+)
 
 // Changed items are paired with a table of their likeness. These bound one
 // table, and all the tables of two sequences.
@@ -8,6 +12,12 @@ const (
 	likenessCells  = 2500
 	likenessBudget = 100_000
 )
+
+// pair holds an index into the oracle's sequence and one into the candidate's.
+// Either is absent for an item that only one of them has.
+type pair struct{ a, b int }
+
+const absent = -1
 
 // sequences describes two lists whose items are to be paired.
 type sequences struct {
@@ -24,33 +34,33 @@ type sequences struct {
 func (q sequences) pairs() []pair {
 	pairs := make([]pair, 0, max(len(q.a), len(q.b)))
 	budget := likenessBudget
-	around(&pairs, span{0, len(q.a), 0, len(q.b)}, align(q.a, q.b), func(changed span) {
-		spans := align(collect(changed.a0, changed.a1, q.identityA), collect(changed.b0, changed.b1, q.identityB))
+	around(&pairs, textdiff.Span{A0: 0, A1: len(q.a), B0: 0, B1: len(q.b)}, textdiff.Align(q.a, q.b), func(changed textdiff.Span) {
+		spans := textdiff.Align(collect(changed.A0, changed.A1, q.identityA), collect(changed.B0, changed.B1, q.identityB))
 		for k, s := range spans {
-			spans[k] = span{s.a0 + changed.a0, s.a1 + changed.a0, s.b0 + changed.b0, s.b1 + changed.b0}
+			spans[k] = textdiff.Span{A0: s.A0 + changed.A0, A1: s.A1 + changed.A0, B0: s.B0 + changed.B0, B1: s.B1 + changed.B0}
 		}
-		if n, m := changed.sizes(); n != m && n*m <= min(likenessCells, budget) {
-			spans = []span{changed} // identities may repeat, and a small stretch can afford better
+		if n, m := changed.Sizes(); n != m && n*m <= min(likenessCells, budget) {
+			spans = []textdiff.Span{changed} // identities may repeat, and a small stretch can afford better
 		}
-		around(&pairs, changed, spans, func(s span) { pairs = append(pairs, pairAlike(s, &budget, q.likeness)...) })
+		around(&pairs, changed, spans, func(s textdiff.Span) { pairs = append(pairs, pairAlike(s, &budget, q.likeness)...) })
 	})
 	return pairs
 }
 
 // around adds the pairs of whole that lie outside spans, and calls inside for each span.
-func around(pairs *[]pair, whole span, spans []span, inside func(span)) {
-	i, j := whole.a0, whole.b0
+func around(pairs *[]pair, whole textdiff.Span, spans []textdiff.Span, inside func(textdiff.Span)) {
+	i, j := whole.A0, whole.B0
 	upTo := func(end int) {
 		for ; i < end; i, j = i+1, j+1 {
 			*pairs = append(*pairs, pair{i, j})
 		}
 	}
 	for _, s := range spans {
-		upTo(s.a0)
+		upTo(s.A0)
 		inside(s)
-		i, j = s.a1, s.b1
+		i, j = s.A1, s.B1
 	}
-	upTo(whole.a1)
+	upTo(whole.A1)
 }
 
 func collect(start, end int, hash func(int) uint64) []uint64 {
@@ -63,12 +73,12 @@ func collect(start, end int, hash func(int) uint64) []uint64 {
 
 // pairAlike pairs the items of a stretch so that their likeness is greatest.
 // A stretch too large for that is paired place by place.
-func pairAlike(s span, budget *int, likeness func(i, j int) float64) []pair {
-	n, m := s.sizes()
+func pairAlike(s textdiff.Span, budget *int, likeness func(i, j int) float64) []pair {
+	n, m := s.Sizes()
 	var pairs []pair
 	if n*m > min(likenessCells, *budget) || n*m == 0 {
 		for k := range max(n, m) {
-			i, j := s.a0+k, s.b0+k
+			i, j := s.A0+k, s.B0+k
 			if k < n && k < m && likeness(i, j) > 0 {
 				pairs = append(pairs, pair{i, j})
 				continue
@@ -88,48 +98,24 @@ func pairAlike(s span, budget *int, likeness func(i, j int) float64) []pair {
 	at := func(i, j int) *float64 { return &best[i*(m+1)+j] }
 	for i := 1; i <= n; i++ {
 		for j := 1; j <= m; j++ {
-			*at(i, j) = max(*at(i-1, j), *at(i, j-1), *at(i-1, j-1)+likeness(s.a0+i-1, s.b0+j-1))
+			*at(i, j) = max(*at(i-1, j), *at(i, j-1), *at(i-1, j-1)+likeness(s.A0+i-1, s.B0+j-1))
 		}
 	}
 	for i, j := n, m; i > 0 || j > 0; {
 		switch {
 		case j > 0 && *at(i, j) == *at(i, j-1):
 			j--
-			pairs = append(pairs, pair{absent, s.b0 + j})
+			pairs = append(pairs, pair{absent, s.B0 + j})
 		case i > 0 && *at(i, j) == *at(i-1, j):
 			i--
-			pairs = append(pairs, pair{s.a0 + i, absent})
+			pairs = append(pairs, pair{s.A0 + i, absent})
 		default:
 			i, j = i-1, j-1
-			pairs = append(pairs, pair{s.a0 + i, s.b0 + j})
+			pairs = append(pairs, pair{s.A0 + i, s.B0 + j})
 		}
 	}
 	slices.Reverse(pairs)
 	return pairs
-}
-
-// overlap is the share of their items that two lists have in common.
-func overlap[T comparable](a, b []T) float64 {
-	if len(a)+len(b) == 0 {
-		return 0
-	}
-	left := tally(a)
-	common := 0
-	for _, item := range b {
-		if left[item] > 0 {
-			left[item]--
-			common++
-		}
-	}
-	return float64(2*common) / float64(len(a)+len(b))
-}
-
-func tally[T comparable](items []T) map[T]int {
-	counts := make(map[T]int, len(items))
-	for _, item := range items {
-		counts[item]++
-	}
-	return counts
 }
 
 // correspondence is the pairing of two sequences, and which items only moved.
@@ -148,7 +134,7 @@ func (c *correspondence) moved(p pair) bool {
 		return false
 	}
 	if c.countA == nil {
-		c.countA, c.countB = tally(c.a), tally(c.b)
+		c.countA, c.countB = textdiff.Tally(c.a), textdiff.Tally(c.b)
 	}
 	return (p.a == absent || c.countA[c.a[p.a]] == c.countB[c.a[p.a]]) &&
 		(p.b == absent || c.countA[c.b[p.b]] == c.countB[c.b[p.b]])

@@ -1,43 +1,48 @@
 package differ
 
 import (
+	"fmt"
 	"iter"
-	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
-// record is a flat set of named values, such as headers or a file's metadata.
-type record map[string][]string
-
-func fieldRecord(fields []observe.Field) record {
-	r := make(record, len(fields))
-	for _, f := range fields {
-		r[f.Name] = append(r[f.Name], f.Value)
+// The flat records that go-cmp compares. It reports fields in the order in which
+// they are declared, and a difference's path is the field's name in lower case.
+type (
+	statusLine struct {
+		Code, Message string
+		Status        int
 	}
-	return r
+	requestLine  struct{ Fault, Method, Origin, Path string }
+	fileMetadata struct{ Mode, Target string }
+	// fieldMap holds headers, trailers or query parameters. Its names come sorted.
+	fieldMap map[string][]string
+)
+
+type record interface {
+	observe.Exit | statusLine | requestLine | fileMetadata | fieldMap
 }
 
-// text shows the values of a name, or is nil if there are none. Repeated values
-// are quoted, so that they cannot be taken for one value with a comma.
-func (r record) text(name string) *string {
-	values, ok := r[name]
-	if !ok {
-		return nil
+func statusLineOf(r *observe.Response) *statusLine { return &statusLine{r.Code, r.Message, r.Status} }
+func requestLineOf(r *observe.Request) *requestLine {
+	return &requestLine{r.Fault, r.Method, r.Origin, r.Path}
+}
+func metadataOf(f *observe.File) *fileMetadata { return &fileMetadata{mode(f), f.Target} }
+
+func fieldMapOf(fields *[]observe.Field) *fieldMap {
+	m := make(fieldMap, len(*fields))
+	for _, f := range *fields {
+		m[f.Name] = append(m[f.Name], f.Value)
 	}
-	if len(values) == 1 {
-		return &values[0]
-	}
-	quoted := make([]string, len(values))
-	for i, value := range values {
-		quoted[i] = strconv.Quote(value)
-	}
-	return new(strings.Join(quoted, ", "))
+	return &m
 }
 
 // fieldsKey is the same for lists of fields that are equal, and only for them.
@@ -50,46 +55,81 @@ func fieldsKey(fields []observe.Field) string {
 	return key.String()
 }
 
-// change is a name under which two records differ.
+// change is a field in which two records differ. A side that lacks it has nil.
 type change struct {
 	name              string
 	oracle, candidate *string
+	// count is the number of values that the candidate has.
+	count int
 }
 
-// changes lists where two records differ, sorted by name.
-func changes(a, b record) []change {
-	if maps.EqualFunc(a, b, slices.Equal) {
-		return nil
-	}
-	reporter := changeReporter{a: a, b: b}
-	// go-cmp aligns slices by a seed from the clock, so it is not let into them.
-	cmp.Equal(a, b, cmp.Comparer(slices.Equal[[]string]), cmp.Reporter(&reporter))
+// changes lists the fields in which two records differ.
+func changes[R record](a, b *R) []change {
+	var reporter changeReporter
+	// go-cmp aligns slices by a seed from the clock, so a list of values is compared whole.
+	cmp.Equal(*a, *b, cmp.Comparer(slices.Equal[[]string]), cmp.Reporter(&reporter))
 	return reporter.changes
 }
 
+// changeReporter needs only the last step of a path, since records are flat.
 type changeReporter struct {
-	a, b    record
-	path    cmp.Path
+	step    cmp.PathStep
 	changes []change
 }
 
-func (r *changeReporter) PushStep(step cmp.PathStep) { r.path = append(r.path, step) }
-func (r *changeReporter) PopStep()                   { r.path = r.path[:len(r.path)-1] }
+func (r *changeReporter) PushStep(step cmp.PathStep) { r.step = step }
+func (r *changeReporter) PopStep()                   {}
 
 func (r *changeReporter) Report(result cmp.Result) {
-	if entry, ok := r.path.Last().(cmp.MapIndex); ok && !result.Equal() {
-		name := entry.Key().String()
-		r.changes = append(r.changes, change{name, r.a.text(name), r.b.text(name)})
+	if result.Equal() {
+		return
 	}
+	var ch change
+	switch step := r.step.(type) {
+	case cmp.StructField:
+		ch.name = strings.ToLower(step.Name())
+	case cmp.MapIndex:
+		ch.name = step.Key().String()
+	}
+	a, b := r.step.Values()
+	ch.oracle, _ = fieldText(a)
+	ch.candidate, ch.count = fieldText(b)
+	r.changes = append(r.changes, ch)
 }
 
-// record adds a finding for each change, after explain has given it a cause.
-func (c *comparison) record(s site, a, b record, again *record, explain func(name string, f *finding)) {
+// fieldText shows the values of a field, and counts them. Repeated values are
+// quoted, so that they cannot be taken for one value with a comma.
+func fieldText(field reflect.Value) (text *string, count int) {
+	if !field.IsValid() {
+		return nil, 0
+	}
+	values, isList := reflect.TypeAssert[[]string](field)
+	if !isList {
+		return new(fmt.Sprint(field)), 1
+	}
+	if len(values) == 1 {
+		return &values[0], 1
+	}
+	quoted := make([]string, len(values))
+	for i, value := range values {
+		quoted[i] = strconv.Quote(value)
+	}
+	return new(strings.Join(quoted, ", ")), len(values)
+}
+
+// compareRecords adds a finding for each change. explain gives it a cause.
+func compareRecords[R record](c *comparison, s site, a, b, again *R, explain func(name string, f *finding)) {
+	var varied map[string]*change
+	if again != nil {
+		varied = index(changes(a, again), func(ch *change) string { return ch.name })
+	}
 	for _, ch := range changes(a, b) {
 		f := valueFinding(ch.oracle, ch.candidate)
 		f.Path = ch.name
-		f.identity = append(f.identity, ch.name, strconv.Itoa(len(b[ch.name])))
-		f.Noisy = again != nil && noisyValue(ch.oracle, ch.candidate, again.text(ch.name))
+		f.identity = append(f.identity, ch.name, strconv.Itoa(ch.count))
+		if second := varied[ch.name]; second != nil {
+			f.Noisy = noisyValue(ch.oracle, ch.candidate, second.candidate)
+		}
 		explain(ch.name, &f)
 		c.add(s, f)
 	}
@@ -97,13 +137,9 @@ func (c *comparison) record(s site, a, b record, again *record, explain func(nam
 
 // fields compares headers, trailers or query parameters, as kind says.
 func (c *comparison) fields(s site, kind string, a, b []observe.Field, again *[]observe.Field) {
-	if slices.Equal(a, b) {
-		return
-	}
-	second := part(again, func(fields *[]observe.Field) *record { return new(fieldRecord(*fields)) })
-	c.record(s.within(kind), fieldRecord(a), fieldRecord(b), second, func(name string, f *finding) {
-		// One piece of code tends to set a field for every route, so the route is no part of the cause.
-		f.cause = named(join(f.presence(), kind+" "+name))
+	compareRecords(c, s.within(kind), fieldMapOf(&a), fieldMapOf(&b), part(again, fieldMapOf), func(name string, f *finding) {
+		// One piece of code often sets a field for every route, so the cause leaves out the route.
+		f.cause = cause.Named(join(f.presence(), kind+" "+name))
 	})
 }
 

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 const contextLines = 2
@@ -36,7 +38,7 @@ func (c *comparison) text(s site, a, b observe.Blob, again *observe.Blob) {
 			f.Category, f.lacking = Shape, candidateSide
 		}
 		var cut bool
-		if f.Oracle, f.Candidate, cut = c.focus(x, y); cut {
+		if f.Oracle, f.Candidate, cut = c.Focus(x, y); cut {
 			f.Note = fmt.Sprintf("%s, from %d and %d bytes", noteCut, x.Len(), y.Len())
 		}
 		agreed := stretch{end: a.Len()}
@@ -49,13 +51,13 @@ func (c *comparison) text(s site, a, b observe.Blob, again *observe.Blob) {
 		f.Before, f.After = c.linesBefore(a.Slice(agreed.start, h.a.start)), c.linesAfter(a.Slice(h.a.end, agreed.end))
 
 		if h.moved {
-			f.cause, f.lacking = named("lines in another order"), ""
+			f.cause, f.lacking = cause.Named("lines in another order"), ""
 			f.remark("both have these lines, in another order")
 		} else {
-			f.cause = c.given.textCause(c.differingPart(x, y))
+			f.cause = c.given.OfText(c.differingPart(x, y))
 		}
 		if s.channel == observe.ChannelState {
-			f.cause = f.cause.about(s.subject)
+			f.cause = f.cause.About(s.subject)
 		}
 		f.Noisy = noise.covers(h, b)
 		c.add(at, f)
@@ -90,7 +92,7 @@ func (c *comparison) anchors(text observe.Blob, hunks []hunk) []string {
 			c.eachLine(rest, filter, func(end int64, hash uint64) bool {
 				counts[hash] = 0
 				if filter != nil {
-					line := form(c.head(rest, min(end, chunkBytes)))
+					line := form(c.Head(rest, min(end, textdiff.ChunkBytes)))
 					anchors[i] = Fingerprint(string(line))
 				}
 				return false
@@ -115,20 +117,38 @@ func (c *comparison) anchors(text observe.Blob, hunks []hunk) []string {
 }
 
 func (c *comparison) linesBefore(agreed observe.Blob) string {
-	start := max(0, agreed.Len()-contextLines*wholeLineBytes)
-	lines := bytes.SplitAfter(c.head(agreed.Slice(start, agreed.Len()), chunkBytes), []byte{'\n'})
+	start := max(0, agreed.Len()-contextLines*textdiff.WholeLineBytes)
+	lines := bytes.SplitAfter(c.Head(agreed.Slice(start, agreed.Len()), textdiff.ChunkBytes), []byte{'\n'})
 	lines = lines[:len(lines)-1]
 	if start > 0 && len(lines) > 0 {
 		lines = lines[1:]
 	}
-	return readable(bytes.Join(lines[max(0, len(lines)-contextLines):], nil))
+	return textdiff.Readable(bytes.Join(lines[max(0, len(lines)-contextLines):], nil))
 }
 
 func (c *comparison) linesAfter(agreed observe.Blob) string {
-	data := c.head(agreed, contextLines*wholeLineBytes)
+	data := c.Head(agreed, contextLines*textdiff.WholeLineBytes)
 	lines := bytes.SplitAfter(data, []byte{'\n'})
 	if int64(len(data)) < agreed.Len() {
 		lines = lines[:len(lines)-1]
 	}
-	return readable(bytes.Join(lines[:min(len(lines), contextLines)], nil))
+	return textdiff.Readable(bytes.Join(lines[:min(len(lines), contextLines)], nil))
+}
+
+// differingPart returns as much of two texts as a cause is read from: their
+// starts, less what long lines have in common.
+func (c *comparison) differingPart(a, b observe.Blob) (oracle, candidate string) {
+	const causeBytes = 2000
+	if max(a.Len(), b.Len()) <= causeBytes {
+		return string(c.Head(a, causeBytes)), string(c.Head(b, causeBytes))
+	}
+	prefix, suffix := c.SkippableEnds(a, b)
+	read := func(text observe.Blob) string {
+		data := c.Head(text.Slice(prefix, text.Len()-suffix), causeBytes+1)
+		if last := bytes.LastIndexByte(data, '\n'); len(data) > causeBytes && last >= 0 {
+			data = data[:last+1]
+		}
+		return string(data)
+	}
+	return read(a), read(b)
 }

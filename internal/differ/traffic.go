@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"hash/maphash"
 	"strconv"
-	"strings"
 
+	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 func (c *comparison) traffic(oracle, candidate, again *observe.Observation) {
@@ -23,8 +24,9 @@ func (c *comparison) traffic(oracle, candidate, again *observe.Observation) {
 	anchors := make([]string, len(a)+1)
 	seen := map[string]int{}
 	for i := range a {
-		seen[route(&a[i])]++
-		anchors[i] = route(&a[i]) + " " + strconv.Itoa(seen[route(&a[i])])
+		route := observe.RequestLine(a[i])
+		seen[route]++
+		anchors[i] = route + " " + strconv.Itoa(seen[route])
 	}
 
 	next := 0
@@ -43,8 +45,8 @@ func (c *comparison) traffic(oracle, candidate, again *observe.Observation) {
 		}
 		s := site{
 			channel: observe.ChannelTraffic, request: number, anchor: anchor,
-			path:    fmt.Sprintf("#%d %s", number, route(shown)),
-			subject: shown.Method + " " + shown.Origin + c.given.routePattern(shown.Path),
+			path:    fmt.Sprintf("#%d %s", number, observe.RequestLine(*shown)),
+			subject: shown.Method + " " + shown.Origin + c.given.RoutePattern(shown.Path),
 		}
 		moved := pairing.moved(p)
 		if x != nil && y != nil && !moved {
@@ -57,9 +59,9 @@ func (c *comparison) traffic(oracle, candidate, again *observe.Observation) {
 		}
 		f := valueFinding(part(x, c.describeRequest), part(y, c.describeRequest))
 		f.identity = []string{c.requestDigest(x), c.requestDigest(y)}
-		f.cause, f.Noisy = named(f.presence()+" request "+s.subject), varied.explains(p, moved)
+		f.cause, f.Noisy = cause.Named(f.presence()+" request "+s.subject), varied.explains(p, moved)
 		if moved {
-			f.cause, f.lacking = named("requests in another order"), ""
+			f.cause, f.lacking = cause.Named("requests in another order"), ""
 			f.remark("sent by both, in another order")
 		}
 		c.add(s, f)
@@ -73,22 +75,20 @@ func item[T any](list []T, i int) *T {
 	return &list[i]
 }
 
-func route(r *observe.Request) string { return r.Method + " " + r.Origin + r.Path }
-
 func (c *comparison) pairRequests(a, b []observe.Request) *correspondence {
 	hashes := func(list []observe.Request) []uint64 {
 		return collect(0, len(list), func(i int) uint64 { return maphash.String(seed, c.requestDigest(&list[i])) })
 	}
 	return correspond(sequences{
 		a: hashes(a), b: hashes(b),
-		identityA: func(i int) uint64 { return maphash.String(seed, route(&a[i])) },
-		identityB: func(j int) uint64 { return maphash.String(seed, route(&b[j])) },
+		identityA: func(i int) uint64 { return maphash.String(seed, observe.RequestLine(a[i])) },
+		identityB: func(j int) uint64 { return maphash.String(seed, observe.RequestLine(b[j])) },
 		likeness: func(i, j int) float64 {
 			x, y := &a[i], &b[j]
 			if x.Method != y.Method && x.Path != y.Path {
 				return 0
 			}
-			score := 0.1 + overlap(split(route(x)), split(route(y)))/2
+			score := 0.1 + textdiff.Overlap(textdiff.Tokens(observe.RequestLine(*x)), textdiff.Tokens(observe.RequestLine(*y)))/2
 			if fieldsKey(x.Query) == fieldsKey(y.Query) {
 				score += 0.1
 			}
@@ -104,14 +104,14 @@ func (c *comparison) pairRequests(a, b []observe.Request) *correspondence {
 }
 
 func (c *comparison) request(s site, a, b, again *observe.Request) {
-	c.record(s, *requestLine(a), *requestLine(b), part(again, requestLine), func(name string, f *finding) {
+	compareRecords(c, s, requestLineOf(a), requestLineOf(b), part(again, requestLineOf), func(name string, f *finding) {
 		switch name {
 		case "path":
-			f.cause = c.given.routeCause(a.Path, b.Path)
+			f.cause = c.given.OfRoute(a.Path, b.Path)
 		case "method":
-			f.cause = versus(f.Oracle, f.Candidate).about(s.subject + " method")
+			f.cause = cause.Versus(f.Oracle, f.Candidate).About(s.subject + " method")
 		default:
-			f.cause = versus(quoted(withoutDigits(f.Oracle)), quoted(withoutDigits(f.Candidate))).about(name)
+			f.cause = cause.VersusText(f.Oracle, f.Candidate).About(name)
 		}
 	})
 	c.fields(s, "query", a.Query, b.Query, part(again, func(r *observe.Request) *[]observe.Field { return &r.Query }))
@@ -120,19 +120,12 @@ func (c *comparison) request(s site, a, b, again *observe.Request) {
 	c.fields(s, "trailer", a.Trailer, b.Trailer, part(again, func(r *observe.Request) *[]observe.Field { return &r.Trailer }))
 }
 
-func requestLine(r *observe.Request) *record {
-	return &record{"method": {r.Method}, "origin": {r.Origin}, "path": {r.Path}, "fault": {r.Fault}}
-}
-
 func (c *comparison) describeRequest(r *observe.Request) *string {
-	var text strings.Builder
-	text.WriteString(route(r))
-	separator := "?"
+	target, separator := observe.RequestLine(*r), "?"
 	for _, f := range r.Query {
-		text.WriteString(separator + f.Name + "=" + f.Value)
-		separator = "&"
+		target, separator = target+separator+f.Name+"="+f.Value, "&"
 	}
-	described := join(text.String(), c.preview(r.Body))
+	described := join(target, c.preview(r.Body))
 	if r.Fault != "" {
 		described += " (" + r.Fault + ")"
 	}

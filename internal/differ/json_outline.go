@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 // outline says where each value of a valid JSON text stands, in document order.
@@ -130,11 +131,11 @@ func (o *outline) lines(start, end int32) (text string, number int) {
 		to = end + int32(length) + 1
 	}
 	var before, after string
-	if start-from > wholeLineBytes {
-		from, before = int32(runeStart(o.text, int(start-marginBytes))), ellipsis
+	if start-from > textdiff.WholeLineBytes {
+		from, before = int32(textdiff.RuneStart(o.text, int(start-textdiff.MarginBytes))), textdiff.Ellipsis
 	}
-	if to-end > wholeLineBytes {
-		to, after = int32(runeStart(o.text, int(end+marginBytes))), ellipsis
+	if to-end > textdiff.WholeLineBytes {
+		to, after = int32(textdiff.RuneStart(o.text, int(end+textdiff.MarginBytes))), textdiff.Ellipsis
 	}
 	return before + o.text[from:to] + after, strings.Count(o.text[:start], "\n") + 1
 }

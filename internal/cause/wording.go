@@ -1,4 +1,4 @@
-package differ
+package cause
 
 import (
 	"math"
@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/lockstep/lockstep/internal/match"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 // keyWords is how many words of a message identify it. Messages start with what
@@ -15,19 +18,19 @@ const keyWords = 6
 
 var terminalEscape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`) })
 
-// textCause reads the cause of a hunk, of which either side may be empty.
-func (v *vocabulary) textCause(a, b string) cause {
+// OfText reads the cause of a hunk, of which either side may be empty.
+func (v *Vocabulary) OfText(a, b string) Cause {
 	if a == "" || b == "" {
 		what := "missing"
 		if a == "" {
 			what = "extra"
 		}
-		if isSpace(a + b) {
-			return named(what + " blank lines")
+		if textdiff.IsSpace(a + b) {
+			return Named(what + " blank lines")
 		}
-		gist := v.gist(firstLine(a + b))
+		gist := v.firstWords(firstLine(a + b))
 		if gist.key == "" {
-			return named(what + " lines of data")
+			return Named(what + " lines of data")
 		}
 		return gist.after(what)
 	}
@@ -37,112 +40,112 @@ func (v *vocabulary) textCause(a, b string) cause {
 	if x, y := firstLine(a), firstLine(b); x != y {
 		a, b = x, y
 	}
-	why := v.lineCause(a, b)
+	why := v.OfLine(a, b)
 	why.parts = v.partsOf(a, b)
 	return why
 }
 
 // partsOf returns the cause that each change of a line would have by itself,
 // if the line has a few changes.
-func (v *vocabulary) partsOf(a, b string) (keys []string) {
+func (v *Vocabulary) partsOf(a, b string) (keys []string) {
 	const fewChanges = 4
-	if max(len(a), len(b)) > wholeLineBytes {
+	if max(len(a), len(b)) > textdiff.WholeLineBytes {
 		return nil
 	}
-	var changes []edit
-	for _, e := range tokenEdits(a, b, 0) {
+	var changes []textdiff.Edit
+	for _, e := range textdiff.TokenEdits(a, b, 0) {
 		last := len(changes) - 1
-		if last < 0 || !isSpace(a[changes[last].end:e.start]) {
+		if last < 0 || !textdiff.IsSpace(a[changes[last].End:e.Start]) {
 			changes = append(changes, e)
 			continue
 		}
-		changes[last].new += a[changes[last].end:e.start] + e.new
-		changes[last].end = e.end
+		changes[last].New += a[changes[last].End:e.Start] + e.New
+		changes[last].End = e.End
 	}
 	if len(changes) < 2 || len(changes) > fewChanges {
 		return nil
 	}
 	for _, e := range changes {
-		if key := v.lineCause(a, a[:e.start]+e.new+a[e.end:]).key; !slices.Contains(keys, key) {
+		if key := v.OfLine(a, a[:e.Start]+e.New+a[e.End:]).key; !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}
 	}
 	return keys
 }
 
-// gist identifies a line by its first words.
-func (v *vocabulary) gist(line string) cause {
-	terms := v.terms(shorten(line, excerptBytes))
+// firstWords identifies a line by its first words.
+func (v *Vocabulary) firstWords(line string) Cause {
+	terms := v.terms(textdiff.Shorten(line, textdiff.ExcerptBytes))
 	var words []string
 	for _, t := range terms {
 		if t.wording() && len(words) < keyWords {
 			words = append(words, slot(t.text))
 		}
 	}
-	return cause{key: strings.Join(words, " "), title: template(terms)}
+	return Cause{key: strings.Join(words, " "), title: template(terms)}
 }
 
 // presentationCause recognises two texts that say the same in another way.
-func presentationCause(a, b string) (cause, bool) {
+func presentationCause(a, b string) (Cause, bool) {
 	dense := func(text string) string { return strings.Join(strings.Fields(text), "") }
 	switch {
 	case dense(a) == dense(b):
-		return spacingCause(a, b), true
+		return OfSpacing(a, b), true
 	case strings.Contains(a+b, "\x1b[") && terminalEscape().ReplaceAllString(a, "") == terminalEscape().ReplaceAllString(b, ""):
-		return named("colours or other terminal escapes"), true
+		return Named("colours or other terminal escapes"), true
 	case strings.EqualFold(a, b) && strings.ToValidUTF8(a+b, "") == a+b:
-		return named("upper and lower case"), true
+		return Named("upper and lower case"), true
 	}
-	return cause{}, false
+	return Cause{}, false
 }
 
-// spacingCause names how two texts differ that differ only in white space.
-func spacingCause(a, b string) cause {
-	eachLine := func(text string, trim func(string, string) string) string {
+// OfSpacing names how two texts differ that differ only in white space.
+func OfSpacing(a, b string) Cause {
+	eachLine := func(text string, cut func(string, string) string) string {
 		lines := strings.Split(text, "\n")
 		for i, line := range lines {
-			lines[i] = trim(line, " \t")
+			lines[i] = cut(line, " \t")
 		}
 		return strings.Join(lines, "\n")
 	}
 	switch {
 	case a == b+"\n":
-		return named("missing final newline")
+		return Named("missing final newline")
 	case a+"\n" == b:
-		return named("extra final newline")
+		return Named("extra final newline")
 	case strings.ReplaceAll(a, "\r", "") == strings.ReplaceAll(b, "\r", ""):
-		return named("line endings")
+		return Named("line endings")
 	case eachLine(a, strings.TrimRight) == eachLine(b, strings.TrimRight):
-		return named("trailing space")
+		return Named("trailing space")
 	case eachLine(a, strings.TrimLeft) == eachLine(b, strings.TrimLeft):
-		return named("indentation")
+		return Named("indentation")
 	case strings.Count(a, "\n") != strings.Count(b, "\n"):
-		return named("line breaks")
+		return Named("line breaks")
 	}
-	return named("spacing")
+	return Named("spacing")
 }
 
-// lineCause reads the cause from two versions of a line. What both have is
-// context or data, wherever it stands, so the cause lies in the words that only
-// one has; failing those in the punctuation, and last in the data.
-func (v *vocabulary) lineCause(a, b string) cause {
-	if max(len(a), len(b)) > excerptBytes {
-		a, b, _ = focusText(a, b)
+// OfLine reads the cause from two versions of a line. Text that both have is
+// context or data. So it looks first at the words that only one has, then at the
+// punctuation, and last at the data.
+func (v *Vocabulary) OfLine(a, b string) Cause {
+	if max(len(a), len(b)) > textdiff.ExcerptBytes {
+		a, b, _ = textdiff.FocusText(a, b)
 	}
 	if why, ok := presentationCause(a, b); ok {
 		return why
 	}
 	if datesRewritten(a, b) {
-		return named("how a date or time is written")
+		return Named("how a date or time is written")
 	}
-	changed := tokenEdits(a, b, 0)
+	changed := textdiff.TokenEdits(a, b, 0)
 	if len(changed) == 0 {
-		return named("other data")
+		return Named("other data")
 	}
 	x, y := v.terms(a), v.terms(b)
-	label := labelAt(x, changed[0].start)
+	label := labelAt(x, changed[0].Start)
 	if why, ok := wordingCause(x, y); ok {
-		if e := changed[0]; len(changed) == 1 && e.old != "" && e.new != "" && label != "" && !strings.Contains(e.old, label) {
+		if e := changed[0]; len(changed) == 1 && e.Old != "" && e.New != "" && label != "" && !strings.Contains(e.Old, label) {
 			why.fallback = "other words at " + quoted(label)
 		}
 		return why
@@ -150,52 +153,53 @@ func (v *vocabulary) lineCause(a, b string) cause {
 	if why, ok := numberCause(a, b, changed[0]); ok {
 		return why
 	}
-	isMark := func(t term) bool { return !t.data && !isWord(t.text) && !isSpace(t.text) }
+	isMark := func(t term) bool { return !t.data && !textdiff.IsWord(t.text) && !textdiff.IsSpace(t.text) }
 	if marksA, marksB := surplus(x, y, isMark), surplus(y, x, isMark); marksA+marksB != "" {
-		return versus(quoted(marksA), quoted(marksB)).about("punctuation")
+		return Versus(quoted(marksA), quoted(marksB)).About("punctuation")
 	}
-	if overlap(x, y) == 1 {
-		return named("words in another order")
+	if textdiff.Overlap(x, y) == 1 {
+		return Named("words in another order")
 	}
 	what := "other data"
-	if first := changed[0]; isNumber(strings.TrimLeft(first.old, "-")) && isNumber(strings.TrimLeft(first.new, "-")) {
+	if first := changed[0]; textdiff.IsNumber(strings.TrimLeft(first.Old, "-")) && textdiff.IsNumber(strings.TrimLeft(first.New, "-")) {
 		what = "another number"
 	}
 	if label != "" {
-		why := cause{key: "data at " + label, title: what + " at " + quoted(label)}
+		why := Cause{key: "data at " + label, title: what + " at " + quoted(label)}
 		// A line's only word may be a name, as in a list of counts.
 		if isOther := func(t term) bool { return t.wording() && t.text != label }; !slices.ContainsFunc(x, isOther) {
 			why.fallback = what + " in " + quoted(strings.ReplaceAll(template(x), label, "*"))
 		}
 		return why
 	}
-	return named(what)
+	return Named(what)
 }
 
 // wordingCause is made of the words that the other line has nowhere.
-func wordingCause(a, b []term) (cause, bool) {
+func wordingCause(a, b []term) (Cause, bool) {
 	x, countA := ownWords(a, b)
 	y, countB := ownWords(b, a)
 	switch {
 	case countA+countB == 0:
-		return cause{}, false
+		return Cause{}, false
 	case countA == 0:
 		return y.after("the candidate adds"), true
 	case countB == 0:
 		return x.after("the candidate leaves out"), true
 	}
-	why := cause{key: `"` + x.key + `" vs "` + y.key + `"`, title: quoted(x.title) + " vs " + quoted(y.title)}
+	why := Cause{key: `"` + x.key + `" vs "` + y.key + `"`, title: quoted(x.title) + " vs " + quoted(y.title)}
 	if countA > 3 && countB > 2 {
-		// Another message altogether. The fix lies where the candidate prints it,
-		// whichever of the oracle's it stands for.
+		// This is a different message. One fix in the candidate removes it, whichever
+		// of the oracle's messages it replaces.
 		why.key = y.after("the candidate says").key
 	}
 	return why, true
 }
 
 // ownWords returns the first words of terms that others lack, and their number.
-func ownWords(terms, others []term) (cause, int) {
+func ownWords(terms, others []term) (Cause, int) {
 	var words, phrases []string
+	const absent = -1
 	first, last := absent, 0
 	endPhrase := func() {
 		if first != absent {
@@ -218,12 +222,12 @@ func ownWords(terms, others []term) (cause, int) {
 		}
 	}
 	endPhrase()
-	return cause{key: strings.Join(words, " "), title: strings.Join(phrases, " "+ellipsis+" ")}, len(words)
+	return Cause{key: strings.Join(words, " "), title: strings.Join(phrases, " "+textdiff.Ellipsis+" ")}, len(words)
 }
 
 // surplus returns, sorted and once each, the chosen terms that a has more of than b.
 func surplus(a, b []term, chosen func(term) bool) string {
-	counts := tally(a)
+	counts := textdiff.Tally(a)
 	for _, t := range b {
 		counts[t]--
 	}
@@ -239,9 +243,9 @@ func surplus(a, b []term, chosen func(term) bool) string {
 
 // numberCause recognises a number that is written or rounded differently.
 // first is the first edit, so both lines agree up to its start.
-func numberCause(a, b string, first edit) (cause, bool) {
-	start := len(strings.TrimRight(a[:first.start], "0123456789.eE+-"))
-	start += max(0, strings.IndexAny(a[start:first.start], "0123456789"))
+func numberCause(a, b string, first textdiff.Edit) (Cause, bool) {
+	start := len(strings.TrimRight(a[:first.Start], "0123456789.eE+-"))
+	start += max(0, strings.IndexAny(a[start:first.Start], "0123456789"))
 	number := func(line string) (string, float64, bool) {
 		text := line[min(start, len(line)):]
 		text = text[:len(text)-len(strings.TrimLeft(text, "0123456789.eE+-"))]
@@ -256,15 +260,15 @@ func numberCause(a, b string, first edit) (cause, bool) {
 	}
 	switch {
 	case !okA || !okB || textA == textB:
-		return cause{}, false
+		return Cause{}, false
 	case x == y && math.Abs(x) < 1<<53:
-		return named("how a number is written"), true
+		return Named("how a number is written"), true
 	case math.Abs(x-y) <= 1e-12*math.Abs(x) && max(len(textA), len(textB)) > 15:
-		return named("the precision of a number"), true
+		return Named("the precision of a number"), true
 	case decimals(textA) != decimals(textB) && math.Abs(x-y) < math.Pow10(-min(decimals(textA), decimals(textB))):
-		return named("the rounding of a number"), true
+		return Named("the rounding of a number"), true
 	}
-	return cause{}, false
+	return Cause{}, false
 }
 
 // labelAt returns the word that says what the data at offset is: the nearest
@@ -280,4 +284,17 @@ func labelAt(terms []term, offset int64) (label string) {
 		offset -= int64(len(t.text))
 	}
 	return label
+}
+
+// datesRewritten reports whether two lines differ only in the layout of their dates.
+func datesRewritten(a, b string) bool {
+	// Every date has a year, which is cheaper to look for.
+	hasYear := func(line string) bool {
+		return slices.ContainsFunc(strings.FieldsFunc(line, func(r rune) bool { return r < '0' || r > '9' }), func(digits string) bool { return len(digits) == 4 })
+	}
+	if !hasYear(a) || !hasYear(b) || match.Date().ReplaceAllString(a, "\n") != match.Date().ReplaceAllString(b, "\n") {
+		return false
+	}
+	layout := func(line string) string { return withoutDigits(match.CalendarWord().ReplaceAllString(line, "M")) }
+	return layout(a) != layout(b)
 }

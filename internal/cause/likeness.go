@@ -1,4 +1,4 @@
-package differ
+package cause
 
 import (
 	"cmp"
@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Likeness holds what one difference cannot settle about its cause. "bob" in
+// Likeness holds what other differences must decide about a cause. "bob" in
 // "loaded profile bob" is data only if other cases have many other words there.
 type Likeness struct {
 	// Pattern is the key of the cause. A word in ‹› may be data, and one in «» is not.
@@ -95,8 +95,8 @@ func generalizations(pattern string) []generalization {
 	return list
 }
 
-// wholeIDs returns the ids of the pattern and of all that it may be joined into.
-func (l *Likeness) wholeIDs() []string {
+// WholeIDs returns the ids of the pattern and of all that it may be joined into.
+func WholeIDs(l *Likeness) []string {
 	ids := []string{groupID(l.Pattern)}
 	for _, g := range generalizations(l.Pattern) {
 		ids = append(ids, groupID(g.key))
@@ -108,16 +108,16 @@ func (l *Likeness) wholeIDs() []string {
 }
 
 // generalize returns, for the groups that differ from others only in data, the
-// key that joins them. The order of the differences has no bearing on it.
-func generalize(differences []*Difference) map[string]string {
+// key that joins them. The order of the labels does not change the result.
+func generalize(labels []*Label) map[string]string {
 	patterns, fallbacks := map[string]string{}, map[string]map[string]bool{}
-	for _, d := range differences {
-		patterns[d.Group] = d.Likeness.Pattern
-		if key := d.Likeness.Fallback; key != "" {
+	for _, l := range labels {
+		patterns[l.Group] = l.Likeness.Pattern
+		if key := l.Likeness.Fallback; key != "" {
 			if fallbacks[key] == nil {
 				fallbacks[key] = map[string]bool{}
 			}
-			fallbacks[key][d.Group] = true
+			fallbacks[key][l.Group] = true
 		}
 	}
 	joined, support := map[string]string{}, supported(patterns)
@@ -126,21 +126,21 @@ func generalize(differences []*Difference) map[string]string {
 			break
 		}
 		for _, g := range generalizations(pattern) {
-			if rival := joined[id]; support[g.key] > 0 && cmp.Or(cmp.Compare(support[g.key], support[rival]), cmp.Compare(g.key, rival)) > 0 {
+			if best := joined[id]; support[g.key] > 0 && cmp.Or(cmp.Compare(support[g.key], support[best]), cmp.Compare(g.key, best)) > 0 {
 				joined[id] = g.key
 			}
 		}
 	}
-	fallen := map[string]string{}
+	byFallback := map[string]string{}
 	for key, groups := range fallbacks {
 		maps.DeleteFunc(groups, func(id string, _ bool) bool { return joined[id] != "" })
 		if len(groups) >= fallbackPatterns {
 			for id := range groups {
-				fallen[id] = max(fallen[id], key)
+				byFallback[id] = max(byFallback[id], key)
 			}
 		}
 	}
-	maps.Copy(joined, fallen)
+	maps.Copy(joined, byFallback)
 	return joined
 }
 

@@ -1,4 +1,4 @@
-package differ
+package textdiff
 
 import (
 	"strings"
@@ -6,9 +6,9 @@ import (
 	"unicode/utf8"
 )
 
-// split cuts text into words, runs of spaces, and single other characters. A
+// Tokens cuts text into words, runs of spaces, and single other characters. A
 // decimal point stays within its number, and an apostrophe within its word.
-func split(text string) []string {
+func Tokens(text string) []string {
 	var tokens []string
 	for len(text) > 0 {
 		n := tokenLength(text)
@@ -43,67 +43,59 @@ func isWordRune(r rune) bool {
 	return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r)
 }
 
-func isWord(token string) bool {
+// IsWord reports whether a token is a word or a number.
+func IsWord(token string) bool {
 	r, _ := utf8.DecodeRuneInString(token)
 	return isWordRune(r)
 }
 
-func isSpace(token string) bool { return strings.TrimSpace(token) == "" }
+// IsSpace reports whether a token is empty or white space.
+func IsSpace(token string) bool { return strings.TrimSpace(token) == "" }
 
-func hasDigit(text string) bool { return strings.ContainsAny(text, "0123456789") }
+// HasDigit reports whether text holds an ASCII digit.
+func HasDigit(text string) bool { return strings.ContainsAny(text, "0123456789") }
 
-func isNumber(text string) bool { return hasDigit(text) && strings.Trim(text, "0123456789.") == "" }
+// IsNumber reports whether text is digits with any points.
+func IsNumber(text string) bool { return HasDigit(text) && strings.Trim(text, "0123456789.") == "" }
 
-// withoutDigits writes N for each number.
-func withoutDigits(text string) string {
-	var out strings.Builder
-	for i := range len(text) {
-		if !hasDigit(text[i : i+1]) {
-			out.WriteByte(text[i])
-		} else if i == 0 || !hasDigit(text[i-1:i]) {
-			out.WriteByte('N')
-		}
-	}
-	return out.String()
+// Edit is a replacement of the oracle's bytes from Start up to End.
+type Edit struct {
+	Start, End int64
+	Old, New   string
 }
 
-// edit is a replacement of the oracle's bytes from start up to end.
-type edit struct {
-	start, end int64
-	old, new   string
-}
-
-// edits returns the replacements of whole tokens that turn a into b, for an a
+// Edits returns the replacements of whole tokens that turn a into b, for an a
 // that starts at offset.
-func edits(a, b string, offset int64) []edit {
+func Edits(a, b string, offset int64) []Edit {
 	linesA, linesB := strings.SplitAfter(a, "\n"), strings.SplitAfter(b, "\n")
-	var list []edit
+	var list []Edit
 	starts := offsets(linesA, offset)
-	for _, s := range align(linesA, linesB) {
-		if n, m := s.sizes(); n != m {
-			list = append(list, tokenEdits(strings.Join(linesA[s.a0:s.a1], ""), strings.Join(linesB[s.b0:s.b1], ""), starts[s.a0])...)
+	for _, s := range Align(linesA, linesB) {
+		if n, m := s.Sizes(); n != m {
+			list = append(list, TokenEdits(strings.Join(linesA[s.A0:s.A1], ""), strings.Join(linesB[s.B0:s.B1], ""), starts[s.A0])...)
 			continue
 		}
-		for i, j := s.a0, s.b0; i < s.a1; i, j = i+1, j+1 {
-			list = append(list, tokenEdits(linesA[i], linesB[j], starts[i])...)
+		for i, j := s.A0, s.B0; i < s.A1; i, j = i+1, j+1 {
+			list = append(list, TokenEdits(linesA[i], linesB[j], starts[i])...)
 		}
 	}
 	return list
 }
 
-func tokenEdits(a, b string, offset int64) []edit {
-	x, y := split(a), split(b)
-	var spans []span
+// TokenEdits is Edits without first aligning the lines.
+func TokenEdits(a, b string, offset int64) []Edit {
+	x, y := Tokens(a), Tokens(b)
+	var spans []Span
 	if sameLayout(x, y) {
 		// Random tokens match others by chance, which would shift an alignment.
-		spans = positional(x, y, span{0, len(x), 0, len(y)})
+		spans = positional(x, y, Span{0, len(x), 0, len(y)})
 	} else {
-		spans = align(x, y)
+		spans = Align(x, y)
 	}
 	starts := offsets(x, offset)
-	list := make([]edit, len(spans))
+	list := make([]Edit, len(spans))
 	for i, s := range spans {
-		list[i] = edit{starts[s.a0], starts[s.a1], strings.Join(x[s.a0:s.a1], ""), strings.Join(y[s.b0:s.b1], "")}
+		list[i] = Edit{starts[s.A0], starts[s.A1], strings.Join(x[s.A0:s.A1], ""), strings.Join(y[s.B0:s.B1], "")}
 	}
 	return list
 }
@@ -114,7 +106,7 @@ func sameLayout(a, b []string) bool {
 		return false
 	}
 	for i := range a {
-		if a[i] != b[i] && !(isWord(a[i]) && isWord(b[i])) && !(isSpace(a[i]) && isSpace(b[i])) {
+		if a[i] != b[i] && !(IsWord(a[i]) && IsWord(b[i])) && !(IsSpace(a[i]) && IsSpace(b[i])) {
 			return false
 		}
 	}

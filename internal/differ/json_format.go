@@ -7,8 +7,10 @@ import (
 	"hash"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 // documentBytes bounds the text that is parsed in order to tell a difference
@@ -25,11 +27,11 @@ func (c *comparison) document(s site, a, b observe.Blob, again *observe.Blob, li
 		} else if text.Len() > sniffBytes {
 			starts = `{["`
 		}
-		first := bytes.TrimLeft(c.head(text, sniffBytes), " \t\r\n")
+		first := bytes.TrimLeft(c.Head(text, sniffBytes), " \t\r\n")
 		if text.Len() > documentBytes || len(first) == 0 || strings.IndexByte(starts, first[0]) < 0 {
 			return nil, ""
 		}
-		data := string(c.head(text, documentBytes))
+		data := string(c.Head(text, documentBytes))
 		value, _ := codec.ParseJSONText(data, observe.DefaultLimits().Depth)
 		return value, data
 	}
@@ -339,15 +341,15 @@ func (f *formatting) finding(kind aspect, sameData bool) (finding, bool) {
 	var a, b string
 	a, found.Line = f.a.lines(d.a[0], d.a[1])
 	b, found.CandidateLine = f.b.lines(d.b[0], d.b[1])
-	found.Category, found.cause = Value, named("JSON formatting: "+aspectNames[kind])
+	found.Category, found.cause = Value, cause.Named("JSON formatting: "+aspectNames[kind])
 	if kind == ending {
 		endA, endB := f.a.text[d.a[0]:], f.b.text[d.b[0]:]
 		a = strings.TrimRight(a, " \t\r\n") + endA
 		b = strings.TrimRight(b, " \t\r\n") + endB
-		found.cause = spacingCause("x"+endA, "x"+endB)
+		found.cause = cause.OfSpacing("x"+endA, "x"+endB)
 	}
 	var cut bool
-	if found.Oracle, found.Candidate, cut = focusText(a, b); cut {
+	if found.Oracle, found.Candidate, cut = textdiff.FocusText(a, b); cut {
 		found.Note = noteCut
 	}
 	if sameData {
