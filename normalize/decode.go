@@ -9,14 +9,6 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
-// The formats that rules give to contents.
-const (
-	formatJSON    = codec.FormatJSON
-	formatLines   = codec.FormatJSONLines
-	formatYAML    = codec.FormatYAML
-	formatArchive = "archive"
-)
-
 // largestDocument bounds what is parsed, as a tree takes many times the memory
 // of its text. Anything larger is compared as bytes.
 const largestDocument = 64 << 20
@@ -65,14 +57,10 @@ type parser func(text []byte, many bool) (v *codec.Value, format string)
 
 // decodeAs applies the preset of a format.
 func (p *pair) decodeAs(r Rule, f *codec.Format) error {
-	if f.Name == formatJSON {
+	if f.Name == codec.FormatJSON {
 		return p.decode(r, p.parseJSON, nil)
 	}
 	return p.decode(r, func(text []byte, many bool) (*codec.Value, string) { return f.Read(text, many, p.options.Depth) }, nil)
-}
-
-func (p *pair) parseYAML(text []byte, many bool) (*codec.Value, string) {
-	return codec.FormatNamed(formatYAML).Read(text, many, p.options.Depth)
 }
 
 func (p *pair) parseBlob(blob observe.Blob, parse parser, many bool) (observe.Content, error) {
@@ -87,9 +75,10 @@ func (p *pair) parseBlob(blob observe.Blob, parse parser, many bool) (observe.Co
 	return c, err
 }
 
-// decode turns contents into data where both sides parse and, if wanted is not
-// nil, it accepts either. Contents without a counterpart, which have one once
-// names or order have been normalized, are decided for their channel as a whole.
+// decode turns contents into data where both sides parse, and where wanted, if it
+// is not nil, accepts either side. A content without a counterpart may get one when
+// a later rule changes names or order, so all such contents of a channel are
+// decoded or none is.
 func (p *pair) decode(r Rule, parse parser, wanted func(observe.Content) bool) error {
 	type decoded struct {
 		counterparts
@@ -155,8 +144,8 @@ func (p *pair) parseCounterparts(c counterparts, parse parser) (parsed [2]observ
 	return parsed, false, nil
 }
 
-// maskDecoded masks what only decoding brought out, and drops the mention of
-// JSON escapes from labels: as data, those are no difference.
+// maskDecoded masks the values that escapes hid in the text. It also drops ":json"
+// from labels, because escapes are no difference in data.
 func (p *pair) maskDecoded(v *codec.Value) *codec.Value {
 	if p.decoded == nil {
 		p.decoded = newDictionary(p.masks.patterns)
@@ -182,8 +171,8 @@ func (p *pair) maskDecoded(v *codec.Value) *codec.Value {
 	return w.value(v, "")
 }
 
-// reconcile undoes a decoding that would be wrong now that the contents have
-// found their counterparts: [1,2] is not the same as the lines 1 and 2.
+// reconcile compares two contents as bytes again if one was decoded as a document
+// and the other as records: [1,2] is not the same as the lines 1 and 2.
 func (p *pair) reconcile() {
 	for _, c := range p.contents(Rule{}, true) {
 		if !c.paired() || c.content[0].Data == nil || c.content[1].Data == nil {
@@ -199,13 +188,13 @@ func (p *pair) reconcile() {
 // is a noncharacter, which text does not hold.
 const bareLabel = "\ufdd0"
 
+// parseJSON is the JSON format's Read, but also takes a label where a number was.
 func (p *pair) parseJSON(text []byte, many bool) (*codec.Value, string) {
-	json := codec.FormatNamed(formatJSON)
+	json := codec.FormatNamed(codec.FormatJSON)
 	v, format := json.Read(text, many, p.options.Depth)
 	if v != nil || !bytes.Contains(text, []byte("<")) || bytes.Contains(text, []byte(bareLabel)) {
 		return v, format
 	}
-	// An earlier mask may have put a label where a number was.
 	if quoted := p.quoteLabels(string(text)); len(quoted) > len(text) {
 		if v, format = json.Read([]byte(quoted), many, p.options.Depth); v != nil {
 			unquoteLabels(v)

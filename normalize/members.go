@@ -9,6 +9,9 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
+// formatArchive is the format of a content that has been unpacked.
+const formatArchive = "archive"
+
 // memberMark ends the name of an archive in the path of a member: out.zip!/a.txt.
 const memberMark = "!"
 

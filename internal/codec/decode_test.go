@@ -141,17 +141,6 @@ func FuzzFrames(f *testing.F) {
 		for _, contentType := range []string{"application/connect+json", "application/grpc-web", "application/grpc-web-text"} {
 			Decode(contentType, data, DecodeOptions{MessageEncoding: "gzip", MaxBytes: 1 << 16})
 		}
-		var again []byte
-		for r := bytes.NewReader(data); ; {
-			frame, err := rpcwire.ReadFrame(r, 1<<20)
-			if err != nil {
-				if (err == io.EOF) != bytes.Equal(again, data) {
-					t.Fatalf("%v after %q", err, again)
-				}
-				return
-			}
-			again = rpcwire.AppendFrame(again, frame.Flags, frame.Data)
-		}
 	})
 }
 

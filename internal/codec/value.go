@@ -1,4 +1,8 @@
-// Package codec decodes bodies into data that can be compared exactly.
+// Package codec turns bodies, streams and files into data that can be compared
+// exactly, and writes data as JSON and YAML. format.go lists the formats.
+//
+// A decoder fails on whatever it cannot keep, and the caller then compares bytes.
+// A lenient decoder would make a broken reply equal to a good one.
 package codec
 
 import "strconv"

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -94,6 +95,28 @@ func FlowYAML(v *Value) string {
 // QuoteYAML writes a string for any place in YAML, bare where that is safe.
 func QuoteYAML(text string) string { return yamlScalar(text, "") }
 
+// QuoteYAMLRule is QuoteYAML as the text of a rule spells it, which stored files
+// depend on: bare only for a plain ASCII word, and else in single quotes if possible.
+func QuoteYAMLRule(text string) string {
+	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	switch {
+	case strings.ContainsFunc(text, isUnprintable):
+		return strconv.Quote(text)
+	case strings.IndexAny(text, letters+"$") == 0 && strings.Trim(text[1:], letters+"0123456789_-./") == "" && !isYAMLKeyword(text):
+		return text
+	}
+	return singleQuoted(text)
+}
+
+func singleQuoted(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+// isYAMLKeyword reports whether some reader takes text as a boolean or as null.
+func isYAMLKeyword(text string) bool {
+	return slices.Contains([]string{"null", "true", "false", "yes", "no", "on", "off", "y", "n"}, strings.ToLower(text))
+}
+
+func isUnprintable(r rune) bool { return !unicode.IsPrint(r) }
+
 func yamlScalar(text, punctuation string) string {
 	switch {
 	case isPlainYAML(text, punctuation):
@@ -101,7 +124,7 @@ func yamlScalar(text, punctuation string) string {
 	case !utf8.ValidString(text):
 		return "!!binary " + base64.StdEncoding.EncodeToString([]byte(text))
 	case isPrintable(text) && strings.ContainsAny(text, `"\`):
-		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
+		return singleQuoted(text)
 	}
 	var out strings.Builder
 	for _, r := range text {
@@ -120,7 +143,7 @@ func yamlScalar(text, punctuation string) string {
 }
 
 func isPrintable(text string) bool {
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, isUnprintable)
 }
 
 // isPlainYAML reports whether every YAML reader takes text, bare, as that string.
@@ -129,10 +152,9 @@ func isPlainYAML(text, punctuation string) bool {
 	starts := unicode.IsLetter(first) || first == '_' || first == '/' || strings.HasPrefix(text, "./") || strings.HasPrefix(text, "../") ||
 		first == '$' && punctuation != ""
 	return starts && !strings.HasSuffix(text, " ") && !strings.HasSuffix(text, ":") && !strings.Contains(text, ": ") &&
-		!slices.Contains([]string{"null", "true", "false", "yes", "no", "on", "off", "y", "n"}, strings.ToLower(text)) &&
-		!strings.ContainsFunc(text, func(r rune) bool {
-			return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-./=+@ "+punctuation, r)
-		})
+		!isYAMLKeyword(text) && !strings.ContainsFunc(text, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-./=+@ "+punctuation, r)
+	})
 }
 
 // isLiteralBlock reports whether text has several lines, and nothing in them
