@@ -13,7 +13,6 @@ import (
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/internal/codec"
-	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
@@ -79,7 +78,7 @@ func lockFolder(dir string) (unlock func()) {
 func caseList(root *node) *node {
 	d := newDecoder(nil)
 	if root.Kind != source.List {
-		d.mapping(withoutExtensions(root), keys.Suite)
+		d.mapping(withoutExtensions(root), suiteKeys.names)
 		root = root.Get("cases")
 	}
 	if root != nil {

@@ -1,8 +1,15 @@
 package cases
 
 import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/keys"
+	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/stub"
 )
@@ -72,103 +79,201 @@ type Requires struct {
 	Script            string
 }
 
-// Step is one action. At most one of Shell, Request, RPC, Send and Input is
-// set; with none of them the side's command runs with Args.
-type Step struct {
-	// ID is the step's id, or its number from 1.
-	ID      string
-	Args    []string
-	Shell   string
-	Request *Request
-	RPC     *RPC
-	Send    *Send
-	Input   *Value
+var (
+	caseKeys     keyTable[Case]
+	requiresKeys keyTable[Requires]
 
-	Stdin       Data
-	TTY         TTY
-	CloseStdout bool
-	Signal      *Signal
-	Env         []Variable
-	Timeout     time.Duration
-	Eventually  time.Duration
-	Capture     []Capture
-	Expect      *Expect
+	families   = []string{"functional", "safety", "quality", "edge"}
+	severities = []string{"critical", "high", "medium", "low", "info"}
+)
+
+func defineCaseKeys() {
+	requiresKeys.define("requires",
+		field("env", variablesType(), func(r *Requires) *[]string { return &r.Env }, "Variables that must be set."),
+		field("commands", many(wordType().reads(readCommandName)), func(r *Requires) *[]string { return &r.Commands }, "Programs that must be on PATH."),
+		field("os", many(wordType().reads(readSystem)), func(r *Requires) *[]string { return &r.OS }, "The systems to run on, such as linux."),
+		field("script", suiteScriptType(), func(r *Requires) *string { return &r.Script }, "A script that must succeed."),
+	)
+	axisKeys.define("axis",
+		custom[axis]("glob", "A value for each file that matches.", keys.Texts),
+		custom[axis]("lines", "A value for each line of this file.", keys.Text),
+	)
+	label := scalar((*decoder).label, func(e *encoder, text string) *Value { return e.label(placeholder.Literal(text)) })
+	notCompared := switchType().
+		reads(func(d *decoder, n *node) bool { return !d.boolean(n) }).
+		writes(func(_ *encoder, off bool) *Value { return onlyIf(off, codec.NewBool(false)) })
+	caseKeys.define("case",
+		field("id", label, func(c *Case) *string { return &c.ID }, "The case's name, unique in the suite."),
+		field("notes", rawType(), func(c *Case) *string { return &c.Notes }, "Why the case exists. Shown when it fails."),
+		field("tags", many(label), func(c *Case) *[]string { return &c.Tags }, "Names to select the case by."),
+		field("surface", label, func(c *Case) *string { return &c.Surface }, "The part of the program that the case covers. Reports total by it."),
+		custom[Case]("use", "The id of a case to start from.", keys.Text),
+		field("family", choiceType("family", "functional", families...), func(c *Case) *string { return &c.Family }, "Which rule of the gate judges the case. The default is functional."),
+		field("severity", severityType(), func(c *Case) *string { return &c.Severity }, "How much a failure matters. The default is medium."),
+		field("failure_ids", many(label), func(c *Case) *[]string { return &c.FailureIDs }, "Entries of the failure register that the case covers."),
+		field("on_fail", rawType(), func(c *Case) *string { return &c.OnFail }, "What to do when the case fails. Shown in reports.").
+			writes(func(_ *encoder, c *Case) *Value { return unless(c.OnFail, defaultAdvice(c.Family)) }),
+		field("skip", rawType().reads(readSkip), func(c *Case) *string { return &c.Skip }, "The reason not to run the case."),
+		field("requires", optional(requiresKeys.asType()), func(c *Case) **Requires { return &c.Requires }, "What the case needs. It is skipped without."),
+		custom[Case]("steps", "Actions that share one sandbox and stub.", stepsType().forms...).writes(writeActions),
+		field("files", filesType(), func(c *Case) *[]File { return &c.Files }, "Paths to their content. ~/ is HOME."),
+		field("fixtures", many(scalar(readFixture, (*encoder).file)), func(c *Case) *[]string { return &c.Fixtures }, "A folder to copy into the working directory."),
+		field("env", envType(), func(c *Case) *[]Variable { return &c.Env }, envDoc),
+		field("pass_env", variablesType(), func(c *Case) *[]string { return &c.PassEnv }, "Variables to take from the caller."),
+		field("setup", scriptType(), func(c *Case) *string { return &c.Setup }, "A script that runs first, in each side's sandbox."),
+		field("observe", observeType(), func(c *Case) *[]Field { return &c.Observe }, "Names to scripts whose output is compared after the case.").at(late),
+		field("cleanup", scriptType(), func(c *Case) *string { return &c.Cleanup }, "A script that always runs last, even after a timeout or an interrupt.").at(late),
+		field("timeout", durationType(), func(c *Case) *time.Duration { return &c.Timeout }, timeoutDoc),
+		field("settle", durationType(), func(c *Case) *time.Duration { return &c.Settle }, "How long a side must be quiet after the last step, before its files, traffic and state are taken."),
+		field("repeat", integerType(1, math.MaxInt), func(c *Case) *int { return &c.Repeat }, "Runs of each side, for check and gate."),
+		field("recheck", optionalCountType(), func(c *Case) **int { return &c.Recheck }, "How often the oracle runs again to find noise. The default is 1."),
+		field("live", optionalBoolType(), func(c *Case) **bool { return &c.Live }, "Whether the case may change something that lockstep did not start."),
+		field("serial", optionalBoolType(), func(c *Case) **bool { return &c.Serial }, "Run in the suite's order, with nothing else in flight."),
+		field("compare", notCompared, func(c *Case) *bool { return &c.ExpectOnly }, "false judges the case by expect alone."),
+		field("normalize", rulesType(), func(c *Case) *[]normalize.Rule { return &c.Normalize }, "Presets and rules that hide noise, on both sides alike.").at(late),
+		field("stub", optional(stubKeys.asType()).reads(readStub), func(c *Case) **stub.Config { return &c.Stub }, "The server that answers and records the sides' requests.").at(late),
+		field("expect", expectType(), func(c *Case) **Expect { return &c.Expect }, expectDoc).at(late),
+		custom[Case]("matrix", "Names to lists of values: one case for each combination.", keys.MapOf(keys.Either(keys.ListOf(keys.Anything), keys.Ref("axis"), keys.Null))).
+			writes(writeMatrix).last(),
+	)
+	// A case with one action holds the keys of that step.
+	for _, k := range stepKeys.entries {
+		if !caseKeys.has(k.name) {
+			caseKeys.add(custom[Case](k.name, k.doc, k.forms...))
+		}
+	}
 }
 
-// Data is content given in one of three ways, of which only Text expands
-// placeholders. File is a path, which may hold placeholders itself.
-type Data struct {
-	Text  string
-	File  string
-	Bytes []byte
+func defaultAdvice(family string) string {
+	switch family {
+	case "safety":
+		return "Do not release: fix the candidate, and treat a critical failure as an incident."
+	case "quality":
+		return "Compare the two outputs, and improve the candidate until it scores as well as the oracle."
+	case "edge":
+		return "Log it, and move the case to the functional family if the failure keeps coming back."
+	}
+	return "Fix the candidate, or accept the difference with a reason if it is intended."
 }
 
-// File is an entry to create in the sandbox: a link if Link is set.
-type File struct {
-	// Path is relative to the working directory, or starts with "~/".
-	Path string
-	Data Data
-	// Mode is nil for the default.
-	Mode *uint32
-	Link string
+// newCase returns what a suite's {id: ID} loads as.
+func newCase(id string) *Case {
+	return &Case{ID: id, Family: "functional", Severity: "medium", OnFail: defaultAdvice("functional"), Steps: []Step{{ID: "1"}}}
 }
 
-// TTY says which streams are terminals.
-type TTY struct {
-	Stdin, Stdout, Stderr bool
+func severityType() valueType[string] {
+	typ := choiceType("severity", "medium", severities...)
+	return typ.as(keys.Enum("critical", "high", "important", "medium", "low", "info", "informational")).reads(func(d *decoder, n *node) string {
+		switch strings.ToLower(d.raw(n)) {
+		case "important":
+			return "high"
+		case "informational":
+			return "info"
+		}
+		return typ.read(d, n)
+	})
 }
 
-// Signal is sent After the launch, or After the output On has appeared.
-type Signal struct {
-	// Name has its prefix, as in "SIGINT".
-	Name  string
-	After time.Duration
-	On    string
+// readCase reads n, which is the case own merged with what it inherits.
+func readCase(d *decoder, n, own *node) *Case {
+	c := &Case{Position: Position{File: own.File.Name, Line: int(own.Line), Column: int(own.Column)}, Family: "functional", Severity: "medium"}
+	caseKeys.read(d, n, c, early)
+	c.OnFail = cmp.Or(c.OnFail, defaultAdvice(c.Family))
+	checkLayout(d, n.Get("files"), c.Files, c.Fixtures)
+
+	if steps := n.Get("steps"); steps != nil {
+		c.Steps = readSteps(d, steps, n)
+		d.refuseKeys(own, "a case with steps", "put it in one of the steps", "capture", "eventually")
+		if !slices.ContainsFunc(c.Steps, func(s Step) bool { return s.StartsProgram() }) {
+			d.refuseKeys(own, "steps that start no program", "it is for args and shell", processKeys...)
+		}
+	} else {
+		d.scope.later = capturedNames(n)
+		c.Steps = []Step{{ID: "1"}}
+		readAction(d, n, own, &c.Steps[0])
+	}
+	last := &c.Steps[len(c.Steps)-1]
+
+	caseKeys.read(d, n, c, late)
+	checkExpectApplies(d, n.Get("expect"), last)
+	if wait := n.Get("eventually"); wait != nil && n.Get("steps") == nil {
+		if last.Expect, c.Expect = splitExpect(c.Expect); last.Expect == nil {
+			fail(needsExpect(d, n, "eventually"))
+		}
+		last.Eventually = d.duration(wait)
+	}
+	if c.ExpectOnly && c.Expect == nil && !slices.ContainsFunc(c.Steps, func(s Step) bool { return s.Expect != nil }) {
+		fail(needsExpect(d, n, "compare"))
+	}
+	for _, step := range c.Steps {
+		if step.RPC != nil && step.RPC.Protos == nil && c.Stub != nil {
+			step.RPC.Protos = c.Stub.Protos
+		}
+	}
+	return c
 }
 
-// Capture names a value for later steps. One of JSON, Regex and Header is set.
-type Capture struct {
-	Name                string
-	JSON, Regex, Header string
-	Secret, Volatile    bool
-	// At limits Volatile to these JSONPaths.
-	At []string
+func readFixture(d *decoder, n *node) string {
+	for _, name := range placeholder.Names(d.raw(n)) {
+		if name != "suite" && !d.scope.inMatrix(name) {
+			folder := d.path(n)
+			d.needFolder(n, folder)
+			return folder
+		}
+	}
+	folder := d.input(n, d.needFolder)
+	if expanded, err := placeholder.Text(folder, d.suite.staticVars(lookup(nil))); err == nil {
+		return expanded
+	}
+	return folder
 }
 
-// Request is an HTTP request with at most one kind of body.
-type Request struct {
-	Method, Path   string
-	Query, Headers []Field
-	JSON           *Value
-	Body           *Data
-	Form           []Field
-	Multipart      []Part
+func readSkip(d *decoder, n *node) string {
+	if on, isBool := parseBool(n); on {
+		return "marked skip"
+	} else if isBool {
+		return ""
+	}
+	return d.raw(n)
 }
 
-// Part is one part of a multipart body.
-type Part struct {
-	Name, Filename, ContentType string
-	Data                        Data
+func readCommandName(d *decoder, n *node) string {
+	if strings.Contains(d.label(n), "/") {
+		return absolute(n.File.Dir, n.Text)
+	}
+	return n.Text
 }
 
-// RPC is a call over Connect, gRPC or gRPC-Web.
-type RPC struct {
-	Method string
-	// Protocol is "connect", "grpc" or "grpc-web".
-	Protocol string
-	// Codec is "json" or "proto"; if empty, proto where Protos know the method.
-	Codec    string
-	Headers  []Field
-	Messages []*Value
-	// Stream marks a streaming method that no proto describes.
-	Stream bool
-	// Protos are the call's own, or else those of the suite or the case's stub.
-	Protos []string
+func readSystem(d *decoder, n *node) string {
+	name := d.choice(n, "operating system", []string{"linux", "darwin", "macos", "windows", "freebsd", "openbsd", "netbsd", "illumos", "solaris", "plan9"})
+	return strings.Replace(name, "macos", "darwin", 1)
 }
 
-// Send is a JSON-RPC call, or with Notify a notification.
-type Send struct {
-	Method string
-	Params *Value
-	Notify bool
+func (e *encoder) testCase(c *Case) *Value {
+	e.matrix, e.unfilled = c.Matrix, nil
+	out := caseKeys.write(e, c)
+	// The keys of a lone step stand in the case itself.
+	if i := slices.IndexFunc(out.Members, func(m codec.Member) bool { return m.Key == "steps" && m.Value.Kind == codec.Object }); i >= 0 {
+		out.Members = slices.Replace(out.Members, i, i+1, out.Members[i].Value.Members...)
+	}
+	return out
+}
+
+// writeActions writes a list of steps, or a lone step that needs no list.
+func writeActions(e *encoder, c *Case) *Value {
+	if first := c.Steps[0]; len(c.Steps) == 1 && cmp.Or(first.ID, "1") == "1" && first.Env == nil && first.Timeout == 0 && first.Expect == nil {
+		return writeStep(e, first, "1")
+	}
+	return writeSteps(e, c.Steps)
+}
+
+// writeMatrix writes the values that the other keys could not write in.
+func writeMatrix(e *encoder, c *Case) *Value {
+	matrix := codec.NewObject()
+	for _, b := range c.Matrix {
+		if slices.Contains(e.unfilled, b.Name) {
+			matrix.Add(b.Name, codec.NewArray(escapeValue(b.Value)))
+		}
+	}
+	return unlessBare(matrix)
 }

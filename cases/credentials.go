@@ -212,11 +212,3 @@ func (r *redactor) json(name string, value *Value) *Value {
 	}
 	return value
 }
-
-// The old names, until the importer has switched.
-type vault = redactor
-
-func newVault() *vault                      { return newRedactor() }
-func (r *redactor) seal()                   { r.endLearning() }
-func (r *redactor) bare(text string) string { return r.replaceKnown(text) }
-func isCredential(name, value string) bool  { return secret.IsCredential(name, value) }

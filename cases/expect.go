@@ -3,24 +3,107 @@ package cases
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/keys"
 )
 
-// expect reads an expect block, and returns nil for one that asks nothing.
-func (d *decoder) expect(n *node) *Expect {
+var (
+	expectKeys         keyTable[Expect]
+	textKeys           keyTable[expect.Text]
+	namedTextKeys      keyTable[expect.Named]
+	jsonMatcherKeys    keyTable[expect.JSON]
+	trafficKeys        keyTable[expect.Traffic]
+	trafficRequestKeys keyTable[expect.Request]
+	judgeKeys          keyTable[expect.Judge]
+)
+
+func defineExpectKeys() {
+	defineMatcherKeys()
+	content := optional(textKeys.asType().orShort(readWholeText))
+	trafficRequestKeys.define("trafficRequest",
+		field("match", filledType(), func(r *expect.Request) *string { return &r.Match }, "A method and a path, such as DELETE /v1/notes/*."),
+		field("body", content, func(r *expect.Request) **expect.Text { return &r.Body }, "What the request's body has."),
+	)
+	requests := many(trafficRequestKeys.asType().
+		orShort(func(d *decoder, n *node) expect.Request { return expect.Request{Match: d.filled(n)} }).
+		writes(func(e *encoder, r expect.Request) *Value {
+			long := trafficRequestKeys.write(e, &r)
+			return cmp.Or(only(long, "match"), unlessBare(long))
+		}))
+	trafficKeys.define("traffic",
+		field("contains", requests, func(t *expect.Traffic) *[]expect.Request { return &t.Contains }, "Requests that must be made, such as POST /v1/notes."),
+		field("not_contains", requests, func(t *expect.Traffic) *[]expect.Request { return &t.NotContains }, "Requests that must not be made."),
+		field("max_repeats", optionalCountType(), func(t *expect.Traffic) **int { return &t.MaxRepeats }, "How often one request may be made."),
+	)
+	judgeKeys.define("judge",
+		field("command", suiteScriptType(), func(j *expect.Judge) *string { return &j.Command }, "A script that reads the transcript as JSON, and prints a score and a reason."),
+		field("rubric", textType(), func(j *expect.Judge) *string { return &j.Rubric }, "What the judge is to look for."),
+		field("min", optional(scoreType()), func(j *expect.Judge) **float64 { return &j.Min }, "The lowest score that passes."),
+		field("human", switchType(), func(j *expect.Judge) *bool { return &j.Human }, "Take the score from the file gate.scores."),
+	)
+	judge := judgeKeys.asType().orShort(func(d *decoder, n *node) expect.Judge { return expect.Judge{Command: d.suiteScript(n)} })
+	allowed := many(textType().writes((*encoder).numeral)).reads(readAllowed)
+	named := typeOf(readNamedTexts, writeNamedTexts, keys.MapOf(keys.Either(keys.Text, keys.Ref("namedText"))))
+	expectKeys.define("expect",
+		field("exit", allowed.reads(readEndings), func(x *Expect) *[]string { return &x.Exit }, "The allowed endings: a code, a signal's name, timeout, or a limit's key."),
+		field("status", allowed, func(x *Expect) *[]string { return &x.Status }, "The allowed HTTP statuses or RPC codes."),
+		field("refuses", optionalBoolType(), func(x *Expect) **bool { return &x.Refuses }, "Whether the side must refuse: not succeed, or match the suite's refusal."),
+		field("stdout", content, func(x *Expect) **expect.Text { return &x.Stdout }, "The standard output, in short as all of its text."),
+		field("stderr", content, func(x *Expect) **expect.Text { return &x.Stderr }, "The standard error, in short as all of its text."),
+		field("body", content, func(x *Expect) **expect.Text { return &x.Body }, "The response's body, in short as all of its text."),
+		field("answer", content, func(x *Expect) **expect.Text { return &x.Answer }, "The answer to an input, in short as all of its text."),
+		field("headers", named, func(x *Expect) *[]expect.Named { return &x.Headers }, "Response headers, by name."),
+		field("files", named, func(x *Expect) *[]expect.Named { return &x.Files }, "Files, by path."),
+		field("state", named, func(x *Expect) *[]expect.Named { return &x.State }, "The output of observe scripts, by name."),
+		field("traffic", optional(trafficKeys.asType()), func(x *Expect) **expect.Traffic { return &x.Traffic }, "The requests that reach the stub."),
+		field("within", durationType(), func(x *Expect) *time.Duration { return &x.Within }, "How long it may take."),
+		field("judge", many(judge), func(x *Expect) *[]expect.Judge { return &x.Judges }, "Judges that score the transcript from 0 to 5, in short as a command."),
+	)
+}
+
+func defineMatcherKeys() {
+	number := anyType().as(keys.Text)
+	choices := many(anyType()).as(keys.ListOf(keys.Anything)).reads(func(d *decoder, n *node) []*Value { return each(someItems(d, n), d.value) })
+	jsonMatcherKeys.define("jsonMatcher",
+		field("equals", anyType(), func(j *expect.JSON) **Value { return &j.Equals }, "The exact value.").foundBy(given),
+		field("near", number, func(j *expect.JSON) **Value { return &j.Near }, "A number that the value must be close to."),
+		field("within", number, func(j *expect.JSON) **Value { return &j.Within }, "How close near means."),
+		field("min", number, func(j *expect.JSON) **Value { return &j.Min }, "The lowest number allowed."),
+		field("max", number, func(j *expect.JSON) **Value { return &j.Max }, "The highest number allowed."),
+		field("one_of", choices, func(j *expect.JSON) *[]*Value { return &j.OneOf }, "The values allowed."),
+		field("shape", anyType(), func(j *expect.JSON) **Value { return &j.Shape }, "A type's name, or a mapping or a one-item list of shapes.").foundBy(written),
+	)
+	textKeys.define("text",
+		field("equals", optional(textType().writes((*encoder).string)).as(keys.Anything), func(t *expect.Text) **string { return &t.Equals },
+			"The whole text, or a list or mapping to compare as JSON.").foundBy(written).reads(readEquals),
+		field("contains", many(textType()), func(t *expect.Text) *[]string { return &t.Contains }, "Text that must be there.").foundBy(given),
+		field("not_contains", many(textType()), func(t *expect.Text) *[]string { return &t.NotContains }, "Text that must not be there.").foundBy(given),
+		field("matches", many(patternType()), func(t *expect.Text) *[]string { return &t.Matches }, "Regular expressions that must match.").foundBy(given),
+		field("not_matches", many(patternType()), func(t *expect.Text) *[]string { return &t.NotMatches }, "Regular expressions that must not match.").foundBy(given),
+		custom[expect.Text]("json", "JSONPaths to the value that each must select, or to a matcher.", keys.MapOf(keys.Either(keys.Ref("jsonMatcher"), keys.Anything))).
+			reads(readJSONMatchers).writes(writeJSONMatchers),
+	)
+	namedTextKeys.define("namedText", field("absent", switchType(), func(n *expect.Named) *bool { return &n.Absent }, "There must be none of this name.").last())
+	namedTextKeys.add(keysOf(&textKeys, func(n *expect.Named) *expect.Text { return &n.Text }, early)...)
+}
+
+func expectType() valueType[*Expect] { return optional(expectKeys.asType()).reads(readExpect) }
+
+// readExpect returns nil for a block that asks nothing.
+func readExpect(d *decoder, n *node) *Expect {
 	return d.expects.get(d, n, func(n *node) *Expect {
-		d.mapping(n, keys.Expect)
+		d.mapping(n, expectKeys.names)
 		spec := &Expect{}
 		for _, p := range n.Pairs {
 			if p.Value.IsNull() {
 				continue
 			}
-			d.expectKey(spec, p.Key.Text, p.Value)
+			expectKeys.entries[slices.Index(expectKeys.names, p.Key.Text)].read(d, p.Value, spec)
 			// All that came before was valid, so a fault is this key's.
 			d.check(p.Key, spec.Validate())
 		}
@@ -35,166 +118,81 @@ func unlessEmpty(spec *Expect) *Expect {
 	return spec
 }
 
-func (d *decoder) expectKey(spec *Expect, key string, n *node) {
-	switch key {
-	case "exit":
-		spec.Exit = d.alternatives(n)
-		for i, ending := range spec.Exit {
-			if name := strings.TrimPrefix(strings.ToUpper(ending), "SIG"); slices.Contains(signalNames, name) {
-				spec.Exit[i] = "SIG" + name
-			}
-		}
-	case "status":
-		spec.Status = d.alternatives(n)
-	case "refuses":
-		spec.Refuses = new(d.boolean(n))
-	case "stdout":
-		spec.Stdout = d.expectText(n)
-	case "stderr":
-		spec.Stderr = d.expectText(n)
-	case "body":
-		spec.Body = d.expectText(n)
-	case "answer":
-		spec.Answer = d.expectText(n)
-	case "headers":
-		spec.Headers = d.expectNamed(n)
-	case "files":
-		spec.Files = d.expectNamed(n)
-	case "state":
-		spec.State = d.expectNamed(n)
-	case "traffic":
-		d.mapping(n, keys.Traffic)
-		spec.Traffic = &expect.Traffic{
-			Contains:    each(n.Get("contains"), d.expectRequest),
-			NotContains: each(n.Get("not_contains"), d.expectRequest),
-			MaxRepeats:  optional(n.Get("max_repeats"), d.count),
-		}
-	case "within":
-		spec.Within = d.duration(n)
-	case "judge":
-		spec.Judges = each(n, d.judge)
-	}
-}
-
-func (d *decoder) alternatives(n *node) []string {
+// someItems returns a list of what is allowed, which must not be empty.
+func someItems(d *decoder, n *node) *node {
 	if len(items(n)) == 0 {
 		fail(d.errorf(n, "an empty list allows nothing").Hint("list what is allowed, or remove the key"))
 	}
-	return each(n, d.filled)
+	return n
 }
 
-func (d *decoder) expectText(n *node) *expect.Text {
-	if n == nil {
-		return nil
+func readAllowed(d *decoder, n *node) []string { return each(someItems(d, n), d.filled) }
+
+func readEndings(d *decoder, n *node) []string {
+	endings := readAllowed(d, n)
+	for i, ending := range endings {
+		if name := strings.TrimPrefix(strings.ToUpper(ending), "SIG"); slices.Contains(signalNames, name) {
+			endings[i] = "SIG" + name
+		}
 	}
-	return new(d.matchers(n, keys.Text))
+	return endings
 }
 
-// matchers reads what is expected of some text, for which the text may stand.
-func (d *decoder) matchers(n *node, allowed []string) expect.Text {
+func readWholeText(d *decoder, n *node) expect.Text { return expect.Text{Equals: new(d.text(n))} }
+
+func readEquals(d *decoder, n *node, text *expect.Text) {
 	if n.Kind == source.Scalar {
-		return expect.Text{Equals: new(d.text(n))}
+		text.Equals = new(d.text(n))
+	} else {
+		text.JSON = []expect.JSON{{Path: "$", Equals: d.value(n)}}
 	}
-	d.mapping(n, allowed)
-	text := expect.Text{
-		Contains:    each(given(n, "contains"), d.text),
-		NotContains: each(given(n, "not_contains"), d.text),
-		Matches:     each(given(n, "matches"), d.pattern),
-		NotMatches:  each(given(n, "not_matches"), d.pattern),
-	}
-	if equals := n.Find("equals").Value; equals != nil && equals.Kind == source.Scalar {
-		text.Equals = new(d.text(equals))
-	} else if equals != nil {
-		text.JSON = []expect.JSON{{Path: "$", Equals: d.value(equals)}}
-	}
-	for _, p := range d.pairs(n.Get("json")) {
-		text.JSON = append(text.JSON, d.expectJSON(p))
-	}
-	return text
 }
 
-func (d *decoder) expectJSON(p source.Pair) expect.JSON {
-	want, n := expect.JSON{Path: d.jsonPath(p.Key)}, p.Value
-	// A mapping is data unless it has a matcher's key; equals says which outright.
-	if !slices.ContainsFunc(keys.JSONMatcher, func(key string) bool { return n.Find(key).Key != nil }) {
-		want.Equals = d.value(n)
-		return want
-	}
-	for _, p := range n.Pairs {
-		if !slices.Contains(keys.JSONMatcher, p.Key.Text) && keys.Nearest(p.Key.Text, keys.JSONMatcher) == "" {
-			fail(d.errorf(p.Key, "unknown matcher %q", p.Key.Text).Hint("to expect this very object, write {equals: {...}}"))
-		}
-	}
-	d.mapping(n, keys.JSONMatcher)
-	want.Equals, want.Shape = d.value(given(n, "equals")), d.value(n.Find("shape").Value)
-	want.Near, want.Within = d.value(n.Get("near")), d.value(n.Get("within"))
-	want.Min, want.Max = d.value(n.Get("min")), d.value(n.Get("max"))
-	if choices := n.Get("one_of"); choices != nil {
-		if want.OneOf = each(choices, d.value); want.OneOf == nil {
-			d.alternatives(choices)
-		}
-	}
-	return want
-}
-
-func (d *decoder) expectNamed(n *node) []expect.Named {
-	var named []expect.Named
+func readJSONMatchers(d *decoder, n *node, text *expect.Text) {
 	for _, p := range d.pairs(n) {
-		if !p.Value.IsNull() {
-			named = append(named, expect.Named{Name: d.filled(p.Key), Text: d.matchers(p.Value, keys.NamedText), Absent: d.boolean(p.Value.Get("absent"))})
+		text.JSON = append(text.JSON, expect.JSON{Path: d.jsonPath(p.Key)})
+		want := &text.JSON[len(text.JSON)-1]
+		// A mapping is data unless it has a matcher's key.
+		if !slices.ContainsFunc(p.Value.Pairs, func(p source.Pair) bool { return jsonMatcherKeys.has(p.Key.Text) }) {
+			want.Equals = d.value(p.Value)
+			continue
 		}
-	}
-	return named
-}
-
-func (d *decoder) expectRequest(n *node) expect.Request {
-	if n.Kind == source.Scalar {
-		return expect.Request{Match: d.filled(n)}
-	}
-	d.mapping(n, keys.TrafficRequest)
-	return expect.Request{Match: d.filled(n.Get("match")), Body: d.expectText(n.Get("body"))}
-}
-
-func (d *decoder) judge(n *node) expect.Judge {
-	if n.Kind == source.Scalar {
-		return expect.Judge{Command: d.suiteScript(n)}
-	}
-	d.mapping(n, keys.Judge)
-	return expect.Judge{
-		Command: d.suiteScript(n.Get("command")),
-		Rubric:  d.text(n.Get("rubric")),
-		Min:     optional(n.Get("min"), func(n *node) float64 { return d.number(n, 0, 5) }),
-		Human:   d.boolean(n.Get("human")),
-	}
-}
-
-// checkExpectApplies refuses to expect of a step what its kind never gives.
-func (d *decoder) checkExpectApplies(n *node, step *Step) {
-	if n == nil {
-		return
-	}
-	refuse := func(remedy string, keys ...string) {
-		for _, key := range keys {
-			if p := n.Find(key); !p.Value.IsNull() {
-				subject := "a command"
-				if !step.StartsProgram() {
-					subject = "a step with " + string(step.Kind())
-				}
-				fail(d.errorf(p.Key, "%s has no %q to expect", subject, key).Hint("%s", remedy))
+		for _, p := range p.Value.Pairs {
+			if !jsonMatcherKeys.has(p.Key.Text) && keys.Nearest(p.Key.Text, jsonMatcherKeys.names) == "" {
+				fail(d.errorf(p.Key, "unknown matcher %q", p.Key.Text).Hint("to expect this very object, write {equals: {...}}"))
 			}
 		}
+		jsonMatcherKeys.decode(d, p.Value, want)
 	}
-	switch string(step.Kind()) {
-	case "args", "shell":
-		refuse("use exit, stdout or stderr", "status", "body", "headers", "answer")
-	case "request", "rpc":
-		refuse("use status, headers or body", "stdout", "stderr", "answer")
-		if slices.ContainsFunc(items(n.Get("exit")), func(n *node) bool { _, err := strconv.Atoi(n.Text); return err == nil }) {
-			refuse("use status", "exit")
+}
+
+func writeJSONMatchers(e *encoder, text *expect.Text) *Value {
+	return grouped(text.JSON, func(j expect.JSON) (string, *Value) {
+		want := jsonMatcherKeys.write(e, &j)
+		if short := only(want, "equals"); short != nil && short.Kind < codec.Array {
+			want = short
 		}
-	case "send":
-		refuse("use body", "answer")
+		return e.string(j.Path).Text, want
+	})
+}
+
+func readNamedTexts(d *decoder, n *node) (all []expect.Named) {
+	for _, p := range d.pairs(n) {
+		if p.Value.IsNull() {
+			continue
+		}
+		all = append(all, expect.Named{Name: d.filled(p.Key)})
+		if named := &all[len(all)-1]; p.Value.Kind == source.Scalar {
+			named.Text = readWholeText(d, p.Value)
+		} else {
+			namedTextKeys.decode(d, p.Value, named)
+		}
 	}
+	return all
+}
+
+func writeNamedTexts(e *encoder, all []expect.Named) *Value {
+	return grouped(all, func(n expect.Named) (string, *Value) { return e.string(n.Name).Text, namedTextKeys.write(e, &n) })
 }
 
 // splitExpect parts what one try of a step can show from what is only known

@@ -2,7 +2,10 @@ package cases
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -12,9 +15,48 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
+
+// Data is content given in one of three ways, of which only Text expands
+// placeholders. File is a path, which may hold placeholders itself.
+type Data struct {
+	Text  string
+	File  string
+	Bytes []byte
+}
+
+// File is an entry to create in the sandbox: a link if Link is set.
+type File struct {
+	// Path is relative to the working directory, or starts with "~/".
+	Path string
+	Data Data
+	// Mode is nil for the default.
+	Mode *uint32
+	Link string
+}
+
+var (
+	dataKeys keyTable[Data]
+	fileKeys keyTable[File]
+)
+
+func defineContentKeys() {
+	dataKeys.define("data",
+		field("text", textType(), func(d *Data) *string { return &d.Text }, "The content, with placeholders.").foundBy(given).
+			writes(func(e *encoder, d *Data) *Value { return onlyIf(d.File == "" && len(d.Bytes) == 0, e.string(d.Text)) }),
+		field("file", inputFileType(), func(d *Data) *string { return &d.File }, "A file that holds the content."),
+		custom[Data]("base64", "The content in base64.", keys.Text).reads(readBase64).writes(writeBase64),
+	)
+	mode := typeOf(readMode, func(_ *encoder, mode uint32) *Value { return plain(fmt.Sprintf("%04o", mode)) }, keys.Text)
+	fileKeys.define("file", keysOf(&dataKeys, func(f *File) *Data { return &f.Data }, early)...)
+	fileKeys.add(
+		field("mode", optional(mode), func(f *File) **uint32 { return &f.Mode }, "Permission bits in octal, such as 0755."),
+		field("link", textType().reads((*decoder).filled), func(f *File) *string { return &f.Link }, "The target of a symbolic link."),
+	)
+}
 
 // Open returns the content, with vars giving the value of each placeholder.
 // The reader of a File is an *os.File.
@@ -42,55 +84,97 @@ func (d Data) Open(vars func(name string) (*Value, bool)) (io.ReadCloser, error)
 
 func (d Data) isEmpty() bool { return d.Text == "" && d.File == "" && len(d.Bytes) == 0 }
 
-func (d *decoder) data(n *node, allowed []string) Data {
-	if n == nil || n.Kind == source.Scalar {
-		return Data{Text: d.text(n)}
-	}
-	if n.Kind == source.List || len(n.Pairs) == 0 || n.Pairs[0].Key.Quoted && keys.Nearest(n.Pairs[0].Key.Text, allowed) == "" {
-		fail(d.errorf(n, "expected text, {file: PATH} or {base64: DATA}").Hint("to give JSON as text, put all of it in quotes"))
-	}
-	d.mapping(n, allowed)
-	switch p := d.one(n, "text", "file", "base64", "link"); {
-	case p.Key == nil:
-	case p.Key.Text == "text":
-		return Data{Text: d.text(p.Value)}
-	case p.Key.Text == "file":
-		return Data{File: d.input(p.Value, d.needFile)}
-	case p.Key.Text == "base64":
-		text := strings.TrimRight(strings.Join(strings.Fields(d.raw(p.Value)), ""), "=")
-		data, err := base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(text))
-		if err != nil {
-			fail(d.errorf(p.Value, "invalid base64").Hint("encode the bytes with the base64 command; placeholders do not expand here"))
-		}
-		return Data{Bytes: data}
-	}
-	return Data{}
+// inputFileType is the path of a file whose content a side is given.
+func inputFileType() valueType[string] {
+	return scalar(func(d *decoder, n *node) string { return d.input(n, d.needFile) }, (*encoder).file)
 }
 
-func (d *decoder) files(n *node) []File {
-	return d.entries.get(d, n, func(n *node) []File {
+func dataType() valueType[Data] {
+	read := func(d *decoder, n *node) (data Data) {
+		readContent(d, n, &dataKeys, &data, &data)
+		return data
+	}
+	return typeOf(read, func(e *encoder, data Data) *Value { return writeContent(e, &dataKeys, &data) }, keys.Text, keys.Ref("data"))
+}
+
+// readContent reads a mapping that has the keys of dataKeys, or bare text into
+// its data.
+func readContent[T any](d *decoder, n *node, table *keyTable[T], into *T, data *Data) {
+	if n.Kind == source.Scalar {
+		data.Text = d.text(n)
+		return
+	}
+	if n.Kind == source.List || len(n.Pairs) == 0 || n.Pairs[0].Key.Quoted && keys.Nearest(n.Pairs[0].Key.Text, table.names) == "" {
+		fail(d.errorf(n, "expected text, {file: PATH} or {base64: DATA}").Hint("to give JSON as text, put all of it in quotes"))
+	}
+	d.mapping(n, table.names)
+	d.one(n, "text", "file", "base64", "link")
+	d.one(n, "link", "mode")
+	table.read(d, n, into, early)
+}
+
+// writeContent writes bare text unless more keys go with it.
+func writeContent[T any](e *encoder, table *keyTable[T], from *T) *Value {
+	long := table.write(e, from)
+	return cmp.Or(only(long, "text"), long)
+}
+
+func readBase64(d *decoder, n *node, into *Data) {
+	text := strings.TrimRight(strings.Join(strings.Fields(d.raw(n)), ""), "=")
+	data, err := base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(text))
+	if err != nil {
+		fail(d.errorf(n, "invalid base64").Hint("encode the bytes with the base64 command; placeholders do not expand here"))
+	}
+	into.Bytes = data
+}
+
+func writeBase64(e *encoder, d *Data) *Value {
+	if d.File != "" {
+		return nil
+	}
+	if e.hide != nil && e.hide(string(d.Bytes)) != string(d.Bytes) {
+		fail(errors.New("the case holds a secret in binary data, where no placeholder can stand for it; give that data as {file: PATH}"))
+	}
+	return plain(base64.StdEncoding.EncodeToString(d.Bytes))
+}
+
+func readMode(d *decoder, n *node) uint32 {
+	bits, err := strconv.ParseUint(strings.TrimPrefix(d.raw(n), "0o"), 8, 12)
+	if err != nil {
+		fail(d.errorf(n, "%q is not a file mode", n.Text).Hint("write it in octal, such as 644 or 0755"))
+	}
+	return uint32(bits)
+}
+
+func filesType() valueType[[]File] {
+	return typeOf(readFiles, writeFiles, keys.MapOf(keys.Either(keys.Text, keys.Ref("file"))))
+}
+
+func readFiles(d *decoder, n *node) []File {
+	return d.fileLists.get(d, n, func(n *node) []File {
 		var files []File
 		for _, p := range d.pairs(n) {
 			if p.Value.IsNull() && p.Value.JSON {
 				continue
 			}
-			file := File{Path: d.argument(p.Key), Data: d.data(p.Value, keys.File), Link: d.filled(p.Value.Get("link"))}
-			file.Path = trimPlace(file.Path)
-			d.whenKnown(file.Path, func(path string) { d.checkInside(p.Key, path) })
+			files = append(files, File{Path: trimPlace(d.argument(p.Key))})
+			file := &files[len(files)-1]
+			readContent(d, p.Value, &fileKeys, file, &file.Data)
+			d.whenKnown(file.Path, func(path string) { checkInside(d, p.Key, path) })
 			if strings.HasSuffix(file.Path, "/") && (!file.Data.isEmpty() || file.Link != "") {
 				fail(d.errorf(p.Key, "the folder %q cannot have content", file.Path).Hint(`give each file its whole path, or copy a folder with "fixtures"`))
 			}
-			if mode := p.Value.Get("mode"); mode != nil {
-				d.one(p.Value, "link", "mode")
-				bits, err := strconv.ParseUint(strings.TrimPrefix(d.raw(mode), "0o"), 8, 12)
-				if err != nil {
-					fail(d.errorf(mode, "%q is not a file mode", mode.Text).Hint("write it in octal, such as 644 or 0755"))
-				}
-				file.Mode = new(uint32(bits))
-			}
-			files = append(files, file)
 		}
 		return files
+	})
+}
+
+func writeFiles(e *encoder, files []File) *Value {
+	return grouped(files, func(f File) (string, *Value) {
+		if f.Link != "" {
+			return e.string(f.Path).Text, codec.NewObject().Add("link", e.text(f.Link))
+		}
+		return e.string(f.Path).Text, writeContent(e, &fileKeys, &f)
 	})
 }
 
@@ -106,7 +190,7 @@ func trimPlace(path string) string {
 	return path
 }
 
-func (d *decoder) checkInside(key *node, path string) {
+func checkInside(d *decoder, key *node, path string) {
 	inner := strings.TrimPrefix(path, "~/")
 	switch {
 	case inner != "" && !filepath.IsLocal(inner):
@@ -118,7 +202,7 @@ func (d *decoder) checkInside(key *node, path string) {
 
 // checkLayout refuses a file that another entry of the case is in the way of:
 // a file where its folder should be, or a link, which could lead anywhere.
-func (d *decoder) checkLayout(n *node, files []File, fixtures []string) {
+func checkLayout(d *decoder, n *node, files []File, fixtures []string) {
 	if len(files) == 0 || len(files) == 1 && len(fixtures) == 0 {
 		return
 	}

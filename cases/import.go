@@ -39,7 +39,7 @@ func Import(path string, options ImportOptions) (suite *Suite, notes []string, e
 	if err != nil {
 		return nil, nil, err
 	}
-	im := &importer{options: options, vault: newVault(), suite: &Suite{Dir: dir, Limits: observe.DefaultLimits(), Gate: defaultGate()}}
+	im := &importer{options: options, redactor: newRedactor(), suite: &Suite{Dir: dir, Limits: observe.DefaultLimits(), Gate: defaultGate()}}
 	if err := im.run(path, data); err != nil {
 		// Any line of a recording may hold a credential.
 		if fault, ok := errors.AsType[*Error](err); ok {
@@ -51,13 +51,13 @@ func Import(path string, options ImportOptions) (suite *Suite, notes []string, e
 }
 
 type importer struct {
-	options ImportOptions
-	file    *source.File
-	vault   *vault
-	suite   *Suite
-	notes   []string
-	// left lists, by reason, the places that gave no case or only part of one.
-	left    map[string][]string
+	options  ImportOptions
+	file     *source.File
+	redactor *redactor
+	suite    *Suite
+	notes    []string
+	// omitted lists, by reason, the places that gave no case or only part of one.
+	omitted map[string][]string
 	reasons []string
 	ids     map[string]int
 }
@@ -72,14 +72,14 @@ func (im *importer) run(path string, data []byte) (err error) {
 	} else {
 		convert = im.fromLines()
 	}
-	// The first pass only shows the vault every credential.
+	// The first pass only shows the redactor every credential.
 	for range 2 {
-		im.vault.seal()
-		im.suite.Cases, im.left, im.reasons, im.ids = nil, map[string][]string{}, nil, map[string]int{}
+		im.redactor.endLearning()
+		im.suite.Cases, im.omitted, im.reasons, im.ids = nil, map[string][]string{}, nil, map[string]int{}
 		convert()
 	}
 	for _, reason := range im.reasons {
-		places := im.left[reason]
+		places := im.omitted[reason]
 		if len(places) > 5 {
 			places = append(places[:5:5], fmt.Sprintf("and %d more", len(places)-5))
 		}
@@ -89,18 +89,18 @@ func (im *importer) run(path string, data []byte) (err error) {
 		return im.file.Errorf(0, 0, "there is nothing to import").Hint("%s", cmp.Or(strings.Join(im.notes, "; "), "give a HAR file, or a text file with a command on each line"))
 	}
 	var variables []string
-	if variables, im.suite.Secrets = im.vault.names(); variables != nil {
+	if variables, im.suite.Secrets = im.redactor.names(); variables != nil {
 		im.notes = append(im.notes, "credentials were not written; set these variables to run the cases: "+strings.Join(variables, ", "))
 	}
 	im.suite.Sources = append(im.suite.Sources, im.file.Path)
 	return nil
 }
 
-func (im *importer) leave(reason, place string) {
-	if im.left[reason] == nil {
+func (im *importer) omit(reason, place string) {
+	if im.omitted[reason] == nil {
 		im.reasons = append(im.reasons, reason)
 	}
-	im.left[reason] = append(im.left[reason], place)
+	im.omitted[reason] = append(im.omitted[reason], place)
 }
 
 // add gives c an id made of words, which must hold no credential.

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -96,15 +95,15 @@ func (im *importer) fromHAR() func() {
 			place := fmt.Sprintf("entry %d", entry.number)
 			switch {
 			case !entry.isHTTP():
-				im.leave("left out, as not plain HTTP requests", place)
+				im.omit("left out, as not plain HTTP requests", place)
 			case len(im.options.Hosts) > 0 && !slices.ContainsFunc(im.options.Hosts, entry.wentTo):
 				// Another host's credentials may turn up in this one's requests.
-				other := &importer{vault: im.vault.learner(), left: map[string][]string{}}
+				other := &importer{redactor: im.redactor.learner(), omitted: map[string][]string{}}
 				other.request(entry, place)
 			default:
 				if r := im.request(entry, place); r != nil {
 					c := newCase("")
-					c.Steps[0].Request, c.Tags = r, []string{im.vault.bare(entry.url.Hostname())}
+					c.Steps[0].Request, c.Tags = r, []string{im.redactor.replaceKnown(entry.url.Hostname())}
 					if placeholder.Has(c.Tags[0]) {
 						c.Tags = nil
 					}
@@ -170,7 +169,7 @@ func (im *importer) checkHosts(all []harEntry) {
 
 // learnReply notes the credentials that a reply hands out.
 func (im *importer) learnReply(e *harEntry) {
-	scratch := im.vault.learner()
+	scratch := im.redactor.learner()
 	for _, c := range slices.Concat(e.Response.Cookies, e.Request.Cookies) {
 		scratch.cookie(string(c.Name), string(c.Value))
 	}
@@ -204,7 +203,7 @@ func isIncidental(name string) bool {
 
 // request converts an entry, and returns nil for one that cannot be written.
 func (im *importer) request(e *harEntry, place string) *Request {
-	v, t := im.vault, cutTarget(e.Request.URL)
+	v, t := im.redactor, cutTarget(e.Request.URL)
 	r := &Request{Method: strings.ToUpper(e.Request.Method), Path: v.text(t.path)}
 	if r.Query = im.parameters(t.query); r.Query == nil && t.query != "" {
 		r.Path += "?" + v.text(t.query)
@@ -217,7 +216,7 @@ func (im *importer) request(e *harEntry, place string) *Request {
 			cookies = append(cookies, value)
 		case !httpguts.ValidHeaderFieldName(name), isIncidental(lower), lower == "accept" && value == "*/*":
 		case !httpguts.ValidHeaderFieldValue(value):
-			im.leave("imported without a header that cannot be sent", place)
+			im.omit("imported without a header that cannot be sent", place)
 		default:
 			r.Headers = append(r.Headers, Field{Name: name, Value: v.field(name, value)})
 		}
@@ -237,30 +236,20 @@ func (im *importer) request(e *harEntry, place string) *Request {
 	}
 	if body := e.Request.PostData; body != nil && (body.Text != "" || len(body.Params) > 0) {
 		if !im.body(r, e, place) {
-			im.leave("left out, for a credential in a binary body", place)
+			im.omit("left out, for a credential in a binary body", place)
 			return nil
 		}
 	} else if length := e.header("content-length"); length != "" && length != "0" {
-		im.leave("imported without the body, which the recording lacks", place)
+		im.omit("imported without the body, which the recording lacks", place)
 	}
 	return r
 }
 
-// parameters reads a query or a form. It returns nil unless writing the fields
-// again would say the same.
+// parameters is parseQuery without the credentials.
 func (im *importer) parameters(text string) []Field {
-	var fields []Field
-	for pair := range strings.SplitSeq(text, "&") {
-		name, value, valued := strings.Cut(pair, "=")
-		name, nameErr := url.QueryUnescape(name)
-		value, valueErr := url.QueryUnescape(value)
-		if !valued || nameErr != nil || valueErr != nil || !utf8.ValidString(name+value) {
-			return nil
-		}
-		fields = append(fields, Field{Name: name, Value: value})
-	}
+	fields := parseQuery(text)
 	for i, f := range fields {
-		fields[i] = Field{Name: im.vault.bare(f.Name), Value: im.vault.field(f.Name, f.Value)}
+		fields[i] = Field{Name: im.redactor.replaceKnown(f.Name), Value: im.redactor.field(f.Name, f.Value)}
 	}
 	return fields
 }

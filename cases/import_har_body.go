@@ -52,17 +52,17 @@ func (e *harEntry) sentBody() (body string, altered bool) {
 
 // body gives r its body, and reports whether that could be done without a leak.
 func (im *importer) body(r *Request, e *harEntry, place string) bool {
-	v, body := im.vault, e.Request.PostData
+	v, body := im.redactor, e.Request.PostData
 	contentType := cmp.Or(e.header("content-type"), body.MimeType)
 	mediaType, parameters, _ := mime.ParseMediaType(contentType)
 	text, altered := e.sentBody()
 	if altered {
-		im.leave("imported with a body whose binary bytes the recording has replaced", place)
+		im.omit("imported with a body whose binary bytes the recording has replaced", place)
 	}
 	// Kept as bytes, its credentials would be missed, and written in base64.
 	if !utf8.ValidString(text) && (strings.HasSuffix(mediaType, "json") || mediaType == "application/x-www-form-urlencoded") {
 		text, _ = charmap.ISO8859_1.NewDecoder().String(text) // Every byte is a character.
-		im.leave("imported with a Latin-1 body turned into UTF-8", place)
+		im.omit("imported with a Latin-1 body turned into UTF-8", place)
 	}
 	// The kind of body implies its usual type, and a multipart one a new boundary.
 	implied := ""
@@ -74,7 +74,7 @@ func (im *importer) body(r *Request, e *harEntry, place string) bool {
 	case mediaType == "application/x-www-form-urlencoded":
 		if r.Form = im.parameters(text); text == "" {
 			for _, p := range body.Params {
-				r.Form = append(r.Form, Field{Name: v.bare(string(p.Name)), Value: v.field(string(p.Name), string(p.Value))})
+				r.Form = append(r.Form, Field{Name: v.replaceKnown(string(p.Name)), Value: v.field(string(p.Name), string(p.Value))})
 			}
 		}
 		if r.Form != nil {
@@ -91,15 +91,15 @@ func (im *importer) body(r *Request, e *harEntry, place string) bool {
 				return false
 			}
 			if p.FileName != "" && (p.Value == "" || p.Value == "(binary)") {
-				im.leave("imported without an uploaded file's content, which the recording lacks", place)
+				im.omit("imported without an uploaded file's content, which the recording lacks", place)
 			}
-			r.Multipart = append(r.Multipart, Part{Name: v.bare(string(p.Name)), Filename: v.bare(p.FileName), ContentType: v.bare(p.ContentType), Data: data})
+			r.Multipart = append(r.Multipart, Part{Name: v.replaceKnown(string(p.Name)), Filename: v.replaceKnown(p.FileName), ContentType: v.replaceKnown(p.ContentType), Data: data})
 			implied = contentType
 		}
 	}
 	r.Headers = slices.DeleteFunc(r.Headers, func(h Field) bool { return strings.EqualFold(h.Name, "content-type") })
 	if contentType != implied && httpguts.ValidHeaderFieldValue(contentType) {
-		r.Headers = append(r.Headers, Field{Name: "Content-Type", Value: v.bare(contentType)})
+		r.Headers = append(r.Headers, Field{Name: "Content-Type", Value: v.replaceKnown(contentType)})
 	}
 	if len(r.Headers) == 0 {
 		r.Headers = nil
@@ -116,7 +116,7 @@ func (im *importer) body(r *Request, e *harEntry, place string) bool {
 }
 
 func (im *importer) content(name, text string) (data Data, safe bool) {
-	written := im.vault.field(name, text)
+	written := im.redactor.field(name, text)
 	if data = literalData([]byte(text)); data.Bytes != nil {
 		return data, placeholder.Names(written) == nil
 	}

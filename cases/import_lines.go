@@ -12,6 +12,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/secret"
 	"github.com/lockstep/lockstep/internal/shell"
 )
 
@@ -133,7 +134,7 @@ func (im *importer) command(command commandLine, program string) {
 		called := false
 		eachCall(command, func(name string) { called = called || name == program })
 		if !called && !slices.Contains(named, program) {
-			im.leave(fmt.Sprintf("left out, as they do not call %s (choose another with --program)", program), fmt.Sprintf("line %d", command.line))
+			im.omit(fmt.Sprintf("left out, as they do not call %s (choose another with --program)", program), fmt.Sprintf("line %d", command.line))
 			return
 		}
 		const mark = "@lockstep-mark@"
@@ -144,14 +145,14 @@ func (im *importer) command(command commandLine, program string) {
 			if previous = word; filepath.Base(word) == program {
 				return program
 			}
-			if isCredential(name, word) && im.locate(word) == "" {
+			if secret.IsCredential(name, word) && im.locate(word) == "" {
 				// Marked, since a short one would not be found by its value.
-				marked = append(marked, im.vault.field(name, word))
+				marked = append(marked, im.redactor.field(name, word))
 				return mark
 			}
 			return word
 		})
-		script = im.vault.text(script)
+		script = im.redactor.text(script)
 		for _, variable := range marked {
 			script = strings.Replace(script, mark, shell.Quote(variable), 1)
 		}
@@ -195,14 +196,14 @@ func (im *importer) simple(c *Case, command commandLine, program string) bool {
 		if i > 0 {
 			name = optionName(text(words[i-1]), text(word))
 		}
-		if isCredential(name, text(word)) && im.locate(text(word)) != "" {
+		if secret.IsCredential(name, text(word)) && im.locate(text(word)) != "" {
 			name = ""
 		}
-		step.Args = append(step.Args, im.vault.field(name, text(word)))
+		step.Args = append(step.Args, im.redactor.field(name, text(word)))
 	}
 	for _, assign := range call.Assigns {
 		c.Env = slices.DeleteFunc(c.Env, func(v Variable) bool { return v.Name == assign.Name.Value })
-		c.Env = append(c.Env, Variable{Name: assign.Name.Value, Value: im.vault.field(assign.Name.Value, text(assign.Value))})
+		c.Env = append(c.Env, Variable{Name: assign.Name.Value, Value: im.redactor.field(assign.Name.Value, text(assign.Value))})
 	}
 	c.Steps[0].Args, c.Steps[0].Stdin = step.Args, step.Stdin
 	return true

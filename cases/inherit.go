@@ -17,12 +17,12 @@ func (l *loader) checkCase(n *node) {
 	if id := n.Get("id"); id != nil {
 		l.owner = fmt.Sprintf("case %q", l.word(id))
 	}
-	l.mapping(n, keys.Case)
+	l.mapping(n, caseKeys.names)
 	l.require(n, "id", "id: sorts-numbers")
-	l.checkAction(n)
+	checkAction(l.decoder, n)
 }
 
-// inherit returns the case own of entry i laid over all that it inherits.
+// inherit returns own, the case of entry i, merged with all that it inherits.
 func (l *loader) inherit(i int, own *node) *node {
 	chain, defaults := []*node{own}, []*node{l.entries[i].defaults}
 	visited := map[int]bool{i: true}
@@ -89,9 +89,9 @@ func (l *loader) countFrom(first int) {
 		own := l.entries[i].tree()
 		l.checkCase(own)
 		if room < 1 {
-			fail(l.tooManyCases(own))
+			fail(l.matrices.tooManyCases(own))
 		}
-		n, idBytes := size(l.matrix(l.inherit(i, own).Get("matrix"), room))
+		n, idBytes := size(l.matrices.read(l.inherit(i, own).Get("matrix"), room))
 		if spare -= float64(n) * max(0, idBytes-usualID); spare < 0 {
 			fail(l.errorf(own, "the ids of this matrix pass the limit suite_bytes (%d)", s.Limits.SuiteBytes).Hint(`write long values as {id: NAME, text: ...}, or raise it under "limits"`))
 		}
@@ -107,13 +107,13 @@ func (l *loader) addCases(i int) {
 	n := l.inherit(i, own)
 	room := s.Limits.Cases - len(s.Cases)
 	if room < 1 {
-		fail(l.tooManyCases(own))
+		fail(l.matrices.tooManyCases(own))
 	}
-	axes := l.matrix(n.Get("matrix"), room)
+	axes := l.matrices.read(n.Get("matrix"), room)
 	if count, idBytes := size(axes); axes != nil && !l.counted && (len(s.Cases)+count > manyCases || float64(count)*idBytes > 1<<20) {
 		l.countFrom(i)
 	}
-	l.setScope(scope{fixed: builtinNames, matrix: firstBindings(axes), captured: slices.Clip(l.captured)})
+	l.setScope(scope{fixed: builtinNames, matrix: firstBindings(axes), captured: slices.Clip(l.sideCaptures)})
 	l.perCombination = nil
 	add := func(c *Case) {
 		if first := l.ids[c.ID]; first != nil {
@@ -125,9 +125,9 @@ func (l *loader) addCases(i int) {
 		l.ids[c.ID] = c
 		s.Cases = append(s.Cases, c)
 	}
-	c := l.testCase(n, own)
+	c := readCase(l.decoder, n, own)
 	if axes != nil {
-		l.expand(c, axes, add)
+		l.matrices.expand(c, axes, add)
 		return
 	}
 	c.ID = strings.ReplaceAll(c.ID, "$${{", "${{")

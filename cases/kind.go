@@ -1,10 +1,8 @@
 package cases
 
 import (
-	"net/url"
 	"slices"
-	"strings"
-	"unicode/utf8"
+	"strconv"
 )
 
 // Kind is a kind of step. Its text is the key that gives the step its action.
@@ -23,21 +21,51 @@ const (
 // kindEntry states what the steps of one kind hold. How they run is in runner.
 type kindEntry struct {
 	kind Kind
+	// key gives the entry of stepKeys that checks, describes and writes the action.
+	key func() keyEntry[Step]
 	// is reports whether the step has this kind's field set.
-	is            func(*Step) bool
-	startsProgram bool
-	http          bool
-	payloads      func(*Step) []Payload
+	is                  func(*Step) bool
+	payloads            func(*Step) []Payload
+	startsProgram, http bool
+	// gives lists those of stepOutputs that can be expected of the step. remedy is
+	// the next step for a suite that expects another.
+	gives  []string
+	remedy string
+	// For an action that is a mapping, target is the key that says what it calls,
+	// and longForm turns its short form into the mapping.
+	target   string
+	longForm func(*node) *node
 }
+
+// stepOutputs are the keys of an expectation that only some kinds of step give.
+var stepOutputs = []string{"status", "body", "headers", "stdout", "stderr", "answer"}
 
 // kinds starts with the kind of a step that names no action.
 var kinds = [...]kindEntry{
-	{kind: KindArgs, is: func(s *Step) bool { return s.Args != nil }, startsProgram: true, payloads: argsPayloads},
-	{kind: KindShell, is: func(s *Step) bool { return s.Shell != "" }, startsProgram: true, payloads: stdinPayloads},
-	{kind: KindRequest, is: func(s *Step) bool { return s.Request != nil }, http: true, payloads: requestPayloads},
-	{kind: KindRPC, is: func(s *Step) bool { return s.RPC != nil }, http: true, payloads: rpcPayloads},
-	{kind: KindSend, is: func(s *Step) bool { return s.Send != nil }, payloads: sendPayloads},
-	{kind: KindInput, is: func(s *Step) bool { return s.Input != nil }, payloads: inputPayloads},
+	{
+		kind: KindArgs, key: argsKey, is: func(s *Step) bool { return s.Args != nil }, payloads: argsPayloads,
+		startsProgram: true, gives: []string{"stdout", "stderr"}, remedy: "use exit, stdout or stderr",
+	},
+	{
+		kind: KindShell, key: shellKey, is: func(s *Step) bool { return s.Shell != "" }, payloads: stdinPayloads,
+		startsProgram: true, gives: []string{"stdout", "stderr"}, remedy: "use exit, stdout or stderr",
+	},
+	{
+		kind: KindRequest, key: requestKey, is: func(s *Step) bool { return s.Request != nil }, payloads: requestPayloads,
+		http: true, gives: []string{"status", "body", "headers"}, remedy: "use status, headers or body", target: "path", longForm: requestLongForm,
+	},
+	{
+		kind: KindRPC, key: rpcKey, is: func(s *Step) bool { return s.RPC != nil }, payloads: rpcPayloads,
+		http: true, gives: []string{"status", "body", "headers"}, remedy: "use status, headers or body", target: "method", longForm: methodLongForm,
+	},
+	{
+		kind: KindSend, key: sendKey, is: func(s *Step) bool { return s.Send != nil }, payloads: sendPayloads,
+		gives: []string{"status", "body", "headers", "stdout", "stderr"}, remedy: "use body", target: "method", longForm: methodLongForm,
+	},
+	{
+		kind: KindInput, key: inputKey, is: func(s *Step) bool { return s.Input != nil }, payloads: inputPayloads,
+		gives: []string{"status", "body", "headers", "stdout", "stderr", "answer"},
+	},
 }
 
 // Kinds lists every kind of step.
@@ -47,6 +75,16 @@ func Kinds() []Kind {
 		all[i] = kinds[i].kind
 	}
 	return all
+}
+
+// kindOf returns the entry of the kind that has this key, or nil.
+func kindOf(key string) *kindEntry {
+	for i := range kinds {
+		if string(kinds[i].kind) == key {
+			return &kinds[i]
+		}
+	}
+	return nil
 }
 
 func (s *Step) entry() *kindEntry {
@@ -68,6 +106,33 @@ func (s *Step) StartsProgram() bool { return s.entry().startsProgram }
 // IsHTTP reports whether the step is one HTTP exchange on every side, and so
 // gives a status, headers and a body.
 func (s *Step) IsHTTP() bool { return s.entry().http }
+
+// subject names the step in an error.
+func (s *Step) subject() string {
+	if s.StartsProgram() {
+		return "a command"
+	}
+	return "a step with " + string(s.Kind())
+}
+
+// checkExpectApplies refuses to expect of a step what its kind never gives.
+func checkExpectApplies(d *decoder, n *node, step *Step) {
+	if n == nil {
+		return
+	}
+	refuse := func(key, remedy string) {
+		fail(d.errorf(n.Find(key).Key, "%s has no %q to expect", step.subject(), key).Hint("%s", remedy))
+	}
+	kind := step.entry()
+	for _, key := range stepOutputs {
+		if n.Get(key) != nil && !slices.Contains(kind.gives, key) {
+			refuse(key, kind.remedy)
+		}
+	}
+	if kind.http && slices.ContainsFunc(items(n.Get("exit")), func(n *node) bool { _, err := strconv.Atoi(n.Text); return err == nil }) {
+		refuse("exit", "use status")
+	}
+}
 
 // Payload is a part of a step's input that can change without changing what the
 // step calls: its arguments, its stdin, a query, a body or a message. At most
@@ -94,78 +159,4 @@ func (p Payload) Put(step *Step) { p.put(step, p) }
 func detach[T any](field **T) *T {
 	*field = new(**field)
 	return *field
-}
-
-func argsPayloads(s *Step) []Payload {
-	args := Payload{Name: "args", Args: s.Args, put: func(s *Step, p Payload) { s.Args = p.Args }}
-	return append([]Payload{args}, stdinPayloads(s)...)
-}
-
-func stdinPayloads(s *Step) []Payload {
-	return []Payload{{Name: "stdin", Data: new(s.Stdin), put: func(s *Step, p Payload) { s.Stdin = *p.Data }}}
-}
-
-func inputPayloads(s *Step) []Payload {
-	return []Payload{{Name: "input", JSON: s.Input, put: func(s *Step, p Payload) { s.Input = p.JSON }}}
-}
-
-func sendPayloads(s *Step) []Payload {
-	if s.Send.Params == nil {
-		return nil
-	}
-	return []Payload{{Name: "params", JSON: s.Send.Params, put: func(s *Step, p Payload) { detach(&s.Send).Params = p.JSON }}}
-}
-
-func rpcPayloads(s *Step) (all []Payload) {
-	for i, message := range s.RPC.Messages {
-		all = append(all, Payload{Name: "message", JSON: message, put: func(s *Step, p Payload) {
-			r := detach(&s.RPC)
-			r.Messages = slices.Clone(r.Messages)
-			r.Messages[i] = p.JSON
-		}})
-	}
-	return all
-}
-
-func requestPayloads(s *Step) (all []Payload) {
-	r := s.Request
-	if path, inline := splitQuery(r.Path); len(inline)+len(r.Query) > 0 {
-		all = append(all, Payload{Name: "query", Fields: slices.Concat(inline, r.Query), put: func(s *Step, p Payload) {
-			r := detach(&s.Request)
-			r.Path, r.Query = path, p.Fields
-		}})
-	}
-	if len(r.Form) > 0 {
-		all = append(all, Payload{Name: "form", Fields: r.Form, put: func(s *Step, p Payload) { detach(&s.Request).Form = p.Fields }})
-	}
-	if r.JSON != nil {
-		all = append(all, Payload{Name: "json", JSON: r.JSON, put: func(s *Step, p Payload) { detach(&s.Request).JSON = p.JSON }})
-	}
-	if r.Body != nil {
-		all = append(all, Payload{Name: "body", Data: r.Body, put: func(s *Step, p Payload) { detach(&s.Request).Body = p.Data }})
-	}
-	for i, part := range r.Multipart {
-		all = append(all, Payload{Name: "part " + part.Name, Data: &part.Data, put: func(s *Step, p Payload) {
-			r := detach(&s.Request)
-			r.Multipart = slices.Clone(r.Multipart)
-			r.Multipart[i].Data = *p.Data
-		}})
-	}
-	return all
-}
-
-// splitQuery takes the query out of a path, unless it cannot be written as fields.
-func splitQuery(target string) (string, []Field) {
-	path, query, _ := strings.Cut(target, "?")
-	var fields []Field
-	for pair := range strings.SplitSeq(query, "&") {
-		name, value, paired := strings.Cut(pair, "=")
-		name, nameErr := url.QueryUnescape(name)
-		value, valueErr := url.QueryUnescape(value)
-		if !paired || nameErr != nil || valueErr != nil || !utf8.ValidString(name+value) {
-			return target, nil
-		}
-		fields = append(fields, Field{Name: name, Value: value})
-	}
-	return path, fields
 }

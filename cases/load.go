@@ -86,10 +86,9 @@ func tooLarge(path string, limit int64) *Error {
 type loader struct {
 	*decoder
 	root, defaults *node
-	// captured holds the names that the sides' login and ask bring in.
-	captured []string
-	noise    map[string][]normalize.Rule
-	entries  []entry
+	matrices       matrixReader
+	noise          map[string][]normalize.Rule
+	entries        []entry
 	// written finds an entry by the id that it was written with, for use.
 	written map[string]int
 	ids     map[string]*Case
@@ -119,6 +118,7 @@ func load(path string, file *source.File, limit int64) (suite *Suite, err error)
 	defer func() { s.hideSecrets(err) }()
 	defer catch(&err)
 	l := &loader{decoder: newDecoder(s), ids: map[string]*Case{}}
+	l.matrices = matrixReader{&l.fileReader}
 	l.addSource(file.Path)
 
 	var root *node
@@ -132,7 +132,7 @@ func load(path string, file *source.File, limit int64) (suite *Suite, err error)
 	} else {
 		l.suiteFile(file, root)
 	}
-	l.noise = l.noiseRules()
+	l.noise = readNoise(l.decoder)
 	for i := range l.entries {
 		l.addCases(i)
 	}
@@ -146,15 +146,19 @@ func (l *loader) suiteFile(file *source.File, root *node) {
 		fail(root.Errorf("this is a HAR file, not a suite").Hint(`turn it into one with "lockstep import"`))
 	}
 	l.version(root)
-	l.mapping(withoutExtensions(root), keys.Suite)
-	if l.limits(root.Get("limits")); int64(len(file.Text)) > s.Limits.SuiteBytes {
+	l.mapping(withoutExtensions(root), suiteKeys.names)
+	if suiteKeys.read(l.decoder, root, s, early); int64(len(file.Text)) > s.Limits.SuiteBytes {
 		fail(tooLarge(file.Name, s.Limits.SuiteBytes))
 	}
-	l.root, l.captured = root, l.settings(root)
+	if suiteKeys.read(l.decoder, root, s, middle); s.Refusal != nil {
+		l.check(root.Find("refusal").Key, s.Refusal.ValidateRefusal())
+	}
+	suiteKeys.read(l.decoder, root, s, late)
+	l.root = root
 	l.defaults = l.checkDefaults(root.Get("defaults"))
 	l.owner = "the defaults"
 	l.setScope(scope{fixed: builtinNames, open: true})
-	s.Stub = l.stub(l.defaults.Get("stub"))
+	s.Stub = readStub(l.decoder, l.defaults.Get("stub"))
 	l.owner = ""
 	included := map[string]bool{}
 	for _, p := range root.Pairs {
@@ -180,9 +184,9 @@ func withoutExtensions(root *node) *node {
 func (l *loader) checkDefaults(n *node) *node {
 	if n != nil {
 		l.owner = "the defaults"
-		l.mapping(n, keys.Case)
+		l.mapping(n, caseKeys.names)
 		l.refuseKeys(n, "defaults", "put it in a case", "id", "use")
-		l.checkAction(n)
+		checkAction(l.decoder, n)
 		l.owner = ""
 		n.Share()
 	}
@@ -216,31 +220,13 @@ func (l *loader) include(pattern *node, included map[string]bool) {
 	}
 }
 
-// read returns the bytes of a file that n names.
-func (d *decoder) read(n *node, path string) []byte {
-	data, err := source.Read(path, d.suite.Limits.SuiteBytes)
-	if errors.Is(err, source.ErrTooLarge) {
-		fail(tooLarge(source.Display(path), d.suite.Limits.SuiteBytes))
-	} else if err != nil {
-		fail(d.errorf(n, "cannot read %s (%v)", source.Display(path), source.Cause(err)).Hint("make the file readable"))
-	}
-	return data
-}
-
-// document reads a file that is part of the suite's definition.
-func (d *decoder) document(n *node, path string) *source.File {
-	file := must(source.Decode(path, d.read(n, path)))
-	d.suite.documents = append(d.suite.documents, file)
-	return file
-}
-
 // gather takes the cases of a file that holds nothing else but their defaults.
 func (l *loader) gather(file *source.File, root *node) {
 	switch {
 	case source.IsLines(file.Path):
 		for line := range file.Lines() {
 			if l.entries = append(l.entries, entry{file: file, line: line}); len(l.entries) > l.suite.Limits.Cases {
-				fail(l.tooManyCases(&node{File: file, Line: int32(line.Number), Column: 1}))
+				fail(l.matrices.tooManyCases(&node{File: file, Line: int32(line.Number), Column: 1}))
 			}
 		}
 	case root == nil:
@@ -250,7 +236,7 @@ func (l *loader) gather(file *source.File, root *node) {
 		fail(root.Errorf("the file holds a case, not a list of cases").Hint(`start the case with "- ", or put it under "cases"`))
 	default:
 		l.version(root)
-		l.guest(withoutExtensions(root))
+		l.checkIncluded(withoutExtensions(root))
 		defaults := l.checkDefaults(root.Get("defaults"))
 		if list := root.Get("cases"); list != nil {
 			l.gatherList(list, defaults)
@@ -258,12 +244,12 @@ func (l *loader) gather(file *source.File, root *node) {
 	}
 }
 
-// guest checks the keys of an included file. That may be a suite of its own, as
+// checkIncluded checks the keys of an included file. That may be a suite of its own, as
 // --save, import and explore write them, if it asks for nothing that the
 // including suite lacks. Its secrets are added.
-func (l *loader) guest(root *node) {
+func (l *loader) checkIncluded(root *node) {
 	s := l.suite
-	l.mapping(root, keys.Suite)
+	l.mapping(root, suiteKeys.names)
 	for _, p := range root.Pairs {
 		agrees := l.root.Get(p.Key.Text) != nil
 		switch key := p.Key.Text; key {
@@ -276,7 +262,7 @@ func (l *loader) guest(root *node) {
 			agrees = true
 		case "oracle", "candidate":
 			own := map[string]Side{"oracle": s.Oracle, "candidate": s.Candidate}[key]
-			agrees = own.String() == "" || own.String() == l.side(root.Get(key)).String()
+			agrees = own.String() == "" || own.String() == readSide(l.decoder, root.Get(key)).String()
 		case "program":
 			agrees = p.Value.Text == s.Program || s.Program == "" && (s.Oracle.Command == nil || p.Value.Text == filepath.Base(s.Oracle.Command[0]))
 		case "include", "gate":

@@ -9,10 +9,14 @@ import (
 
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/codec"
-	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/shell"
 )
+
+// A matrixReader reads the matrix of a case, and makes a case of each combination.
+type matrixReader struct{ *fileReader }
+
+var axisKeys keyTable[axis]
 
 // An axis is one name of a matrix with the values that it takes.
 type axis struct {
@@ -26,26 +30,26 @@ type point struct {
 	bindings []Binding
 }
 
-// matrix reads a matrix, and refuses one of more than room combinations.
-func (d *decoder) matrix(n *node, room int) []axis {
+// read reads a matrix, and refuses one of more than room combinations.
+func (m matrixReader) read(n *node, room int) []axis {
 	var axes []axis
 	combinations := 1
-	for _, p := range d.pairs(n) {
+	for _, p := range m.pairs(n) {
 		if p.Value.IsNull() {
 			continue
 		}
-		a := axis{name: d.declare(p.Key)}
+		a := axis{name: m.declare(p.Key)}
 		if p.Value.Kind == source.Map {
-			a.points = d.generated(a.name, p.Value, room)
+			a.points = m.generated(a.name, p.Value, room)
 		} else {
-			d.want(p.Value, source.List, "write a list of values, {glob: PATTERN} or {lines: FILE}")
-			a.points = d.listed(a.name, p.Value)
+			m.want(p.Value, source.List, "write a list of values, {glob: PATTERN} or {lines: FILE}")
+			a.points = m.listed(a.name, p.Value)
 		}
 		if len(a.points) == 0 {
-			fail(d.errorf(p.Value, "the matrix name %q has no values", a.name).Hint("give it at least one; with none there would be no case"))
+			fail(m.errorf(p.Value, "the matrix name %q has no values", a.name).Hint("give it at least one; with none there would be no case"))
 		}
 		if len(a.points) > room/combinations {
-			fail(d.tooManyCases(p.Key))
+			fail(m.tooManyCases(p.Key))
 		}
 		combinations *= len(a.points)
 		axes = append(axes, a)
@@ -65,15 +69,15 @@ func size(axes []axis) (count int, idBytes float64) {
 	return count, idBytes
 }
 
-func (d *decoder) tooManyCases(n *node) *Error {
-	return d.errorf(n, "the suite passes the limit cases (%d)", d.suite.Limits.Cases).Hint(`use fewer values, or raise it under "limits"`)
+func (m matrixReader) tooManyCases(n *node) *Error {
+	return m.errorf(n, "the suite passes the limit cases (%d)", m.suite.Limits.Cases).Hint(`use fewer values, or raise it under "limits"`)
 }
 
-func (d *decoder) listed(name string, list *node) []point {
+func (m matrixReader) listed(name string, list *node) []point {
 	literal := func(n *node) string {
 		text, err := placeholder.Text(n.Text, nil)
 		if err != nil {
-			fail(d.errorf(n, "a matrix value cannot hold a placeholder").Hint("put it where the value is used, or write $${{ for the text itself"))
+			fail(m.errorf(n, "a matrix value cannot hold a placeholder").Hint("put it where the value is used, or write $${{ for the text itself"))
 		}
 		return text
 	}
@@ -89,7 +93,7 @@ func (d *decoder) listed(name string, list *node) []point {
 		})
 		points[i] = point{label: labelOf(value), bindings: bind(nil, name, value)}
 		if labels[points[i].label] {
-			fail(d.errorf(item, "the matrix has %s=%s twice", name, points[i].label).Hint("remove one, since each value gives a case its id"))
+			fail(m.errorf(item, "the matrix has %s=%s twice", name, points[i].label).Hint("remove one, since each value gives a case its id"))
 		}
 		labels[points[i].label] = true
 	}
@@ -131,14 +135,14 @@ func labelOf(value *Value) string {
 	return text
 }
 
-func (d *decoder) generated(name string, n *node, room int) []point {
-	d.mapping(n, keys.Axis)
+func (m matrixReader) generated(name string, n *node, room int) []point {
+	m.mapping(n, axisKeys.names)
 	var points []point
-	switch p := d.one(n, keys.Axis...); {
+	switch p := m.one(n, axisKeys.names...); {
 	case p.Key == nil:
 	case p.Key.Text == "glob":
-		for _, path := range d.glob(p.Value) {
-			d.addSource(path)
+		for _, path := range m.glob(p.Value) {
+			m.addSource(path)
 			rel, base := relative(p.Value.File.Dir, path), filepath.Base(path)
 			points = append(points, point{label: labelOf(codec.NewString(rel)), bindings: []Binding{
 				{name, codec.NewString(rel)},
@@ -150,7 +154,7 @@ func (d *decoder) generated(name string, n *node, room int) []point {
 		}
 	default:
 		seen := map[string]bool{}
-		for line := range d.document(p.Value, d.file(p.Value)).Lines() {
+		for line := range m.document(p.Value, m.file(p.Value)).Lines() {
 			if len(points) > room {
 				break
 			}
@@ -172,7 +176,7 @@ func firstBindings(axes []axis) []Binding {
 }
 
 // expand calls add with a case for each combination; the last name varies fastest.
-func (d *decoder) expand(template *Case, axes []axis, add func(*Case)) {
+func (m matrixReader) expand(template *Case, axes []axis, add func(*Case)) {
 	// A name that the id uses need not follow it in brackets too.
 	named := func(a axis) bool {
 		return slices.ContainsFunc(placeholder.Names(template.ID), func(name string) bool {
@@ -190,10 +194,10 @@ func (d *decoder) expand(template *Case, axes []axis, add func(*Case)) {
 				labels = append(labels, a.name+"="+a.points[at[i]].label)
 			}
 		}
-		for _, check := range d.perCombination {
+		for _, check := range m.perCombination {
 			check(lookup(c.Matrix))
 		}
-		c.fillLabels(d.suite.staticVars(lookup(c.Matrix)))
+		c.fillLabels(m.suite.staticVars(lookup(c.Matrix)))
 		if labels != nil {
 			c.ID += "[" + strings.Join(labels, ",") + "]"
 		}

@@ -7,7 +7,7 @@ import (
 	"github.com/lockstep/lockstep/cases/internal/source"
 )
 
-// merge lays over on top of base, which stand at a dotted path within a case:
+// merge returns base overridden by over. Both stand at a dotted path of a case:
 // mappings merge, rules come after, routes come first, and all else replaces.
 func merge(base, over *node, path string) *node {
 	if base.IsNull() || over.IsNull() {
@@ -44,7 +44,7 @@ func merge(base, over *node, path string) *node {
 			continue
 		}
 		if path == "" && isTemplate(inherited) && !p.Value.IsNull() {
-			p.Value = longForm(key, p.Value)
+			p.Value = kindOf(key).longForm(p.Value)
 		}
 		p.Value = merge(inherited.Value, p.Value, strings.TrimPrefix(path+"."+key, "."))
 		merged.Pairs, taken = append(merged.Pairs, p), append(taken, p.Key)
@@ -91,22 +91,17 @@ func isDisplaced(path string, inherited source.Pair, over *node) bool {
 			return false
 		}
 	case "request":
-		alternatives = bodyKeys
+		alternatives = requestKeys.alternatives
 	case "rpc":
-		alternatives = []string{"message", "messages"}
+		alternatives = rpcKeys.alternatives
 	}
 	return slices.Contains(alternatives, inherited.Key.Text) &&
 		slices.ContainsFunc(alternatives, func(key string) bool { return given(over, key) != nil })
 }
 
-// isTemplate reports whether an entry is a request, rpc or send that names no
-// target, and so only lends its headers and the like to those that do.
+// isTemplate reports whether an entry is an action that names no target, such as
+// a request without a path. It only gives its other keys to actions that do.
 func isTemplate(p source.Pair) bool {
-	switch p.Key.Text {
-	case "request":
-		return p.Value.Kind == source.Map && p.Value.Get("path") == nil
-	case "rpc", "send":
-		return p.Value.Kind == source.Map && p.Value.Get("method") == nil
-	}
-	return false
+	kind := kindOf(p.Key.Text)
+	return kind != nil && kind.target != "" && p.Value.Kind == source.Map && p.Value.Get(kind.target) == nil
 }

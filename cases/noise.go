@@ -12,7 +12,6 @@ import (
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/internal/codec"
-	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/normalize"
 )
 
@@ -21,9 +20,9 @@ const noiseName = "lockstep.noise.yaml"
 // NoisePath returns the path of the file that holds calibrated rules.
 func (s *Suite) NoisePath() string { return filepath.Join(s.Dir, noiseName) }
 
-// noiseRules reads the noise file by case id. An id that the suite lacks is no
+// readNoise reads the noise file by case id. An id that the suite lacks is no
 // fault: the suites of one folder share the file.
-func (d *decoder) noiseRules() map[string][]normalize.Rule {
+func readNoise(d *decoder) map[string][]normalize.Rule {
 	rules := map[string][]normalize.Rule{}
 	path := d.suite.NoisePath()
 	data, err := source.Read(path, d.suite.Limits.SuiteBytes)
@@ -43,12 +42,12 @@ func (d *decoder) noiseRules() map[string][]normalize.Rule {
 		fail(file.Errorf(1, 1, "the noise file has no version").Hint(`restore it, or delete it and run "lockstep calibrate --write"`))
 	}
 	d.version(root)
-	d.mapping(root, keys.Noise)
+	d.mapping(root, []string{"version", "cases"})
 	d.setScope(scope{open: true})
 	for _, p := range d.pairs(root.Get("cases")) {
 		if !p.Value.IsNull() {
 			rules[p.Key.Text] = each(p.Value, func(n *node) normalize.Rule {
-				rule := d.rule(n)
+				rule := readRule(d, n)
 				rule.Source = fmt.Sprintf("%s:%d", noiseName, n.Line)
 				return rule
 			})
@@ -64,7 +63,7 @@ func (s *Suite) WriteNoise(rules map[string][]normalize.Rule) (err error) {
 	// Shards that calibrate at once must not lose each other's rules.
 	defer lockFolder(s.Dir)()
 	scratch := &Suite{Dir: s.Dir, Limits: s.Limits}
-	all := newDecoder(scratch).noiseRules()
+	all := readNoise(newDecoder(scratch))
 	maps.Copy(all, rules)
 	maps.DeleteFunc(all, func(_ string, list []normalize.Rule) bool { return len(list) == 0 })
 	if len(all) == 0 && scratch.documents == nil {
@@ -82,7 +81,7 @@ func (s *Suite) WriteNoise(rules map[string][]normalize.Rule) (err error) {
 			fmt.Fprintf(&text, "\n  %s:", name)
 		}
 		for _, rule := range all[id] {
-			text.WriteString("\n    - " + codec.FlowYAML((&encoder{}).rule(rule)))
+			text.WriteString("\n    - " + codec.FlowYAML(writeRule(&encoder{}, rule)))
 		}
 	}
 	return atomicfile.Write(s.NoisePath(), []byte(text.String()+"\n"))

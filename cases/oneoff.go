@@ -46,11 +46,6 @@ func OneOff(args []string, stdin []byte, files []string) (*Suite, error) {
 	return s, nil
 }
 
-// newCase returns what a suite's {id: ID} loads as.
-func newCase(id string) *Case {
-	return &Case{ID: id, Family: "functional", Severity: "medium", OnFail: defaultAdvice("functional"), Steps: []Step{{ID: "1"}}}
-}
-
 func literalData(data []byte) Data {
 	if text := string(data); utf8.ValidString(text) && !strings.Contains(text, "\x00") {
 		return Data{Text: placeholder.Literal(text)}

@@ -12,8 +12,10 @@ import (
 
 var (
 	builtinNames = []string{"stub", "port", "cwd", "home", "suite", "side", "worker", "run"}
-	// onceNames are those that have a value outside any sandbox.
-	onceNames = []string{"suite", "run", "side"}
+	// onceNames are those that have a value outside any sandbox, and suiteNames
+	// those that have one outside any side.
+	onceNames  = []string{"suite", "run", "side"}
+	suiteNames = []string{"suite", "run"}
 )
 
 // A scope holds the placeholder names that may stand in what is being read.
@@ -32,16 +34,21 @@ type scope struct {
 	hits int
 }
 
-func (d *decoder) setScope(s scope) {
-	s.hits = d.scope.hits
-	d.scope = s
+func (r *textReader) setScope(s scope) {
+	s.hits = r.scope.hits
+	r.scope = s
 }
 
-// allow adds fixed names until the function that it returns is called.
-func (d *decoder) allow(names ...string) (restore func()) {
-	before := d.scope.fixed
-	d.scope.fixed = slices.Concat(before, names)
-	return func() { d.scope.fixed = before }
+// fix replaces the fixed names until the function that it returns is called.
+func (r *textReader) fix(names []string) (restore func()) {
+	before := r.scope.fixed
+	r.scope.fixed = names
+	return func() { r.scope.fixed = before }
+}
+
+// allow is fix for names that are added.
+func (r *textReader) allow(names ...string) (restore func()) {
+	return r.fix(slices.Concat(r.scope.fixed, names))
 }
 
 func lookup(bindings []Binding) placeholder.Vars {
@@ -74,28 +81,28 @@ func (s *scope) knows(name string) bool {
 	return s.open || s.inMatrix(name) || slices.Contains(s.captured, name)
 }
 
-func (d *decoder) checkNames(n *node, text string) {
+func (r *textReader) checkNames(n *node, text string) {
 	if !placeholder.Has(text) {
 		return
 	}
-	d.check(n, placeholder.Check(text))
+	r.check(n, placeholder.Check(text))
 	for _, name := range placeholder.Names(text) {
-		if d.scope.knows(name) {
+		if r.scope.knows(name) {
 			continue
 		}
-		known := slices.Concat(d.scope.captured, d.scope.fixed)
-		for _, b := range d.scope.matrix {
+		known := slices.Concat(r.scope.captured, r.scope.fixed)
+		for _, b := range r.scope.matrix {
 			known = append(known, b.Name)
 		}
 		known = slices.DeleteFunc(known, func(name string) bool { return strings.HasSuffix(name, ".") })
 		at := pointAt(n, name)
-		err := d.errorf(at, "unknown placeholder ${{ %s }}", name)
+		err := r.errorf(at, "unknown placeholder ${{ %s }}", name)
 		switch bare := name[strings.IndexByte(name, '.')+1:]; {
-		case slices.Contains(d.scope.later, name):
-			err = d.errorf(at, "${{ %s }} is used before it is captured", name).Hint("use it in a step after the one that captures it")
+		case slices.Contains(r.scope.later, name):
+			err = r.errorf(at, "${{ %s }} is used before it is captured", name).Hint("use it in a step after the one that captures it")
 		case slices.Contains(builtinNames, name):
-			err = d.errorf(at, "${{ %s }} has no value at this place", name).Hint("%s", suggest("", append(known, "env.NAME")))
-		case strings.HasPrefix(name, "matrix.") && d.scope.inMatrix(bare):
+			err = r.errorf(at, "${{ %s }} has no value at this place", name).Hint("%s", suggest("", append(known, "env.NAME")))
+		case strings.HasPrefix(name, "matrix.") && r.scope.inMatrix(bare):
 			err.Hint("did you mean %q?", bare)
 		case keys.Nearest(name, known) != "":
 			err.Hint("%s", suggest(name, known))
@@ -129,28 +136,28 @@ func pointAt(n *node, name string) *node {
 }
 
 // declare checks a name that a matrix or a capture brings in.
-func (d *decoder) declare(n *node) string {
-	name := d.word(n)
+func (r *textReader) declare(n *node) string {
+	name := r.word(n)
 	first, _, _ := strings.Cut(name, ".")
 	if slices.Contains(builtinNames, name) || first == "env" && name != first {
-		fail(d.errorf(n, "${{ %s }} already has a meaning", name).Hint("choose another name"))
+		fail(r.errorf(n, "${{ %s }} already has a meaning", name).Hint("choose another name"))
 	}
 	if strings.ContainsAny(name, "{}$=,[] \t\n") {
-		fail(d.errorf(n, "%q cannot name a placeholder", name).Hint(`use letters, digits, "_" and "-"`))
+		fail(r.errorf(n, "%q cannot name a placeholder", name).Hint(`use letters, digits, "_" and "-"`))
 	}
 	return name
 }
 
 // whenKnown calls check with the expansion of text, if that needs no more than
 // the suite's folder and the matrix: now, or once for each combination.
-func (d *decoder) whenKnown(text string, check func(string)) {
+func (r *textReader) whenKnown(text string, check func(string)) {
 	expand := func(matrix placeholder.Vars) {
-		if expanded, err := placeholder.Text(text, d.suite.staticVars(matrix)); err == nil {
+		if expanded, err := placeholder.Text(text, r.suite.staticVars(matrix)); err == nil {
 			check(expanded)
 		}
 	}
-	if slices.ContainsFunc(placeholder.Names(text), d.scope.inMatrix) {
-		d.perCombination = append(d.perCombination, expand)
+	if slices.ContainsFunc(placeholder.Names(text), r.scope.inMatrix) {
+		r.perCombination = append(r.perCombination, expand)
 	} else {
 		expand(lookup(nil))
 	}

@@ -13,8 +13,78 @@ import (
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/lockstep/lockstep/internal/shell"
 )
+
+// Side is an oracle or a candidate. At most one of Command, Serve, URL and
+// Frozen is set.
+type Side struct {
+	Command, Serve []string
+	URL, Frozen    string
+
+	Build          string
+	Env            []Variable
+	Headers        []Field
+	TLS            TLS
+	Setup, Cleanup string
+	Login          []Step
+	Observe        []Field
+	Ready          string
+	Reuse, MCP     bool
+	Ask            *Ask
+	Label          string
+	Artifacts      []string
+
+	// dir is the folder from which the command's words name files.
+	dir string
+}
+
+// TLS holds the paths of PEM files for a url side.
+type TLS struct {
+	CA, Cert, Key string
+	ServerName    string
+}
+
+var (
+	sideKeys keyTable[Side]
+	tlsKeys  keyTable[TLS]
+)
+
+func defineSideKeys() {
+	file := scalar((*decoder).file, (*encoder).file)
+	tlsKeys.define("tls",
+		field("ca", file, func(t *TLS) *string { return &t.CA }, "A PEM file of authorities to trust."),
+		field("cert", file, func(t *TLS) *string { return &t.Cert }, "A PEM file with the client's certificate."),
+		field("key", file, func(t *TLS) *string { return &t.Key }, "A PEM file with the client's key."),
+		field("server_name", wordType().reads((*decoder).raw), func(t *TLS) *string { return &t.ServerName }, "The name that the server's certificate must have."),
+	)
+	tls := tlsKeys.asType().reads(readTLS).writes(func(e *encoder, tls TLS) *Value { return unlessBare(tlsKeys.write(e, &tls)) })
+	// The late keys can use what login and ask capture.
+	sideKeys.define("side",
+		custom[Side]("command", "A command, split as a shell would split it, or its words.", keys.Texts).alternative().
+			reads(func(d *decoder, n *node, s *Side) { readCommand(d, s, n, false) }).
+			writes(func(e *encoder, s *Side) *Value { return writeCommand(e, s.Command) }),
+		field("url", textType().reads(readURL), func(s *Side) *string { return &s.URL }, "A running endpoint. It may have a base path.").alternative(),
+		custom[Side]("serve", "A command that starts a server on ${{ port }}, in the sandbox.", keys.Texts).alternative().
+			reads(func(d *decoder, n *node, s *Side) { readCommand(d, s, n, true) }).
+			writes(func(e *encoder, s *Side) *Value { return writeCommand(e, s.Serve) }),
+		field("build", scriptType().writes((*encoder).inSuite).withNames(onceNames...), func(s *Side) *string { return &s.Build }, "A script that runs once, before any case.").at(late),
+		field("env", envType(), func(s *Side) *[]Variable { return &s.Env }, "Variables for this side only."),
+		field("headers", headersType(), func(s *Side) *[]Field { return &s.Headers }, "Headers for every request to this side.").at(late).last(),
+		field("tls", tls, func(s *Side) *TLS { return &s.TLS }, "A private CA, or a client certificate.").last(),
+		field("setup", scriptType(), func(s *Side) *string { return &s.Setup }, "A script that runs before each case's own setup."),
+		field("cleanup", scriptType(), func(s *Side) *string { return &s.Cleanup }, "A script that runs after each case's own cleanup.").at(late),
+		field("login", stepsType(), func(s *Side) *[]Step { return &s.Login }, "Steps that run first in each case and are not compared.").at(middle),
+		field("observe", observeType(), func(s *Side) *[]Field { return &s.Observe }, "Names to scripts whose output is compared after each case.").at(late),
+		field("ready", textType().reads(readReady), func(s *Side) *string { return &s.Ready }, "The path that answers once a served side is ready.").last(),
+		field("reuse", switchType(), func(s *Side) *bool { return &s.Reuse }, "Keep one server for all cases, which then run in order.").last(),
+		field("mcp", switchType(), func(s *Side) *bool { return &s.MCP }, "Do the MCP handshake first."),
+		field("ask", askType(), func(s *Side) **Ask { return &s.Ask }, "How this side is given a case's input.").at(middle),
+		field("label", rawType(), func(s *Side) *string { return &s.Label }, "A name for reports."),
+		field("artifacts", typeOf(readArtifacts, (*encoder).files, keys.Texts), func(s *Side) *[]string { return &s.Artifacts }, "Files whose digests go into provenance."),
+	)
+}
 
 // SetSide replaces the command, URL or frozen tag of the "oracle" or the
 // "candidate", as a flag does, and keeps the side's other keys. A command given
@@ -54,7 +124,7 @@ func (s *Side) set(spec, dir string) error {
 	var err error
 	switch {
 	case frozen && tag == "":
-		err = errors.New(`"frozen:" names no tag; write frozen:TAG`)
+		err = remedy.Add(errors.New(`"frozen:" names no tag`), "write frozen:TAG")
 	case frozen:
 		next.Frozen = tag
 	case isURL(spec):
@@ -81,17 +151,17 @@ func checkURL(text string) error {
 	}
 	if u, err := url.Parse(text); err != nil || !isURL(text) || u.Hostname() == "" {
 		// The text is left out: a URL may hold a password.
-		return errors.New("not a valid URL; write it as http://HOST:PORT/BASE or https://HOST")
+		return remedy.Add(errors.New("not a valid URL"), "write it as http://HOST:PORT/BASE or https://HOST")
 	}
 	return nil
 }
 
 func (s *Side) setCommand(words []string, serve bool, dir string) error {
 	if len(words) == 0 || words[0] == "" {
-		return errors.New("the command is empty; name the program to run")
+		return remedy.Add(errors.New("the command is empty"), "name the program to run")
 	}
 	if name, _, assigns := strings.Cut(words[0], "="); assigns && isVariableName(name) {
-		return fmt.Errorf(`the command starts with the variable %s; set it under the side's "env", or put env before it`, name)
+		return remedy.Add(fmt.Errorf("the command starts with the variable %s", name), `set it under the side's "env", or put env before it`)
 	}
 	// The program may not have been built yet, so it need not exist.
 	if program := words[0]; strings.Contains(program, "/") && !strings.HasPrefix(program, "${{") && !filepath.IsAbs(program) {
@@ -128,67 +198,47 @@ func (s Side) String() string {
 	return cmp.Or(s.URL, shell.Join(s.Command, shell.Quote), shell.Join(s.Serve, shell.Quote))
 }
 
-// side reads a side. Its scope keeps the names that login and ask capture.
-func (d *decoder) side(n *node) Side {
-	var side Side
+// readSide reads a side. Its scope keeps the names that login and ask capture.
+func readSide(d *decoder, n *node) (side Side) {
 	d.setScope(scope{fixed: builtinNames})
 	switch {
 	case n == nil:
-		return side
 	case n.Kind == source.Scalar:
 		d.check(n, side.set(d.argument(n), n.File.Dir))
-		return side
 	case n.Kind == source.List:
-		d.command(&side, n, false)
-		return side
-	}
-	d.mapping(n, keys.Side)
-	switch p := d.one(n, "command", "url", "serve"); {
-	case p.Key == nil:
-	case p.Key.Text == "url":
-		side.URL = d.filled(p.Value)
-		d.check(p.Value, checkURL(side.URL))
-		d.refuseKeys(n, "a side that lockstep does not start", `it is for "serve"`, "reuse")
-	case p.Key.Text == "serve":
-		d.command(&side, p.Value, true)
+		readCommand(d, &side, n, false)
 	default:
-		d.command(&side, p.Value, false)
-		d.refuseKeys(n, "a command", `write "serve" in place of "command" for a server`, "ready", "reuse", "tls", "headers")
-	}
-	side.Env = d.env(n.Get("env"))
-	side.TLS = d.tls(n.Get("tls"))
-	side.Setup = d.script(n.Get("setup"))
-	if ready := n.Get("ready"); ready != nil {
-		if side.Ready = d.text(ready); !strings.HasPrefix(side.Ready, "/") {
-			fail(d.errorf(ready, `"ready" is not a path`).Hint("write it as /health"))
+		d.mapping(n, sideKeys.names)
+		switch p := d.one(n, sideKeys.alternatives...); {
+		case p.Key == nil:
+		case p.Key.Text == "url":
+			d.refuseKeys(n, "a side that lockstep does not start", `it is for "serve"`, "reuse")
+		case p.Key.Text == "command":
+			d.refuseKeys(n, "a command", `write "serve" in place of "command" for a server`, "ready", "reuse", "tls", "headers")
+		}
+		for _, at := range []stage{early, middle, late} {
+			sideKeys.read(d, n, &side, at)
 		}
 	}
-	side.Reuse, side.MCP = d.boolean(n.Get("reuse")), d.boolean(n.Get("mcp"))
-	side.Label = d.raw(n.Get("label"))
-	for _, item := range items(n.Get("artifacts")) {
-		// A build may yet make the file, so only a pattern has to match now.
-		paths := []string{d.path(item)}
-		if strings.Contains(item.Text, "*") {
-			paths = slices.DeleteFunc(d.glob(item), func(path string) bool { return !isRegular(path) })
-		}
-		for _, path := range paths {
-			d.addSource(path)
-			side.Artifacts = append(side.Artifacts, path)
-		}
-	}
-	if login := n.Get("login"); login != nil {
-		side.Login = d.steps(login, nil)
-	}
-	side.Ask = d.ask(n.Get("ask"))
-	side.Headers = d.headers(n.Get("headers"))
-	side.Observe = d.observers(n.Get("observe"))
-	side.Cleanup = d.script(n.Get("cleanup"))
-	d.scope.fixed = onceNames
-	side.Build = d.script(n.Get("build"))
 	return side
 }
 
-func (d *decoder) command(side *Side, n *node, serve bool) {
+func writeSide(e *encoder, s Side) *Value {
+	if s.Frozen != "" {
+		return plain(s.String())
+	}
+	// A flag may have turned a server into a side for which these mean nothing.
+	if s.Reuse = s.Reuse && s.URL == ""; s.Command != nil {
+		s.Headers, s.TLS, s.Ready, s.Reuse = nil, TLS{}, "", false
+	}
+	out := sideKeys.write(e, &s)
+	if short := cmp.Or(only(out, "command"), only(out, "url")); short != nil && !strings.HasPrefix(s.URL, "${{") {
+		return short
+	}
+	return unlessBare(out)
+}
+
+func readCommand(d *decoder, side *Side, n *node, serve bool) {
 	var words []string
 	if n.Kind == source.List {
 		words = each(n, d.argument)
@@ -202,70 +252,52 @@ func (d *decoder) command(side *Side, n *node, serve bool) {
 	d.check(n, side.setCommand(words, serve, n.File.Dir))
 }
 
-// refuseKeys fails on the first of these keys that n sets to more than false.
-func (d *decoder) refuseKeys(n *node, subject, remedy string, keys ...string) {
-	for _, key := range keys {
-		p := n.Find(key)
-		if on, isBool := parseBool(p.Value); p.Key != nil && !isAbsent(p) && (on || !isBool || key == "stdin") {
-			fail(d.errorf(p.Key, "%q does not apply to %s", key, subject).Hint("%s", remedy))
+func writeCommand(e *encoder, words []string) *Value {
+	words = slices.Clone(words)
+	for i, word := range words {
+		// Only these would be made absolute again.
+		if filepath.IsAbs(word) && (i == 0 || isRegular(word)) {
+			words[i] = explicit(e.path(word))
 		}
 	}
+	if line := shell.Join(words, shell.Quote); len(words) > 0 && line == strings.Join(words, " ") && !isURL(line) && !strings.HasPrefix(line, "frozen:") {
+		return e.text(line)
+	}
+	return list(words, e.string)
 }
 
-func (d *decoder) tls(n *node) TLS {
-	if n == nil {
-		return TLS{}
+func readURL(d *decoder, n *node) string {
+	url := d.filled(n)
+	d.check(n, checkURL(url))
+	return url
+}
+
+func readReady(d *decoder, n *node) string {
+	if !strings.HasPrefix(d.text(n), "/") {
+		fail(d.errorf(n, `"ready" is not a path`).Hint("write it as /health"))
 	}
-	d.mapping(n, keys.TLS)
-	if n.Get("key") != nil {
+	return n.Text
+}
+
+func readArtifacts(d *decoder, n *node) (all []string) {
+	for _, item := range items(n) {
+		// A build may yet make the file, so only a pattern has to match now.
+		paths := []string{d.path(item)}
+		if strings.Contains(item.Text, "*") {
+			paths = slices.DeleteFunc(d.glob(item), func(path string) bool { return !isRegular(path) })
+		}
+		for _, path := range paths {
+			d.addSource(path)
+		}
+		all = append(all, paths...)
+	}
+	return all
+}
+
+func readTLS(d *decoder, n *node) (tls TLS) {
+	if d.mapping(n, tlsKeys.names); n.Get("key") != nil {
 		d.require(n, "cert", "cert: client.pem")
 	}
-	return TLS{CA: d.file(n.Get("ca")), Cert: d.file(n.Get("cert")), Key: d.file(n.Get("key")), ServerName: d.raw(n.Get("server_name"))}
-}
-
-func (d *decoder) ask(n *node) *Ask {
-	if n == nil {
-		return nil
-	}
-	d.mapping(n, keys.Ask)
-	d.checkAction(n)
-	defer d.allow("input")()
-	// What one turn captures, the same action uses in the next.
-	d.scope.captured = append(d.scope.captured, capturedNames(n)...)
-	ask := &Ask{Step: d.step(n, n, "1"), Answer: d.answers(n.Get("answer"))}
-	if !ask.Step.StartsProgram() {
-		d.refuseKeys(n, "a step with "+string(ask.Step.Kind()), "move it to the side", "env")
-	}
-	ask.Step.Env = d.env(n.Get("env"))
-	if !mentionsInput(n) {
-		fail(d.errorf(n, `"ask" never uses ${{ input }}`).Hint("put it where this side takes a question, as in args: [\"${{ input }}\"]"))
-	}
-	return ask
-}
-
-func mentionsInput(n *node) bool {
-	return slices.Contains(placeholder.Names(n.Text), "input") ||
-		slices.ContainsFunc(n.Items, mentionsInput) ||
-		slices.ContainsFunc(n.Pairs, func(p source.Pair) bool { return mentionsInput(p.Value) })
-}
-
-func (d *decoder) answers(n *node) []Answer {
-	part := func(name string, n *node) Answer {
-		if n.Kind == source.Scalar {
-			return Answer{Name: name, Path: d.jsonPath(n)}
-		}
-		d.mapping(n, keys.Answer)
-		return Answer{Name: name, Path: d.jsonPath(d.require(n, "parse", "parse: $.result.text")), Parse: true}
-	}
-	if n == nil {
-		return nil
-	}
-	if n.Kind != source.Map || len(n.Pairs) == 1 && n.Get("parse") != nil {
-		return []Answer{part("", n)}
-	}
-	var answers []Answer
-	for _, p := range n.Pairs {
-		answers = append(answers, part(d.word(p.Key), p.Value))
-	}
-	return answers
+	tlsKeys.read(d, n, &tls, early)
+	return tls
 }

@@ -1,77 +1,214 @@
 package cases
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/keys"
 )
 
+// Step is one action. At most one of Shell, Request, RPC, Send and Input is
+// set; with none of them the side's command runs with Args.
+type Step struct {
+	// ID is the step's id, or its number from 1.
+	ID      string
+	Args    []string
+	Shell   string
+	Request *Request
+	RPC     *RPC
+	Send    *Send
+	Input   *Value
+
+	Stdin       Data
+	TTY         TTY
+	CloseStdout bool
+	Signal      *Signal
+	Env         []Variable
+	Timeout     time.Duration
+	Eventually  time.Duration
+	Capture     []Capture
+	Expect      *Expect
+}
+
+// TTY says which streams are terminals.
+type TTY struct {
+	Stdin, Stdout, Stderr bool
+}
+
+// Signal is sent After the launch, or After the output On has appeared.
+type Signal struct {
+	// Name has its prefix, as in "SIGINT".
+	Name  string
+	After time.Duration
+	On    string
+}
+
+// Capture names a value for later steps. One of JSON, Regex and Header is set.
+type Capture struct {
+	Name                string
+	JSON, Regex, Header string
+	Secret, Volatile    bool
+	// At limits Volatile to these JSONPaths.
+	At []string
+}
+
+// Field is a name with a value: a header, a parameter, or an observe script.
+type Field struct {
+	Name, Value string
+}
+
+// Variable sets an environment variable, or unsets it.
+type Variable struct {
+	Name, Value string
+	Unset       bool
+}
+
 var (
-	actionKeys = []string{"args", "shell", "request", "rpc", "send", "input", "steps"}
-	// processKeys apply to a step that starts a program.
-	processKeys = []string{"stdin", "tty", "close_stdout", "signal"}
+	stepKeys    keyTable[Step]
+	signalKeys  keyTable[Signal]
+	captureKeys keyTable[Capture]
+
+	// actionKeys are the key of each kind, and "steps". processKeys apply only to
+	// a step that starts a program: they are the middle stage of stepKeys.
+	actionKeys, processKeys []string
+
+	streamNames = []string{"stdin", "stdout", "stderr"}
 	signalNames = []string{"HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG", "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO", "SYS"}
 )
 
-// steps reads a list of steps. Their case, if any, lends them its processKeys
-// and the request, rpc or send of its defaults.
-func (d *decoder) steps(list, parent *node) []Step {
+// A case and a step each have their own field for these keys.
+const (
+	envDoc     = "Variables to set. null unsets one."
+	timeoutDoc = "How long each step may take. The default is 60s."
+	expectDoc  = "What the candidate must do, whatever the oracle does."
+)
+
+const signalExample = "signal: {name: INT, after: 2s}"
+
+func defineStepKeys() {
+	signalKeys.define("signal",
+		field("name", wordType().reads(readSignalName), func(s *Signal) *string { return &s.Name }, "Such as INT or TERM.").required(signalExample),
+		field("after", delayType(), func(s *Signal) *time.Duration { return &s.After }, "How long to wait first.").
+			writes(func(e *encoder, s *Signal) *Value {
+				return cmp.Or(e.duration(s.After), onlyIf(s.On == "", plain("0s")))
+			}),
+		field("on", textType(), func(s *Signal) *string { return &s.On }, "Output to wait for first."),
+	)
+	captureKeys.define("capture",
+		field("json", pathType(), func(c *Capture) *string { return &c.JSON }, "A JSONPath into stdout or the body.").alternative(),
+		field("regex", patternType(), func(c *Capture) *string { return &c.Regex }, "A pattern, of which the first group is taken.").alternative(),
+		field("header", wordType(), func(c *Capture) *string { return &c.Header }, "The name of a response header.").alternative(),
+		field("secret", switchType(), func(c *Capture) *bool { return &c.Secret }, "Mask the value wherever it appears."),
+		custom[Capture]("volatile", "The sides may mint different values: true, or the JSONPaths at which they stand.", keys.Texts).reads(readVolatile).
+			writes(func(e *encoder, c *Capture) *Value { return cmp.Or(list(c.At, e.text), e.switched(c.Volatile)) }),
+	)
+	stepKeys.define("step",
+		custom[Step]("id", "A name for reports.", keys.Text).writes(func(_ *encoder, s *Step) *Value { return plain(s.ID) }),
+		custom[Step]("notes", "Why this exists.", keys.Anything),
+	)
+	for i := range kinds {
+		stepKeys.add(kinds[i].key())
+		actionKeys = append(actionKeys, string(kinds[i].kind))
+	}
+	actionKeys = append(actionKeys, "steps")
+	signal := optional(signalKeys.asType()).reads(readSignal).as(keys.Text, keys.Ref("signal"))
+	stepKeys.add(
+		custom[Step]("stdin", "The standard input. It is empty by default.", keys.Text, keys.Ref("data")).foundBy(given).at(middle).
+			reads(func(d *decoder, n *node, s *Step) { readContent(d, n, &dataKeys, &s.Stdin, &s.Stdin) }).
+			writes(func(e *encoder, s *Step) *Value {
+				return onlyIf(!s.Stdin.isEmpty(), writeContent(e, &dataKeys, &s.Stdin))
+			}),
+		field("tty", typeOf(readTTY, writeTTY, keys.Boolean, keys.OneOrMany(keys.Enum(streamNames...))), func(s *Step) *TTY { return &s.TTY }, "Whether the streams are terminals, or which are.").at(middle),
+		field("close_stdout", switchType(), func(s *Step) *bool { return &s.CloseStdout }, "Make stdout a pipe whose reader has gone.").at(middle),
+		field("signal", signal, func(s *Step) **Signal { return &s.Signal }, "A signal to send, in short as its name.").at(middle),
+		field("env", envType(), func(s *Step) *[]Variable { return &s.Env }, envDoc).at(late),
+		field("timeout", durationType(), func(s *Step) *time.Duration { return &s.Timeout }, timeoutDoc).at(late),
+		field("expect", expectType(), func(s *Step) **Expect { return &s.Expect }, expectDoc).at(late).last(),
+		custom[Step]("capture", "Names to values of the output, for later steps. In short, a JSONPath.", keys.MapOf(keys.Either(keys.Text, keys.Ref("capture")))).
+			reads(readCaptures).writes(writeCaptures),
+		field("eventually", durationType(), func(s *Step) *time.Duration { return &s.Eventually }, "Repeat until expect holds, for at most this long.").at(late),
+	)
+	for _, k := range stepKeys.entries {
+		if k.stage == middle {
+			processKeys = append(processKeys, k.name)
+		}
+	}
+}
+
+// stepsType is a list of steps that belongs to no case.
+func stepsType() valueType[[]Step] {
+	return typeOf(func(d *decoder, n *node) []Step { return readSteps(d, n, nil) }, writeSteps, keys.OneOrMany(keys.Ref("step")))
+}
+
+// readSteps reads a list of steps. They inherit the processKeys of their case,
+// if they have one, and the request, rpc or send of its defaults.
+func readSteps(d *decoder, list, parent *node) []Step {
 	if len(items(list)) == 0 {
 		fail(d.errorf(list, "the list of steps is empty").Hint("add a step, or remove the key"))
 	}
 	for _, n := range items(list) {
 		d.scope.later = append(d.scope.later, capturedNames(n)...)
 	}
-	steps := make([]Step, 0, len(items(list)))
+	steps := make([]Step, len(items(list)))
 	seen := map[string]bool{}
 	for i, own := range items(list) {
-		d.mapping(own, keys.Step)
-		d.checkAction(own)
-		n := own
+		d.mapping(own, stepKeys.names)
+		checkAction(d, own)
+		n, step := own, &steps[i]
 		if parent != nil {
-			lent := parent.Derive(source.Map)
+			inherited := parent.Derive(source.Map)
 			for _, p := range parent.Pairs {
 				if slices.Contains(processKeys, p.Key.Text) || isTemplate(p) && own.Get(p.Key.Text) != nil {
-					lent.Pairs = append(lent.Pairs, p)
+					inherited.Pairs = append(inherited.Pairs, p)
 				}
 			}
-			n = merge(lent, own, "")
+			n = merge(inherited, own, "")
 		}
-		id := strconv.Itoa(i + 1)
-		if named := own.Get("id"); named != nil {
-			id = d.word(named)
+		if step.ID = cmp.Or(d.word(own.Get("id")), strconv.Itoa(i+1)); seen[step.ID] {
+			fail(d.errorf(own, "two steps have the id %q", step.ID).Hint("give each its own; a step without one is known by its number"))
 		}
-		if seen[id] {
-			fail(d.errorf(own, "two steps have the id %q", id).Hint("give each its own; a step without one is known by its number"))
+		seen[step.ID] = true
+		if readAction(d, n, own, step); !step.StartsProgram() {
+			d.refuseKeys(own, step.subject(), `move it to the case, or to the side`, "env")
 		}
-		seen[id] = true
-		step := d.step(n, own, id)
-		if !step.StartsProgram() {
-			d.refuseKeys(own, "a step with "+string(step.Kind()), `move it to the case, or to the side`, "env")
+		stepKeys.read(d, n, step, late)
+		checkExpectApplies(d, n.Get("expect"), step)
+		if step.Eventually > 0 && step.Expect == nil {
+			fail(needsExpect(d, n, "eventually"))
 		}
-		step.Env = d.env(n.Get("env"))
-		step.Timeout = d.duration(n.Get("timeout"))
-		step.Expect = d.expect(n.Get("expect"))
-		d.checkExpectApplies(n.Get("expect"), &step)
-		if step.Eventually = d.duration(n.Get("eventually")); step.Eventually > 0 && step.Expect == nil {
-			fail(d.needsExpect(n, "eventually"))
-		}
-		steps = append(steps, step)
 	}
 	return steps
 }
 
-func (d *decoder) needsExpect(n *node, key string) *Error {
+func writeSteps(e *encoder, steps []Step) *Value {
+	number := 0
+	return list(steps, func(step Step) *Value {
+		number++
+		return writeStep(e, step, strconv.Itoa(number))
+	})
+}
+
+// writeStep leaves out an id that is only the step's number.
+func writeStep(e *encoder, step Step, number string) *Value {
+	if step.ID == number {
+		step.ID = ""
+	}
+	return stepKeys.write(e, &step)
+}
+
+func needsExpect(d *decoder, n *node, key string) *Error {
 	p := n.Find(key)
 	return d.errorf(p.Key, `"%s: %s" has no "expect" to go by`, key, p.Value.Text).Hint("add one, such as expect: {exit: 0}")
 }
 
 // checkAction refuses two actions, and an empty one, which would otherwise
 // leave the command to run bare and pass.
-func (d *decoder) checkAction(n *node) {
+func checkAction(d *decoder, n *node) {
 	chosen := d.one(n, actionKeys...)
 	for _, name := range actionKeys[1:] {
 		p := n.Find(name)
@@ -84,50 +221,21 @@ func (d *decoder) checkAction(n *node) {
 	}
 }
 
-// step reads an action and what goes with it. Of n's keys, those that are not
-// in own are inherited, and are passed over where they cannot apply.
-func (d *decoder) step(n, own *node, id string) Step {
-	step := Step{ID: id}
-	switch p := d.one(n, actionKeys...); {
-	case p.Key == nil:
-	case p.Key.Text == "args":
-		d.want(p.Value, source.List, `write the arguments as a list, such as [-n, "two words"]`)
-		step.Args = each(p.Value, d.argument)
-	case p.Key.Text == "shell":
-		step.Shell = d.script(p.Value)
-	case p.Key.Text == "request":
-		step.Request = d.request(p.Value)
-	case p.Key.Text == "rpc":
-		step.RPC = d.rpc(p.Value)
-	case p.Key.Text == "send":
-		step.Send = d.send(p.Value)
-	case p.Key.Text == "input":
-		step.Input = d.value(p.Value)
-	}
+// readAction reads an action and what goes with it. Those keys of n that are not
+// in own are inherited, and are skipped where they cannot apply.
+func readAction(d *decoder, n, own *node, step *Step) {
+	d.one(n, actionKeys...)
+	stepKeys.read(d, n, step, early)
 	if step.StartsProgram() {
-		step.Stdin = d.data(given(n, "stdin"), keys.Data)
-		step.TTY = d.tty(n.Get("tty"))
-		step.Signal = d.signal(n.Get("signal"))
-		if step.CloseStdout = d.boolean(n.Get("close_stdout")); step.CloseStdout && step.TTY.Stdout {
+		if stepKeys.read(d, n, step, middle); step.CloseStdout && step.TTY.Stdout {
 			fail(d.errorf(n.Find("close_stdout").Key, "stdout cannot be both a terminal and a closed pipe").Hint("leave stdout out of tty, as in tty: [stdin, stderr]"))
 		}
 	} else {
-		d.refuseKeys(own, "a step with "+string(step.Kind()), "it is for args and shell", processKeys...)
-	}
-	for _, p := range d.pairs(n.Get("capture")) {
-		if p.Value.IsNull() {
-			continue
-		}
-		capture := d.capture(p)
-		if capture.Header != "" && step.StartsProgram() {
-			fail(d.errorf(p.Value, "a command has no headers to capture").Hint("use json or regex"))
-		}
-		step.Capture = append(step.Capture, capture)
+		d.refuseKeys(own, step.subject(), "it is for args and shell", processKeys...)
 	}
 	for _, capture := range step.Capture {
 		d.scope.captured = append(d.scope.captured, capture.Name)
 	}
-	return step
 }
 
 func capturedNames(step *node) []string {
@@ -140,81 +248,83 @@ func capturedNames(step *node) []string {
 	return names
 }
 
-func (d *decoder) capture(p source.Pair) Capture {
-	capture, n := Capture{Name: d.declare(p.Key)}, p.Value
-	if d.scope.inMatrix(capture.Name) {
-		fail(d.errorf(p.Key, "${{ %s }} is already a matrix name", capture.Name).Hint("choose another name"))
+func readCaptures(d *decoder, n *node, step *Step) {
+	for _, p := range d.pairs(n) {
+		if p.Value.IsNull() {
+			continue
+		}
+		step.Capture = append(step.Capture, Capture{Name: d.declare(p.Key)})
+		capture := &step.Capture[len(step.Capture)-1]
+		if d.scope.inMatrix(capture.Name) {
+			fail(d.errorf(p.Key, "${{ %s }} is already a matrix name", capture.Name).Hint("choose another name"))
+		}
+		if p.Value.Kind == source.Scalar {
+			capture.JSON = d.jsonPath(p.Value)
+			continue
+		}
+		if d.mapping(p.Value, captureKeys.names); d.one(p.Value, captureKeys.alternatives...).Value.IsNull() {
+			fail(d.errorf(p.Value, "the capture %q does not say what to take", capture.Name).Hint("add json, regex or header"))
+		}
+		if captureKeys.read(d, p.Value, capture, early); capture.Header != "" && step.StartsProgram() {
+			fail(d.errorf(p.Value, "a command has no headers to capture").Hint("use json or regex"))
+		}
 	}
-	if n.Kind == source.Scalar {
-		capture.JSON = d.jsonPath(n)
-		return capture
-	}
-	d.mapping(n, keys.Capture)
-	if d.one(n, "json", "regex", "header").Value.IsNull() {
-		fail(d.errorf(n, "the capture %q does not say what to take", capture.Name).Hint("add json, regex or header"))
-	}
-	capture.JSON, capture.Regex, capture.Header = d.jsonPath(n.Get("json")), d.pattern(n.Get("regex")), d.word(n.Get("header"))
-	capture.Secret = d.boolean(n.Get("secret"))
-	volatile := n.Get("volatile")
-	if on, isBool := parseBool(volatile); isBool {
-		capture.Volatile = on
-	} else {
-		capture.At = each(volatile, d.jsonPath)
-		capture.Volatile = capture.At != nil
-	}
-	return capture
 }
 
-func (d *decoder) tty(n *node) TTY {
+func readVolatile(d *decoder, n *node, capture *Capture) {
+	if on, isBool := parseBool(n); isBool {
+		capture.Volatile = on
+		return
+	}
+	capture.At = each(n, d.jsonPath)
+	capture.Volatile = capture.At != nil
+}
+
+func writeCaptures(e *encoder, step *Step) *Value {
+	return grouped(step.Capture, func(c Capture) (string, *Value) {
+		long := captureKeys.write(e, &c)
+		return c.Name, cmp.Or(only(long, "json"), long)
+	})
+}
+
+func readTTY(d *decoder, n *node) TTY {
 	if on, isBool := parseBool(n); isBool {
 		return TTY{Stdin: on, Stdout: on, Stderr: on}
 	}
-	streams := each(n, func(n *node) string { return d.choice(n, "stream", []string{"stdin", "stdout", "stderr"}) })
+	streams := each(n, func(n *node) string { return d.choice(n, "stream", streamNames) })
 	return TTY{Stdin: slices.Contains(streams, "stdin"), Stdout: slices.Contains(streams, "stdout"), Stderr: slices.Contains(streams, "stderr")}
 }
 
-func (d *decoder) signal(n *node) *Signal {
-	if n == nil {
-		return nil
+func writeTTY(_ *encoder, tty TTY) *Value {
+	var streams []string
+	for i, on := range []bool{tty.Stdin, tty.Stdout, tty.Stderr} {
+		if on {
+			streams = append(streams, streamNames[i])
+		}
 	}
-	const example = "signal: {name: INT, after: 2s}"
-	d.want(n, source.Map, "say when to send it, as in "+example)
-	d.mapping(n, keys.Signal)
-	named := d.require(n, "name", example)
-	name := strings.TrimPrefix(strings.ToUpper(d.raw(named)), "SIG")
-	if !slices.Contains(signalNames, name) {
-		fail(d.errorf(named, "unknown signal %q", named.Text).Hint("%s", suggest(name, signalNames)))
-	}
-	if n.Get("after") == nil && n.Get("on") == nil {
+	return list(streams, plain)
+}
+
+func readSignal(d *decoder, n *node) *Signal {
+	d.want(n, source.Map, "say when to send it, as in "+signalExample)
+	signal := &Signal{}
+	if signalKeys.decode(d, n, signal); n.Get("after") == nil && n.Get("on") == nil {
 		fail(d.errorf(n, "the signal does not say when it is sent").Hint(`add "after" with a duration, or "on" with some output`))
 	}
-	return &Signal{Name: "SIG" + name, After: d.delay(n.Get("after")), On: d.text(n.Get("on"))}
+	return signal
 }
 
-func isVariableName(name string) bool {
-	for i, r := range name {
-		if r != '_' && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (i == 0 || r < '0' || r > '9') {
-			return false
-		}
+func readSignalName(d *decoder, n *node) string {
+	name := strings.TrimPrefix(strings.ToUpper(d.raw(n)), "SIG")
+	if !slices.Contains(signalNames, name) {
+		fail(d.errorf(n, "unknown signal %q", n.Text).Hint("%s", suggest(name, signalNames)))
 	}
-	return name != ""
+	return "SIG" + name
 }
 
-func (d *decoder) variableName(n *node) string {
-	name := d.word(n)
-	if strings.ContainsAny(name, "=$ \x00") {
-		// What follows "=" may be a secret, so neither it nor the line is shown.
-		before, _, _ := strings.Cut(name, "=")
-		err := d.errorf(n, "%q is not just the name of a variable", before).Hint("give the name alone, such as API_TOKEN")
-		if before != name {
-			err.Source = ""
-		}
-		fail(err)
-	}
-	return name
-}
+func envType() valueType[[]Variable] { return typeOf(readEnv, writeEnv, keys.MapOf(keys.Text)) }
 
-func (d *decoder) env(n *node) []Variable {
+func readEnv(d *decoder, n *node) []Variable {
 	return d.envs.get(d, n, func(n *node) []Variable {
 		var env []Variable
 		for _, p := range d.pairs(n) {
@@ -228,7 +338,20 @@ func (d *decoder) env(n *node) []Variable {
 	})
 }
 
-func (d *decoder) observers(n *node) []Field {
+func writeEnv(e *encoder, env []Variable) *Value {
+	return grouped(env, func(v Variable) (string, *Value) {
+		if v.Unset {
+			return v.Name, &Value{Kind: codec.Null}
+		}
+		return v.Name, e.string(v.Value)
+	})
+}
+
+func observeType() valueType[[]Field] {
+	return typeOf(readObserve, writeObserve, keys.MapOf(keys.Text))
+}
+
+func readObserve(d *decoder, n *node) []Field {
 	var scripts []Field
 	for _, p := range d.pairs(n) {
 		if !p.Value.IsNull() {
@@ -237,4 +360,8 @@ func (d *decoder) observers(n *node) []Field {
 		}
 	}
 	return scripts
+}
+
+func writeObserve(e *encoder, fields []Field) *Value {
+	return grouped(fields, func(f Field) (string, *Value) { return f.Name, e.verbatim(f.Value) })
 }

@@ -1,12 +1,24 @@
-// Package cases turns suite files into validated cases with source positions.
+// Package cases turns suite files into validated cases with source positions,
+// and writes cases back as suite files.
 package cases
 
 import (
+	"errors"
+	"io/fs"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
+	"unicode"
+
+	"github.com/joho/godotenv"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/expect"
+	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/stub"
 )
@@ -57,73 +69,125 @@ type Suite struct {
 	hashes *sync.Map
 }
 
-// Side is an oracle or a candidate. At most one of Command, Serve, URL and
-// Frozen is set.
-type Side struct {
-	Command, Serve []string
-	URL, Frozen    string
+var (
+	suiteKeys  keyTable[Suite]
+	limitsKeys keyTable[Limits]
+)
 
-	Build          string
-	Env            []Variable
-	Headers        []Field
-	TLS            TLS
-	Setup, Cleanup string
-	Login          []Step
-	Observe        []Field
-	Ready          string
-	Reuse, MCP     bool
-	Ask            *Ask
-	Label          string
-	Artifacts      []string
-
-	// dir is the folder from which the command's words name files.
-	dir string
+func defineSuiteKeys() {
+	// Export is given the cases, so it writes no limit on their number, and none
+	// that its own file might pass.
+	limitsKeys.define("limits",
+		limitKey("suite_bytes", sizeType(), func(l *Limits) *int64 { return &l.SuiteBytes }, "The size of one suite file. The default is 64MiB.").
+			writes(func(_ *encoder, l *Limits) *Value {
+				return onlyIf(l.SuiteBytes > observe.DefaultLimits().SuiteBytes, codec.NewInt(l.SuiteBytes))
+			}),
+		limitKey("cases", integerType(1, math.MaxInt), func(l *Limits) *int { return &l.Cases }, "Cases after matrix. The default is 1,000,000.").writes(nil),
+		limitKey("output_bytes", sizeType(), func(l *Limits) *int64 { return &l.OutputBytes }, "One stream or body, decompressed. The default is 256MiB."),
+		limitKey("file_count", integerType(1, math.MaxInt), func(l *Limits) *int { return &l.FileCount }, "Entries in a sandbox. The default is 100,000.").last(),
+		limitKey("file_bytes", sizeType(), func(l *Limits) *int64 { return &l.FileBytes }, "The size of all files in a sandbox. The default is 4GiB."),
+		limitKey("requests", integerType(1, math.MaxInt), func(l *Limits) *int { return &l.Requests }, "Requests to the stub from one side of a case. The default is 100,000.").last(),
+		limitKey("depth", integerType(1, math.MaxInt), func(l *Limits) *int { return &l.Depth }, "Nesting that is compared as data. The default is 1,000.").last(),
+	)
+	script := scriptType().writes((*encoder).inSuite).withNames(suiteNames...)
+	// The limits are read early, since they bound the files that other keys name.
+	// The sides are read late, since they use the protos.
+	suiteKeys.define("suite",
+		custom[Suite]("$schema", "Where an editor finds this schema.", keys.Anything),
+		custom[Suite]("version", "The version of the format, which is 1.", keys.AtLeast(1)),
+		field("program", wordType().reads(readProgram), func(s *Suite) *string { return &s.Program }, "The name that both sides run under, and that shell scripts call.").at(middle),
+		field("oracle", sideType("the oracle"), func(s *Suite) *Side { return &s.Oracle }, "The original: a command, a URL, frozen:TAG, or a mapping.").at(late),
+		field("candidate", sideType("the candidate"), func(s *Suite) *Side { return &s.Candidate }, "The port: a command, a URL, frozen:TAG, or a mapping.").at(late),
+		field("secrets", variablesType().writes(writeSecrets), func(s *Suite) *[]string { return &s.Secrets }, "Environment variables that are passed to the sides, and whose values are masked.").at(middle),
+		custom[Suite]("env_file", "A dotenv file that supplies secrets and pass_env.", keys.Text).at(middle).
+			reads(func(d *decoder, n *node, s *Suite) { s.EnvFile = readEnvFile(d, n) }).
+			writes(func(e *encoder, s *Suite) *Value { return e.file(s.envPath) }),
+		custom[Suite]("include", "Globs of files that hold more cases.", keys.Texts),
+		custom[Suite]("defaults", "Keys that every case starts from.", keys.Ref("defaults")),
+		custom[Suite]("cases", "The cases.", keys.ListOf(keys.Ref("case"))),
+		custom[Suite]("protos", protosDoc, keys.Texts).at(middle).reads(func(d *decoder, n *node, _ *Suite) { d.protos = d.protoFiles(n) }),
+		field("before", script, func(s *Suite) *string { return &s.Before }, "A script that runs once, before any case.").at(middle),
+		field("after", script, func(s *Suite) *string { return &s.After }, "A script that runs once, after all cases.").at(middle),
+		field("leak_check", script, func(s *Suite) *string { return &s.LeakCheck }, "A script that runs at the end. Any output is a leak, and fails the run.").at(middle),
+		field("refusal", expectType().withNames(builtinNames...), func(s *Suite) **Expect { return &s.Refusal }, "What counts as a refusal beside not succeeding, written like an expect.").at(middle),
+		custom[Suite]("gate", "The rules of promotion.", keys.Ref("gate")).at(middle).reads(func(d *decoder, n *node, s *Suite) { gateKeys.decode(d, n, &s.Gate) }),
+		custom[Suite]("limits", "Raises the bounds on what lockstep holds.", keys.Ref("limits")).
+			reads(func(d *decoder, n *node, s *Suite) { limitsKeys.decode(d, n, &s.Limits) }).
+			writes(func(e *encoder, s *Suite) *Value { return unlessBare(limitsKeys.write(e, &s.Limits)) }),
+	)
 }
 
-// TLS holds the paths of PEM files for a url side.
-type TLS struct {
-	CA, Cert, Key string
-	ServerName    string
+// limitKey returns the entry of a limit, which is written unless it is the default.
+func limitKey[N int | int64](name string, typ valueType[N], at func(*Limits) *N, doc string) keyEntry[Limits] {
+	return field(name, typ, at, doc).foundBy(written).writes(func(_ *encoder, l *Limits) *Value {
+		return onlyIf(*at(l) > 0 && *at(l) != *at(new(observe.DefaultLimits())), codec.NewInt(int64(*at(l))))
+	})
 }
 
-// Ask says how a side is given an input, and where its answer stands.
-type Ask struct {
-	Step Step
-	// Answer has one entry without a name for a bare JSONPath, and none when
-	// the whole reply is the answer.
-	Answer []Answer
+func sizeType() valueType[int64] {
+	return typeOf(func(d *decoder, n *node) int64 {
+		size, ok := parseSize(d.raw(n))
+		if !ok {
+			fail(d.errorf(n, "%q is not a size", n.Text).Hint("write a number of bytes, or one such as 512KiB, 64MiB or 2GB"))
+		}
+		return size
+	}, nil, keys.Typed("number", "string"))
 }
 
-// Answer selects part of a reply. With Parse the part is JSON held in a string.
-type Answer struct {
-	Name, Path string
-	Parse      bool
+func parseSize(text string) (int64, bool) {
+	digits := strings.TrimRightFunc(text, unicode.IsLetter)
+	scale, known := map[string]float64{
+		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
+		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+		"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40,
+	}[strings.ToLower(text[len(digits):])]
+	number, err := strconv.ParseFloat(strings.TrimSpace(strings.ReplaceAll(digits, "_", "")), 64)
+	size := number * scale
+	return int64(size), known && err == nil && size >= 1 && size <= 1<<60
 }
 
-// Gate holds the rules of promotion, with their defaults filled in.
-type Gate struct {
-	Register     []FailureMode
-	MinCases     map[string]int
-	Tolerance    map[string]float64
-	QualityFloor float64
-	Reference    string
-	OnIncident   string
-	// Scores is the path of the file that holds people's scores.
-	Scores string
+func readProgram(d *decoder, n *node) string {
+	name := d.word(n)
+	if strings.ContainsAny(name, "/\x00") || strings.Trim(name, ".") == "" {
+		fail(d.errorf(n, "%q cannot be a program's name", name).Hint("give a bare name, such as notes; the sides give the paths"))
+	}
+	return name
 }
 
-// FailureMode is an entry of the failure register.
-type FailureMode struct {
-	ID, Severity, Description string
+// sideType reads a side that errors call owner, and notes the names it captures.
+func sideType(owner string) valueType[Side] {
+	return typeOf(func(d *decoder, n *node) Side {
+		d.owner = owner
+		side := readSide(d, n)
+		d.owner, d.sideCaptures = "", append(d.sideCaptures, d.scope.captured...)
+		return side
+	}, writeSide, keys.Texts, keys.Ref("side"))
 }
 
-// Field is a name with a value: a header, a parameter, or an observe script.
-type Field struct {
-	Name, Value string
+// writeSecrets adds the secrets that the encoder has found so far.
+func writeSecrets(e *encoder, declared []string) *Value {
+	names := slices.Concat(declared, e.secrets)
+	slices.Sort(names)
+	return list(slices.Compact(names), plain)
 }
 
-// Variable sets an environment variable, or unsets it.
-type Variable struct {
-	Name, Value string
-	Unset       bool
+func readEnvFile(d *decoder, n *node) map[string]string {
+	path := d.path(n)
+	d.suite.envPath = path
+	// Such a file is not committed, and CI gives the secrets as variables.
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && d.suite.Secrets != nil &&
+		!slices.ContainsFunc(d.suite.Secrets, func(name string) bool { return os.Getenv(name) == "" }) {
+		return nil
+	}
+	d.needFile(n, path)
+	// Neither the file's lines nor the parser's words are shown: they hold secrets.
+	file, err := source.Decode(path, d.read(n, path))
+	var variables map[string]string
+	if err == nil {
+		variables, err = godotenv.Unmarshal(file.Text)
+	}
+	if _, nameless := variables[""]; err != nil || nameless {
+		fail(d.errorf(n, "%s is not a dotenv file", source.Display(path)).Hint("write NAME=value on each line, in UTF-8, and close every quote"))
+	}
+	return variables
 }

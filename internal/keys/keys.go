@@ -1,67 +1,74 @@
-// Package keys lists the keys that each mapping of a suite file may have. The
-// loader accepts exactly these, and a test holds the JSON Schema against them.
+// Package keys holds what the suite loader and the schema command share about the
+// keys of a suite file: the parts from which their JSON Schema is built. It also
+// finds the key that a misspelt one was meant to be.
 package keys
 
-// The mappings of a suite file. Suite and Included also take any key that
-// starts with "x-", as a place for YAML anchors.
+import "slices"
+
+// Mappings returns the schema of each mapping of a suite file, by name. Package
+// cases, which has the key tables, sets it so that it need not export them.
+var Mappings func() Members
+
+// Included lists the keys of a suite that an included file may have too.
+var Included = []string{"$schema", "version", "defaults", "cases"}
+
+// Schema is a JSON Schema. The zero Schema allows anything.
+type Schema struct {
+	Draft       string    `json:"$schema,omitempty"`
+	Title       string    `json:"title,omitempty"`
+	Description string    `json:"description,omitempty"`
+	Ref         string    `json:"$ref,omitempty"`
+	Type        []string  `json:"type,omitempty"`
+	Format      string    `json:"format,omitempty"`
+	Enum        []string  `json:"enum,omitempty"`
+	Pattern     string    `json:"pattern,omitempty"`
+	Minimum     *int      `json:"minimum,omitempty"`
+	AnyOf       []*Schema `json:"anyOf,omitempty"`
+	AllOf       []*Schema `json:"allOf,omitempty"`
+	Items       *Schema   `json:"items,omitempty"`
+	Required    []string  `json:"required,omitempty"`
+	Properties  Members   `json:"properties,omitempty"`
+	Patterns    Members   `json:"patternProperties,omitempty"`
+	// Others is a *Schema, or false where no other key is allowed.
+	Others      any     `json:"additionalProperties,omitempty"`
+	Definitions Members `json:"definitions,omitempty"`
+}
+
+// Members holds schemas by name.
+type Members map[string]*Schema
+
+// The schemas of simple values. They are shared, and must not be changed.
 var (
-	Suite    = []string{"$schema", "version", "program", "oracle", "candidate", "secrets", "env_file", "include", "defaults", "cases", "protos", "before", "after", "leak_check", "refusal", "gate", "limits"}
-	Included = []string{"$schema", "version", "defaults", "cases"}
-	Limits   = []string{"suite_bytes", "cases", "output_bytes", "file_count", "file_bytes", "requests", "depth"}
-	Gate     = []string{"register", "min_cases", "tolerance", "quality_floor", "reference", "on_incident", "scores"}
-	Failure  = []string{"id", "severity", "description"}
-	Noise    = []string{"version", "cases"}
+	Anything = &Schema{}
+	Null     = &Schema{Type: []string{"null"}}
+	Boolean  = &Schema{Type: []string{"boolean"}}
+	// Text is any scalar, since the loader takes 010 and no as they are typed.
+	Text  = &Schema{Type: []string{"string", "number", "boolean", "null"}}
+	Texts = &Schema{AnyOf: []*Schema{Text, {Type: []string{"array"}, Items: Text}}}
+	// Duration is a number of seconds, or a text such as 2s.
+	Duration = &Schema{Type: []string{"string", "number"}}
+	// Placeholder is a text that is checked only once it has been expanded.
+	Placeholder = &Schema{Type: []string{"string"}, Pattern: `\$\{\{`}
 )
 
-// The mappings of a side.
-var (
-	Side   = []string{"command", "url", "serve", "build", "env", "headers", "tls", "setup", "cleanup", "login", "observe", "ready", "reuse", "mcp", "ask", "label", "artifacts"}
-	TLS    = []string{"ca", "cert", "key", "server_name"}
-	Ask    = []string{"args", "shell", "request", "rpc", "send", "stdin", "env", "capture", "answer"}
-	Answer = []string{"parse"}
-)
+// RefPrefix starts the Ref of a schema that stands for a definition.
+const RefPrefix = "#/definitions/"
 
-// The mappings of a case. Its defaults take every key of Case but id and use.
-var (
-	Case = []string{
-		"id", "notes", "tags", "surface", "use", "family", "severity", "failure_ids", "on_fail",
-		"args", "shell", "request", "rpc", "send", "input", "steps",
-		"stdin", "tty", "close_stdout", "signal", "capture", "eventually",
-		"files", "fixtures", "env", "pass_env", "setup", "cleanup", "observe",
-		"timeout", "settle", "recheck", "live", "repeat", "serial", "skip", "requires", "matrix",
-		"compare", "normalize", "stub", "expect",
-	}
-	Step     = []string{"id", "notes", "args", "shell", "request", "rpc", "send", "input", "stdin", "tty", "close_stdout", "signal", "env", "timeout", "expect", "capture", "eventually"}
-	Data     = []string{"text", "file", "base64"}
-	File     = []string{"text", "file", "base64", "mode", "link"}
-	Signal   = []string{"name", "after", "on"}
-	Capture  = []string{"json", "regex", "header", "secret", "volatile"}
-	Requires = []string{"env", "commands", "os", "script"}
-	Axis     = []string{"glob", "lines"}
-	Request  = []string{"method", "path", "query", "headers", "json", "body", "form", "multipart"}
-	Part     = []string{"text", "file", "base64", "filename", "content_type"}
-	RPC      = []string{"method", "protocol", "codec", "headers", "message", "messages", "stream", "protos"}
-	Send     = []string{"method", "params", "notify"}
-	Rule     = []string{"preset", "replace", "with", "mask", "ignore", "unordered", "tolerance", "at", "ignore_files", "ignore_headers", "compare_headers", "ignore_channel", "filter", "in", "reason"}
-)
+func Typed(names ...string) *Schema   { return &Schema{Type: names} }
+func Ref(name string) *Schema         { return &Schema{Ref: RefPrefix + name} }
+func Enum(values ...string) *Schema   { return &Schema{Enum: values} }
+func Either(forms ...*Schema) *Schema { return &Schema{AnyOf: forms} }
+func ListOf(item *Schema) *Schema     { return &Schema{Type: []string{"array"}, Items: item} }
+func MapOf(value *Schema) *Schema     { return &Schema{Type: []string{"object"}, Others: value} }
+func OneOrMany(item *Schema) *Schema  { return Either(item, ListOf(item)) }
+func AtLeast(minimum int) *Schema     { return &Schema{Type: []string{"integer"}, Minimum: &minimum} }
 
-// The mappings of a stub.
-var (
-	Stub     = []string{"routes", "protos", "proxy", "upstream"}
-	Reply    = []string{"status", "headers", "trailers", "json", "body", "file", "events", "message", "messages", "handler", "error", "set_state", "delay", "fault"}
-	Route    = append([]string{"match", "resource", "rpc", "when", "sequence", "items", "id_field", "template"}, Reply...)
-	When     = []string{"query", "headers", "json", "state"}
-	Event    = []string{"event", "id", "data", "json", "delay"}
-	RPCError = []string{"code", "message"}
-)
+// Mapping allows only the given keys.
+func Mapping(properties Members) *Schema {
+	return &Schema{Type: []string{"object"}, Properties: properties, Others: false}
+}
 
-// The mappings of an expectation.
-var (
-	Expect         = []string{"exit", "status", "refuses", "stdout", "stderr", "body", "answer", "headers", "files", "state", "traffic", "within", "judge"}
-	Text           = []string{"equals", "contains", "not_contains", "matches", "not_matches", "json"}
-	NamedText      = append([]string{"absent"}, Text...)
-	JSONMatcher    = []string{"equals", "near", "within", "min", "max", "one_of", "shape"}
-	Traffic        = []string{"contains", "not_contains", "max_repeats"}
-	TrafficRequest = []string{"match", "body"}
-	Judge          = []string{"command", "rubric", "min", "human"}
-)
+// Key describes a key of a suite's mapping. Any may be null, which clears a default.
+func Key(description string, forms ...*Schema) *Schema {
+	return &Schema{Description: description, AnyOf: append(slices.Clip(forms), Null)}
+}

@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cmd/internal/report"
+	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/runner"
 )
 
 // reportSchema is derived from the types that are encoded, so it cannot lag
 // behind them. It allows other keys, which a later lockstep may add to version 1.
-func reportSchema() *node {
-	definitions := members{}
+func reportSchema() *keys.Schema {
+	definitions := keys.Members{}
 	root := describeStruct(reflect.TypeFor[report.Document](), definitions)
 	root.Title = "lockstep report"
 	root.Description = "What --json writes. All text is masked. Bytes that are not UTF-8 are written as \\xNN."
@@ -20,39 +21,39 @@ func reportSchema() *node {
 	return root
 }
 
-func describeType(t reflect.Type, definitions members) *node {
+func describeType(t reflect.Type, definitions keys.Members) *keys.Schema {
 	switch t {
 	case reflect.TypeFor[time.Time]():
-		return &node{Type: []string{"string"}, Format: "date-time"}
+		return &keys.Schema{Type: []string{"string"}, Format: "date-time"}
 	case reflect.TypeFor[runner.Verdict]():
-		return enum("same", "passed", "known", "fixed", "skipped", "differs", "noisy", "failed", "error")
+		return keys.Enum("same", "passed", "known", "fixed", "skipped", "differs", "noisy", "failed", "error")
 	}
 	switch t.Kind() {
 	case reflect.String:
-		return typed("string")
+		return keys.Typed("string")
 	case reflect.Bool:
-		return boolean()
+		return keys.Typed("boolean")
 	case reflect.Float32, reflect.Float64:
-		return typed("number")
+		return keys.Typed("number")
 	case reflect.Pointer:
 		return describeType(t.Elem(), definitions)
 	case reflect.Slice, reflect.Array:
-		return listOf(describeType(t.Elem(), definitions))
+		return keys.ListOf(describeType(t.Elem(), definitions))
 	case reflect.Map:
-		return mapOf(describeType(t.Elem(), definitions))
+		return keys.MapOf(describeType(t.Elem(), definitions))
 	case reflect.Struct:
 		if definitions[t.Name()] == nil {
 			definitions[t.Name()] = describeStruct(t, definitions)
 		}
-		return ref(t.Name())
+		return keys.Ref(t.Name())
 	case reflect.Interface:
-		return anything()
+		return &keys.Schema{}
 	}
-	return typed("integer")
+	return keys.Typed("integer")
 }
 
-func describeStruct(t reflect.Type, definitions members) *node {
-	object := &node{Type: []string{"object"}, Properties: members{}}
+func describeStruct(t reflect.Type, definitions keys.Members) *keys.Schema {
+	object := &keys.Schema{Type: []string{"object"}, Properties: keys.Members{}}
 	for _, field := range reflect.VisibleFields(t) {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if name == "" || name == "-" {
@@ -63,12 +64,12 @@ func describeStruct(t reflect.Type, definitions members) *node {
 		if !strings.Contains(options, "omit") {
 			object.Required = append(object.Required, name)
 			if kind := field.Type.Kind(); (kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map) && !neverNull[id] {
-				value = either(value, typed("null"))
+				value = keys.Either(value, keys.Typed("null"))
 			}
 		}
 		if value.Ref != "" {
 			// Draft 7 ignores whatever stands beside a reference.
-			value = &node{AllOf: []*node{value}}
+			value = &keys.Schema{AllOf: []*keys.Schema{value}}
 		}
 		value.Description = meanings[id]
 		object.Properties[name] = value

@@ -10,11 +10,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	_ "github.com/lockstep/lockstep/cases" // sets keys.Mappings
+	"github.com/lockstep/lockstep/internal/keys"
 )
 
 // Write prints the schema with the given name: "suite", "cases" or "report".
 func Write(w io.Writer, name string) error {
-	var root *node
+	var root *keys.Schema
 	switch name {
 	case "suite":
 		root = suiteSchema()
@@ -25,61 +31,56 @@ func Write(w io.Writer, name string) error {
 	default:
 		return fmt.Errorf("there is no schema %q; choose suite, cases or report", name)
 	}
-	root.Schema = "http://json-schema.org/draft-07/schema#"
+	root.Draft = "http://json-schema.org/draft-07/schema#"
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(root)
 }
 
-// node is a schema. The zero node allows anything.
-type node struct {
-	Schema      string   `json:"$schema,omitempty"`
-	Title       string   `json:"title,omitempty"`
-	Description string   `json:"description,omitempty"`
-	Ref         string   `json:"$ref,omitempty"`
-	Type        []string `json:"type,omitempty"`
-	Format      string   `json:"format,omitempty"`
-	Enum        []string `json:"enum,omitempty"`
-	Pattern     string   `json:"pattern,omitempty"`
-	Minimum     *int     `json:"minimum,omitempty"`
-	AnyOf       []*node  `json:"anyOf,omitempty"`
-	AllOf       []*node  `json:"allOf,omitempty"`
-	Items       *node    `json:"items,omitempty"`
-	Required    []string `json:"required,omitempty"`
-	Properties  members  `json:"properties,omitempty"`
-	Patterns    members  `json:"patternProperties,omitempty"`
-	// Others is a *node, or false where no other key is allowed.
-	Others      any     `json:"additionalProperties,omitempty"`
-	Definitions members `json:"definitions,omitempty"`
+func suiteSchema() *keys.Schema {
+	all := mappings()
+	root := all["suite"]
+	root.Title = "lockstep suite"
+	root.Description = "A suite file, such as lockstep.yaml. `lockstep schema cases` describes an included file, and `lockstep schema report` the JSON report."
+	root.Definitions = keys.Members{}
+	addDefinitions(root.Definitions, root, all)
+	return root
 }
 
-type members map[string]*node
-
-func typed(names ...string) *node { return &node{Type: names} }
-func ref(name string) *node       { return &node{Ref: "#/definitions/" + name} }
-func enum(values ...string) *node { return &node{Enum: values} }
-func either(forms ...*node) *node { return &node{AnyOf: forms} }
-func listOf(item *node) *node     { return &node{Type: []string{"array"}, Items: item} }
-func mapOf(value *node) *node     { return &node{Type: []string{"object"}, Others: value} }
-func oneOrMany(item *node) *node  { return either(item, listOf(item)) }
-func atLeast(minimum int) *node   { return &node{Type: []string{"integer"}, Minimum: &minimum} }
-func boolean() *node              { return typed("boolean") }
-func anything() *node             { return &node{} }
-func texts() *node                { return oneOrMany(text()) }
-
-// text is any scalar, since the loader takes 010 and no as they are typed.
-func text() *node { return typed("string", "number", "boolean", "null") }
-
-// placeholder is a text that is checked only once it has been expanded.
-func placeholder() *node { return &node{Type: []string{"string"}, Pattern: `\$\{\{`} }
-
-// mapping allows only the given keys.
-func mapping(keys members, required ...string) *node {
-	return &node{Type: []string{"object"}, Properties: keys, Required: required, Others: false}
+func caseFileSchema() *keys.Schema {
+	all := mappings()
+	maps.DeleteFunc(all["suite"].Properties, func(name string, _ *keys.Schema) bool { return !slices.Contains(keys.Included, name) })
+	root := keys.Either(keys.ListOf(keys.Ref("case")), all["suite"], keys.Ref("case"), keys.Null)
+	root.Title = "lockstep case file"
+	root.Description = "An included file: a list of cases, or defaults and cases. Each line of a JSON Lines file is one case."
+	root.Definitions = keys.Members{}
+	addDefinitions(root.Definitions, root, all)
+	return root
 }
 
-// key describes a key of a suite's mapping. Any may be null, which clears a default.
-func key(description string, forms ...*node) *node {
-	return &node{Description: description, AnyOf: append(forms, typed("null"))}
+// mappings returns the loader's mappings, with what its tables do not state.
+func mappings() keys.Members {
+	all := keys.Mappings()
+	all["defaults"] = keys.Mapping(maps.Clone(all["case"].Properties))
+	delete(all["defaults"].Properties, "id")
+	delete(all["defaults"].Properties, "use")
+	all["case"].Required, all["failure"].Required = []string{"id"}, []string{"id"}
+	all["suite"].Patterns = keys.Members{"^x-": {Description: "Ignored: a place for YAML anchors."}}
+	return all
+}
+
+// addDefinitions adds to used those of all that s refers to, at any depth.
+func addDefinitions(used keys.Members, s *keys.Schema, all keys.Members) {
+	if s == nil {
+		return
+	}
+	if name, isRef := strings.CutPrefix(s.Ref, keys.RefPrefix); isRef && used[name] == nil {
+		used[name] = all[name]
+		addDefinitions(used, all[name], all)
+	}
+	others, _ := s.Others.(*keys.Schema)
+	for _, part := range slices.Concat(s.AnyOf, slices.Collect(maps.Values(s.Properties)), []*keys.Schema{s.Items, others}) {
+		addDefinitions(used, part, all)
+	}
 }

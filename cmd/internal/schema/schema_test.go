@@ -7,16 +7,13 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/keys"
 )
 
 // compile also holds the schema against the meta-schema of its draft.
@@ -70,32 +67,6 @@ func load(t *testing.T, dir string, text []byte) error {
 	return err
 }
 
-func TestEachMappingHasTheLoadersKeys(t *testing.T) {
-	suite := suiteSchema()
-	mappings := merge(suite.Definitions, members{"suite": suite, "included": file(nil)})
-	want := map[string][]string{
-		"suite": keys.Suite, "included": keys.Included, "limits": keys.Limits, "gate": keys.Gate, "failure": keys.Failure,
-		"side": keys.Side, "tls": keys.TLS, "ask": keys.Ask, "answer": keys.Answer,
-		"case": keys.Case, "step": keys.Step, "data": keys.Data, "file": keys.File, "signal": keys.Signal,
-		"capture": keys.Capture, "requires": keys.Requires, "axis": keys.Axis, "rule": keys.Rule,
-		"request": keys.Request, "part": keys.Part, "rpc": keys.RPC, "send": keys.Send,
-		"stub": keys.Stub, "reply": keys.Reply, "route": keys.Route, "when": keys.When, "event": keys.Event, "rpcError": keys.RPCError,
-		"expect": keys.Expect, "text": keys.Text, "namedText": keys.NamedText, "jsonMatcher": keys.JSONMatcher,
-		"traffic": keys.Traffic, "trafficRequest": keys.TrafficRequest, "judge": keys.Judge,
-		"defaults": slices.DeleteFunc(slices.Clone(keys.Case), func(key string) bool { return key == "id" || key == "use" }),
-	}
-	for name, mapping := range mappings {
-		if diff := cmp.Diff(slices.Sorted(slices.Values(want[name])), slices.Sorted(maps.Keys(mapping.Properties))); diff != "" {
-			t.Errorf("%s (-loader +schema):\n%s", name, diff)
-		}
-		for key, value := range mapping.Properties {
-			if value.Description == "" {
-				t.Errorf("%s.%s has no description", name, key)
-			}
-		}
-	}
-}
-
 func TestSchemaAndLoaderAgree(t *testing.T) {
 	type row struct {
 		reason, suite string
@@ -122,7 +93,7 @@ func TestSchemaAndLoaderAgree(t *testing.T) {
 		{"an unknown fault", one("stub: {routes: [{match: GET /, fault: melt}]}"), false},
 		{"no repeat at all", one("repeat: 0"), false},
 	}
-	for _, preset := range presets {
+	for _, preset := range mappings()["rule"].Properties["preset"].AnyOf[0].Enum {
 		rows = append(rows, row{"the preset " + preset, one("normalize: [" + preset + "]"), true})
 	}
 	schema := compile(t, "suite")
@@ -157,8 +128,7 @@ func TestWhatLoadsIsValid(t *testing.T) {
 		"null", "true", "0", "1", "201", "1.5", "2s", "now", `""`, `"$.a"`, `"GET /a"`, `"${{ m }}"`,
 		"[]", "[1]", "[stdout]", "[null]", "[{}]", "{}", "{a: 1}", "{a: null}", "{a: [1]}", "{a: {}}", "{text: a}",
 	}
-	schema, root := compile(t, "suite"), suiteSchema()
-	mappings := merge(root.Definitions, members{"suite": root})
+	schema, mappings := compile(t, "suite"), mappings()
 	dir := t.TempDir()
 	for name, place := range places {
 		loaded := 0
@@ -232,7 +202,8 @@ func TestTheRepositorysSuitesAreValid(t *testing.T) {
 
 func TestEachMeaningBelongsToAKeyOfTheReport(t *testing.T) {
 	root := reportSchema()
-	types := merge(root.Definitions, members{"Document": root})
+	types := maps.Clone(root.Definitions)
+	types["Document"] = root
 	for id := range meanings {
 		name, key, _ := strings.Cut(id, ".")
 		if types[name] == nil || types[name].Properties[key] == nil {

@@ -16,6 +16,13 @@ import (
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
+// A fileReader reads paths, checks what they name, and notes it in the suite's
+// Sources.
+type fileReader struct {
+	textReader
+	sources map[string]bool
+}
+
 func absolute(dir, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
@@ -29,84 +36,84 @@ func isRegular(path string) bool {
 }
 
 // path reads a path that is needed now, from the file that names it.
-func (d *decoder) path(n *node) string {
+func (r *fileReader) path(n *node) string {
 	if n == nil {
 		return ""
 	}
-	return absolute(n.File.Dir, d.expandNow(n))
+	return absolute(n.File.Dir, r.expandNow(n))
 }
 
-func (d *decoder) expandNow(n *node) string {
-	text, err := placeholder.Text(d.word(n), d.suite.staticVars(func(name string) (*Value, bool) {
+func (r *fileReader) expandNow(n *node) string {
+	text, err := placeholder.Text(r.word(n), r.suite.staticVars(func(name string) (*Value, bool) {
 		name, isEnv := strings.CutPrefix(name, "env.")
 		value, set := os.LookupEnv(name)
 		return codec.NewString(value), isEnv && set
 	}))
 	if missing, ok := errors.AsType[*placeholder.MissingError](err); ok {
-		fail(d.errorf(n, "${{ %s }} has no value when the suite is read", missing.Name).Hint("use ${{ suite }}, or ${{ env.NAME }} of a variable that is set"))
+		fail(r.errorf(n, "${{ %s }} has no value when the suite is read", missing.Name).Hint("use ${{ suite }}, or ${{ env.NAME }} of a variable that is set"))
 	}
-	d.check(n, err)
+	r.check(n, err)
 	return text
 }
 
 // file is path for a file that must exist.
-func (d *decoder) file(n *node) string {
-	path := d.path(n)
+func (r *fileReader) file(n *node) string {
+	path := r.path(n)
 	if n != nil {
-		d.needFile(n, path)
+		r.needFile(n, path)
 	}
 	return path
 }
 
 // input reads the path of something that a side is given. The path may still
 // hold placeholders; need checks it as soon as they are known.
-func (d *decoder) input(n *node, need func(*node, string)) string {
-	path := d.filled(n)
-	if !d.startsAtRoot(path) {
+func (r *fileReader) input(n *node, need func(*node, string)) string {
+	path := r.filled(n)
+	if !r.startsAtRoot(path) {
 		if dir := placeholder.Literal(n.File.Dir); placeholder.Has(path) {
 			path = dir + "/" + path
 		} else {
 			path = filepath.Join(dir, path)
 		}
 	}
-	d.whenKnown(path, func(path string) {
+	r.whenKnown(path, func(path string) {
 		path = filepath.Clean(path)
-		if !d.sources[path] {
-			d.suite.inputs = append(d.suite.inputs, path)
+		if !r.sources[path] {
+			r.suite.inputs = append(r.suite.inputs, path)
 		}
 		need(n, path)
 	})
 	return path
 }
 
-func (d *decoder) startsAtRoot(path string) bool {
+func (r *fileReader) startsAtRoot(path string) bool {
 	if !strings.HasPrefix(path, "${{") {
 		return filepath.IsAbs(path)
 	}
 	name := placeholder.Names(path)[0]
-	if value, found := lookup(d.scope.matrix)(name); found {
+	if value, found := lookup(r.scope.matrix)(name); found {
 		return filepath.IsAbs(value.Plain())
 	}
 	return name == "suite" || name == "cwd" || name == "home" || strings.HasPrefix(name, "env.")
 }
 
-func (d *decoder) needFile(n *node, path string) {
-	if d.stat(n, path).IsDir() {
-		fail(d.errorf(n, "%s is a folder", source.Display(path)).Hint(`name a file; "fixtures" copies a folder`))
+func (r *fileReader) needFile(n *node, path string) {
+	if r.stat(n, path).IsDir() {
+		fail(r.errorf(n, "%s is a folder", source.Display(path)).Hint(`name a file; "fixtures" copies a folder`))
 	}
 }
 
-func (d *decoder) needFolder(n *node, path string) {
-	if !d.stat(n, path).IsDir() {
-		fail(d.errorf(n, "%s is not a folder", source.Display(path)).Hint("copy one file with files: {NAME: {file: PATH}}"))
+func (r *fileReader) needFolder(n *node, path string) {
+	if !r.stat(n, path).IsDir() {
+		fail(r.errorf(n, "%s is not a folder", source.Display(path)).Hint("copy one file with files: {NAME: {file: PATH}}"))
 	}
 }
 
 // stat notes that the suite reads path, which must exist.
-func (d *decoder) stat(n *node, path string) fs.FileInfo {
+func (r *fileReader) stat(n *node, path string) fs.FileInfo {
 	info, err := os.Stat(path)
 	if err != nil {
-		fault := d.errorf(n, "cannot read %s (%v)", source.Display(path), source.Cause(err)).Hint("a path starts from the file that names it")
+		fault := r.errorf(n, "cannot read %s (%v)", source.Display(path), source.Cause(err)).Hint("a path starts from the file that names it")
 		var names []string
 		entries, _ := os.ReadDir(filepath.Dir(path))
 		for _, entry := range entries {
@@ -119,38 +126,56 @@ func (d *decoder) stat(n *node, path string) fs.FileInfo {
 		}
 		fail(fault)
 	}
-	d.addSource(path)
+	r.addSource(path)
 	return info
 }
 
-func (d *decoder) addSource(path string) {
-	if !d.sources[path] {
-		d.sources[path] = true
-		d.suite.Sources = append(d.suite.Sources, path)
+func (r *fileReader) addSource(path string) {
+	if !r.sources[path] {
+		r.sources[path] = true
+		r.suite.Sources = append(r.suite.Sources, path)
 	}
+}
+
+// read returns the bytes of a file that n names.
+func (r *fileReader) read(n *node, path string) []byte {
+	data, err := source.Read(path, r.suite.Limits.SuiteBytes)
+	if errors.Is(err, source.ErrTooLarge) {
+		fail(tooLarge(source.Display(path), r.suite.Limits.SuiteBytes))
+	} else if err != nil {
+		fail(r.errorf(n, "cannot read %s (%v)", source.Display(path), source.Cause(err)).Hint("make the file readable"))
+	}
+	return data
+}
+
+// document reads a file that is part of the suite's definition.
+func (r *fileReader) document(n *node, path string) *source.File {
+	file := must(source.Decode(path, r.read(n, path)))
+	r.suite.documents = append(r.suite.documents, file)
+	return file
 }
 
 // glob returns the paths that a pattern matches, sorted. As in a shell, a
 // wildcard skips hidden names.
-func (d *decoder) glob(n *node, options ...doublestar.GlobOption) []string {
-	text := d.expandNow(n)
+func (r *fileReader) glob(n *node, options ...doublestar.GlobOption) []string {
+	text := r.expandNow(n)
 	if _, err := os.Stat(absolute(n.File.Dir, text)); err == nil {
 		return []string{absolute(n.File.Dir, text)}
 	}
 	if !strings.ContainsAny(text, "*?[{") {
-		d.stat(n, absolute(n.File.Dir, text))
+		r.stat(n, absolute(n.File.Dir, text))
 	}
 	// The file's own folder is kept out of the pattern: its name may hold "[".
 	base, pattern := doublestar.SplitPattern(filepath.Clean(text))
 	base = absolute(n.File.Dir, base)
 	matches, err := doublestar.Glob(os.DirFS(base), pattern, append(options, doublestar.WithNoFollow(), doublestar.WithNoHidden(), doublestar.WithFailOnIOErrors())...)
 	if errors.Is(err, doublestar.ErrBadPattern) {
-		fail(d.errorf(n, "%q is not a valid pattern", n.Text).Hint("close every bracket, or put a backslash before it"))
+		fail(r.errorf(n, "%q is not a valid pattern", n.Text).Hint("close every bracket, or put a backslash before it"))
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		fail(d.errorf(n, "cannot search %s (%v)", source.Display(base), err).Hint("make the folder readable, or narrow the pattern"))
+		fail(r.errorf(n, "cannot search %s (%v)", source.Display(base), err).Hint("make the folder readable, or narrow the pattern"))
 	}
 	if len(matches) == 0 {
-		fail(d.noMatch(n))
+		fail(r.noMatch(n))
 	}
 	slices.Sort(matches)
 	matches = slices.Compact(matches)
@@ -160,16 +185,16 @@ func (d *decoder) glob(n *node, options ...doublestar.GlobOption) []string {
 	return matches
 }
 
-func (d *decoder) noMatch(n *node) *Error {
-	return d.errorf(n, "the pattern %q matches no file", n.Text).Hint(`a pattern starts from the file that names it, and "**/" enters folders`)
+func (r *fileReader) noMatch(n *node) *Error {
+	return r.errorf(n, "the pattern %q matches no file", n.Text).Hint(`a pattern starts from the file that names it, and "**/" enters folders`)
 }
 
 // protoFiles reads a list of paths or patterns of protobuf schemas.
-func (d *decoder) protoFiles(n *node) []string {
+func (r *fileReader) protoFiles(n *node) []string {
 	var paths []string
 	for _, item := range items(n) {
-		for _, path := range d.glob(item, doublestar.WithFilesOnly()) {
-			d.addSource(path)
+		for _, path := range r.glob(item, doublestar.WithFilesOnly()) {
+			r.addSource(path)
 			paths = append(paths, path)
 		}
 	}
@@ -181,21 +206,11 @@ func (d *decoder) protoFiles(n *node) []string {
 	return paths
 }
 
-// script reads a script. A cleanup or a step runs it in the sandbox.
-func (d *decoder) script(n *node) string {
-	script := d.argument(n)
-	if placeholder.Has(script) {
-		_, _, err := placeholder.Script(script, func(string) (*Value, bool) { return codec.NewInt(0), true })
-		d.check(n, err)
-	}
-	return script
-}
-
 // suiteScript reads a script that runs in the suite's folder. In a file that
 // lies elsewhere, the words that name its neighbours are made to reach them.
-func (d *decoder) suiteScript(n *node) string {
-	script := d.script(n)
-	if n == nil || n.File.Dir == d.suite.Dir {
+func (r *fileReader) suiteScript(n *node) string {
+	script := r.script(n)
+	if n == nil || n.File.Dir == r.suite.Dir {
 		return script
 	}
 	return replaceWords(script, func(word string) string {
@@ -203,8 +218,8 @@ func (d *decoder) suiteScript(n *node) string {
 		if filepath.IsAbs(word) || !strings.ContainsAny(word, "/.") || !isRegular(path) {
 			return word
 		}
-		d.addSource(path)
-		return explicit(relative(d.suite.Dir, path))
+		r.addSource(path)
+		return explicit(relative(r.suite.Dir, path))
 	})
 }
 

@@ -53,19 +53,19 @@ func suggestKey(p source.Pair, allowed []string) string {
 		return "it holds a no-break space (U+00A0); replace that with a plain one"
 	case joined && slices.Contains(allowed, before):
 		return "put a space after the colon"
-	case slices.Contains(allowed, "defaults") && slices.Contains(keys.Case, key):
+	case slices.Contains(allowed, "defaults") && caseKeys.has(key):
 		return `this is a key of a case: put it in one, or under "defaults"`
-	case slices.Contains(allowed, "expect") && slices.Contains(keys.Expect, key):
+	case slices.Contains(allowed, "expect") && expectKeys.has(key):
 		return `put it under "expect"`
 	case slices.Contains(allowed, synonym(key)):
 		return fmt.Sprintf("did you mean %q?", synonym(key))
-	case slices.Contains(allowed, "stub") && slices.Contains(keys.Stub, key):
+	case slices.Contains(allowed, "stub") && stubKeys.has(key):
 		return `put it under "stub"`
-	case slices.Contains(allowed, "request") && slices.Contains(keys.Request, key):
+	case slices.Contains(allowed, "request") && requestKeys.has(key):
 		return `put it under "request"`
-	case slices.Contains(allowed, "eventually") && slices.Contains(keys.Case, key):
+	case slices.Contains(allowed, "eventually") && caseKeys.has(key):
 		return "this is a key of the case, not of a step"
-	case slices.Contains(allowed, "cases") && slices.Contains(keys.Suite, key), slices.Contains(allowed, "steps") && slices.Contains(keys.Suite, key):
+	case slices.Contains(allowed, "cases") && suiteKeys.has(key), slices.Contains(allowed, "steps") && suiteKeys.has(key):
 		return "this key belongs at the top of the suite's own file"
 	case keys.Nearest(key, allowed) != "":
 	case p.Value.IsNull() && p.Value.Text == "":

@@ -9,6 +9,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/lockstep/lockstep/internal/shell"
 )
 
@@ -27,9 +28,9 @@ func splitCommand(line string) ([]string, error) {
 	var words []string
 	for word, err := range syntax.NewParser().WordsSeq(strings.NewReader(cover(line))) {
 		if fault, ok := errors.AsType[syntax.ParseError](err); ok && strings.Contains(fault.Text, "not a valid word") {
-			return nil, fmt.Errorf("the command %q needs a shell; write it as sh -c '... \"$@\"' sh, or in a script", line)
+			return nil, remedy.Add(fmt.Errorf("the command %q needs a shell", line), `write it as sh -c '... "$@"' sh, or in a script`)
 		} else if err != nil {
-			return nil, fmt.Errorf("cannot split the command %q (%w); close its quotes, or write it as a list", line, err)
+			return nil, remedy.Add(fmt.Errorf("cannot split the command %q (%w)", line, err), "close its quotes, or write it as a list")
 		}
 		words = append(words, unquote(line, word.Parts, false))
 	}
