@@ -29,12 +29,14 @@ func unpack(t *testing.T, name string, replace ...string) (root string) {
 		t.Skip("builds test binaries with the go command")
 	}
 	t.Parallel()
+	// The go command does not see that these tests depend on the source of Run.
+	check(t, disableCache())
 	repo, err := filepath.Abs("../..")
 	check(t, err)
 	text, err := os.ReadFile(filepath.Join("testdata", name))
 	check(t, err)
 	root = t.TempDir()
-	check(t, txtar.Write(txtar.Parse([]byte(strings.NewReplacer(replace...).Replace(string(text)))), root))
+	check(t, txtar.Write(txtar.Parse([]byte(strings.NewReplacer(append(replace, "$ROOT", root)...).Replace(string(text)))), root))
 	const module = "github.com/lockstep/lockstep"
 	shell(t, root, 0, `cd module && cp "$REPO/go.mod" "$REPO/go.sum" . && go mod edit -module example.com/notes -require `+
 		module+`@v0.0.0 -replace "`+module+`=$REPO"`, "REPO="+repo)
