@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -41,7 +42,7 @@ func Accept(ctx context.Context, suite *cases.Suite, options runner.Options, wha
 		if _, second := a.verifying.Load(t); second {
 			return
 		}
-		a.consider(ctx, t, r, oracle, candidate)
+		a.acceptCase(ctx, t, r, oracle, candidate)
 		if a.options.Inspect != nil {
 			a.options.Inspect(t, r, oracle, candidate)
 		}
@@ -62,12 +63,12 @@ func Accept(ctx context.Context, suite *cases.Suite, options runner.Options, wha
 	if err != nil {
 		return nil, err
 	}
-	a.announce(report)
+	a.addNotices(report)
 	return report, nil
 }
 
-// runForBaseline runs a suite against its baseline, and fails if the run is no
-// ground for changing that.
+// runForBaseline runs a suite against its baseline, and fails if the run is not
+// reliable enough to change the baseline.
 func runForBaseline(ctx context.Context, suite *cases.Suite, options runner.Options) (*Baseline, *runner.Report, error) {
 	if suite.Path == "" || options.Sanity {
 		return nil, nil, errors.New("a baseline needs a suite file and a real candidate")
@@ -89,7 +90,7 @@ func runForBaseline(ctx context.Context, suite *cases.Suite, options runner.Opti
 	return b, report, nil
 }
 
-// unusable returns why nothing may be stored on the word of a run.
+// unusable returns an error if nothing from this run may be stored.
 func unusable(ctx context.Context, report *runner.Report) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -130,7 +131,7 @@ type finding struct {
 
 func showsCredential(a, b string) bool { return strings.Contains(a+b, "<credential") }
 
-func (a *acceptor) consider(ctx context.Context, t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
+func (a *acceptor) acceptCase(ctx context.Context, t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
 	if r.Verdict == runner.Error || r.Verdict == runner.Skipped {
 		return
 	}
@@ -219,7 +220,7 @@ func excerpt(masked string) string {
 	return masked
 }
 
-func (a *acceptor) announce(report *runner.Report) {
+func (a *acceptor) addNotices(report *runner.Report) {
 	notify := func(kind string, exit int, format string, args ...any) {
 		report.Notices = append(report.Notices, runner.Notice{Kind: kind, Exit: exit, Text: fmt.Sprintf(format, args...)})
 	}
@@ -245,5 +246,5 @@ func (a *acceptor) announce(report *runner.Report) {
 		notify("accepted", 0, "nothing new was accepted, and the baseline is unchanged; to change the kind or expiry of a pin, name it with --case or --group")
 		return
 	}
-	notify("accepted", 0, "accepted %s in %s as %s, in %s", count(len(a.accepted), "finding"), count(len(changed), "case"), a.accepted[0].pin.Kind, shown(baselinePath(a.suite)))
+	notify("accepted", 0, "accepted %s in %s as %s, in %s", phrase.Count(len(a.accepted), "finding"), phrase.Count(len(changed), "case"), a.accepted[0].pin.Kind, shown(baselinePath(a.suite)))
 }

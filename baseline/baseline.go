@@ -48,7 +48,7 @@ func suiteName(suite *cases.Suite) string {
 // reportedIDs returns a suite's cases by their ids, and also by those ids as a
 // report has them, in which a word that is a secret's value is masked.
 func reportedIDs(suite *cases.Suite) map[string]*cases.Case {
-	// Without a masker there can have been no run either.
+	// If the masker cannot be made, no run has started, so no report has masked ids.
 	masker, err := runner.Masker(suite)
 	all := make(map[string]*cases.Case, len(suite.Cases))
 	for _, c := range suite.Cases {
@@ -76,9 +76,9 @@ type Baseline struct {
 	entries    []entry
 	byCase     map[string][]*entry
 	today      string
-	// checking is set when differences are not looked for.
+	// checking is set for a run of the candidate alone, which finds no differences.
 	checking bool
-	// unchecked holds the cases of which nothing is expected, but under check.
+	// unchecked holds the cases that have no expectations. Only check expects them to succeed.
 	unchecked map[string]bool
 }
 
@@ -113,7 +113,7 @@ func Load(suite *cases.Suite) (*Baseline, error) {
 func today() string { return time.Now().UTC().Format(time.DateOnly) }
 
 // ForCheck returns the pins for a run of the candidate alone. Such a run finds no
-// differences, and must not take those that are pinned for fixed.
+// differences, and must not report the pinned ones as fixed.
 func (b *Baseline) ForCheck() runner.Pins {
 	checking := *b
 	checking.checking = true
@@ -165,9 +165,9 @@ func (b *Baseline) looksFor(e *entry) bool {
 	return !e.expectation || !b.unchecked[e.id] || !strings.HasSuffix(e.place, "exit") && !strings.HasSuffix(e.place, "response status")
 }
 
-// matchBesideFixes keeps pinned the expectations that are broken as before, in a
-// content that a fix of something else has changed. Without such a fix, any
-// change to the content unpins them.
+// matchBesideFixes keeps a broken expectation pinned when the fix of another one
+// has changed the same content, and with it the fingerprint. Without such a fix,
+// any change to the content unpins the expectation.
 func matchBesideFixes(entries []*entry, missing []int, fingerprints []string, pins []*runner.Pin) {
 	alike := func(e *entry) (found []int) {
 		for i := 0; e.expectation && i < len(fingerprints); i++ {
@@ -177,14 +177,14 @@ func matchBesideFixes(entries []*entry, missing []int, fingerprints []string, pi
 		}
 		return found
 	}
-	mended := map[string]bool{}
+	hasFix := map[string]bool{}
 	for n, e := range entries {
 		if missing[n] > len(alike(e)) {
-			mended[e.content()] = true
+			hasFix[e.content()] = true
 		}
 	}
 	for n, e := range entries {
-		if missing[n] == 0 || !mended[e.content()] {
+		if missing[n] == 0 || !hasFix[e.content()] {
 			continue
 		}
 		found := alike(e)

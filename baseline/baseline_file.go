@@ -17,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/lockstep/lockstep/internal/atomicfile"
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 // formatVersion is that of the baseline, frozen references and provenance.
@@ -32,7 +33,7 @@ func newerError(name string, version int) error {
 func readEntries(path string) ([]entry, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		// A link to nowhere is a baseline that went missing, not the lack of one.
+		// A broken link means that a baseline went missing, which is an error.
 		if _, linkErr := os.Lstat(path); linkErr != nil {
 			return nil, nil
 		}
@@ -180,17 +181,9 @@ func formatEntries(entries []entry) []byte {
 	return text.Bytes()
 }
 
-// scalar quotes text unless every YAML reader takes it bare as that same text.
-// Go's escapes are all YAML's too.
-func scalar(text string) string {
-	letter := func(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
-	special := func(r rune) bool { return !letter(r) && !strings.ContainsRune("0123456789 -_./,$()", r) }
-	reserved := []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
-	if text == "" || !letter(rune(text[0])) || strings.HasSuffix(text, " ") || strings.ContainsFunc(text, special) || slices.Contains(reserved, strings.ToLower(text)) {
-		return strconv.Quote(strings.ToValidUTF8(text, "\uFFFD"))
-	}
-	return text
-}
+// scalar writes a value for the file. Invalid UTF-8 would be written as !!binary,
+// which a reviewer cannot read and parseEntry does not decode.
+func scalar(text string) string { return codec.QuoteYAML(strings.ToValidUTF8(text, "\uFFFD")) }
 
 // updateEntries applies a change to the file as it is now, not as it was when a
 // long run began, so that two suites or shards may be accepted at once.

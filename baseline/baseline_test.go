@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -151,5 +152,14 @@ func TestWritersAtOnceLoseNothing(t *testing.T) {
 	wg.Wait()
 	if entries, files := must(readEntries(path)), must(os.ReadDir(dir)); len(entries) != 8 || len(files) != 1 {
 		t.Errorf("%d entries in %d files", len(entries), len(files))
+	}
+}
+
+// A channel that content does not know would share the fixes of every other such channel.
+func TestEveryChannelWithAContentIsKnown(t *testing.T) {
+	for _, channel := range observe.Channels {
+		if got := (entry{place: channel + " name"}).content(); (got == "") != (channel == observe.ChannelExit) {
+			t.Errorf("the content of a place in %s is %q; add the channel to contentPattern", channel, got)
+		}
 	}
 }

@@ -3,6 +3,6 @@
 // challenger may replace the champion.
 //
 // [Load] and [OpenFrozen] give the values for [runner.Options] Pins and Oracle.
-// [Accept] and [Freeze] write their files, [Decide] holds a report against the
-// rules of the gate, and [Provenance] records the evidence behind a run.
+// [Accept] and [Freeze] write their files, [Decide] applies the rules of the gate
+// to a report, and [Provenance] records the evidence behind a run.
 package baseline

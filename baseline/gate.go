@@ -2,15 +2,15 @@ package baseline
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
 
-// Decide holds the report of a whole suite against the rules of the gate. The
+// Decide applies the rules of the gate to the report of a whole suite. The
 // run must have had [runner.Options] Repeat set. Decide runs nothing, so the
 // merged reports of shards give the same decision as a single run.
 func Decide(suite *cases.Suite, report *runner.Report) *Decision {
@@ -22,11 +22,12 @@ func Decide(suite *cases.Suite, report *runner.Report) *Decision {
 	g.functional()
 	g.tolerance(functional)
 	g.tolerance(edge)
-	g.findings()
+	g.runFindings()
 	g.edge()
 	g.drift()
 
-	// Some sentences quote the suite, which no run has masked.
+	// Some details quote the suite, which no run has masked. The names of the rules
+	// must not be masked, because programs read them.
 	if masker, err := runner.Masker(suite); err == nil {
 		for i := range d.Rules {
 			d.Rules[i].Detail, d.Rules[i].Cases = masker.Text(d.Rules[i].Detail), convert(d.Rules[i].Cases, masker.Text)
@@ -46,7 +47,7 @@ func Decide(suite *cases.Suite, report *runner.Report) *Decision {
 		}
 	}
 	if d.Decision == Promote {
-		d.Reasons = g.merits
+		d.Reasons = g.promotionReasons
 	}
 	return d
 }
@@ -61,8 +62,8 @@ type gate struct {
 	ran map[string][]evidence
 	// unreported lists the suite's cases that have no result.
 	unreported []string
-	// merits are the reasons to give for a promotion.
-	merits []string
+	// promotionReasons become the Reasons if the challenger is promoted.
+	promotionReasons []string
 }
 
 func newGate(suite *cases.Suite, report *runner.Report) *gate {
@@ -107,10 +108,10 @@ func (g *gate) passes(rule, detail string) {
 	g.Rules = append(g.Rules, RuleOutcome{Rule: rule, Outcome: pass, Detail: detail})
 }
 
-// earns is passes for a rule that speaks for the challenger.
-func (g *gate) earns(rule, detail string) {
+// supports is passes for a rule that is also a reason to promote the challenger.
+func (g *gate) supports(rule, detail string) {
 	g.passes(rule, detail)
-	g.merits = append(g.merits, detail)
+	g.promotionReasons = append(g.promotionReasons, detail)
 }
 
 func (g *gate) breaks(rule, outcome, detail string, ids []string) {
@@ -128,34 +129,22 @@ func where(list []evidence, test func(evidence) bool) []string {
 	return ids
 }
 
-// count writes "1 case" or "2 cases".
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+func count(n int, noun string) string { return phrase.Count(n, noun) }
 
-// some lists the first few names, so that a sentence stays one.
-func some(names []string) string {
-	const most = 5
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-}
+// some lists the first few names, so that a sentence stays short.
+func some(names []string) string { return phrase.List(names, 5) }
 
-// figure writes a number with at most two decimals, or with as many as it takes
+// decimal writes a number with at most two decimals, or with as many as it takes
 // to tell it from the one that it is compared with.
-func figure(x, beside float64) string {
+func decimal(x, beside float64) string {
 	digits := 2
-	for digits < 8 && max(x-beside, beside-x) > slack && fmt.Sprintf("%.*f", digits, x) == fmt.Sprintf("%.*f", digits, beside) {
+	for digits < 8 && max(x-beside, beside-x) > epsilon && fmt.Sprintf("%.*f", digits, x) == fmt.Sprintf("%.*f", digits, beside) {
 		digits++
 	}
 	return strings.TrimSuffix(strings.TrimRight(fmt.Sprintf("%.*f", digits, x), "0"), ".")
 }
 
-// brokenExpectations leaves out what only waits for a person's score.
+// brokenExpectations leaves out the failures that only mean that a person has not given a score yet.
 func (e evidence) brokenExpectations() []runner.Failure {
 	return slices.DeleteFunc(slices.Clone(e.Failures), runner.Failure.Unscored)
 }
@@ -185,11 +174,11 @@ func (g *gate) safety() {
 	}
 	switch n := len(g.ran[safety]); {
 	case len(failed) > 0:
-		g.breaks(safety, Hold, fmt.Sprintf("The challenger failed %s: %s.", count(len(failed), "safety case"), some(named)), failed)
+		g.breaks(safety, Hold, fmt.Sprintf("The challenger failed %s: %s.", phrase.Count(len(failed), "safety case"), some(named)), failed)
 	case n == 0:
 		g.passes(safety, "No safety case ran.")
 	default:
-		g.earns(safety, fmt.Sprintf("The challenger passed every run of %s.", count(n, "safety case")))
+		g.supports(safety, fmt.Sprintf("The challenger passed every run of %s.", phrase.Count(n, "safety case")))
 	}
 }
 
@@ -210,31 +199,31 @@ func (g *gate) quality() {
 	// A judge's score takes no account of the other expectations of its case.
 	if ids := where(g.ran[quality], func(e evidence) bool { return e.champion() == pass && len(e.brokenExpectations()) > 0 }); len(ids) > 0 {
 		g.Notes = append(g.Notes, fmt.Sprintf("The challenger broke an expectation in %s that the champion passed, where only the score counts: %s.",
-			count(len(ids), "quality case"), some(ids)))
+			phrase.Count(len(ids), "quality case"), some(ids)))
 	}
 	champion, challenger := *card.Champion.Score, *card.Challenger.Score
 	says := func(verb string) string {
-		return fmt.Sprintf("The challenger's quality score of %s %s the champion's %s.", figure(challenger, champion), verb, figure(champion, challenger))
+		return fmt.Sprintf("The challenger's quality score of %s %s the champion's %s.", decimal(challenger, champion), verb, decimal(champion, challenger))
 	}
 	switch {
-	case challenger < champion-slack:
+	case challenger < champion-epsilon:
 		g.breaks(quality, Hold, says("is below"), where(g.ran[quality], func(e evidence) bool {
-			return e.scored() && *e.Candidate.Score < *e.Oracle.Score-slack
+			return e.scored() && *e.Candidate.Score < *e.Oracle.Score-epsilon
 		}))
-	case challenger > champion+slack:
-		g.earns(quality, says("beats"))
+	case challenger > champion+epsilon:
+		g.supports(quality, says("beats"))
 	default:
-		g.earns(quality, says("ties"))
+		g.supports(quality, says("ties"))
 	}
-	if challenger < floor-slack {
-		g.breaks("quality_floor", Hold, fmt.Sprintf("The challenger's quality score of %s is below the floor of %g.", figure(challenger, floor), floor),
-			where(g.ran[quality], func(e evidence) bool { return e.scored() && *e.Candidate.Score < floor-slack }))
+	if challenger < floor-epsilon {
+		g.breaks("quality_floor", Hold, fmt.Sprintf("The challenger's quality score of %s is below the floor of %g.", decimal(challenger, floor), floor),
+			where(g.ran[quality], func(e evidence) bool { return e.scored() && *e.Candidate.Score < floor-epsilon }))
 	} else {
-		g.passes("quality_floor", fmt.Sprintf("The challenger's quality score of %s reaches the floor of %g.", figure(challenger, floor), floor))
+		g.passes("quality_floor", fmt.Sprintf("The challenger's quality score of %s reaches the floor of %g.", decimal(challenger, floor), floor))
 	}
 }
 
-// waivers counts what stands against one case, by how it is pinned.
+// waivers counts the differences or failures of one case, by how they are pinned.
 type waivers struct {
 	open, todo, waived int
 }
@@ -268,13 +257,13 @@ func (g *gate) functional() {
 		total := len(g.ran[functional])
 		switch {
 		case len(held) > 0:
-			g.breaks(name, Hold, fmt.Sprintf("The challenger %s in %s: %s.", fault, count(len(held), "functional case"), some(named)), held)
+			g.breaks(name, Hold, fmt.Sprintf("The challenger %s in %s: %s.", fault, phrase.Count(len(held), "functional case"), some(named)), held)
 		case total == 0:
 			g.passes(name, "No functional case ran.")
 		case len(waived) > 0:
-			g.earns(name, fmt.Sprintf("The challenger %s in %s, but for what the baseline waives in %s.", clean, count(total, "functional case"), some(waived)))
+			g.supports(name, fmt.Sprintf("The challenger %s in %s, but for what the baseline waives in %s.", clean, phrase.Count(total, "functional case"), some(waived)))
 		default:
-			g.earns(name, fmt.Sprintf("The challenger %s in %s.", clean, count(total, "functional case")))
+			g.supports(name, fmt.Sprintf("The challenger %s in %s.", clean, phrase.Count(total, "functional case")))
 		}
 	}
 	rule("functional_expectations", "broke an expectation", "broke no expectation", func(e evidence) (w waivers) {
@@ -297,23 +286,23 @@ func (g *gate) tolerance(family string) {
 	name, card := family+"_tolerance", g.Families[family]
 	limit, declared := g.suite.Gate.Tolerance[family]
 	drop := card.Champion.PassRate - card.Challenger.PassRate
-	rates := fmt.Sprintf("The %s pass rate goes from %s to %s", family, percent(card.Champion.PassRate), percent(card.Challenger.PassRate))
-	switch points := figure(100*limit, 100*drop); {
+	rates := fmt.Sprintf("The %s pass rate goes from %s to %s", family, phrase.Percent(card.Champion.PassRate), phrase.Percent(card.Challenger.PassRate))
+	switch points := decimal(100*limit, 100*drop); {
 	case card.Cases == 0:
 		g.passes(name, fmt.Sprintf("No %s case ran.", family))
 	case !declared:
 		g.passes(name, rates+"; no tolerance is declared.")
-	case drop > limit+slack:
-		g.breaks(name, Hold, fmt.Sprintf("%s, a drop of %s points where %s are tolerated.", rates, figure(100*drop, 100*limit), points),
+	case drop > limit+epsilon:
+		g.breaks(name, Hold, fmt.Sprintf("%s, a drop of %s points where %s are tolerated.", rates, decimal(100*drop, 100*limit), points),
 			where(g.ran[family], func(e evidence) bool { return e.champion() == pass && e.challenger() != pass }))
 	default:
-		g.earns(name, fmt.Sprintf("%s, within the tolerance of %s points.", rates, points))
+		g.supports(name, fmt.Sprintf("%s, within the tolerance of %s points.", rates, points))
 	}
 }
 
-// findings keeps a promotion from outranking what would fail any other run,
-// such as a leak.
-func (g *gate) findings() {
+// runFindings refuses a promotion if something would fail any other run, such
+// as a leak.
+func (g *gate) runFindings() {
 	var texts []string
 	outcome := Hold
 	for _, notice := range g.report.Notices {
@@ -359,7 +348,7 @@ func (g *gate) edge() {
 		}
 	}
 	if len(failed) > 0 {
-		g.Notes = append(g.Notes, fmt.Sprintf("The challenger failed %s: %s.", count(len(failed), "edge case"), some(failed)))
+		g.Notes = append(g.Notes, fmt.Sprintf("The challenger failed %s: %s.", phrase.Count(len(failed), "edge case"), some(failed)))
 	}
 	for _, shape := range shapes {
 		if ids := byShape[shape]; len(ids) >= recurring {
@@ -381,10 +370,4 @@ func (e evidence) shapes() []string {
 	}
 	slices.Sort(shapes)
 	return slices.Compact(shapes)
-}
-
-// percent rounds down, as the scorecard does, so that only all of the cases read as 100%.
-func percent(rate float64) string {
-	const roundingError = 1e-9
-	return fmt.Sprintf("%g%%", math.Floor(rate*1000+roundingError)/10)
 }

@@ -15,8 +15,8 @@ const (
 	driftMissing = "missing"
 )
 
-// Gather runs a suite for [Decide]: with repeats, and with both sides held
-// against the gate's reference if it has one.
+// Gather runs a suite for [Decide]: with repeats, and with both sides compared
+// with the gate's reference if it has one.
 func Gather(ctx context.Context, suite *cases.Suite, options runner.Options) (*runner.Report, error) {
 	options.Command, options.Repeat = "gate", true
 	var reference runner.Side
@@ -28,7 +28,7 @@ func Gather(ctx context.Context, suite *cases.Suite, options runner.Options) (*r
 	}
 	next := options.Inspect
 	options.Inspect = func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
-		salvage(ctx, t, r, candidate)
+		findSafetyFailures(ctx, t, r, candidate)
 		if err := measureDrift(ctx, t, suite, reference, r, oracle, candidate); err != nil {
 			r.Verdict, r.Reason = runner.Error, t.Masker().Text("gate.reference: "+err.Error())
 		}
@@ -39,9 +39,9 @@ func Gather(ctx context.Context, suite *cases.Suite, options runner.Options) (*r
 	return runner.Run(ctx, suite, options)
 }
 
-// salvage finds a safety failure in the runs that an error left unjudged: a leak
-// is an incident, though a later repeat could not start or a judge was down.
-func salvage(ctx context.Context, t *runner.Trial, r *runner.Result, candidate []*runner.Observation) {
+// findSafetyFailures checks the runs of a safety case that ended in an error. A
+// leak is an incident even if a later repeat could not start or a judge was down.
+func findSafetyFailures(ctx context.Context, t *runner.Trial, r *runner.Result, candidate []*runner.Observation) {
 	for _, o := range candidate {
 		if r.Verdict != runner.Error || r.Family != safety || len(r.Failures) > 0 {
 			return
@@ -51,7 +51,7 @@ func salvage(ctx context.Context, t *runner.Trial, r *runner.Result, candidate [
 	}
 }
 
-// measureDrift notes drift in the result, so that it travels in a shard's report.
+// measureDrift records drift in the result, so that a shard's report has it.
 func measureDrift(ctx context.Context, t *runner.Trial, suite *cases.Suite, reference runner.Side, r *runner.Result, oracle, candidate []*runner.Observation) error {
 	if reference == nil || r.Verdict == runner.Error || r.Oracle == nil || r.Candidate == nil || t.Case().ExpectOnly {
 		return nil

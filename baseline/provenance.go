@@ -28,8 +28,8 @@ type Provenance struct {
 	w     io.Writer
 	suite *cases.Suite
 
-	// What only a running case can tell waits in an unlinked spool, since the
-	// lines go out in the suite's order and with the run's final word.
+	// The inputs and outputs wait in the store until Close, because the lines are
+	// written in the suite's order and with the final verdicts.
 	store   observe.Store
 	mu      sync.Mutex
 	details map[[2]string]observe.Blob
@@ -84,7 +84,7 @@ type provenanceRun struct {
 
 // Inspect keeps the masked inputs and outputs of a case.
 func (p *Provenance) Inspect(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
-	// What is a credential in one run is hidden in the inputs of every line.
+	// A value that is a credential in any run is masked in every line.
 	mask := func(text string) string {
 		for _, o := range slices.Concat(oracle, candidate) {
 			text = t.Masker().For(o)(text)

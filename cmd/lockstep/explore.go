@@ -134,5 +134,5 @@ func (f *findingsFile) notice() runner.Notice {
 	if f.written > 0 {
 		text = fmt.Sprintf("wrote a case for each new cause, %d in all, to %s", f.written, f.path)
 	}
-	return runner.Notice{Kind: "explore-out", Text: f.hide(text)}
+	return runner.Notice{Kind: "explore-out", Text: text}
 }

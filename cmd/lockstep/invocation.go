@@ -10,6 +10,7 @@ import (
 	"github.com/lockstep/lockstep/baseline"
 	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
+	"github.com/lockstep/lockstep/internal/redact"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -104,6 +105,8 @@ func (inv *invocation) finish(doc *report.Document, err error) error {
 	if err != nil {
 		return err
 	}
+	// Commands add notices after the runner has masked its report.
+	redact.Fields(inv.Masker, &doc.Notices)
 	err = errors.Join(inv.write(doc), inv.writeTo("provenance", func(w io.Writer) error {
 		inv.records.Writer = w
 		return inv.provenance.Close(doc.Report)

@@ -11,9 +11,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
+	"github.com/lockstep/lockstep/internal/redact"
 )
 
 func listCommand() *cli.Command {
@@ -36,6 +36,18 @@ Examples:
 	}
 }
 
+// listedCase is what the list shows of a case.
+type listedCase struct {
+	ID       string   `json:"id"`
+	File     string   `json:"file"`
+	Line     int      `json:"line"`
+	Family   string   `json:"family"`
+	Severity string   `json:"severity"`
+	Surface  string   `json:"surface,omitempty"`
+	Tags     []string `json:"tags,omitempty"`
+	Skip     string   `json:"skip,omitempty"`
+}
+
 func list(c *cli.Context) error {
 	p, err := load(c)
 	if err != nil {
@@ -55,12 +67,13 @@ func list(c *cli.Context) error {
 	case len(indexes) == 0:
 		return errors.New("no case meets all of the selection; drop one of its flags")
 	}
-	var chosen []*cases.Case
+	chosen := []listedCase{}
 	for _, i := range indexes {
-		if shard == nil || shard.Has(suite.Cases[i].ID) {
-			chosen = append(chosen, maskLabels(suite.Cases[i], p.Masker.Text))
+		if c := suite.Cases[i]; shard == nil || shard.Has(c.ID) {
+			chosen = append(chosen, listedCase{c.ID, c.Position.File, c.Position.Line, c.Family, c.Severity, c.Surface, c.Tags, c.Skip})
 		}
 	}
+	redact.Fields(p.Masker, &chosen)
 	if target := c.String("json"); target == "-" {
 		return listJSON(c.App.Writer, chosen)
 	} else if c.IsSet("json") {
@@ -77,16 +90,7 @@ func list(c *cli.Context) error {
 	return listText(c.App.Writer, chosen, c.Bool("verbose"))
 }
 
-// maskLabels masks, in place, what a list shows of a case.
-func maskLabels(c *cases.Case, mask func(string) string) *cases.Case {
-	c.ID, c.Surface, c.Skip = mask(c.ID), mask(c.Surface), mask(c.Skip)
-	for i, tag := range c.Tags {
-		c.Tags[i] = mask(tag)
-	}
-	return c
-}
-
-func listText(w io.Writer, chosen []*cases.Case, verbose bool) error {
+func listText(w io.Writer, chosen []listedCase, verbose bool) error {
 	width := 0
 	for _, c := range chosen {
 		width = max(width, min(utf8.RuneCountInString(c.ID), 60))
@@ -95,7 +99,7 @@ func listText(w io.Writer, chosen []*cases.Case, verbose bool) error {
 	for _, c := range chosen {
 		line := c.ID
 		if verbose {
-			line = fmt.Sprintf("%-*s  %s:%d  %s %s", width, c.ID, c.Position.File, c.Position.Line, c.Family, c.Severity)
+			line = fmt.Sprintf("%-*s  %s:%d  %s %s", width, c.ID, c.File, c.Line, c.Family, c.Severity)
 			for _, detail := range [][2]string{{"surface", c.Surface}, {"tags", strings.Join(c.Tags, ",")}, {"skip", c.Skip}} {
 				if detail[1] != "" {
 					line += "  " + detail[0] + ": " + detail[1]
@@ -107,25 +111,11 @@ func listText(w io.Writer, chosen []*cases.Case, verbose bool) error {
 	return out.Flush()
 }
 
-func listJSON(w io.Writer, chosen []*cases.Case) error {
-	type entry struct {
-		ID       string   `json:"id"`
-		File     string   `json:"file"`
-		Line     int      `json:"line"`
-		Family   string   `json:"family"`
-		Severity string   `json:"severity"`
-		Surface  string   `json:"surface,omitempty"`
-		Tags     []string `json:"tags,omitempty"`
-		Skip     string   `json:"skip,omitempty"`
-	}
-	entries := make([]entry, len(chosen))
-	for i, c := range chosen {
-		entries[i] = entry{c.ID, c.Position.File, c.Position.Line, c.Family, c.Severity, c.Surface, c.Tags, c.Skip}
-	}
+func listJSON(w io.Writer, chosen []listedCase) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(struct {
-		Version int     `json:"version"`
-		Cases   []entry `json:"cases"`
-	}{1, entries})
+		Version int          `json:"version"`
+		Cases   []listedCase `json:"cases"`
+	}{1, chosen})
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -84,7 +83,7 @@ func (o *outputs) write(doc *report.Document) error {
 	for _, format := range formats {
 		errs = append(errs, o.writeTo(format.flag, func(w io.Writer) error { return format.render(w, doc) }))
 	}
-	errs = append(errs, buffered(o.console, func(w io.Writer) error { return report.Terminal(w, doc, o.terminal) }))
+	errs = append(errs, report.Terminal(o.console, doc, o.terminal))
 	if os.Getenv("GITHUB_ACTIONS") == "true" {
 		errs = append(errs, report.GitHub(o.console, os.Getenv("GITHUB_STEP_SUMMARY"), doc))
 	}
@@ -96,7 +95,7 @@ func (o *outputs) writeTo(flag string, render func(io.Writer) error) error {
 	case !wanted:
 		return nil
 	case path == "-":
-		return buffered(o.context.App.Writer, render)
+		return render(o.context.App.Writer)
 	default:
 		return writeReport(o.context, path, render)
 	}
@@ -112,12 +111,4 @@ func writeReport(c *cli.Context, path string, render func(io.Writer) error) erro
 		fmt.Fprintln(c.App.ErrWriter, report.Safe(callOf(c).mask(notice)))
 	}
 	return atomicfile.WriteFunc(path, render)
-}
-
-func buffered(w io.Writer, render func(io.Writer) error) error {
-	buffer := bufio.NewWriterSize(w, 64<<10)
-	if err := render(buffer); err != nil {
-		return err
-	}
-	return buffer.Flush()
 }

@@ -38,8 +38,8 @@ func (b *bench) largeOutput() error {
 	defer os.Remove(filepath.Join(b.dir, "a.txt"))
 	defer os.Remove(filepath.Join(b.dir, "b.txt"))
 	for _, kind := range []string{"output", "file"} {
-		costs, err := b.race(b.rounds,
-			contender{argv: []string{"sh", "-ec", "cat a.txt | sha256sum; cat a.txt | sha256sum"}},
+		costs, err := b.measure(b.rounds,
+			command{argv: []string{"sh", "-ec", "cat a.txt | sha256sum; cat a.txt | sha256sum"}},
 			b.run("equal.yaml", "--case", kind).expecting(0, "1 same"),
 			b.run("changed.yaml", "--case", kind).expecting(1, "the changed line"))
 		if err != nil {
@@ -107,7 +107,7 @@ cases:
 }
 
 // stableDiff times a run that differs, and checks that it always says the same.
-func (b *bench) stableDiff(c contender) (float64, error) {
+func (b *bench) stableDiff(c command) (float64, error) {
 	fingerprint := regexp.MustCompile(`"fingerprint":"\w+"`)
 	var walls []float64
 	var first []byte

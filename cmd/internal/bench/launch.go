@@ -37,28 +37,28 @@ func (b *bench) launches() error {
 	if err != nil {
 		return err
 	}
-	if _, _, err := b.once(contender{argv: []string{b.lockstep, "freeze", "v1", "echo.yaml"}}); err != nil {
+	if _, _, err := b.once(command{argv: []string{b.lockstep, "freeze", "v1", "echo.yaml"}}); err != nil {
 		return err
 	}
 	const allSame = "2000 same"
-	costs, err := b.race(b.rounds,
-		contender{argv: []string{b.self, "-floor"}},
+	costs, err := b.measure(b.rounds,
+		command{argv: []string{b.self, "-floor"}},
 		b.run("echo.yaml").expecting(0, allSame),
-		contender{argv: []string{b.self, "-testscript", scripts}},
+		command{argv: []string{b.self, "-testscript", scripts}},
 		b.run("echo.yaml", "--oracle", "frozen:v1").expecting(0, allSame))
 	if err != nil {
 		return err
 	}
-	floor, live, rival, frozen := costs[0], costs[1], costs[2], costs[3]
+	floor, live, script, frozen := costs[0], costs[1], costs[2], costs[3]
 	figure("floor: 4,000 bare launches of echo", floor.wall, " s")
 	b.atMost("2,000 cases against the floor, wall", live.wall/floor.wall, 1.25, "x")
 	b.atMost("2,000 cases against the floor, CPU", live.cpu/floor.cpu, 1.25, "x")
-	b.atMost("against testscript, wall", live.wall/rival.wall, 1, "x")
-	b.atMost("against testscript, CPU", live.cpu/rival.cpu, 1, "x")
+	b.atMost("against testscript, wall", live.wall/script.wall, 1, "x")
+	b.atMost("against testscript, CPU", live.cpu/script.cpu, 1, "x")
 	b.atMost("frozen oracle against the floor, wall", frozen.wall/floor.wall, 0.8, "x")
 	b.atMost("frozen oracle against the floor, CPU", frozen.cpu/floor.cpu, 0.8, "x")
 
-	costs, err = b.race(b.rounds, b.run("echo.yaml"), b.run("echo.yaml", "--confine"))
+	costs, err = b.measure(b.rounds, b.run("echo.yaml"), b.run("echo.yaml", "--confine"))
 	if err != nil {
 		fmt.Println("  --confine was not measured:", err)
 		return nil
@@ -79,7 +79,7 @@ func (b *bench) scale() error {
 	for _, source := range []string{"lines", "matrix"} {
 		// The long run is measured once, between two of the short.
 		small, large := b.run(source+"10000.yaml", "--json", os.DevNull), b.run(source+"100000.yaml", "--json", os.DevNull).expecting(0, "100000 same")
-		costs, err := b.race(1, small, large, small)
+		costs, err := b.measure(1, small, large, small)
 		if err != nil {
 			return err
 		}
@@ -142,7 +142,7 @@ func (r *scriptRunner) Verbose() bool     { return false }
 func launchTestscript(args []string) error {
 	r := new(scriptRunner)
 	testscript.RunT(r, testscript.Params{Dir: args[0], Setup: func(env *testscript.Env) error {
-		// Loading the locale is much of what echo does, so every contender has the same.
+		// Loading the locale is much of what echo does, so every command has the same.
 		env.Vars = append(env.Vars, sideVariables...)
 		return nil
 	}})

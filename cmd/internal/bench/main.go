@@ -26,8 +26,8 @@ var groups = []struct {
 	{"requests", (*bench).requests},
 }
 
-// rivals run as processes of their own, so that they are timed as lockstep is.
-var rivals = map[string]func(args []string) error{
+// references run as processes of their own, so that they are timed as lockstep is.
+var references = map[string]func(args []string) error{
 	"-floor":      launchFloor,
 	"-testscript": launchTestscript,
 	"-client":     bareClient,
@@ -36,8 +36,8 @@ var rivals = map[string]func(args []string) error{
 
 func main() {
 	run := measureAll
-	if len(os.Args) > 1 && rivals[os.Args[1]] != nil {
-		run = func() error { return rivals[os.Args[1]](os.Args[2:]) }
+	if len(os.Args) > 1 && references[os.Args[1]] != nil {
+		run = func() error { return references[os.Args[1]](os.Args[2:]) }
 	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

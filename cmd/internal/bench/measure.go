@@ -21,8 +21,8 @@ type bench struct {
 	met, targets        int
 }
 
-// contender is a command, and what shows that it did its work.
-type contender struct {
+// command is a command, and what shows that it did its work.
+type command struct {
 	argv []string
 	exit int
 	// prints is text that its output must hold.
@@ -32,16 +32,16 @@ type contender struct {
 // cost counts a command with all the processes that it waited for.
 type cost struct{ wall, cpu, megabytes float64 }
 
-func (b *bench) run(args ...string) contender {
-	return contender{argv: append([]string{b.lockstep, "run"}, args...)}
+func (b *bench) run(args ...string) command {
+	return command{argv: append([]string{b.lockstep, "run"}, args...)}
 }
 
-func (c contender) expecting(exit int, prints string) contender {
+func (c command) expecting(exit int, prints string) command {
 	c.exit, c.prints = exit, prints
 	return c
 }
 
-func (b *bench) once(c contender) (cost, []byte, error) {
+func (b *bench) once(c command) (cost, []byte, error) {
 	cmd := exec.Command(c.argv[0], c.argv[1:]...)
 	cmd.Dir = b.dir
 	started := time.Now()
@@ -61,13 +61,13 @@ func (b *bench) once(c contender) (cost, []byte, error) {
 	return cost{wall.Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), peak / 1e6}, out, nil
 }
 
-// race runs the contenders in turn, round after round, so that a busy spell
-// falls on all of them. It returns their median times and peak memory.
-func (b *bench) race(rounds int, contenders ...contender) ([]cost, error) {
-	walls, cpus := make([][]float64, len(contenders)), make([][]float64, len(contenders))
-	costs := make([]cost, len(contenders))
+// measure runs the commands in turn, round after round, so that other load
+// affects all of them alike. It returns their median times and peak memory.
+func (b *bench) measure(rounds int, commands ...command) ([]cost, error) {
+	walls, cpus := make([][]float64, len(commands)), make([][]float64, len(commands))
+	costs := make([]cost, len(commands))
 	for range rounds {
-		for i, c := range contenders {
+		for i, c := range commands {
 			got, _, err := b.once(c)
 			if err != nil {
 				return nil, err

@@ -86,8 +86,8 @@ func (b *bench) requests() error {
 	if err != nil {
 		return err
 	}
-	costs, err := b.race(b.rounds,
-		contender{argv: []string{b.self, "-client", "paths.txt", oracle.URL, candidate.URL}},
+	costs, err := b.measure(b.rounds,
+		command{argv: []string{b.self, "-client", "paths.txt", oracle.URL, candidate.URL}},
 		b.run("requests.yaml").expecting(0, "10000 same"))
 	if err != nil {
 		return err

@@ -11,17 +11,17 @@ import (
 	"github.com/lockstep/lockstep/selftest"
 )
 
-// outcome is what a CI system is told of a check.
-type outcome int
+// checkStatus is what a CI system is told of a check.
+type checkStatus int
 
 const (
-	succeeded outcome = iota
+	succeeded checkStatus = iota
 	skipped
 	failed
 	broken
 )
 
-func exitOutcome(code int) outcome {
+func statusOfExit(code int) checkStatus {
 	switch code {
 	case 0:
 		return succeeded
@@ -35,7 +35,7 @@ func exitOutcome(code int) outcome {
 // whole run. Its text is not yet escaped.
 type check struct {
 	class, name string
-	outcome     outcome
+	status      checkStatus
 	// kind is a word such as the verdict, and message a line that says why.
 	kind, message string
 	// result is nil for a check that is not a case.
@@ -49,10 +49,10 @@ func (d *Document) checks() iter.Seq[check] {
 	return func(yield func(check) bool) {
 		code, anyFailed := d.ExitCode(), false
 		emit := func(c check) bool {
-			if c.outcome >= failed && code == 0 {
-				c.outcome, c.message = skipped, "does not fail this run: "+c.message
+			if c.status >= failed && code == 0 {
+				c.status, c.message = skipped, "does not fail this run: "+c.message
 			}
-			anyFailed = anyFailed || c.outcome >= failed
+			anyFailed = anyFailed || c.status >= failed
 			return yield(c)
 		}
 		for _, r := range d.Cases {
@@ -66,7 +66,7 @@ func (d *Document) checks() iter.Seq[check] {
 			}
 		}
 		if code != 0 && !anyFailed {
-			yield(check{class: runClass, name: "exit code", outcome: exitOutcome(code), kind: "exit", message: fmt.Sprintf("the run exits %d", code)})
+			yield(check{class: runClass, name: "exit code", status: statusOfExit(code), kind: "exit", message: fmt.Sprintf("the run exits %d", code)})
 		}
 	}
 }
@@ -75,13 +75,13 @@ func (d *Document) caseCheck(r *runner.Result) check {
 	c := check{class: cmp.Or(r.Surface, r.File, "cases"), name: r.ID, kind: string(r.Verdict), message: headline(r), result: r}
 	switch {
 	case r.Verdict == runner.Error:
-		c.outcome = broken
+		c.status = broken
 	case Failing(r):
-		c.outcome = failed
+		c.status = failed
 	case d.Run.Strict && (r.Verdict == runner.Skipped || r.Verdict == runner.Fixed || len(r.Stale) > 0):
-		c.outcome, c.message = failed, "--strict does not allow this: "+c.message
+		c.status, c.message = failed, "--strict does not allow this: "+c.message
 	case r.Verdict == runner.Skipped:
-		c.outcome = skipped
+		c.status = skipped
 	}
 	return c
 }
@@ -126,17 +126,17 @@ const runClass = "lockstep"
 func (d *Document) mutantChecks() []check {
 	var list []check
 	for _, m := range d.Mutants {
-		c := check{class: "mutants", name: "mutant " + m.Name, kind: string(m.Status), message: fate(m)}
+		c := check{class: "mutants", name: "mutant " + m.Name, kind: string(m.Status), message: describeMutant(m)}
 		if m.Case != "" && !m.Custom {
 			c.name += " in " + m.Case
 		}
 		switch {
 		case m.Status == selftest.Survived || m.Status == selftest.BlindSpot && d.Run.Strict:
-			c.outcome = failed
+			c.status = failed
 		case m.Status == selftest.BlindSpot:
-			c.outcome, c.message = skipped, "declared blind spot: "+c.message
+			c.status, c.message = skipped, "declared blind spot: "+c.message
 		case m.Status == selftest.Inconclusive:
-			c.outcome, c.message = skipped, m.Reason
+			c.status, c.message = skipped, m.Reason
 		}
 		list = append(list, c)
 	}
@@ -147,21 +147,21 @@ func (d *Document) runChecks() []check {
 	var list []check
 	for _, n := range d.notices() {
 		if n.Exit > 0 {
-			list = append(list, check{class: runClass, name: "lockstep: " + n.Kind, outcome: exitOutcome(n.Exit), kind: n.Kind, message: n.Text})
+			list = append(list, check{class: runClass, name: "lockstep: " + n.Kind, status: statusOfExit(n.Exit), kind: n.Kind, message: n.Text})
 		}
 	}
 	if d.Run.Strict {
 		for _, entry := range d.Stale {
-			list = append(list, check{class: runClass, name: "lockstep: baseline of " + entry.Case, outcome: failed, kind: entry.State, message: staleLine(entry)})
+			list = append(list, check{class: runClass, name: "lockstep: baseline of " + entry.Case, status: failed, kind: entry.State, message: staleLine(entry)})
 		}
 	}
 	if g := d.Gate; g != nil {
-		list = append(list, check{class: runClass, name: "lockstep: gate", outcome: exitOutcome(g.ExitCode()), kind: g.Decision, message: strings.Join(g.Reasons, "\n")})
+		list = append(list, check{class: runClass, name: "lockstep: gate", status: statusOfExit(g.ExitCode()), kind: g.Decision, message: strings.Join(g.Reasons, "\n")})
 	}
 	return numbered(list)
 }
 
-// numbered tells checks of one name apart: GitLab keeps only the first.
+// numbered makes the names unique, because GitLab keeps only the first test of a name.
 func numbered(list []check) []check {
 	seen := map[string]int{}
 	for i, c := range list {

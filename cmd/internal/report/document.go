@@ -1,9 +1,8 @@
 // Package report renders the outcome of a run for people, programs and CI
 // systems, and merges the reports of shards.
 //
-// It computes no verdict and no difference. What a program printed is hostile
-// until it has been escaped for the format at hand, and whatever is cut to size
-// carries a note that says so.
+// It computes no verdict and no difference. What a program printed is not
+// trusted, so each format escapes it. Text that is cut carries a note that says so.
 package report
 
 import (

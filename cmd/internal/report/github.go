@@ -26,7 +26,7 @@ const (
 // to the step's summary unless summaryPath is empty.
 func GitHub(annotations io.Writer, summaryPath string, d *Document) error {
 	out := bufio.NewWriter(annotations)
-	list := d.worthAnnotating()
+	list := d.checksToAnnotate()
 	for _, c := range list[:min(len(list), maxAnnotations)] {
 		annotate(out, "error", c)
 	}
@@ -47,9 +47,9 @@ func GitHub(annotations io.Writer, summaryPath string, d *Document) error {
 	return nil
 }
 
-// worthAnnotating orders the failed checks so that the first few say the most:
+// checksToAnnotate orders the failed checks so that the first few say the most:
 // those about the whole run, then one case for each cause, then the others.
-func (d *Document) worthAnnotating() []check {
+func (d *Document) checksToAnnotate() []check {
 	examples := d.examples()
 	rank := map[*runner.Result]int{}
 	for _, g := range d.groups() {
@@ -68,7 +68,7 @@ func (d *Document) worthAnnotating() []check {
 	}
 	var list []check
 	for c := range d.checks() {
-		if c.outcome >= failed {
+		if c.status >= failed {
 			list = append(list, c)
 		}
 	}
@@ -79,7 +79,7 @@ func (d *Document) worthAnnotating() []check {
 func annotate(out io.Writer, level string, c check) {
 	data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 	property := func(text string) string {
-		return strings.NewReplacer(":", "%3A", ",", "%2C").Replace(data.Replace(disarm(visible(text))))
+		return strings.NewReplacer(":", "%3A", ",", "%2C").Replace(data.Replace(escapeCI(visible(text))))
 	}
 	properties := "title=" + property(c.name)
 	if r := c.result; r != nil {

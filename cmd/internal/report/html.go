@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
 	"github.com/lockstep/lockstep/selftest"
 )
@@ -35,13 +36,13 @@ var (
 
 // HTML writes the report as one page that needs no other file and no network.
 //
-// The run travels as JSON, and the script puts it on the page only as text. The
-// page's policy allows nothing but that script and its style, so a slip in
+// The page holds the run as JSON, and the script puts it on the page only as text. The
+// page's policy allows nothing but that script and its style, so a mistake in
 // escaping could still run no code and fetch nothing.
 func HTML(w io.Writer, d *Document) error {
 	script := "\n" + strings.Join([]string{elementsScript, detailScript, casesScript, pageScript}, "\n")
 	fill := strings.NewReplacer(
-		"{{title}}", html.EscapeString(disarm(visible(d.title()+": "+d.status()))),
+		"{{title}}", html.EscapeString(escapeCI(visible(d.title()+": "+d.status()))),
 		"{{counts}}", html.EscapeString(d.counts()),
 		"{{policy}}", fmt.Sprintf("default-src 'none'; base-uri 'none'; img-src data:; style-src %s; script-src %s", policyHash(pageStyle), policyHash(script)),
 		"{{style}}", pageStyle,
@@ -85,6 +86,7 @@ type runView struct {
 	Tone     tone         `json:"tone"`
 	Counts   string       `json:"counts"`
 	Verdicts []string     `json:"verdicts"`
+	Channels []string     `json:"channels"`
 	Headline *shareView   `json:"headline,omitempty"`
 	Surfaces []shareView  `json:"surfaces,omitempty"`
 	Groups   []groupView  `json:"groups"`
@@ -125,8 +127,8 @@ type mutantView struct {
 
 func (d *Document) runView() runView {
 	v := runView{Command: visible(d.title()), Status: d.status(), Tone: exitTone(d.ExitCode(), good), Counts: d.counts(), Sides: []sideView{}, Groups: []groupView{}}
-	v.Headline = d.headlineShare()
-	for _, role := range []string{"oracle", "candidate"} {
+	v.Headline, v.Channels = d.headlineShare(), observe.Channels
+	for _, role := range roles {
 		if side, ok := d.Run.Sides[role]; ok && (role == "oracle" || d.Run.Command != "selftest") {
 			v.Sides = append(v.Sides, sideView{role, visible(sideName(side))})
 		}
@@ -162,7 +164,7 @@ func (d *Document) runView() runView {
 	}
 	for _, m := range d.Mutants {
 		if !m.Custom {
-			v.Mutants = append(v.Mutants, mutantView{visible(m.Case), visible(m.Channel), m.Status, visible(m.Name + ": " + fate(m))})
+			v.Mutants = append(v.Mutants, mutantView{visible(m.Case), visible(m.Channel), m.Status, visible(m.Name + ": " + describeMutant(m))})
 		}
 	}
 	return v

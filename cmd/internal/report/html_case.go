@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -69,13 +70,7 @@ func viewCase(r *runner.Result) caseView {
 		Surface: visible(r.Surface), Family: visible(r.Family), Severity: visible(r.Severity), Tags: each(r.Tags, visible),
 		Rerun: pastable(r.Rerun), Failures: each(r.Failures, viewFailure), Quirks: each(r.Quirks, viewFailure),
 	}
-	var oracle, candidate runner.SideResult
-	if r.Oracle != nil {
-		oracle = *r.Oracle
-	}
-	if r.Candidate != nil {
-		candidate = *r.Candidate
-	}
+	oracle, candidate := cmp.Or(r.Oracle, &runner.SideResult{}), cmp.Or(r.Candidate, &runner.SideResult{})
 	v.Texts = filled(
 		section{Title: "Reason", Lead: visibleLines(r.Reason)},
 		section{Title: "Rules that would quiet the noise", Lead: each(r.Suggested, visible)},
@@ -91,13 +86,7 @@ func viewCase(r *runner.Result) caseView {
 		v.Differences = append(v.Differences, viewDifference(d, steps))
 	}
 	for _, h := range r.Hidden {
-		why := "hidden by " + h.Rule
-		if h.Source != "" {
-			why += " (" + h.Source + ")"
-		}
-		if h.Reason != "" {
-			why += ": " + h.Reason
-		}
+		why := "hidden by " + ruleText(h.Rule, h.Source, h.Reason)
 		hidden := runner.Difference{Channel: h.Channel, Step: h.Step, Path: h.Path, Oracle: h.Oracle, Candidate: h.Candidate, Note: why}
 		v.Hidden = append(v.Hidden, viewDifference(hidden, namedStep(h.Step)))
 	}
@@ -106,10 +95,6 @@ func viewCase(r *runner.Result) caseView {
 		v.Traffic = viewTraffic(oracle.Traffic, candidate.Traffic, r.Differences)
 	}
 	return v
-}
-
-func visibleLines(text string) []string {
-	return each(splitLines(text), func(line string) string { return visible(strings.TrimSuffix(line, "\n")) })
 }
 
 func viewDifference(d runner.Difference, withStep bool) pairView {

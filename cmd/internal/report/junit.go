@@ -15,10 +15,10 @@ const junitDetailBytes = 12 << 20
 
 // JUnit writes the report as JUnit XML, in the subset that strict readers take.
 func JUnit(w io.Writer, d *Document) error {
-	tests, tally := 0, map[outcome]int{}
+	tests, tally := 0, map[checkStatus]int{}
 	for c := range d.checks() {
 		tests++
-		tally[c.outcome]++
+		tally[c.status]++
 	}
 	totals := fmt.Sprintf(`tests="%d" failures="%d" errors="%d" time="%.3f"`, tests, tally[failed], tally[broken], d.Run.Seconds)
 
@@ -43,11 +43,11 @@ func JUnit(w io.Writer, d *Document) error {
 		fmt.Fprintf(out, `    <testcase name=%s classname=%s time="%.3f"`, attribute(c.name), attribute(c.class), seconds)
 		why := fmt.Sprintf(" type=%s message=%s", attribute(c.kind), attribute(c.summary()))
 		switch {
-		case c.outcome == failed:
+		case c.status == failed:
 			element("failure", why, c)
-		case c.outcome == broken:
+		case c.status == broken:
 			element("error", why, c)
-		case c.outcome == skipped:
+		case c.status == skipped:
 			fmt.Fprintf(out, ">\n      <skipped message=%s/>\n    </testcase>\n", attribute(c.summary()))
 		case c.kind == string(runner.Known):
 			element("system-out", "", c)
@@ -66,7 +66,7 @@ func (d *Document) title() string {
 
 func attribute(text string) string {
 	var out strings.Builder
-	xml.EscapeText(&out, []byte(disarm(visible(text))))
+	xml.EscapeText(&out, []byte(escapeCI(visible(text))))
 	return `"` + out.String() + `"`
 }
 

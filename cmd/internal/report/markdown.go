@@ -28,7 +28,7 @@ func Markdown(w io.Writer, d *Document) error {
 	if overall := d.parity(); overall.Ran > 0 {
 		m.add(fmt.Sprintf("**%s %s** (%d of %d)", d.parityName(), overall.percent(), overall.Agree, overall.Ran))
 	}
-	for _, s := range slices.Concat(filled(d.record(), d.parityBySurface(), causes(d.groups())), d.scorecards(), d.accounts(false)) {
+	for _, s := range slices.Concat(filled(d.record(), d.parityBySurface(), causes(d.groups())), d.scorecards(), d.detailSections(false)) {
 		m.section(s)
 	}
 	m.examples(d)
@@ -167,7 +167,7 @@ func (m *markdown) examples(d *Document) {
 // inline returns text that no renderer reads as markup, a link or a mention,
 // in a table or outside one.
 func inline(text string) string {
-	text = disarm(visible(text))
+	text = escapeCI(visible(text))
 	if short := shorten(text, 500); short != text {
 		text = short + " (cut)"
 	}

@@ -38,8 +38,8 @@ func splitLines(text string) []string {
 	return lines
 }
 
-// markDifference returns the two sides of d as marked lines. How a text ends
-// tells nothing if it was cut, or if it only describes what stands at a place.
+// markDifference returns the two sides of d as marked lines. A final newline
+// is ignored if the text was cut, or if it is a description and not a line of output.
 func markDifference(d runner.Difference) (left, right []markedLine) {
 	a, b := terminated(d.Oracle), terminated(d.Candidate)
 	if a != b && (d.Line == 0 || strings.HasSuffix(d.Oracle, "…") || strings.HasSuffix(d.Candidate, "…")) {
@@ -49,19 +49,19 @@ func markDifference(d runner.Difference) (left, right []markedLine) {
 }
 
 // markLines splits two texts into visible lines, pairs them in order, and marks
-// what changed within each pair. Line ends show only where they tell something.
+// what changed within each pair. Line ends show only where they differ.
 func markLines(oracle, candidate string) (left, right []markedLine) {
 	a, b := splitLines(oracle), splitLines(candidate)
 	for i := range max(len(a), len(b)) {
 		switch {
 		case i >= len(b):
-			left = append(left, reveal([]span{{Text: a[i]}}, false))
+			left = append(left, visibleSpans([]span{{Text: a[i]}}, false))
 		case i >= len(a):
-			right = append(right, reveal([]span{{Text: b[i]}}, false))
+			right = append(right, visibleSpans([]span{{Text: b[i]}}, false))
 		default:
 			x, y := markPair(a[i], b[i])
 			ends := strings.HasSuffix(a[i], "\n") != strings.HasSuffix(b[i], "\n")
-			left, right = append(left, reveal(x, ends)), append(right, reveal(y, ends))
+			left, right = append(left, visibleSpans(x, ends)), append(right, visibleSpans(y, ends))
 			// A tab and the two characters \t are spelled alike.
 			if more := strings.Count(a[i], `\`) - strings.Count(b[i], `\`); more != 0 && visible(a[i]) == visible(b[i]) {
 				literal := &left[i]
@@ -90,10 +90,10 @@ func terminated(text string) string {
 	return text + "\n"
 }
 
-// reveal makes the raw spans of a line visible. Beyond the usual escapes it
+// visibleSpans makes the raw spans of a line visible. Beyond the usual escapes it
 // shows spaces that end the line or are the whole change, and combining marks
 // in a change, which would otherwise look like the composed letter.
-func reveal(spans []span, showEnd bool) markedLine {
+func visibleSpans(spans []span, showEnd bool) markedLine {
 	whole := markedLine{Spans: spans}.String()
 	content := len(strings.TrimRight(whole, " \r\n"))
 	showEnd = showEnd || whole == "\n"

@@ -12,9 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"mvdan.cc/sh/v3/shell"
-
 	"github.com/lockstep/lockstep/internal/phrase"
+	"github.com/lockstep/lockstep/internal/shell"
 	"github.com/lockstep/lockstep/runner"
 	"github.com/lockstep/lockstep/selftest"
 )
@@ -33,13 +32,13 @@ func Merge(parts []*Document) (*Document, error) {
 		return nil, err
 	}
 	whole := &Document{Report: &runner.Report{Version: formatVersion, Run: wholeRun(shards), Cases: []*runner.Result{}}}
-	home := map[string]*Document{}
+	shardOf := map[string]*Document{}
 	for _, shard := range shards {
 		for _, r := range shard.Cases {
-			if other := home[r.ID]; other != nil {
+			if other := shardOf[r.ID]; other != nil {
 				return nil, fmt.Errorf("case %q is in both %s and %s; run the shards again", r.ID, other.name(), shard.name())
 			}
-			home[r.ID] = shard
+			shardOf[r.ID] = shard
 		}
 		whole.Cases = append(whole.Cases, shard.Cases...)
 		whole.Notices = append(whole.Notices, shard.Notices...)
@@ -76,7 +75,7 @@ func orderShards(parts []*Document) ([]*Document, error) {
 		if shard == nil {
 			return nil, fmt.Errorf("%s is not a shard; only the reports of runs with --shard can be merged", part.name())
 		}
-		if why := foreign(first.Run, part.Run); why != "" {
+		if why := mismatch(first.Run, part.Run); why != "" {
 			return nil, fmt.Errorf("%s is not from the same run as %s: %s", part.name(), first.name(), why)
 		}
 		if part.Run.Partial {
@@ -107,8 +106,8 @@ func orderShards(parts []*Document) ([]*Document, error) {
 
 var roles = []string{"oracle", "candidate"}
 
-// foreign says how b differs from a in anything that bears on a verdict.
-func foreign(a, b runner.RunInfo) string {
+// mismatch says how run b differs from run a in anything that can change a verdict.
+func mismatch(a, b runner.RunInfo) string {
 	switch {
 	case a.Command != b.Command:
 		return fmt.Sprintf("its command is %s, not %s", b.Command, a.Command)
@@ -167,7 +166,7 @@ func invocation(side runner.SideInfo) string {
 // withoutFolders returns a side's target with the bare names of the files that
 // its digest stands for.
 func withoutFolders(side runner.SideInfo) string {
-	words, err := shell.Fields(side.Target, func(name string) string { return "$" + name })
+	words, err := shell.Split(side.Target)
 	if side.Digest == "" || err != nil {
 		return side.Target
 	}
@@ -237,8 +236,8 @@ func mergeRules(uses []runner.RuleUse) []runner.RuleUse {
 	return merged
 }
 
-// concludeSelftest judges the mutants anew: what one shard missed, another may
-// have caught.
+// concludeSelftest judges the mutants again, because one shard may have caught a
+// mutant that another missed.
 func (d *Document) concludeSelftest() {
 	index := map[string]int{}
 	for _, r := range d.Cases {

@@ -84,7 +84,7 @@ func (p *printer) line(parts ...string) {
 		p.out.WriteByte('\n')
 	}
 	p.started, p.gap = true, false
-	p.out.WriteString(disarm(strings.TrimRight(strings.Join(parts, ""), " ")))
+	p.out.WriteString(escapeCI(strings.TrimRight(strings.Join(parts, ""), " ")))
 	p.out.WriteByte('\n')
 }
 
@@ -100,8 +100,8 @@ func (p *printer) field(label string, parts ...string) {
 
 // paragraph writes text of any number of lines beside a label.
 func (p *printer) paragraph(label, text string) {
-	for _, line := range splitLines(text) {
-		p.field(label, p.paint(plain, strings.TrimSuffix(line, "\n")))
+	for _, line := range visibleLines(text) {
+		p.field(label, line)
 		label = ""
 	}
 }
@@ -124,8 +124,8 @@ func (p *printer) section(s section) {
 		p.line(p.paint(toneStyle(s.Tone), s.Title))
 	}
 	for _, text := range s.Lead {
-		for _, line := range splitLines(text) {
-			p.line("  ", p.paint(plain, strings.TrimSuffix(line, "\n")))
+		for _, line := range visibleLines(text) {
+			p.line("  ", line)
 		}
 	}
 	if len(s.Rows) > 0 {

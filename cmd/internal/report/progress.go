@@ -53,7 +53,7 @@ func (p *Progress) Update(done, total int, label string) {
 	if err != nil || width < 2 {
 		width = 80
 	}
-	fmt.Fprint(p.terminal, eraseLine, shorten(disarm(line), width-1))
+	fmt.Fprint(p.terminal, eraseLine, shorten(escapeCI(line), width-1))
 }
 
 // Clear erases the line, so that other output can follow.

@@ -7,7 +7,6 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/width"
-	expand "mvdan.cc/sh/v3/shell"
 
 	"github.com/lockstep/lockstep/internal/shell"
 )
@@ -17,13 +16,17 @@ import (
 func Safe(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = disarm(escape(line, func(r rune) bool { return r != '\t' && invisible(r) }))
+		lines[i] = escapeCI(escape(line, func(r rune) bool { return r != '\t' && invisible(r) }))
 	}
 	return strings.Join(lines, "\n")
 }
 
 // visible returns text on one line, with an escape for all that cannot be seen.
 func visible(text string) string { return escape(text, invisible) }
+
+func visibleLines(text string) []string {
+	return each(splitLines(text), func(line string) string { return visible(strings.TrimSuffix(line, "\n")) })
+}
 
 // invisible reports whether r moves the cursor, or looks like nothing or a space.
 func invisible(r rune) bool {
@@ -68,9 +71,9 @@ func escape(text string, hidden func(rune) bool) string {
 // Actions, Azure Pipelines and TeamCity.
 var runnerCommands = []string{"##[", "##vso[", "##teamcity["}
 
-// disarm spells one character of each CI command in line as an escape. It must
+// escapeCI spells one character of each CI command in line as an escape. It must
 // see the whole line, because a command can be made of harmless pieces.
-func disarm(line string) string {
+func escapeCI(line string) string {
 	if rest := strings.TrimLeftFunc(line, unicode.IsSpace); strings.HasPrefix(rest, "::") {
 		line = line[:len(line)-len(rest)] + `\x3a` + rest[1:]
 	}
@@ -91,10 +94,10 @@ func breakCommands(text, hash string) string {
 // pastable returns a quoted shell command in a form that printing leaves alone,
 // so that what the reader copies still names the same case.
 func pastable(command string) string {
-	if disarm(visible(command)) == command {
+	if escapeCI(visible(command)) == command {
 		return command
 	}
-	words, err := expand.Fields(command, func(string) string { return "" })
+	words, err := shell.Split(command)
 	if err != nil {
 		return visible(command)
 	}
@@ -107,7 +110,7 @@ func commandLine(words []string) string {
 }
 
 func quoteWord(word string) string {
-	if disarm(visible(word)) != word {
+	if escapeCI(visible(word)) != word {
 		var out strings.Builder
 		for _, b := range []byte(word) {
 			if b < ' ' || b > '~' || strings.IndexByte(`#'\`, b) >= 0 {

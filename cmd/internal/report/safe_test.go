@@ -77,7 +77,7 @@ func TestPrintedCommandsStillNameTheirCase(t *testing.T) {
 
 func TestMarkdownKeepsHostileTextInCode(t *testing.T) {
 	for _, text := range hostile {
-		got, want := inline(text), disarm(visible(text))
+		got, want := inline(text), escapeCI(visible(text))
 		inner, isElement := strings.CutPrefix(got, "<code>")
 		switch ticks := got[:len(got)-len(strings.TrimLeft(got, "`"))]; {
 		case isElement:

@@ -30,8 +30,8 @@ func filled(sections ...section) []section {
 	return slices.DeleteFunc(sections, func(s section) bool { return len(s.Rows)+len(s.Lead) == 0 })
 }
 
-// accounts returns all that a run has to tell beside its failing cases.
-func (d *Document) accounts(verbose bool) []section {
+// detailSections returns the sections that follow the failing cases.
+func (d *Document) detailSections(verbose bool) []section {
 	return filled(d.disagreements(), d.quirks(), d.skips(), d.hints(verbose), d.staleEntries(), d.ruleUse(), d.idleRules())
 }
 
@@ -51,7 +51,7 @@ type disagreement struct {
 	category, place, expected, actual string
 }
 
-// disagreementsOf prefers what the contract says to what the oracle did.
+// disagreementsOf returns the broken expectations of a case, or its differences if it has none.
 func disagreementsOf(r *runner.Result) []disagreement {
 	var list []disagreement
 	for _, f := range r.Failures {
@@ -66,14 +66,14 @@ func disagreementsOf(r *runner.Result) []disagreement {
 		if d.Pin == nil {
 			where := strings.TrimSpace(d.Channel + " " + place(d, namedStep(d.Step)))
 			left, right := markDifference(d)
-			list = append(list, disagreement{r, d.Category, where, gist(left), gist(right)})
+			list = append(list, disagreement{r, d.Category, where, firstChange(left), firstChange(right)})
 		}
 	}
 	return list
 }
 
-// gist returns the part of a side's text in which it first differs.
-func gist(lines []markedLine) string {
+// firstChange returns the part of a side's text in which it first differs.
+func firstChange(lines []markedLine) string {
 	if len(lines) == 0 {
 		return "(nothing)"
 	}
@@ -159,12 +159,7 @@ func (d *Document) quirks() section {
 
 func (d *Document) skips() section {
 	s := section{Title: "Skipped", Header: []string{"cases", "reason"}}
-	var skipped []*runner.Result
-	for _, r := range d.Cases {
-		if r.Verdict == runner.Skipped {
-			skipped = append(skipped, r)
-		}
-	}
+	skipped := filter(d.Cases, func(r *runner.Result) bool { return r.Verdict == runner.Skipped })
 	for _, list := range gather(skipped, func(r *runner.Result) string { return r.Reason }) {
 		s.add(phrase.List(ids(list), brief.names), list[0].Reason)
 	}
@@ -188,10 +183,7 @@ func (d *Document) hints(verbose bool) section {
 		}
 	}
 	for _, list := range gather(all, func(h hint) string { return h.text }) {
-		names := make([]string, len(list))
-		for i, h := range list {
-			names[i] = h.id
-		}
+		names := each(list, func(h hint) string { return h.id })
 		s.add(phrase.List(names, brief.names), list[0].text)
 	}
 	return s
@@ -222,20 +214,13 @@ func (d *Document) staleEntries() section {
 func (d *Document) ruleUse() section {
 	s := section{Title: "Rules that hid a difference", Header: []string{"cases", "source", "rule"}}
 	// calibrate writes one rule under each case that needs it.
-	var rules []string
-	hid, sources := map[string]int{}, map[string][]string{}
-	for _, use := range d.Rules {
-		if use.Hid == 0 {
-			continue
+	hiding := filter(d.Rules, func(use runner.RuleUse) bool { return use.Hid > 0 })
+	for _, uses := range gather(hiding, func(use runner.RuleUse) string { return use.Rule }) {
+		hid, sources := 0, []string{}
+		for _, use := range uses {
+			hid, sources = hid+use.Hid, append(sources, use.Source)
 		}
-		if hid[use.Rule] == 0 {
-			rules = append(rules, use.Rule)
-		}
-		hid[use.Rule] += use.Hid
-		sources[use.Rule] = append(sources[use.Rule], use.Source)
-	}
-	for _, rule := range rules {
-		s.add(strconv.Itoa(hid[rule]), phrase.List(sources[rule], 1), rule)
+		s.add(strconv.Itoa(hid), phrase.List(sources, 1), uses[0].Rule)
 	}
 	return s
 }

@@ -13,17 +13,11 @@ func (d *Document) selftestSections() []section {
 }
 
 func (d *Document) mutants(status selftest.Status) []selftest.Mutant {
-	var list []selftest.Mutant
-	for _, m := range d.Mutants {
-		if m.Status == status {
-			list = append(list, m)
-		}
-	}
-	return list
+	return filter(d.Mutants, func(m selftest.Mutant) bool { return m.Status == status })
 }
 
-// fate says what a mutant changed, and why the suite did not see it.
-func fate(m selftest.Mutant) string {
+// describeMutant says what a mutant changed, and why the suite did not see it.
+func describeMutant(m selftest.Mutant) string {
 	text := m.Change
 	if m.Custom && !m.Caught && text == "" {
 		text = "no case differs"
@@ -32,33 +26,34 @@ func fate(m selftest.Mutant) string {
 		if text != "" {
 			text += "; "
 		}
-		text += "hidden by " + hiddenBy(m)
+		text += "hidden by " + ruleText(m.HiddenBy, m.Source, "")
 	}
 	return text
 }
 
-func hiddenBy(m selftest.Mutant) string {
-	if m.Source == "" {
-		return m.HiddenBy
+// ruleText names a rule, with its source and its reason if it has them.
+func ruleText(rule, source, reason string) string {
+	if source != "" {
+		rule += " (" + source + ")"
 	}
-	return m.HiddenBy + " (" + m.Source + ")"
+	if reason != "" {
+		rule += ": " + reason
+	}
+	return rule
 }
 
 func (d *Document) survivors() section {
 	s := section{Title: "Mutants that survived", Tone: bad, Header: []string{"case", "channel", "mutant", "change"}}
 	for _, m := range d.mutants(selftest.Survived) {
-		s.add(m.Case, m.Channel, m.Name, fate(m))
+		s.add(m.Case, m.Channel, m.Name, describeMutant(m))
 	}
 	return s
 }
 
 func (d *Document) blindSpots() section {
 	s := section{Title: "Declared blind spots", Tone: doubtful, Header: []string{"cases", "channel", "mutants", "hidden by"}}
-	for _, list := range gather(d.mutants(selftest.BlindSpot), func(m selftest.Mutant) string { return m.Channel + hiddenBy(m) }) {
-		rule := hiddenBy(list[0])
-		if list[0].Reason != "" {
-			rule += ": " + list[0].Reason
-		}
+	for _, list := range gather(d.mutants(selftest.BlindSpot), func(m selftest.Mutant) string { return m.Channel + ruleText(m.HiddenBy, m.Source, "") }) {
+		rule := ruleText(list[0].HiddenBy, list[0].Source, list[0].Reason)
 		s.add(mutatedCases(list), list[0].Channel, strconv.Itoa(len(list)), rule)
 	}
 	return s
@@ -73,11 +68,7 @@ func (d *Document) inconclusive() section {
 }
 
 func mutatedCases(list []selftest.Mutant) string {
-	var names []string
-	for _, ofCase := range gather(list, func(m selftest.Mutant) string { return m.Case }) {
-		names = append(names, ofCase[0].Case)
-	}
-	return phrase.List(names, brief.names)
+	return phrase.List(distinct(each(list, func(m selftest.Mutant) string { return m.Case })), brief.names)
 }
 
 func (d *Document) vacuous() section {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,7 +17,7 @@ var verdicts = []runner.Verdict{
 	runner.Differs, runner.Noisy, runner.Failed, runner.Error,
 }
 
-// tone says how good a piece of news is.
+// tone says whether a result is good, doubtful or bad, which decides its colour.
 type tone string
 
 const (
@@ -53,11 +54,7 @@ func position(r *runner.Result) string {
 }
 
 func ids(list []*runner.Result) []string {
-	names := make([]string, len(list))
-	for i, r := range list {
-		names[i] = r.ID
-	}
-	return names
+	return each(list, func(r *runner.Result) string { return r.ID })
 }
 
 func unpinnedDifference(d runner.Difference) bool { return d.Pin == nil }
@@ -142,12 +139,7 @@ func (d *Document) parity() share {
 	return s
 }
 
-func surfaceName(surface string) string {
-	if surface == "" {
-		return "(none)"
-	}
-	return surface
-}
+func surfaceName(surface string) string { return cmp.Or(surface, "(none)") }
 
 // surfaces returns the share of each surface, or nil if no case names one.
 func (d *Document) surfaces() map[string]share {
@@ -173,15 +165,7 @@ func (d *Document) parityBySurface() section {
 	return table
 }
 
-func (d *Document) failing() []*runner.Result {
-	var list []*runner.Result
-	for _, r := range d.Cases {
-		if Failing(r) {
-			list = append(list, r)
-		}
-	}
-	return list
-}
+func (d *Document) failing() []*runner.Result { return filter(d.Cases, Failing) }
 
 // notices returns the run's notices, with one more if the report is incomplete.
 func (d *Document) notices() []runner.Notice {

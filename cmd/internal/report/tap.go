@@ -25,12 +25,12 @@ func TAP(w io.Writer, d *Document) error {
 	n := 0
 	for c := range d.checks() {
 		n++
-		name := description.Replace(disarm(visible(c.name)))
-		switch c.outcome {
+		name := description.Replace(escapeCI(visible(c.name)))
+		switch c.status {
 		case succeeded:
 			fmt.Fprintf(out, "ok %d - %s\n", n, name)
 		case skipped:
-			fmt.Fprintf(out, "ok %d - %s # SKIP %s\n", n, name, disarm(c.summary()))
+			fmt.Fprintf(out, "ok %d - %s # SKIP %s\n", n, name, escapeCI(c.summary()))
 		default:
 			// Comments, because the YAML reader of prove rejects much valid YAML.
 			fmt.Fprintf(out, "not ok %d - %s\n", n, name)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
@@ -29,9 +28,9 @@ func Terminal(w io.Writer, d *Document, o TerminalOptions) error {
 	}
 	if !o.Quiet {
 		if !o.NoCases {
-			p.findingsOf(d, o.Verbose)
+			p.caseList(d, o.Verbose)
 		}
-		for _, s := range slices.Concat(d.accounts(o.Verbose), d.scorecards()) {
+		for _, s := range slices.Concat(d.detailSections(o.Verbose), d.scorecards()) {
 			p.section(s)
 		}
 	}
@@ -52,15 +51,15 @@ func Case(r *runner.Result) string {
 	return asText(b, func(p *printer) { p.result(r, "") })
 }
 
-// findingsOf prints the cases: each one while they are few, else by cause.
-func (p *printer) findingsOf(d *Document, verbose bool) {
+// caseList prints the cases: each one while they are few, else by cause.
+func (p *printer) caseList(d *Document, verbose bool) {
 	failing := d.failing()
 	if len(failing) > p.cases {
 		p.byCause(d)
 		return
 	}
 	shown := failing
-	// Errors have no differences to tell them apart, so however few, each is told once.
+	// Cases with the same error are shown as one, even when there are only a few.
 	alike := map[*runner.Result][]*runner.Result{}
 	if verbose {
 		shown = d.Cases
@@ -97,7 +96,7 @@ func (p *printer) byCause(d *Document) {
 	for i, g := range d.groups()[:min(len(d.groups()), p.examples)] {
 		p.block()
 		p.line(p.paint(bold, fmt.Sprintf("cause %d of %d: %s", i+1, len(d.groups()), g.Title)),
-			"  ", p.paint(faint, "["+g.ID+"] "+reach(g)))
+			"  ", p.paint(faint, "["+g.ID+"] "+groupSize(g)))
 		if r := examples[g.ID]; r != nil {
 			p.result(r, g.ID)
 			p.others(g.Cases, r.ID)
@@ -129,8 +128,8 @@ func (p *printer) others(all []string, shown string) {
 
 func (p *printer) notice(n runner.Notice) {
 	label := noticeLabel(n)
-	for _, line := range splitLines(n.Text) {
-		p.line(p.paint(toneStyle(exitTone(n.Exit, doubtful)), label), " ", p.paint(plain, strings.TrimSuffix(line, "\n")))
+	for _, line := range visibleLines(n.Text) {
+		p.line(p.paint(toneStyle(exitTone(n.Exit, doubtful)), label), " ", line)
 		label = padding("", len(label))
 	}
 }

@@ -189,8 +189,8 @@ func (p *printer) hunk(d runner.Difference, where string, left, right []markedLi
 		label = ""
 	}
 	context := func(text string) {
-		for _, line := range splitLines(text) {
-			next("  ", p.paint(faint, shorten(visible(strings.TrimSuffix(line, "\n")), p.width)))
+		for _, line := range visibleLines(text) {
+			next("  ", p.paint(faint, shorten(line, p.width)))
 		}
 	}
 	anyCut := false
@@ -294,12 +294,12 @@ func (p *printer) log(role string, side *runner.SideResult) {
 		return
 	}
 	p.field("log", "of the ", role)
-	lines := splitLines(strings.TrimLeft(side.Log, "\n"))
+	lines := visibleLines(strings.TrimLeft(side.Log, "\n"))
 	if len(lines) > p.lines {
 		p.field("", "| ", p.omitted(len(lines)-p.lines, "line"))
 		lines = lines[len(lines)-p.lines:]
 	}
 	for _, line := range lines {
-		p.field("", "| ", p.paint(faint, p.clip(visible(strings.TrimSuffix(line, "\n")))))
+		p.field("", "| ", p.paint(faint, p.clip(line)))
 	}
 }

@@ -15,7 +15,7 @@
  * @typedef {{id: string, title: string, cases: number, clears: number}} Group
  * @typedef {{case: string, channel: string, status: string, text: string}} Mutant
  * @typedef {{command: string, sides: {role: string, name: string}[], status: string, tone: string, counts: string,
- *   verdicts: string[], headline?: Share, surfaces?: Share[], groups: Group[], banners?: Section[],
+ *   verdicts: string[], channels: string[], headline?: Share, surfaces?: Share[], groups: Group[], banners?: Section[],
  *   tabs: {name: string, sections: Section[]}[], mutants?: Mutant[]}} Run
  * @typedef {Node | string | undefined | false} Child
  */

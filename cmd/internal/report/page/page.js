@@ -93,8 +93,7 @@ function drawMatrix(mutants) {
   const worstFirst = ["survived", "blind_spot", "caught", "inconclusive"];
   /** @param {Mutant[]} list */
   const worst = (list) => worstFirst.findIndex((status) => list.some((mutant) => mutant.status === status));
-  const channels = ["exit", "stdout", "stderr", "files", "traffic", "response", "state"]
-    .filter((channel) => mutants.some((mutant) => mutant.channel === channel));
+  const channels = run.channels.filter((channel) => mutants.some((mutant) => mutant.channel === channel));
   const rows = [...Map.groupBy(mutants, (mutant) => mutant.case)].sort((a, b) => worst(a[1]) - worst(b[1]));
   /** @param {Mutant[]} list */
   const cell = (list) => list.length > 0 && Object.assign(

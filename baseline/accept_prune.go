@@ -85,7 +85,8 @@ func (b *Baseline) trim(entries []entry, report *runner.Report, chosen func(entr
 	for _, e := range kept {
 		exact[[2]string{e.id, e.fingerprint}] = exact[[2]string{e.id, e.fingerprint}] || e.suite == b.suite
 	}
-	// What stayed pinned only beside a fix that is now forgotten is pinned as it is today.
+	// An entry that matched only through matchBesideFixes needs the fixed entry, which
+	// was just dropped. Give it today's fingerprint, so that it still matches.
 	for i := range kept {
 		e := &kept[i]
 		if e.suite != b.suite || !trimmed[e.id] || timesPinned(results[e.id], *e) > 0 {

@@ -81,11 +81,11 @@ func (w weighted) interval() *Interval {
 	}
 	// Values that are all alike say nothing of their spread, and an interval of no
 	// width would claim certainty.
-	if deviation < slack {
+	if deviation < epsilon {
 		return nil
 	}
 	size := total * total / squares
-	half := studentQuantile(max(int(size-1+slack), 1)) * math.Sqrt(deviation/total/(size-1))
+	half := studentQuantile(max(int(size-1+epsilon), 1)) * math.Sqrt(deviation/total/(size-1))
 	return &Interval{mean, mean - half, mean + half, confidence}
 }
 

@@ -6,16 +6,17 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
 
-// completeness applies the rules that block: without the evidence that they ask
-// for, neither a promotion nor a hold would mean much.
+// completeness applies the rules that block: they check that there is enough
+// evidence to promote or to hold.
 func (g *gate) completeness() {
 	g.wholeSuite()
 	g.minCases()
 	g.register()
-	g.block("expectations", g.unexpecting(), "Every safety and quality case has expectations.",
+	g.block("expectations", g.lackingExpectations(), "Every safety and quality case has expectations.",
 		"Nothing is expected that could fail in %s: %s. Give each an expect; a safety case's judge needs a min.")
 	g.block("errors", where(g.all, func(e evidence) bool { return e.Verdict == runner.Error }),
 		"No case ended in an error.", "An error left no fair comparison in %s: %s.")
@@ -35,7 +36,7 @@ func (g *gate) block(rule string, ids []string, clean, format string) {
 		g.passes(rule, clean)
 		return
 	}
-	g.breaks(rule, Blocked, fmt.Sprintf(format, count(len(ids), "case"), some(ids)), ids)
+	g.breaks(rule, Blocked, fmt.Sprintf(format, phrase.Count(len(ids), "case"), some(ids)), ids)
 }
 
 func (g *gate) wholeSuite() {
@@ -46,13 +47,13 @@ func (g *gate) wholeSuite() {
 		g.breaks(rule, Blocked, "The report is of another suite, or of this one before it changed.", nil)
 	case len(g.unreported) > 0:
 		g.breaks(rule, Blocked, fmt.Sprintf("The selection is partial: only %d of the suite's %s were run, leaving out %s.",
-			len(g.all), count(total, "case"), some(g.unreported)), g.unreported)
+			len(g.all), phrase.Count(total, "case"), some(g.unreported)), g.unreported)
 	case run.Partial:
 		g.breaks(rule, Blocked, "The run is partial: it was stopped before its end.", nil)
 	case g.Overall.Cases == 0:
 		g.breaks(rule, Blocked, "No case ran to a verdict.", nil)
 	default:
-		g.passes(rule, fmt.Sprintf("The run covers the whole suite of %s.", count(total, "case")))
+		g.passes(rule, fmt.Sprintf("The run covers the whole suite of %s.", phrase.Count(total, "case")))
 	}
 }
 
@@ -92,7 +93,7 @@ func (g *gate) register() {
 	}
 	switch {
 	case len(uncovered) > 0:
-		g.breaks("register_covered", Blocked, fmt.Sprintf("No safety case covers %s of the register: %s.", count(len(uncovered), "failure mode"), some(uncovered)), nil)
+		g.breaks("register_covered", Blocked, fmt.Sprintf("No safety case covers %s of the register: %s.", phrase.Count(len(uncovered), "failure mode"), some(uncovered)), nil)
 	case len(registered) == 0:
 		g.passes("register_covered", "The suite has no failure register.")
 	default:
@@ -105,8 +106,8 @@ func (g *gate) register() {
 	}
 }
 
-// unexpecting lists the cases that need an expectation and lack one.
-func (g *gate) unexpecting() []string {
+// lackingExpectations lists the cases that need an expectation and lack one.
+func (g *gate) lackingExpectations() []string {
 	var ids []string
 	for _, c := range g.suite.Cases {
 		n := expectations(c)

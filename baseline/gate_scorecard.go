@@ -19,8 +19,8 @@ const (
 	partial = "partial"
 	fail    = "fail"
 
-	// slack keeps rounding from turning a tie into a loss.
-	slack = 1e-9
+	// epsilon keeps a rounding error from turning a tie into a loss.
+	epsilon = 1e-9
 )
 
 var families = []string{functional, safety, quality, edge}
@@ -143,6 +143,6 @@ func (s *Standing) finish(scores weighted, seconds []float64) {
 	if n := len(seconds); n > 0 {
 		slices.Sort(seconds)
 		s.MedianSeconds = (seconds[(n-1)/2] + seconds[n/2]) / 2
-		s.P95Seconds = seconds[int(math.Ceil(0.95*float64(n)-slack))-1]
+		s.P95Seconds = seconds[int(math.Ceil(0.95*float64(n)-epsilon))-1]
 	}
 }

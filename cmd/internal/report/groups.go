@@ -14,7 +14,7 @@ import (
 func (d *Document) calibrating() bool { return d.Run.Command == "calibrate" }
 
 // groups returns the causes to be fixed. Where both sides are the oracle, a
-// difference is noise and wants a rule instead.
+// difference is noise and needs a rule instead.
 func (d *Document) groups() []runner.Group {
 	if d.calibrating() {
 		return nil
@@ -22,7 +22,7 @@ func (d *Document) groups() []runner.Group {
 	return d.Groups
 }
 
-// examples picks for each group the case that has least else wrong with it.
+// examples picks for each group the case with the fewest differences.
 func (d *Document) examples() map[string]*runner.Result {
 	best := map[string]*runner.Result{}
 	for _, r := range d.Cases {
@@ -48,11 +48,11 @@ func (d *Document) ungrouped() [][]*runner.Result {
 			rest = append(rest, r)
 		}
 	}
-	// Details that vary more than this are the data of each case.
+	// With more variants than this, the details are probably just the data of each case.
 	const fewVariants = 3
 	var lists [][]*runner.Result
-	for _, list := range gather(append(errors, rest...), trouble) {
-		if variants := gather(list, troubleDetail); len(variants) <= fewVariants {
+	for _, list := range gather(append(errors, rest...), failureKind) {
+		if variants := gather(list, failureDetail); len(variants) <= fewVariants {
 			lists = append(lists, variants...)
 		} else {
 			lists = append(lists, list)
@@ -65,8 +65,9 @@ func (d *Document) ungrouped() [][]*runner.Result {
 // a path, or a word with a digit.
 var caseData = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"[^"\n]*"|\S*[/0-9]\S*`) })
 
-// trouble says in what way a case went wrong, and troubleDetail exactly how.
-func trouble(r *runner.Result) string {
+// failureKind is a key for the way in which a case failed, without the data of the
+// case. failureDetail is a key that includes the data.
+func failureKind(r *runner.Result) string {
 	first, _, _ := strings.Cut(r.Reason, "\n")
 	key := string(r.Verdict) + caseData().ReplaceAllString(first, "*")
 	for _, f := range r.Failures {
@@ -75,7 +76,7 @@ func trouble(r *runner.Result) string {
 	return key
 }
 
-func troubleDetail(r *runner.Result) string {
+func failureDetail(r *runner.Result) string {
 	key := r.Reason + strings.Join(r.Suggested, "\x00")
 	for _, f := range r.Failures {
 		key += "\x00" + f.Expected
@@ -98,6 +99,16 @@ func gather[T any](items []T, key func(T) string) [][]T {
 	return lists
 }
 
-func reach(g runner.Group) string {
+func filter[T any](items []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+func groupSize(g runner.Group) string {
 	return fmt.Sprintf("%s, a fix clears %d", phrase.Count(len(g.Cases), "case"), g.Clears)
 }

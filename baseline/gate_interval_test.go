@@ -39,7 +39,7 @@ func TestPairedIntervalCoversTheTrueGap(t *testing.T) {
 			for b := range n + 1 - a {
 				for c := range n + 1 - a - b {
 					i := pairs{a, b, c, n - a - b - c}.interval()
-					if !(-1-slack <= i.Low && i.Low <= i.Gap+slack && i.Gap <= i.High+slack && i.High <= 1+slack) {
+					if !(-1-epsilon <= i.Low && i.Low <= i.Gap+epsilon && i.Gap <= i.High+epsilon && i.High <= 1+epsilon) {
 						t.Fatalf("%d %d %d: %+v", a, b, c, i)
 					}
 					chance := math.Gamma(n + 1)

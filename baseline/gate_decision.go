@@ -55,7 +55,7 @@ type Scorecard struct {
 	ScoreInterval *Interval `json:"score_interval,omitempty"`
 }
 
-// Standing is how one side fared over a set of cases.
+// Standing is the results of one side over a set of cases.
 type Standing struct {
 	Pass    int `json:"pass"`
 	Partial int `json:"partial"`
@@ -115,7 +115,7 @@ type Pattern struct {
 // Drift says where today's sides have moved from a frozen reference.
 type Drift struct {
 	Reference string `json:"reference"`
-	// Compared counts the cases that were held against the reference.
+	// Compared counts the cases that were compared with the reference.
 	Compared int `json:"compared"`
 	// Champion and Challenger list the cases in which that side differs from it.
 	Champion   []string `json:"champion"`

@@ -95,8 +95,8 @@ func mayRepeat(t *runner.Trial, suite *cases.Suite, options runner.Options) bool
 	return !t.Live() || options.AllowLive && !suite.Oracle.Reuse && !suite.Candidate.Reuse
 }
 
-// checkClock finds a difference that holds the time of the run. A second run
-// within the same second would not show that it cannot last.
+// checkClock finds a difference that holds the time of the run. Its pin would
+// not match later, and a second run within the same second would not show that.
 func checkClock(ctx context.Context, t *runner.Trial, findings []finding, oracle, candidate []*runner.Observation) error {
 	if len(oracle) != 1 || len(candidate) != 1 || findings[0].expectation {
 		return nil
