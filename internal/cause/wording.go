@@ -154,7 +154,7 @@ func (v *Vocabulary) OfLine(a, b string) Cause {
 		return why
 	}
 	isMark := func(t term) bool { return !t.data && !textdiff.IsWord(t.text) && !textdiff.IsSpace(t.text) }
-	if marksA, marksB := surplus(x, y, isMark), surplus(y, x, isMark); marksA+marksB != "" {
+	if marksA, marksB := extraTerms(x, y, isMark), extraTerms(y, x, isMark); marksA+marksB != "" {
 		return Versus(quoted(marksA), quoted(marksB)).About("punctuation")
 	}
 	if textdiff.Overlap(x, y) == 1 {
@@ -225,8 +225,8 @@ func ownWords(terms, others []term) (Cause, int) {
 	return Cause{key: strings.Join(words, " "), title: strings.Join(phrases, " "+textdiff.Ellipsis+" ")}, len(words)
 }
 
-// surplus returns, sorted and once each, the chosen terms that a has more of than b.
-func surplus(a, b []term, chosen func(term) bool) string {
+// extraTerms returns, sorted and once each, the chosen terms that a has more of than b.
+func extraTerms(a, b []term, chosen func(term) bool) string {
 	counts := textdiff.Tally(a)
 	for _, t := range b {
 		counts[t]--

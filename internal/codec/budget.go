@@ -26,12 +26,7 @@ var errTooBigForData = errors.New("too large to compare as data")
 // kilobytes of "0,0,0" would otherwise become gigabytes of tree.
 type budget int
 
-func newBudget() *budget {
-	a := budget(maxValues)
-	return &a
-}
-
-// spend takes nothing if it cannot take all.
+// spend fails, and takes nothing, if too few values are left.
 func (a *budget) spend(values int) error {
 	if values > int(*a) {
 		return errTooBigForData

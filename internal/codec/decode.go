@@ -73,7 +73,7 @@ func Decode(contentType string, body []byte, o DecodeOptions) (Decoded, error) {
 		o.MaxBytes = MaxDecoded
 	}
 	if o.left == nil {
-		o.left = newBudget()
+		o.left = new(budget(maxValues))
 	}
 	if len(body) > MaxDecoded || o.left.spend(f.cost(body)) != nil {
 		return Decoded{}, errTooBigForData
@@ -100,7 +100,7 @@ func decodeJSONLines(body []byte, o DecodeOptions) (*Value, error) {
 	return ParseJSONLines(body, o.Depth)
 }
 
-// CanonicalContentType drops from a content type what only a library chose:
+// CanonicalContentType drops the parts of a content type that vary by library:
 // case, spacing, quotes, a multipart boundary, and a charset of UTF-8 on formats
 // that have no other.
 func CanonicalContentType(value string) string {

@@ -3,7 +3,6 @@ package codec
 import (
 	"bufio"
 	"bytes"
-	"encoding/base64"
 	"errors"
 	"mime"
 	"net/textproto"
@@ -136,17 +135,17 @@ func dropDefaults(header textproto.MIMEHeader, size int, isForm bool) {
 		if len(values) != 1 {
 			continue
 		}
-		idle := false
+		isDefault := false
 		switch value := strings.ToLower(values[0]); name {
 		case "Content-Type":
 			values[0] = CanonicalContentType(values[0])
-			idle = values[0] == "text/plain" || isForm && values[0] == "text/plain; charset=utf-8"
+			isDefault = values[0] == "text/plain" || isForm && values[0] == "text/plain; charset=utf-8"
 		case "Content-Length":
-			idle = value == strconv.Itoa(size)
+			isDefault = value == strconv.Itoa(size)
 		case "Content-Transfer-Encoding":
-			idle = value == "binary" || value == "8bit" || value == "7bit"
+			isDefault = value == "binary" || value == "8bit" || value == "7bit"
 		}
-		if idle {
+		if isDefault {
 			delete(header, name)
 		}
 	}
@@ -156,5 +155,5 @@ func opaqueContent(content []byte) Member {
 	if utf8.Valid(content) {
 		return Member{"text", NewString(string(content))}
 	}
-	return Member{"base64", NewString(base64.StdEncoding.EncodeToString(content))}
+	return Member{"base64", base64Value(content)}
 }

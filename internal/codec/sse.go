@@ -44,7 +44,7 @@ type EventReader struct {
 	source      *bufio.Reader
 	limit, read int64
 	line        []byte
-	// An LF after a CR belongs to it, but waiting to see one would stall.
+	// CR LF is one line end. Waiting for the LF would block, so it is skipped when it comes.
 	afterCR bool
 	started bool
 }

@@ -15,8 +15,7 @@ import (
 // and only if they are equal, and the same ones every time.
 //
 // given is text that the case gave to both sides, such as its arguments. It
-// helps to tell a program's wording from the data that passed through it, and
-// bears on nothing but causes.
+// separates a program's wording from its data, and affects only the causes.
 func Compare(oracle, candidate *observe.Observation, given ...string) ([]Difference, error) {
 	c := comparison{given: cause.NewVocabulary(given)}
 	return c.run(oracle, candidate, nil)

@@ -55,7 +55,7 @@ func (w *walker) leave()                { w.path = w.path[:len(w.path)-1] }
 
 func (w *walker) object(a, b node, again *codec.Value) {
 	pairs := pairMembers(a.Members, b.Members)
-	kids := w.format.containers(w, a, b, pairs)
+	nested := w.format.containers(w, a, b, pairs)
 	var second map[string]*codec.Value
 	grew := false
 	if again != nil && again.Kind == codec.Object && !w.equal {
@@ -63,7 +63,7 @@ func (w *walker) object(a, b node, again *codec.Value) {
 		for _, m := range again.Members {
 			second[m.Key] = m.Value
 		}
-		// Keys that are minted afresh in each run: some went, and as many came.
+		// The oracle makes new keys in each run if some are gone and at least as many are new.
 		went := slices.ContainsFunc(a.Members, func(m codec.Member) bool { return second[m.Key] == nil })
 		grew = went && len(again.Members) >= len(a.Members)
 	}
@@ -72,17 +72,17 @@ func (w *walker) object(a, b node, again *codec.Value) {
 		var x, y node
 		var key string
 		if p.b != absent {
-			key, y = b.Members[p.b].Key, node{b.Members[p.b].Value, kids.candidate(p.b)}
+			key, y = b.Members[p.b].Key, node{b.Members[p.b].Value, nested.candidate(p.b)}
 		}
 		if p.a != absent {
-			key, x = a.Members[p.a].Key, node{a.Members[p.a].Value, kids.oracle(p.a)}
+			key, x = a.Members[p.a].Key, node{a.Members[p.a].Value, nested.oracle(p.a)}
 		}
 		w.enter(cause.Segment{Key: key, Index: absent, Repeat: p.repeat})
 		if p.a != absent && p.b != absent {
 			w.value(x, y, second[key])
 		} else {
 			f := w.finding(x, y)
-			f.identity = append(f.identity, kids.unpaired(p.pair))
+			f.identity = append(f.identity, nested.unpaired(p.pair))
 			if names, ok := renamed[key]; ok {
 				w.path[len(w.path)-1].Key = names[0]
 				f.cause, f.lacking = w.place().RenamedTo(names[1]), ""
@@ -159,11 +159,11 @@ const manyItems = 1000
 
 func (w *walker) array(a, b node, again *codec.Value) {
 	if len(a.Items) == len(b.Items) && (w.equal || len(a.Items) <= 1 && again == nil) {
-		kids := w.format.containers(w, a, b, nil)
+		nested := w.format.containers(w, a, b, nil)
 		for i := range a.Items {
-			kids.paired(pair{i, i})
+			nested.paired(pair{i, i})
 			w.enter(cause.Segment{Index: i})
-			w.value(node{a.Items[i], kids.oracle(i)}, node{b.Items[i], kids.candidate(i)}, nil)
+			w.value(node{a.Items[i], nested.oracle(i)}, node{b.Items[i], nested.candidate(i)}, nil)
 			w.leave()
 		}
 		return
@@ -173,21 +173,21 @@ func (w *walker) array(a, b node, again *codec.Value) {
 	if again != nil && again.Kind == codec.Array {
 		varied = vary(pairItems(a.Items, again.Items))
 	}
-	kids := w.format.containers(w, a, b, nil)
+	nested := w.format.containers(w, a, b, nil)
 	next := 0
 	for _, p := range pairing.list {
 		var x, y node
 		if p.b != absent {
-			y = node{b.Items[p.b], kids.candidate(p.b)}
+			y = node{b.Items[p.b], nested.candidate(p.b)}
 		}
 		// An extra item is fingerprinted by the oracle's item that it precedes.
 		w.enter(cause.Segment{Index: next})
 		if p.a != absent {
-			x, next = node{a.Items[p.a], kids.oracle(p.a)}, next+1
+			x, next = node{a.Items[p.a], nested.oracle(p.a)}, next+1
 		}
-		kids.paired(p)
+		nested.paired(p)
 		if moved := pairing.moved(p); moved || p.a == absent || p.b == absent {
-			w.strayItem(x, y, p, moved, varied, kids)
+			w.unpairedItem(x, y, p, moved, varied, nested)
 		} else if pairing.a[p.a] != pairing.b[p.b] || len(a.Items) < manyItems || !w.format.identical(x, y) {
 			var second *codec.Value
 			if varied != nil && varied.partner[p.a] != absent {
@@ -201,10 +201,10 @@ func (w *walker) array(a, b node, again *codec.Value) {
 	}
 }
 
-// strayItem reports an item that is missing, extra or elsewhere.
-func (w *walker) strayItem(a, b node, p pair, moved bool, varied *variation, kids *children) {
+// unpairedItem reports an item that is missing, extra or elsewhere.
+func (w *walker) unpairedItem(a, b node, p pair, moved bool, varied *variation, nested *children) {
 	f := w.finding(a, b)
-	f.identity, f.Noisy = append(f.identity, kids.unpaired(p)), varied.explains(p, moved)
+	f.identity, f.Noisy = append(f.identity, nested.unpaired(p)), varied.explains(p, moved)
 	if p.a == absent {
 		w.path[len(w.path)-1].Index = p.b
 		f.Path = w.exactPath()
@@ -239,7 +239,7 @@ func valueIdentity(v *codec.Value) uint64 {
 }
 
 // valueLikeness looks one level deep, and at a few parts only, since it is
-// asked of every pair in a changed stretch.
+// asked of every pair in a changed range.
 func valueLikeness(a, b *codec.Value) float64 {
 	const judged = 16
 	if a.Kind != b.Kind {
@@ -311,7 +311,7 @@ func (w *walker) finding(a, b node) finding {
 	case keyed:
 		f.cause = place
 	default:
-		// A path without a key says nothing of what the value is, so the change must.
+		// A path without a key does not say what the value is, so the change names the cause.
 		f.cause = w.given.OfLine(a.Plain(), b.Plain()).About(w.site.subject)
 	}
 	return f

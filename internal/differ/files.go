@@ -111,13 +111,13 @@ func (c *comparison) unstableFiles(a, b, again []observe.File) map[string]bool {
 		if tries -= len(fresh) / 16; tries < 0 {
 			break
 		}
-		twin := likestFile(gone, fresh)
-		if twin == nil {
+		renamed := closestFile(gone, fresh)
+		if renamed == nil {
 			unstable[gone.Path] = true
 			continue
 		}
 		for i, f := range extra {
-			if tries--; noisyText(gone.Path, f.Path, twin.Path) && c.onlyNoise(gone, f, twin) {
+			if tries--; noisyText(gone.Path, f.Path, renamed.Path) && c.onlyNoise(gone, f, renamed) {
 				unstable[gone.Path], unstable[f.Path] = true, true
 				extra = slices.Delete(extra, i, i+1)
 				break
@@ -127,8 +127,8 @@ func (c *comparison) unstableFiles(a, b, again []observe.File) map[string]bool {
 	return unstable
 }
 
-// likestFile returns the entry that is most likely to be f under another name.
-func likestFile(f *observe.File, others []*observe.File) (likest *observe.File) {
+// closestFile returns the entry that is most likely to be f under another name.
+func closestFile(f *observe.File, others []*observe.File) (closest *observe.File) {
 	best := -1.0
 	for _, other := range others {
 		if other.Type != f.Type || strings.Count(other.Path, "/") != strings.Count(f.Path, "/") {
@@ -139,10 +139,10 @@ func likestFile(f *observe.File, others []*observe.File) (likest *observe.File) 
 			score += 0.5
 		}
 		if score > best {
-			likest, best = other, score
+			closest, best = other, score
 		}
 	}
-	return likest
+	return closest
 }
 
 func (c *comparison) onlyNoise(a, b, again *observe.File) bool {

@@ -13,8 +13,8 @@ import (
 	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
-// documentBytes bounds the text that is parsed in order to tell a difference
-// by JSONPath. A longer one is told by its lines.
+// documentBytes bounds the text that is parsed to report differences by JSONPath.
+// A longer text is compared by lines.
 const documentBytes = 32 << 20
 
 // document reports how two texts differ if both are JSON, and returns whether
@@ -90,8 +90,8 @@ type deviation struct {
 	digest hash.Hash
 }
 
-// gapRecord sums up the gaps of one role. Where all differ in the same way that
-// way is their identity, so that it survives a fix which adds or removes data.
+// gapRecord sums up the gaps of one role. If all differ in the same way, the
+// fingerprint covers only that way, so it survives a fix that adds or removes data.
 type gapRecord struct {
 	seen, mixed bool
 	// first holds the forms of the first pair, and last the candidate's latest.
@@ -148,8 +148,8 @@ func (f *formatting) compareTokens(w *walker, kind aspect, a, b [2]int32) {
 	}
 }
 
-// identical reports whether two values are written with the same bytes. Their
-// gaps then go unseen, so those that differ can no longer be called all there are.
+// identical reports whether two values are written with the same bytes. The walk
+// then skips their gaps, so it cannot say that all gaps differ in the same way.
 func (f *formatting) identical(a, b node) bool {
 	if f == nil {
 		return codec.Equal(a.Value, b.Value)
@@ -297,21 +297,21 @@ func (f *formatting) spell(text *strings.Builder, at int32, depth int) {
 		text.WriteString(f.b.text[e.start:e.end])
 		return
 	}
-	kids := f.b.children(at)
-	f.unusual(text, f.b.edges(at, kids, depth)...)
-	for i, kid := range kids {
-		f.spellChild(text, kids, i, depth+1)
-		f.spell(text, kid, depth+1)
+	nested := f.b.children(at)
+	f.unusual(text, f.b.edges(at, nested, depth)...)
+	for i, child := range nested {
+		f.spellChild(text, nested, i, depth+1)
+		f.spell(text, child, depth+1)
 	}
 }
 
-func (f *formatting) spellChild(text *strings.Builder, kids []int32, i, depth int) {
-	if g, ok := f.b.comma(kids, i, depth); ok {
+func (f *formatting) spellChild(text *strings.Builder, nested []int32, i, depth int) {
+	if g, ok := f.b.comma(nested, i, depth); ok {
 		f.unusual(text, g)
 	}
-	if e := f.b.entries[kids[i]]; e.keyEnd > e.key {
+	if e := f.b.entries[nested[i]]; e.keyEnd > e.key {
 		text.WriteString(f.b.text[e.key:e.keyEnd])
-		f.unusual(text, f.b.colon(kids[i], depth))
+		f.unusual(text, f.b.colon(nested[i], depth))
 	}
 }
 

@@ -59,11 +59,11 @@ func (o *outline) scan(s *codec.Scanner, hasKey bool) {
 }
 
 func (o *outline) children(at int32) []int32 {
-	var kids []int32
-	for kid := at + 1; kid < o.entries[at].next; kid = o.entries[kid].next {
-		kids = append(kids, kid)
+	var nested []int32
+	for child := at + 1; child < o.entries[at].next; child = o.entries[child].next {
+		nested = append(nested, child)
 	}
-	return kids
+	return nested
 }
 
 // role is the kind of a gap between two tokens.
@@ -98,24 +98,24 @@ func (o *outline) form(g gap) string {
 }
 
 // edges returns the gaps inside the brackets of a container at depth.
-func (o *outline) edges(at int32, kids []int32, depth int) []gap {
+func (o *outline) edges(at int32, nested []int32, depth int) []gap {
 	e := o.entries[at]
-	if len(kids) == 0 {
+	if len(nested) == 0 {
 		return []gap{{whenEmpty, e.start + 1, e.end - 1, depth}}
 	}
 	return []gap{
-		{afterOpen, e.start + 1, o.entries[kids[0]].key, depth + 1},
-		{beforeClose, o.entries[kids[len(kids)-1]].end, e.end - 1, depth},
+		{afterOpen, e.start + 1, o.entries[nested[0]].key, depth + 1},
+		{beforeClose, o.entries[nested[len(nested)-1]].end, e.end - 1, depth},
 	}
 }
 
 // comma returns the gap before a child at depth. The first borrows the second's,
 // so that it can be paired with a child at any place.
-func (o *outline) comma(kids []int32, i, depth int) (gap, bool) {
-	if i = max(i, 1); i >= len(kids) {
+func (o *outline) comma(nested []int32, i, depth int) (gap, bool) {
+	if i = max(i, 1); i >= len(nested) {
 		return gap{}, false
 	}
-	return gap{aroundComma, o.entries[kids[i-1]].end, o.entries[kids[i]].key, depth}, true
+	return gap{aroundComma, o.entries[nested[i-1]].end, o.entries[nested[i]].key, depth}, true
 }
 
 func (o *outline) colon(at int32, depth int) gap {

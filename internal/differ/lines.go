@@ -16,27 +16,27 @@ const (
 	// windowLines is how many lines of each text are aligned at once. Only their
 	// hashes are held, so memory depends on neither their length nor the text's.
 	windowLines = 1 << 15
-	// maxHunks is how many stretches of two texts are told apart. What follows
+	// maxHunks is how many ranges of two texts are told apart. What follows
 	// them is one more.
 	maxHunks = 2000
 )
 
-// seed is for hashes that decide only what is equal, and are never kept.
+// seed differs in each process, so its hashes may only be compared, and never stored.
 var seed = maphash.MakeSeed()
 
-// stretch is a run of whole lines of a text.
-type stretch struct {
+// lineRange is a run of whole lines of a text.
+type lineRange struct {
 	start, end int64
 	// line is the number of the first line, from 1.
 	line int
 }
 
-func (s stretch) of(text observe.Blob) observe.Blob { return text.Slice(s.start, s.end) }
-func (s stretch) empty() bool                       { return s.start == s.end }
+func (s lineRange) of(text observe.Blob) observe.Blob { return text.Slice(s.start, s.end) }
+func (s lineRange) empty() bool                       { return s.start == s.end }
 
-// hunk is a stretch of the oracle's text, and what the other text has for it.
+// hunk is a range of the oracle's text, and what the other text has for it.
 type hunk struct {
-	a, b stretch
+	a, b lineRange
 	// single is set when each has one line, and moved when the other text has
 	// all of these lines elsewhere.
 	single, moved bool
@@ -75,7 +75,7 @@ func (c *comparison) eachLine(text observe.Blob, filter func([]byte) []byte, vis
 	}
 }
 
-// window holds the first lines of a stretch.
+// window holds the first lines of a range.
 type window struct {
 	hashes []uint64
 	// starts has one more entry, the end of the last line.
@@ -83,7 +83,7 @@ type window struct {
 	line   int
 }
 
-func (c *comparison) fill(w *window, text observe.Blob, s stretch) {
+func (c *comparison) fill(w *window, text observe.Blob, s lineRange) {
 	w.hashes, w.starts, w.line = w.hashes[:0], append(w.starts[:0], s.start), s.line
 	c.eachLine(s.of(text), nil, func(end int64, hash uint64) bool {
 		w.hashes, w.starts = append(w.hashes, hash), append(w.starts, s.start+end)
@@ -91,8 +91,8 @@ func (c *comparison) fill(w *window, text observe.Blob, s stretch) {
 	})
 }
 
-func (w *window) stretch(from, to int) stretch {
-	return stretch{w.starts[from], w.starts[to], w.line + from}
+func (w *window) lineRange(from, to int) lineRange {
+	return lineRange{w.starts[from], w.starts[to], w.line + from}
 }
 
 // hunks returns the places at which two texts differ.
@@ -102,7 +102,7 @@ func (c *comparison) hunks(a, b observe.Blob) []hunk {
 	pieces := lineSplitter{c: c, a: a, b: b, x: &x, y: &y, budget: likenessBudget}
 	// A window that is read to gain a few lines is costly, so only a few may be.
 	stalls := 4
-	restA, restB := stretch{0, a.Len(), 1}, stretch{0, b.Len(), 1}
+	restA, restB := lineRange{0, a.Len(), 1}, lineRange{0, b.Len(), 1}
 	c.skipCommonLines(a, b, &restA, &restB)
 	c.dropCommonLines(a, b, &restA, &restB)
 	for !(restA.empty() && restB.empty()) && c.Err == nil {
@@ -140,8 +140,8 @@ func (c *comparison) hunks(a, b observe.Blob) []hunk {
 	return hunks
 }
 
-// skipCommonLines moves the starts of two stretches past the lines that they share.
-func (c *comparison) skipCommonLines(a, b observe.Blob, x, y *stretch) {
+// skipCommonLines moves the starts of two ranges past the lines that they share.
+func (c *comparison) skipCommonLines(a, b observe.Blob, x, y *lineRange) {
 	var read, skip int64
 	lines := 0
 	c.CommonPrefix(x.of(a), y.of(b), func(piece []byte) {
@@ -157,10 +157,10 @@ func (c *comparison) skipCommonLines(a, b observe.Blob, x, y *stretch) {
 	y.start, y.line = y.start+skip, y.line+lines
 }
 
-// dropCommonLines moves the ends of two stretches before the lines that they share.
-func (c *comparison) dropCommonLines(a, b observe.Blob, x, y *stretch) {
+// dropCommonLines moves the ends of two ranges before the lines that they share.
+func (c *comparison) dropCommonLines(a, b observe.Blob, x, y *lineRange) {
 	drop := c.CommonSuffix(x.of(a), y.of(b))
-	startsLine := func(text observe.Blob, s *stretch) bool {
+	startsLine := func(text observe.Blob, s *lineRange) bool {
 		at := s.end - drop
 		return at == s.start || bytes.Equal(c.Head(text.Slice(at-1, at), 1), []byte{'\n'})
 	}
@@ -173,7 +173,7 @@ func (c *comparison) dropCommonLines(a, b observe.Blob, x, y *stretch) {
 	x.end, y.end = x.end-drop, y.end-drop
 }
 
-// lineSplitter cuts a stretch of changed lines into as many hunks as it has
+// lineSplitter cuts a range of changed lines into as many hunks as it has
 // changes of their own, so that each can be grouped, pinned and fixed alone.
 type lineSplitter struct {
 	c    *comparison
@@ -205,7 +205,7 @@ func (l *lineSplitter) hunk(s textdiff.Span) hunk {
 	n, m := s.Sizes()
 	stayed := func(hash uint64) bool { return !l.moved[hash] }
 	return hunk{
-		a: l.x.stretch(s.A0, s.A1), b: l.y.stretch(s.B0, s.B1), single: n == 1 && m == 1,
+		a: l.x.lineRange(s.A0, s.A1), b: l.y.lineRange(s.B0, s.B1), single: n == 1 && m == 1,
 		moved: !slices.ContainsFunc(l.x.hashes[s.A0:s.A1], stayed) && !slices.ContainsFunc(l.y.hashes[s.B0:s.B1], stayed),
 	}
 }
@@ -246,10 +246,10 @@ func (l *lineSplitter) split(s textdiff.Span) []hunk {
 
 // words returns, for each line, the tokens by which its likeness is judged.
 func (l *lineSplitter) words(text observe.Blob, w *window, from, to int) [][]string {
-	const judgedBytes = 300
+	const comparedBytes = 300
 	lines := make([][]string, to-from)
 	for i := range lines {
-		line := string(l.c.Head(w.stretch(from+i, from+i+1).of(text), judgedBytes))
+		line := string(l.c.Head(w.lineRange(from+i, from+i+1).of(text), comparedBytes))
 		lines[i] = slices.DeleteFunc(textdiff.Tokens(strings.ToLower(line)), textdiff.IsSpace)
 	}
 	return lines

@@ -9,7 +9,7 @@ import (
 	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
-// noiseBytes bounds the stretch that is searched for noise. A longer one stays
+// noiseBytes bounds the range that is searched for noise. A longer one stays
 // a difference.
 const noiseBytes = 4 << 20
 
@@ -75,8 +75,8 @@ func (u unstable) touches(e textdiff.Edit) bool {
 	return i < len(u) && u[i].Start <= e.End
 }
 
-// admits reports whether e could be more of the variation seen: a number does
-// not turn into a word, nor a token into two or none, unless it was seen to.
+// admits reports whether e is the same kind of change as seen. It is not if only e
+// turns a number into a word, or changes the number of tokens.
 func admits(seen, e textdiff.Edit) bool {
 	if textdiff.IsNumber(seen.Old) && textdiff.IsNumber(seen.New) && !textdiff.HasDigit(e.New) {
 		return false

@@ -40,7 +40,7 @@ func (q sequences) pairs() []pair {
 			spans[k] = textdiff.Span{A0: s.A0 + changed.A0, A1: s.A1 + changed.A0, B0: s.B0 + changed.B0, B1: s.B1 + changed.B0}
 		}
 		if n, m := changed.Sizes(); n != m && n*m <= min(likenessCells, budget) {
-			spans = []textdiff.Span{changed} // identities may repeat, and a small stretch can afford better
+			spans = []textdiff.Span{changed} // identities may repeat, and a small range can afford better
 		}
 		around(&pairs, changed, spans, func(s textdiff.Span) { pairs = append(pairs, pairAlike(s, &budget, q.likeness)...) })
 	})
@@ -71,8 +71,8 @@ func collect(start, end int, hash func(int) uint64) []uint64 {
 	return hashes
 }
 
-// pairAlike pairs the items of a stretch so that their likeness is greatest.
-// A stretch too large for that is paired place by place.
+// pairAlike pairs the items of a range so that their likeness is greatest.
+// A range too large for that is paired place by place.
 func pairAlike(s textdiff.Span, budget *int, likeness func(i, j int) float64) []pair {
 	n, m := s.Sizes()
 	var pairs []pair

@@ -22,7 +22,7 @@ func (c *comparison) text(s site, a, b observe.Blob, again *observe.Blob) {
 		at := s
 		at.anchor += "\x00" + anchors[i]
 		if h.single && !h.moved {
-			// A line of JSON Lines. Its place is told by its content, as any line's is.
+			// A line of JSON Lines. As for any line, its content identifies its place.
 			record := at
 			record.path, record.anchor = join(s.path, "line "+strconv.Itoa(h.a.line)), at.anchor+c.digest(x)
 			if c.document(record, x, y, noise.counterpart(h), true) {
@@ -41,7 +41,7 @@ func (c *comparison) text(s site, a, b observe.Blob, again *observe.Blob) {
 		if f.Oracle, f.Candidate, cut = c.Focus(x, y); cut {
 			f.Note = fmt.Sprintf("%s, from %d and %d bytes", noteCut, x.Len(), y.Len())
 		}
-		agreed := stretch{end: a.Len()}
+		agreed := lineRange{end: a.Len()}
 		if i > 0 {
 			agreed.start = hunks[i-1].a.end
 		}

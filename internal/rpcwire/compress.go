@@ -55,7 +55,7 @@ func Decompress(encoding string, r io.Reader) (io.ReadCloser, error) {
 	if len(names) > maxEncodings {
 		return nil, fmt.Errorf("more than %d encodings", maxEncodings)
 	}
-	stack := &layers{Reader: r}
+	stack := &decoderStack{Reader: r}
 	for _, name := range slices.Backward(names) {
 		if err := stack.push(name); err != nil {
 			return nil, errors.Join(err, stack.Close())
@@ -64,12 +64,12 @@ func Decompress(encoding string, r io.Reader) (io.ReadCloser, error) {
 	return stack, nil
 }
 
-type layers struct {
+type decoderStack struct {
 	io.Reader
 	zstd []*zstd.Decoder
 }
 
-func (l *layers) push(name string) (err error) {
+func (l *decoderStack) push(name string) (err error) {
 	source := bufio.NewReader(l.Reader)
 	var decoder io.Reader
 	switch name {
@@ -93,24 +93,24 @@ func (l *layers) push(name string) (err error) {
 	default:
 		err = unknownEncoding(name)
 	}
-	l.Reader = &exhaustive{decoder: decoder, source: source}
+	l.Reader = &strictReader{decoder: decoder, source: source}
 	return err
 }
 
-func (l *layers) Close() error {
+func (l *decoderStack) Close() error {
 	for _, d := range l.zstd {
 		d.Close()
 	}
 	return nil
 }
 
-// exhaustive makes a decoder fail when it ends before its source does.
-type exhaustive struct {
+// strictReader makes a decoder fail when it ends before its source does.
+type strictReader struct {
 	decoder io.Reader
 	source  *bufio.Reader
 }
 
-func (e *exhaustive) Read(p []byte) (int, error) {
+func (e *strictReader) Read(p []byte) (int, error) {
 	n, err := e.decoder.Read(p)
 	if err == io.EOF {
 		if _, err = e.source.Peek(1); err == nil {
@@ -120,8 +120,8 @@ func (e *exhaustive) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Inflate decompresses data in memory. A bomb fails with a *TooLargeError
-// without ever being held.
+// Inflate decompresses data in memory. Output above limit is only counted, and
+// gives a *TooLargeError.
 func Inflate(encoding string, data []byte, limit int64) ([]byte, error) {
 	var out bytes.Buffer
 	size, err := inflate(&out, min(limit, trustedSize), encoding, data, limit)

@@ -9,7 +9,11 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
+	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -136,7 +140,7 @@ func ReadFrame(r io.Reader, limit int64) (Frame, error) {
 		_, err := io.ReadFull(r, data)
 		return Frame{Flags: prefix[0], Data: data}, UnexpectedEOF(err)
 	}
-	// The length is only a claim, so room is made as the bytes arrive.
+	// The peer may state a false length, so the buffer grows as the bytes arrive.
 	var data bytes.Buffer
 	_, err := io.CopyN(&data, r, size)
 	return Frame{Flags: prefix[0], Data: data.Bytes()}, UnexpectedEOF(err)
@@ -171,7 +175,7 @@ type textReader struct {
 func (t *textReader) Read(p []byte) (n int, err error) {
 	for n < len(p) {
 		if len(t.pending) == 0 {
-			// Waiting for more while holding some would stall a stream.
+			// Return what is decoded, since waiting for more would block a stream.
 			if t.err != nil || n > 0 && t.source.Buffered() < len(t.group) {
 				break
 			}
@@ -195,4 +199,31 @@ func (t *textReader) fill() error {
 		t.pending = t.decoded[:n]
 	}
 	return err
+}
+
+// WebTrailer returns the data of the frame that ends a gRPC-Web reply.
+func WebTrailer(trailer http.Header) []byte {
+	var out []byte
+	for _, name := range slices.Sorted(maps.Keys(trailer)) {
+		for _, value := range trailer[name] {
+			out = fmt.Appendf(out, "%s: %s\r\n", strings.ToLower(name), value)
+		}
+	}
+	return out
+}
+
+// ParseWebTrailer is the inverse of WebTrailer.
+func ParseWebTrailer(data []byte) (http.Header, error) {
+	trailer := http.Header{}
+	for line := range strings.Lines(string(data)) {
+		if line = strings.TrimRight(line, "\r\n"); line == "" {
+			continue
+		}
+		name, value, ok := strings.Cut(line, ":")
+		if !ok {
+			return nil, errors.New("a trailer has no colon")
+		}
+		trailer.Add(name, strings.Trim(value, " \t"))
+	}
+	return trailer, nil
 }

@@ -19,13 +19,13 @@ const exactItems = 200
 // pair holds the indexes of an item that both sequences have.
 type pair struct{ a, b int }
 
-// Span is a stretch of each of two sequences, from A0 up to A1 and B0 up to B1.
+// Span is a range of each of two sequences, from A0 up to A1 and B0 up to B1.
 type Span struct{ A0, A1, B0, B1 int }
 
 // Sizes returns the number of items in each range.
 func (s Span) Sizes() (int, int) { return s.A1 - s.A0, s.B1 - s.B0 }
 
-// Align returns the stretches in which two sequences differ, in order. It
+// Align returns the ranges in which two sequences differ, in order. It
 // depends only on which items are equal, so the items may be seeded hashes.
 func Align[T comparable](a, b []T) []Span {
 	whole := Trim(a, b, Span{0, len(a), 0, len(b)})
@@ -86,7 +86,7 @@ func Trim[T comparable](a, b []T, s Span) Span {
 	return s
 }
 
-// positional compares the items of two stretches of one length place by place.
+// positional compares the items of two ranges of one length place by place.
 func positional[T comparable](a, b []T, s Span) []Span {
 	var spans []Span
 	for i, j := s.A0, s.B0; i < s.A1; i, j = i+1, j+1 {
@@ -135,7 +135,7 @@ func (m *matcher) run(i, j, length int) {
 }
 
 func (m *matcher) match(outer Span, depth int) {
-	// Each level of anchoring reads its whole stretch again.
+	// Each level of anchoring reads its whole range again.
 	const anchorLevels = 8
 	s := Trim(m.a, m.b, outer)
 	m.run(outer.A0, outer.B0, s.A0-outer.A0)
@@ -197,7 +197,7 @@ func (m *matcher) anchors(s Span) []pair {
 	return chain
 }
 
-// slide matches a stretch one window at a time, and trusts only the first half
+// slide matches a range one window at a time, and trusts only the first half
 // of each, since the window's edge distorts the rest.
 func (m *matcher) slide(s Span) {
 	for s.A0 < s.A1 && s.B0 < s.B1 {

@@ -18,7 +18,7 @@ func (f *File) parseYAML(limit int64) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := converter{file: f, limit: limit, anchors: map[*yaml.Node]anchor{}, bangs: f.bangs()}
+	c := converter{file: f, limit: limit, anchors: map[*yaml.Node]anchor{}, loneTags: f.loneTags()}
 	var root *Node
 	for {
 		var document yaml.Node
@@ -91,9 +91,9 @@ func (f *File) syntaxError(err error) error {
 	return f.Errorf(line, column, "invalid YAML: %s", fault.Message).Hint("%s", remedy)
 }
 
-// bangs finds the line and column of each "!" that stands alone. The parser
+// loneTags finds the line and column of each "!" that stands alone. The parser
 // drops such a tag without a trace, which would turn "! grep x" into "grep x".
-func (f *File) bangs() map[[2]int]bool {
+func (f *File) loneTags() map[[2]int]bool {
 	found := map[[2]int]bool{}
 	for line := range f.Lines() {
 		if !strings.Contains(line.Text+" ", "! ") {
@@ -115,9 +115,9 @@ type anchor struct {
 }
 
 type converter struct {
-	file    *File
-	anchors map[*yaml.Node]anchor
-	bangs   map[[2]int]bool
+	file     *File
+	anchors  map[*yaml.Node]anchor
+	loneTags map[[2]int]bool
 	// weight is that of all that was read; expanded, the part that aliases added.
 	weight, expanded, limit int64
 }
@@ -149,7 +149,7 @@ func (c *converter) convert(y *yaml.Node, depth int) (*Node, error) {
 	}
 	if err == nil && y.Style&yaml.TaggedStyle != 0 {
 		err = applyTag(y.Tag, n)
-	} else if err == nil && n.Kind == Scalar && c.bangs[[2]int{y.Line, y.Column}] {
+	} else if err == nil && n.Kind == Scalar && c.loneTags[[2]int{y.Line, y.Column}] {
 		err = applyTag("!", n)
 	}
 	if err != nil {

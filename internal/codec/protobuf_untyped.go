@@ -91,7 +91,7 @@ func numberedValue(fields []rawField, prefix string, depth int) *Value {
 }
 
 // guessContent shows bytes as text or as a message. They may be neither, say a
-// packed list, so a guess is made only if the bytes could be had back from it.
+// packed list, so it guesses only if the guess encodes to the same bytes.
 func guessContent(data []byte, depth int) *Value {
 	if depth > 0 && mayBeMessage(data) {
 		if fields, canonical, _ := splitFields(data); canonical {

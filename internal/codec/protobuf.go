@@ -57,7 +57,7 @@ func (t *MessageType) Decode(codec string, data []byte, depth int) (*Value, erro
 	if len(data) > MaxDecoded {
 		return nil, errTooBigForData
 	}
-	return t.decode(codec, data, depthLimit(depth), newBudget())
+	return t.decode(codec, data, depthLimit(depth), new(budget(maxValues)))
 }
 
 func (t *MessageType) decode(codec string, data []byte, depth int, left *budget) (*Value, error) {
