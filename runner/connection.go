@@ -57,10 +57,7 @@ func (c *connection) hangUp() {
 		return
 	}
 	c.stdio.Close()
-	select {
-	case <-c.process.Done():
-	case <-time.After(stopGrace):
-	}
+	endsSoon(c.process)
 	c.process.Stop(stopGrace)
 	c.stdio = nil
 }

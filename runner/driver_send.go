@@ -126,15 +126,8 @@ func (s *stepRunner) endSession(ctx context.Context) error {
 func (s *stepRunner) settleStdio(ctx context.Context, last *observe.Step) error {
 	process := s.conn.process
 	s.idle.await(ctx)
-	died := ended(process)
-	if !died && s.workspace.box.Activity() == sandbox.Empty {
-		// The process is gone, but the supervisor has not reported its exit yet.
-		select {
-		case <-process.Done():
-			died = true
-		case <-time.After(stopGrace):
-		}
-	}
+	// In an empty sandbox the process is gone, even if its exit is not reported yet.
+	died := ended(process) || s.workspace.box.Activity() == sandbox.Empty && endsSoon(process)
 	if s.c.Steps[len(s.o.Steps)-1].Send != nil {
 		closing, cancel := context.WithTimeout(ctx, stopGrace)
 		defer cancel()

@@ -96,8 +96,6 @@ func readable(text string) string {
 	return excerpt
 }
 
-func requestLine(r observe.Request) string { return r.Method + " " + r.Origin + r.Path }
-
 // explainTraffic points at the likely causes of odd traffic. It adds hints even when
 // the sides agree, since two 404s from a mistyped route agree too.
 func (j *judgement) explainTraffic() {

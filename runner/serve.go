@@ -38,8 +38,6 @@ type startRecord struct {
 	timeouts atomic.Int32
 }
 
-func (r *startRecord) noteReady()       { r.wasReady.Store(true) }
-func (r *startRecord) noteTimeout()     { r.timeouts.Add(1) }
 func (r *startRecord) neverReady() bool { return r.timeouts.Load() >= 2 && !r.wasReady.Load() }
 
 func ended(process *sandbox.Process) bool {
@@ -47,6 +45,16 @@ func ended(process *sandbox.Process) bool {
 	case <-process.Done():
 		return true
 	default:
+		return false
+	}
+}
+
+// endsSoon gives a process stopGrace to end, and reports whether it did.
+func endsSoon(process *sandbox.Process) bool {
+	select {
+	case <-process.Done():
+		return true
+	case <-time.After(stopGrace):
 		return false
 	}
 }
@@ -65,6 +73,12 @@ func (ws *workspace) stopServer() {
 		ws.server.process.Stop(stopGrace)
 		ws.server = nil
 	}
+}
+
+// killServer also kills what the server left running, which may hold the port.
+func (ws *workspace) killServer() error {
+	ws.stopServer()
+	return ws.box.Kill()
 }
 
 // serverDeath returns "" while the server lives, and after that the text to put after
@@ -91,8 +105,7 @@ func (ws *workspace) serverDeath(ctx context.Context) string {
 func (ws *workspace) prepare() error {
 	ws.endBetweenCases()
 	if ws.server != nil && ws.serverDeath(context.Background()) != "" {
-		ws.stopServer()
-		if err := ws.box.Kill(); err != nil {
+		if err := ws.killServer(); err != nil {
 			return err
 		}
 	}
@@ -134,8 +147,7 @@ func (s *serverStarter) start(ctx context.Context) error {
 			return nil
 		}
 		s.trial.hint("the %s's reused server was started again, since this case gives it another environment", s.side.role)
-		ws.stopServer()
-		if err := ws.box.Kill(); err != nil {
+		if err := ws.killServer(); err != nil {
 			return err
 		}
 	}
@@ -207,7 +219,7 @@ func (s *serverStarter) awaitReady(ctx context.Context) error {
 			}
 		}
 		if err == nil {
-			s.side.starts.noteReady()
+			s.side.starts.wasReady.Store(true)
 			return nil
 		}
 		// A probe that the deadline cut short says nothing about the server.
@@ -219,7 +231,7 @@ func (s *serverStarter) awaitReady(ctx context.Context) error {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			s.side.starts.noteTimeout()
+			s.side.starts.timeouts.Add(1)
 			return errors.Join(fmt.Errorf("the server was not ready after %v; it must listen on 127.0.0.1:$PORT", timeout), last)
 		case <-time.After(pause):
 		}

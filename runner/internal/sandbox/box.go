@@ -285,16 +285,16 @@ func (b *Box) Activity() Activity {
 type inputState uint8
 
 const (
-	// busy means at work, or asleep on a timer.
+	// busy means running, or asleep on a timer.
 	busy inputState = iota
-	// blocked means in a wait for something, which may be input.
+	// blocked means waiting for something, which may be input.
 	blocked
 	// reading means blocked in a read of the terminal. It is also the answer of a
 	// system that does not tell.
 	reading
 )
 
-// confineError is the system's launchError to confine. It matches errors.ErrUnsupported.
+// confineError is the system's refusal to confine. It matches errors.ErrUnsupported.
 type confineError struct{ cause error }
 
 func (e confineError) Error() string { return e.cause.Error() }

@@ -19,7 +19,7 @@ const Removed observe.FileType = "removed"
 const measureAbove = 16 << 20
 
 // Snapshot lists everything under Cwd and Home, sorted by path. It follows no
-// supervisorClient, opens only regular files, and leaves modes as it found them. A tree
+// link, opens only regular files, and leaves modes as it found them. A tree
 // that passes a limit gives an *observe.LimitError.
 func (b *Box) Snapshot(store *observe.Store, limits observe.Limits) ([]observe.File, error) {
 	s := snapshot{box: b, store: store, limits: limits}

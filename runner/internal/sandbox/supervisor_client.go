@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// replyTimeout is how much longer than it should the supervisor may take.
+// replyTimeout is how late a reply of the supervisor may be.
 const replyTimeout = killTimeout + 5*time.Second
 
 // supervisorClient is lockstep's end of one supervisor.
