@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/runner"
 )
@@ -23,7 +24,7 @@ import (
 // has passed, and one that was refused is an error. A case that is not frozen now
 // keeps the record that it had.
 func Freeze(ctx context.Context, suite *cases.Suite, options runner.Options, tag string, force bool) (*runner.Report, error) {
-	a, err := newArchive(suite, tag)
+	a, err := newReference(suite, tag)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +39,7 @@ func Freeze(ctx context.Context, suite *cases.Suite, options runner.Options, tag
 	if err != nil {
 		return nil, err
 	}
-	f := &freezer{suite: suite, options: options, oracle: session.Oracle(), draft: newDraft()}
+	f := &freezer{suite: suite, options: options, oracle: session.Oracle(), pendingReference: newPendingReference()}
 	defer f.store.Close()
 	results, err := f.run(ctx, session)
 	report := session.Finish(ctx, results)
@@ -56,7 +57,7 @@ func Freeze(ctx context.Context, suite *cases.Suite, options runner.Options, tag
 		return report, nil
 	}
 	current := reportedIDs(suite)
-	kept, err := a.commit(f.draft, f.oracle.Info(), force, func(id string) bool { return current[id] != nil })
+	kept, err := a.commit(f.pendingReference, f.oracle.Info(), force, func(id string) bool { return current[id] != nil })
 	if err != nil {
 		return nil, err
 	}
@@ -64,9 +65,9 @@ func Freeze(ctx context.Context, suite *cases.Suite, options runner.Options, tag
 		notify("the oracle is noisy in %s, which will differ from the reference until a rule covers the noise; \"lockstep calibrate\" proposes rules", some(noisy))
 	}
 	if len(kept) > 0 {
-		notify("the earlier record stays for %s: %s", count(len(kept), "case"), some(kept))
+		notify("the earlier record stays for %s: %s", phrase.Count(len(kept), "case"), some(kept))
 	}
-	notify("froze %s in %s; compare with --oracle frozen:%s", count(len(f.records), "case"), shown(a.index), tag)
+	notify("froze %s in %s; compare with --oracle frozen:%s", phrase.Count(len(f.records), "case"), shown(a.index), tag)
 	return report, nil
 }
 
@@ -80,9 +81,9 @@ func idsOf(report *runner.Report, test func(*runner.Result) bool) []string {
 	return ids
 }
 
-// freezer fills a draft with one run of the oracle.
+// freezer fills a pending reference with one run of the oracle.
 type freezer struct {
-	*draft
+	*pendingReference
 	suite   *cases.Suite
 	options runner.Options
 	oracle  runner.Side
@@ -175,7 +176,7 @@ func (f *freezer) freeze(ctx context.Context, t *runner.Trial, o *runner.Observa
 			return fmt.Errorf("in a second sandbox, %w", errors.Join(failure, err))
 		}
 	}
-	frozen, err := f.conceal(ctx, t, o, elsewhere)
+	frozen, err := f.mask(ctx, t, o, elsewhere)
 	if err != nil {
 		return err
 	}
@@ -195,14 +196,14 @@ func (f *freezer) freeze(ctx context.Context, t *runner.Trial, o *runner.Observa
 	return f.add(r.ID, inputs, frozen)
 }
 
-// conceal returns what may be stored of o. A second run, if there is one, shows
+// mask returns what may be stored of o. A second run, if there is one, shows
 // which credentials the oracle mints.
-func (f *freezer) conceal(ctx context.Context, t *runner.Trial, o, second *runner.Observation) (*runner.Observation, error) {
+func (f *freezer) mask(ctx context.Context, t *runner.Trial, o, second *runner.Observation) (*runner.Observation, error) {
 	frozen, withheld, err := t.Masker().Freeze(t.Store(), o, normalize.FreezeOptions{Literal: f.suite.HasLiteral, Again: second})
 	if err != nil {
 		return nil, err
 	}
-	frozen.Facts.Places = lasting(frozen.Facts.Places)
+	frozen.Facts.Places = storedPlaces(frozen.Facts.Places)
 	if len(withheld) == 0 || t.Case().ExpectOnly {
 		return frozen, nil
 	}
@@ -214,9 +215,9 @@ func (f *freezer) conceal(ctx context.Context, t *runner.Trial, o, second *runne
 	return frozen, err
 }
 
-// lasting keeps every label, but not the text of the places that end with the
+// storedPlaces keeps every label, but not the text of the places that end with the
 // run: no later side can print those, and they would only clutter a review.
-func lasting(places []observe.Place) []observe.Place {
+func storedPlaces(places []observe.Place) []observe.Place {
 	var root string
 	for _, place := range places {
 		if place.Label == "<sandbox>" {
@@ -235,9 +236,9 @@ func lasting(places []observe.Place) []observe.Place {
 	return kept
 }
 
-// compareFrozen compares a frozen observation with a run that was not served its
-// replies, but those which the upstream gave to recorded. The tokens in those are
-// real, and so first get the placeholders that the frozen ones have.
+// compareFrozen compares a frozen observation with o. That run was served the replies
+// in recorded and not the frozen ones, so it holds real tokens. They first get the
+// same placeholders as the frozen ones.
 func compareFrozen(ctx context.Context, t *runner.Trial, suite *cases.Suite, frozen, o, recorded *runner.Observation) (runner.Comparison, error) {
 	if len(recorded.Facts.Recording) > 0 && !o.Facts.Masked {
 		served := *o
@@ -250,9 +251,9 @@ func compareFrozen(ctx context.Context, t *runner.Trial, suite *cases.Suite, fro
 	return t.Compare(ctx, frozen, o, t.Case().Normalize)
 }
 
-// verify holds a run in a second sandbox against the frozen observation, as any
-// later run will be. What also varies in the first sandbox is noise, which a rule
-// added later can still cover; what does not, depends on the place.
+// verify compares a run in a second sandbox with the frozen observation, as a later
+// run will be compared. A difference that also shows in the first sandbox is noise,
+// which a rule can cover later. Any other depends on the place, and is an error.
 func (f *freezer) verify(ctx context.Context, t *runner.Trial, frozen, first, elsewhere *runner.Observation) (noisy bool, err error) {
 	moved, err := compareFrozen(ctx, t, f.suite, frozen, elsewhere, first)
 	if err != nil || len(moved.Differences) == 0 {

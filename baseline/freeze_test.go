@@ -29,7 +29,7 @@ func freeze(t *testing.T, suite *cases.Suite) string {
 	if report := must(Freeze(t.Context(), suite, runner.Options{}, "v1", false)); report.ExitCode() != 0 || len(report.Cases[0].Hints) > 0 {
 		t.Fatalf("%+v", report.Cases[0])
 	}
-	return string(must(os.ReadFile(must(newArchive(suite, "v1")).index)))
+	return string(must(os.ReadFile(must(newReference(suite, "v1")).index)))
 }
 
 func wantVerdict(t *testing.T, suite *cases.Suite, candidate string, want runner.Verdict) {

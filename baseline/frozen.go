@@ -1,26 +1,32 @@
 package baseline
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
+
+	"github.com/lockstep/lockstep/internal/atomicfile"
 )
 
-// archive is the frozen reference of one suite under one tag: an index that
+// reference is the frozen reference of one suite under one tag: an index that
 // holds every case, and beside it a folder of large contents named by their
 // digests. Replacing the index therefore replaces the whole at once.
-type archive struct {
+type reference struct {
 	suite        *cases.Suite
 	tag          string
 	index, blobs string
@@ -32,10 +38,10 @@ type archive struct {
 	records map[string]span
 }
 
-// span is where a record stands in the index.
+// span is the position of a record in the index.
 type span struct{ offset, size int64 }
 
-func newArchive(suite *cases.Suite, tag string) (*archive, error) {
+func newReference(suite *cases.Suite, tag string) (*reference, error) {
 	unsafe := func(r rune) bool {
 		return !('a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("._+-", r))
 	}
@@ -43,13 +49,13 @@ func newArchive(suite *cases.Suite, tag string) (*archive, error) {
 		return nil, fmt.Errorf(`%q cannot be a tag, which names a folder: use letters, digits and ". _ + -", as in v1.2`, tag)
 	}
 	stem := filepath.Join(suite.Dir, frozenName, tag, suiteName(suite))
-	return &archive{suite: suite, tag: tag, index: stem + ".json", blobs: stem + ".blobs"}, nil
+	return &reference{suite: suite, tag: tag, index: stem + ".json", blobs: stem + ".blobs"}, nil
 }
 
 // OpenFrozen returns the side that replays what [Freeze] stored under a tag. It
 // can stand as the oracle or as the candidate.
 func OpenFrozen(suite *cases.Suite, tag string) (runner.Side, error) {
-	a, err := newArchive(suite, tag)
+	a, err := newReference(suite, tag)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +67,7 @@ func OpenFrozen(suite *cases.Suite, tag string) (runner.Side, error) {
 	return a, nil
 }
 
-func (a *archive) otherTags() string {
+func (a *reference) otherTags() string {
 	root := filepath.Join(a.suite.Dir, frozenName)
 	entries, _ := os.ReadDir(root)
 	var tags []string
@@ -77,7 +83,7 @@ func (a *archive) otherTags() string {
 }
 
 // open keeps the index open, so that a run sees one version of it throughout.
-func (a *archive) open() error {
+func (a *reference) open() error {
 	file, err := os.Open(a.index)
 	if err != nil {
 		return err
@@ -100,16 +106,16 @@ func (a *archive) open() error {
 	return nil
 }
 
-func (a *archive) corrupt(cause error) error {
+func (a *reference) corrupt(cause error) error {
 	if cause == io.EOF {
 		cause = io.ErrUnexpectedEOF
 	}
-	// The cause is not wrapped: a blob that is missing is no missing tag.
+	// The cause is not wrapped: the caller would take a missing blob for a missing tag.
 	return fmt.Errorf("%s is corrupt: %v; restore it from version control, or freeze again with --force", shown(a.index), cause)
 }
 
-// scan checks the syntax of the whole index, and notes where each record stands.
-func (a *archive) scan(decoder *json.Decoder) (version int, err error) {
+// scan checks the syntax of the whole index, and notes the position of each record.
+func (a *reference) scan(decoder *json.Decoder) (version int, err error) {
 	var raw json.RawMessage
 	err = eachMember(decoder, func(key string) error {
 		switch key {
@@ -161,14 +167,14 @@ func eachMember(decoder *json.Decoder, visit func(key string) error) error {
 	return err
 }
 
-func (a *archive) read(at span) ([]byte, error) {
+func (a *reference) read(at span) ([]byte, error) {
 	data := make([]byte, at.size)
 	_, err := a.file.ReadAt(data, at.offset)
 	return data, err
 }
 
 // Info has the digests of the oracle that was frozen.
-func (a *archive) Info() runner.SideInfo {
+func (a *reference) Info() runner.SideInfo {
 	info := a.oracle
 	info.Kind, info.Target = "frozen", "frozen:"+a.tag
 	return info
@@ -176,19 +182,19 @@ func (a *archive) Info() runner.SideInfo {
 
 // ProgramName is the name by which shell scripts called the oracle. They must
 // reach the other side by it, though the oracle is no longer in the suite.
-func (a *archive) ProgramName() string { return a.program }
+func (a *reference) ProgramName() string { return a.program }
 
-// unfrozenError says that a reference has nothing for a case as it now stands.
+// unfrozenError says that a reference has nothing for the current version of a case.
 type unfrozenError string
 
 func (e unfrozenError) Error() string { return string(e) }
 
-func (a *archive) unfrozen(problem string) error {
+func (a *reference) unfrozen(problem string) error {
 	return unfrozenError(fmt.Sprintf("%s frozen:%s; freeze again with \"lockstep freeze %[2]s --force\", adding --case for this case alone", problem, a.tag))
 }
 
 // Observe returns the stored observation of the trial's case.
-func (a *archive) Observe(_ context.Context, t *runner.Trial) (*runner.Observation, error) {
+func (a *reference) Observe(_ context.Context, t *runner.Trial) (*runner.Observation, error) {
 	at, ok := a.records[t.Masker().Text(t.Case().ID)]
 	if !ok {
 		return nil, a.unfrozen("the case is not in")
@@ -208,7 +214,7 @@ func (a *archive) Observe(_ context.Context, t *runner.Trial) (*runner.Observati
 }
 
 // load returns a record's observation, and the digest of the inputs that gave it.
-func (a *archive) load(at span, store *observe.Store) (string, *observe.Observation, error) {
+func (a *reference) load(at span, store *observe.Store) (string, *observe.Observation, error) {
 	data, err := a.read(at)
 	if err != nil {
 		return "", nil, err
@@ -220,4 +226,168 @@ func (a *archive) load(at span, store *observe.Store) (string, *observe.Observat
 		return "", nil, a.corrupt(u.err)
 	}
 	return r.Inputs, o, nil
+}
+
+// pendingReference holds a reference until it is whole. It spools to unlinked files, so a
+// freeze that is killed or refused leaves nothing in the suite's folder.
+type pendingReference struct {
+	store          observe.Store
+	mu             sync.Mutex
+	records, large map[string]observe.Blob
+}
+
+func newPendingReference() *pendingReference {
+	return &pendingReference{records: map[string]observe.Blob{}, large: map[string]observe.Blob{}}
+}
+
+func (d *pendingReference) add(id, inputs string, masked *observe.Observation) error {
+	var p packer
+	data, err := marshal(p.record(inputs, masked), "    ", "  ")
+	if err := errors.Join(p.err, err); err != nil {
+		return err
+	}
+	saved, err := d.store.Save(bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	for name, blob := range p.large {
+		if p.large[name], err = d.store.Save(blob.Reader()); err != nil {
+			return err
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.records[id] = saved
+	maps.Copy(d.large, p.large)
+	return nil
+}
+
+// mayReplace refuses to replace a reference without force, or one that a newer
+// lockstep wrote. With force, one that is corrupt counts as absent.
+func (a *reference) mayReplace(force bool) error {
+	if _, err := os.Lstat(a.index); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if !force {
+		return fmt.Errorf("%s exists: pass --force to replace it, or choose another tag", shown(a.index))
+	}
+	file, err := os.Open(a.index)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	probe := reference{}
+	if version, _ := probe.scan(json.NewDecoder(file)); version > formatVersion {
+		return newerError(shown(a.index), version)
+	}
+	return nil
+}
+
+// commit writes d. It keeps an earlier record of a case that d lacks if keep says
+// so, and returns the ids of those cases.
+func (a *reference) commit(d *pendingReference, oracle runner.SideInfo, force bool, keep func(id string) bool) (kept []string, err error) {
+	unlock, err := lockFolder(a.suite.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if err := a.mayReplace(force); err != nil {
+		return nil, err
+	}
+	if a.open() == nil {
+		defer a.file.Close()
+	}
+	for id := range a.records {
+		if _, fresh := d.records[id]; !fresh && keep(id) {
+			kept = append(kept, id)
+		}
+	}
+	slices.Sort(kept)
+	if err := os.MkdirAll(filepath.Dir(a.index), 0o777); err != nil {
+		return nil, err
+	}
+	if err := a.writeBlobs(d); err != nil {
+		return nil, err
+	}
+	used := map[string]bool{}
+	err = atomicfile.WriteFunc(a.index, func(w io.Writer) error { return a.writeIndex(w, d, oracle, kept, used) })
+	if err == nil {
+		a.removeUnusedBlobs(used)
+	}
+	return kept, err
+}
+
+func (a *reference) writeBlobs(d *pendingReference) error {
+	if len(d.large) == 0 {
+		return nil
+	}
+	if err := os.MkdirAll(a.blobs, 0o777); err != nil {
+		return err
+	}
+	// Git would otherwise change line ends where it is set to, and with them the digests.
+	if err := atomicfile.Write(filepath.Join(a.blobs, ".gitattributes"), []byte("* -text\n")); err != nil {
+		return err
+	}
+	for name, blob := range d.large {
+		err := atomicfile.WriteFunc(filepath.Join(a.blobs, name), func(w io.Writer) error {
+			_, err := io.Copy(w, blob.Reader())
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *reference) writeIndex(w io.Writer, d *pendingReference, oracle runner.SideInfo, kept []string, used map[string]bool) error {
+	info, err := marshal(oracle, "  ", "  ")
+	if err != nil {
+		return err
+	}
+	program := a.suite.Program
+	if command := a.suite.Oracle.Command; program == "" && len(command) > 0 {
+		program = filepath.Base(command[0])
+	}
+	name, err := marshal(program, "", "")
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(w, "{\n  \"version\": %d,\n  \"lockstep\": %q,\n  \"program\": %s,\n  \"oracle\": %s,\n  \"cases\": {", formatVersion, runner.Version(), name, info)
+	ids := slices.AppendSeq(slices.Clone(kept), maps.Keys(d.records))
+	slices.Sort(ids)
+	separator := ""
+	for _, id := range ids {
+		var data []byte
+		if blob, fresh := d.records[id]; fresh {
+			data, err = blob.Bytes()
+		} else {
+			data, err = a.read(a.records[id])
+		}
+		key, keyErr := marshal(id, "", "")
+		if err := errors.Join(err, keyErr); err != nil {
+			return err
+		}
+		// Any string that looks like the name of a blob keeps that blob. Keeping too many is safe.
+		for word := range bytes.SplitSeq(data, []byte(`"`)) {
+			if isBlobName(string(word)) {
+				used[string(word)] = true
+			}
+		}
+		fmt.Fprintf(w, "%s\n    %s: %s", separator, key, data)
+		separator = ","
+	}
+	// The writer is buffered, and so repeats here any error that it met above.
+	_, err = io.WriteString(w, "\n  }\n}\n")
+	return err
+}
+
+// removeUnusedBlobs removes the blobs that no record names. One that stays does no harm.
+func (a *reference) removeUnusedBlobs(used map[string]bool) {
+	entries, _ := os.ReadDir(a.blobs)
+	for _, e := range entries {
+		if isBlobName(e.Name()) && !used[e.Name()] {
+			os.Remove(filepath.Join(a.blobs, e.Name()))
+		}
+	}
 }

@@ -22,8 +22,8 @@ import (
 const (
 	// inlineBytes is the most that is written into the index, where it is reviewed.
 	inlineBytes = 32 << 10
-	// deepest keeps a corrupt file from exhausting the stack.
-	deepest = 1 << 17
+	// maxDepth keeps a corrupt file from exhausting the stack.
+	maxDepth = 1 << 17
 )
 
 // text is any bytes. In JSON it is a string, a list of lines so that a change
@@ -91,7 +91,7 @@ type storedContent struct {
 	Tree   storedBlob `json:"tree,omitzero"`
 }
 
-// packer turns an observation into its record. It keeps its first error.
+// packer turns an observation into its record, and collects the errors.
 type packer struct {
 	// large collects the blobs that need files, by name.
 	large map[string]observe.Blob
@@ -122,7 +122,7 @@ func (p *packer) content(c observe.Content) storedContent {
 	}
 	data, err := c.Bytes.Bytes()
 	p.err = errors.Join(p.err, err)
-	parsed, err := codec.ParseJSON(data, deepest)
+	parsed, err := codec.ParseJSON(data, maxDepth)
 	if stored.JSON = err == nil && identical(parsed, c.Data); !stored.JSON {
 		stored.Tree = p.blob(observe.NewBlob(appendTree(nil, "", c.Data)))
 	}
@@ -178,7 +178,7 @@ func (r *treeReader) value(depth int) (codec.Member, error) {
 	for v.Kind < codec.Object && v.Kind.String() != kind {
 		v.Kind++
 	}
-	if errors.Join(keyErr, textErr, countErr) != nil || v.Kind.String() != kind || depth > deepest {
+	if errors.Join(keyErr, textErr, countErr) != nil || v.Kind.String() != kind || depth > maxDepth {
 		return codec.Member{}, errTree
 	}
 	for range children {
@@ -241,7 +241,7 @@ func (u *unpacker) content(stored storedContent) observe.Content {
 	if stored.JSON {
 		data, err := c.Bytes.Bytes()
 		u.fail(err)
-		c.Data, err = codec.ParseJSON(data, deepest)
+		c.Data, err = codec.ParseJSON(data, maxDepth)
 		u.fail(err)
 	} else if stored.Tree != (storedBlob{}) {
 		data, err := u.blob(stored.Tree).Bytes()

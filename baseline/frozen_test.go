@@ -87,14 +87,14 @@ func thaw(suite *cases.Suite, id string) (*observe.Observation, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := side.(*archive)
+	a := side.(*reference)
 	defer a.file.Close()
 	_, o, err := a.load(a.records[id], new(observe.Store))
 	return o, err
 }
 
-func store(suite *cases.Suite, observations map[string]*observe.Observation) *archive {
-	a, d := must(newArchive(suite, "v1")), newDraft()
+func store(suite *cases.Suite, observations map[string]*observe.Observation) *reference {
+	a, d := must(newReference(suite, "v1")), newPendingReference()
 	defer d.store.Close()
 	for id, o := range observations {
 		must(0, d.add(id, "inputs", o))
@@ -161,8 +161,8 @@ func TestAFailedWriteLeavesTheOldReferenceWhole(t *testing.T) {
 	suite := &cases.Suite{Dir: t.TempDir()}
 	a := store(suite, map[string]*observe.Observation{"all": everything()})
 	before := must(os.ReadFile(a.index))
-	// A draft whose spool is gone fails in the middle of the index.
-	d := newDraft()
+	// A pendingReference whose spool is gone fails in the middle of the index.
+	d := newPendingReference()
 	d.records["a"] = observe.NewBlob([]byte("{}"))
 	d.records["b"] = must(d.store.Save(strings.NewReader(strings.Repeat("x", 2<<20))))
 	d.store.Close()
@@ -200,7 +200,7 @@ func TestACorruptReferenceIsRefusedByName(t *testing.T) {
 
 func TestATagCannotLeaveItsFolder(t *testing.T) {
 	for _, tag := range []string{"", ".", "..", "../v1", "a/b", `a\b`, "/v1", "-v", "v 1", "v\n"} {
-		if _, err := newArchive(&cases.Suite{}, tag); err == nil {
+		if _, err := newReference(&cases.Suite{}, tag); err == nil {
 			t.Errorf("%q was taken", tag)
 		}
 	}

@@ -22,7 +22,7 @@ type (
 	Value = codec.Value
 )
 
-// alwaysOn stands for a rule in what the always-on masks hid.
+// alwaysOn is the Rule of a Hidden entry that an always-on mask caused.
 const alwaysOn = "always-on mask"
 
 // Options are what rules need besides the observations.
@@ -62,14 +62,14 @@ func (m *Masker) Apply(ctx context.Context, rules []Rule, oracle, candidate *Obs
 		f := side.Facts
 		side.Facts = observe.Facts{Start: f.Start, End: f.End, PIDs: f.PIDs, PIDSpan: f.PIDSpan, Masked: true}
 	}
-	// Labels that are numbered on each side must not part what was equal.
+	// Each side numbers its own labels, so equal text could get different numbers. Keep it equal.
 	if oracle.Facts.Masked == candidate.Facts.Masked && observe.Equal(oracle, candidate) && !observe.Equal(p.sides[0], p.sides[1]) {
 		p.sides[1] = p.sides[0]
 	}
 	return Outcome{Oracle: p.sides[0], Candidate: p.sides[1], Hidden: p.hidden, Matched: p.matched}, nil
 }
 
-// pair is two observations on their way through the stages.
+// pair is two observations and the state that the stages share.
 type pair struct {
 	ctx     context.Context
 	options Options
@@ -84,7 +84,7 @@ type pair struct {
 	replayed *credentials
 	// oneOfMany is set when the sides will be compared with those of other pairs.
 	oneOfMany bool
-	// decoded holds the masks for text that decoding brings out.
+	// decoded holds the masks for text that is readable only after decoding.
 	decoded *dictionary
 	ledger  ledger
 	hidden  []Hidden
@@ -121,7 +121,7 @@ func (p *pair) run(written []Rule) error {
 		return err
 	}
 	p.dropDefaultHeaders(rules)
-	p.levelPaths()
+	p.normalizePathEscapes()
 	if err := p.maskVolatile(); err != nil {
 		return err
 	}
@@ -135,8 +135,8 @@ func (p *pair) run(written []Rule) error {
 }
 
 // schedule returns the indexes of the rules to apply before the always-on
-// masks, and after them. Rules apply as written, but for those that would
-// otherwise work only if the author had guessed the right order.
+// masks, and after them. Rules apply in the order written, except those that work
+// in only one order: the author of a suite should not have to guess it.
 func schedule(rules []*compiled) (early, late []int) {
 	var sorts, tolerances []int
 	for i, r := range rules {
@@ -205,7 +205,7 @@ func (p *pair) applyRule(r *compiled) error {
 	return nil
 }
 
-// settle credits what is in the ledger to a rule, and reports whether it matched.
+// settle attributes the recorded changes to a rule, and reports whether it matched.
 func (p *pair) settle(rule, source, reason string) bool {
 	hidden, matched := p.ledger.settle()
 	for _, h := range hidden {
@@ -236,7 +236,7 @@ func (p *pair) applyMasks() error {
 		}
 	}
 	p.settle(alwaysOn, "", "")
-	if err := p.keepApart(packed); err != nil {
+	if err := p.markRepacked(packed); err != nil {
 		return err
 	}
 	for side, o := range p.sides {
@@ -272,9 +272,9 @@ func (p *pair) differingArchives() (packed []counterparts) {
 	return packed
 }
 
-// keepApart marks archives that masking made equal by packing them again, and
-// so levelling a difference in how they were packed.
-func (p *pair) keepApart(packed []counterparts) (err error) {
+// markRepacked keeps two archives different that were packed differently. Masking
+// packs an archive again, which can remove that difference.
+func (p *pair) markRepacked(packed []counterparts) (err error) {
 	for _, c := range packed {
 		if second := c.content[1]; err == nil && c.content[0].Equal(*second) {
 			second.Bytes, err = p.masks.store.Save(io.MultiReader(second.Bytes.Reader(), strings.NewReader("<packed differently>")))
@@ -301,13 +301,13 @@ func (p *pair) numberCredentials() error {
 				return err
 			}
 		}
-		if err := p.keepApart(packed); err != nil {
+		if err := p.markRepacked(packed); err != nil {
 			return err
 		}
 		sortFiles(p.sides[0])
 		sortFiles(p.sides[1])
-		standing := show
-		show = func(text string) string { return d.rewrite(standing(text)) }
+		declared := show
+		show = func(text string) string { return d.rewrite(declared(text)) }
 	}
 	for i := range p.hidden {
 		h := &p.hidden[i]

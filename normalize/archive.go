@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
@@ -86,7 +87,7 @@ type unpacker struct {
 	err error
 }
 
-// open returns nil for a blob that is no archive.
+// open returns nil for a blob that is not an archive.
 func (c concealer) open(blob observe.Blob) (*archive, error) {
 	u := unpacker{concealer: c, archive: archive{format: archiveFormat(blob)}}
 	var damage error
@@ -238,7 +239,7 @@ func (c concealer) concealBlob(blob observe.Blob, d *dictionary, saw witness, de
 	if err != nil {
 		return observe.Blob{}, false, err
 	}
-	// What is readable in a damaged tar file is plain, so nothing need be lost.
+	// A tar file is not compressed, so a damaged one can be masked as plain bytes.
 	if a == nil || a.damaged && a.format == "tar" {
 		return d.rewriteBlob(c.store, blob, saw)
 	}
@@ -265,12 +266,7 @@ func (c concealer) concealBlob(blob observe.Blob, d *dictionary, saw witness, de
 }
 
 func (d *dictionary) hasSecrets() bool {
-	for _, p := range d.patterns {
-		if p.private {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(d.patterns, func(p pattern) bool { return p.private })
 }
 
 // pack writes the archive again. The dictionary is for the text in its headers.

@@ -11,6 +11,6 @@
 //  6. credentials that nobody declared are numbered.
 //
 // Stages 2 and 6 lose nothing: text that differed before them differs after,
-// unless the difference was the place itself. For that, text that merely looks
-// like a label gains a tilde, as in <cwd~>. No stage changes its input.
+// unless the difference was the place itself. To keep that true, text that only
+// looks like a label gains a tilde, as in <cwd~>. No stage changes its input.
 package normalize

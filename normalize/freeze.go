@@ -11,9 +11,10 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/secret"
 )
 
-// The placeholders for credentials that a run brought about. They have only
+// The placeholders for credentials that were created during a run. They have only
 // characters that no encoding escapes, because a replay hands an issued one to
 // a real client, which sends it back.
 const (
@@ -92,7 +93,7 @@ type origins struct {
 func (m *Masker) traceOrigins(c concealer, o *observe.Observation, found *credentials, options FreezeOptions) (*origins, error) {
 	t := &origins{literal: options.Literal, issued: map[string]bool{}, minted: map[string]bool{}}
 	d := found.dictionary(func(value string) (string, string) { return strconv.Itoa(found.index[value]), "" })
-	// One that an upstream was sent before it showed it is only echoed.
+	// An upstream did not issue a credential that it had received before.
 	sent := map[string]bool{}
 	note := func(s spot, _, _ string, e edit) {
 		number, _, _ := strings.Cut(strings.Trim(e.text, "<>"), ":")
@@ -175,11 +176,11 @@ func (t *origins) name(o *observe.Observation, found *credentials, granted []str
 // trivial reports whether a piece is too short to be a credential: a cookie
 // that holds a preference, or what is left over beside a label.
 func trivial(s slot, piece span) bool {
-	return piece.end-piece.start < shortestSecret &&
+	return piece.end-piece.start < secret.MinLength &&
 		(strings.HasSuffix(s.key, "cookie") || at(*s.text, piece.start-1) == '>' || at(*s.text, piece.end) == '<')
 }
 
-// isPublic reports whether a piece of a header says nothing that the suite does not.
+// isPublic reports whether a piece of a header is already written in the suite.
 func (t *origins) isPublic(value, header string) bool {
 	if strings.HasPrefix(value, mintedPrefix) || strings.HasPrefix(value, issuedPrefix) {
 		return true
@@ -242,8 +243,8 @@ func (c *credentials) mint(with concealer, live *observe.Observation, number fun
 	return found.conceal(with, everySlot(live), names.naming)
 }
 
-// Restore returns a frozen recording that is fit to be replayed: the labels in
-// its replies stand for today's secrets and places again.
+// Restore returns a frozen recording that can be replayed: the labels in its
+// replies are replaced by the current secrets and places.
 func (m *Masker) Restore(store *observe.Store, recording []observe.Exchange, places []observe.Place) ([]observe.Exchange, error) {
 	facts := observe.Facts{Places: places}
 	var patterns []pattern

@@ -41,8 +41,8 @@ func namesHeader(globs []string, name string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool { return doublestar.MatchUnvalidated(strings.ToLower(glob), name) })
 }
 
-// headerRule applies ignore_headers. For compare_headers, whose work was done
-// when the defaults were dropped, it only finds out whether there is a match.
+// headerRule applies ignore_headers. dropDefaultHeaders has already applied
+// compare_headers, so for that rule this only notes whether it matched.
 func (p *pair) headerRule(r *compiled) {
 	for side, o := range p.sides {
 		for m := range messages(o) {
@@ -61,7 +61,7 @@ func (p *pair) headerRule(r *compiled) {
 	}
 }
 
-// dropDefaultHeaders removes or levels what the program's author did not choose.
+// dropDefaultHeaders removes or normalizes what the program's author did not choose.
 func (p *pair) dropDefaultHeaders(rules []*compiled) {
 	for _, o := range p.sides {
 		for m := range messages(o) {
@@ -83,7 +83,7 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 	}
 }
 
-// sortCookies undoes the order that a library's jar chose. Of two cookies with one
+// sortCookies undoes the order that a library's cookie jar chose. Of two cookies with one
 // name a server takes the first, so their order stays.
 func sortCookies(header string) string {
 	cookies := strings.Split(header, "; ")
@@ -95,15 +95,15 @@ func sortCookies(header string) string {
 	return strings.Join(cookies, "; ")
 }
 
-// levelPaths spells escapes one way: curl writes %c3%a9 where others write %C3%A9,
-// and older libraries escape a tilde. It follows the masks, which need the text as
-// it was sent.
-func (p *pair) levelPaths() {
+// normalizePathEscapes spells escapes one way: curl writes %c3%a9 where others write %C3%A9,
+// and older libraries escape a tilde. It runs after the masks, which need the text
+// as it was sent.
+func (p *pair) normalizePathEscapes() {
 	for _, o := range p.sides {
 		for i := range o.Traffic {
 			pieces := strings.Split(o.Traffic[i].Path, "%")
 			for j := 1; j < len(pieces); j++ {
-				if piece := pieces[j]; len(piece) >= 2 && strings.Trim(piece[:2], "0123456789abcdefABCDEF") == "" {
+				if piece := pieces[j]; len(piece) >= 2 && all(piece[:2], isHex) {
 					pieces[j] = strings.ToUpper(piece[:2]) + piece[2:]
 				}
 			}

@@ -4,14 +4,20 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/secret"
+
+	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/match"
 )
 
 const (
 	// Noise that needs more rules than these is not narrow.
-	mostRulesPerPlace, mostRules = 12, 40
-	mostUncovered                = 10
+	maxRulesPerPlace, maxRules = 12, 40
+	maxUncovered               = 10
 )
 
 // Infer looks at two or more raw runs of one side. It proposes the narrowest
@@ -26,11 +32,11 @@ func (m *Masker) Infer(ctx context.Context, rules []Rule, runs []*Observation, o
 		return nil, nil, err
 	}
 	in := &inference{masker: m, ctx: ctx, options: o, given: rules, runs: runs}
-	v, err := in.survey(nil)
+	v, err := in.sample(nil)
 	if err != nil {
 		return nil, nil, err
 	}
-	// A clock is noise even while it stands still: it may show only minutes.
+	// The current time is noise even if the runs agree on it: it may show only minutes.
 	if v.matches(findNow(v.pair.runs)) {
 		proposed = append(proposed, now)
 	}
@@ -39,11 +45,11 @@ func (m *Masker) Infer(ctx context.Context, rules []Rule, runs []*Observation, o
 		return nil, nil, err
 	}
 	noise := v.noise()
-	// A rule without which the same places vary covers nothing. So go the rules
-	// that a later one made needless, and those for a place that stayed noisy.
+	// Drop each rule without which the same places vary. That removes a rule that a
+	// later one made needless, and a rule for a place that stayed noisy.
 	for i := len(proposed) - 1; i >= fixed; i-- {
 		fewer := slices.Delete(slices.Clone(proposed), i, i+1)
-		without, err := in.survey(fewer)
+		without, err := in.sample(fewer)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -51,7 +57,7 @@ func (m *Masker) Infer(ctx context.Context, rules []Rule, runs []*Observation, o
 			proposed = fewer
 		}
 	}
-	for _, place := range noise[:min(len(noise), mostUncovered)] {
+	for _, place := range noise[:min(len(noise), maxUncovered)] {
 		uncovered = append(uncovered, shorten(v.pair.masked(errors.New(place)).Error()))
 	}
 	return proposed, uncovered, nil
@@ -65,10 +71,10 @@ type inference struct {
 	runs    []*Observation
 }
 
-// survey normalizes every run under the given rules and some more.
-func (in *inference) survey(proposed []Rule) (*survey, error) {
+// sample normalizes every run under the given rules and some more.
+func (in *inference) sample(proposed []Rule) (*sampleSet, error) {
 	facts := mapped(in.runs, func(o *Observation) observe.Facts { return o.Facts })
-	v := &survey{}
+	v := &sampleSet{}
 	var normalized []*Observation
 	for _, run := range in.runs[1:] {
 		p := in.masker.newPair(in.ctx, in.runs[0], run, in.options, facts...)
@@ -87,12 +93,12 @@ func (in *inference) survey(proposed []Rule) (*survey, error) {
 	return v, v.addRuns(normalized)
 }
 
-// search adds a rule at a time, for the first place that has a remedy left.
-func (in *inference) search(proposed []Rule) ([]Rule, *survey, error) {
+// search adds one rule at a time, for the first place at which a new rule helps.
+func (in *inference) search(proposed []Rule) ([]Rule, *sampleSet, error) {
 	spent := map[string]int{}
 	for {
-		v, err := in.survey(proposed)
-		if err != nil || len(proposed) == mostRules {
+		v, err := in.sample(proposed)
+		if err != nil || len(proposed) == maxRules {
 			return proposed, v, err
 		}
 		before := len(proposed)
@@ -100,18 +106,18 @@ func (in *inference) search(proposed []Rule) ([]Rule, *survey, error) {
 			return !slices.ContainsFunc(slices.Concat(in.given, proposed), func(old Rule) bool { return old.String() == r.String() })
 		}
 		// Each place that is looked at costs a pass over all samples.
-		const mostPlaces = 200
+		const maxPlaces = 200
 		looked := 0
 		for _, s := range v.samples {
-			if s.kind == sampleBehaviour || !s.varies() || spent[s.String()] == mostRulesPerPlace {
+			if s.kind == sampleBehaviour || !s.varies() || spent[s.String()] == maxRulesPerPlace {
 				continue
 			}
-			if r, ok := v.remedy(s, isNew); ok {
+			if r, ok := v.propose(s, isNew); ok {
 				spent[s.String()]++
 				proposed = append(proposed, r)
 				break
 			}
-			if looked++; looked == mostPlaces {
+			if looked++; looked == maxPlaces {
 				break
 			}
 		}
@@ -123,7 +129,7 @@ func (in *inference) search(proposed []Rule) ([]Rule, *survey, error) {
 
 // noise names the places that vary. A stream is one place, whether or not a
 // rule has turned it into data.
-func (v *survey) noise() (places []string) {
+func (v *sampleSet) noise() (places []string) {
 	seen := map[spot]bool{}
 	for _, s := range v.samples {
 		if s.varies() && !seen[s.spot] {
@@ -134,6 +140,238 @@ func (v *survey) noise() (places []string) {
 	return places
 }
 
-func (v *survey) matches(find finder) bool {
+func (v *sampleSet) matches(find finder) bool {
 	return slices.ContainsFunc(v.samples, func(s *sample) bool { return s.kind <= sampleLeaf && len(find(s.texts[0], "")) > 0 })
+}
+
+// propose returns the narrowest new rule that covers noise in a sample.
+func (v *sampleSet) propose(s *sample, isNew func(Rule) bool) (Rule, bool) {
+	for _, candidates := range [...]func(*sample) []Rule{v.reordering, v.presets, v.narrowPaths, v.patterns, v.anyPaths} {
+		for _, r := range candidates(s) {
+			if isNew(r) && r.Validate() == nil && v.safeToShow(r) {
+				return r, true
+			}
+		}
+	}
+	return Rule{}, false
+}
+
+// safeToShow keeps a credential out of a rule's pattern, path or scope.
+func (v *sampleSet) safeToShow(r Rule) bool {
+	text := strings.Join(append([]string{r.With, r.Mask, r.Unordered}, r.In...), " ")
+	words := splitWords(text)
+	return utf8.ValidString(text) && !strings.Contains(text, "${{") &&
+		v.pair.credentials.dictionary(anonymous).rewrite(text) == text &&
+		!slices.ContainsFunc(words, func(word string) bool { return len(word) >= secret.MinLength && v.pair.credentials.partOfOne(word) })
+}
+
+// scopeOf returns the narrowest "in" that covers a sample.
+func scopeOf(s *sample) []string {
+	if s.channel != observe.ChannelFiles || s.name == "" {
+		return []string{s.channel}
+	}
+	// The rule may have to apply before the one that masks a part of the name.
+	name, _, _ := strings.Cut(s.name, "#")
+	glob := ""
+	for {
+		before, rest, opened := strings.Cut(name, "<")
+		_, after, closed := strings.Cut(rest, ">")
+		if !opened || !closed {
+			break
+		}
+		glob, name = glob+match.QuoteGlob(before)+"*", after
+	}
+	if glob += match.QuoteGlob(name); slices.Contains(observe.Channels, glob) {
+		glob = "./" + glob
+	}
+	return []string{glob}
+}
+
+// narrowScope returns where a finder matches noise and nothing that is stable.
+// The scope must include s.
+func (v *sampleSet) narrowScope(s *sample, find finder) (scope []string, everywhere, ok bool) {
+	if here := v.tally(find, func(other *sample) bool { return other == s }); here.varying == 0 || here.stable > 0 || here.shuffled {
+		return nil, false, false
+	}
+	everywhere = true
+	for _, channel := range observe.Channels {
+		t := v.tally(find, func(other *sample) bool { return other.channel == channel })
+		if everywhere = everywhere && t.stable == 0; t.varying > 0 && t.stable == 0 {
+			scope = append(scope, channel)
+		}
+	}
+	if !slices.Contains(scope, s.channel) {
+		own := Rule{In: scopeOf(s)}
+		if v.tally(find, func(other *sample) bool { return own.covers(other.spot) }).stable > 0 {
+			return nil, false, false
+		}
+		scope = append(scope, own.In...)
+	}
+	return scope, everywhere, true
+}
+
+func (v *sampleSet) reordering(s *sample) []Rule {
+	switch {
+	case s.kind == sampleShuffled && s.jsonPath == "" && s.part == partContent:
+		return []Rule{{Preset: "sort_lines", In: scopeOf(s)}}
+	case s.kind == sampleShuffled && s.jsonPath == "":
+		return []Rule{{Preset: "unordered_traffic"}}
+	case s.kind == sampleShuffled:
+		return []Rule{{Unordered: s.general, In: scopeOf(s)}}
+	case s.kind != sampleText || s.part != partContent || isBinary(s) || v.documents(s, codec.FormatJSON) != nil:
+		return nil
+	}
+	for _, blank := range [...]func(string) string{func(text string) string { return text }, withoutDigitWords} {
+		if shuffled(mapped(s.texts, func(text string) []string { return strings.Split(blank(text), "\n") })) {
+			return []Rule{{Preset: "sort_lines", In: scopeOf(s)}}
+		}
+	}
+	return nil
+}
+
+// withoutDigitWords drops the words that are most likely to be noise.
+func withoutDigitWords(text string) string {
+	var edits []edit
+	numbers(text, func(start, end int) int {
+		for isAlnum(at(text, start-1)) {
+			start--
+		}
+		edits = append(edits, edit{start: start, end: skip(text, end, isAlnum)})
+		return edits[len(edits)-1].end
+	})
+	return applyEdits(text, edits, nil)
+}
+
+// splitWords splits a text at ASCII punctuation and white space.
+func splitWords(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r < utf8.RuneSelf && !isAlnum(byte(r)) })
+}
+
+func isBinary(s *sample) bool {
+	return slices.ContainsFunc(s.texts, func(text string) bool { return strings.Contains(text, "\x00") })
+}
+
+func (v *sampleSet) presets(s *sample) (rules []Rule) {
+	if s.kind > sampleLeaf {
+		return nil
+	}
+	if s.part == partContent && archiveFormat(observe.NewBlob([]byte(s.texts[0]))) != "" {
+		return []Rule{{Preset: "archives", In: scopeOf(s)}}
+	}
+	ranked := slices.DeleteFunc(slices.Clone(presetTable()), func(p preset) bool { return p.rank == 0 })
+	slices.SortFunc(ranked, func(a, b preset) int { return a.rank - b.rank })
+	for _, p := range ranked {
+		find := p.finder(v.pair.runs)
+		if s.kind == sampleLeaf {
+			// A finder may go by the key of a value, which ends its path.
+			key := strings.TrimRight(s.general, "[*]'")
+			inText := find
+			find = func(text, _ string) []edit { return inText(text, key) }
+		}
+		if scope, everywhere, ok := v.narrowScope(s, find); ok && everywhere {
+			rules = append(rules, Rule{Preset: p.name})
+		} else if ok {
+			rules = append(rules, Rule{Preset: p.name, In: scope})
+		}
+	}
+	return rules
+}
+
+// documents returns a text as JSON containers, if it is such in every run.
+func (v *sampleSet) documents(s *sample, formats ...string) (values []*codec.Value) {
+	if s.kind != sampleText || s.part != partContent {
+		return nil
+	}
+	for _, text := range s.texts {
+		value, format := v.pair.parseJSON([]byte(text), false)
+		if !slices.Contains(formats, format) || value.Kind < codec.Array || format == codec.FormatJSONLines && value.Items[0].Kind < codec.Array {
+			return nil
+		}
+		values = append(values, value)
+	}
+	return values
+}
+
+// A value with a stable word in it is masked whole only if no pattern fits.
+func (v *sampleSet) narrowPaths(s *sample) []Rule { return v.structural(s, hasStableWord) }
+func (v *sampleSet) anyPaths(s *sample) []Rule {
+	return v.structural(s, func(*sample) bool { return false })
+}
+
+// structural proposes rules that go by JSONPath, but no mask for a value that exempt accepts.
+func (v *sampleSet) structural(s *sample, exempt func(*sample) bool) (rules []Rule) {
+	if values := v.documents(s, codec.FormatJSON, codec.FormatJSONLines); values != nil {
+		inner := &sampleSet{pair: v.pair}
+		inner.addValues(sample{spot: s.spot, kind: sampleLeaf, jsonPath: "$", general: "$"}, values)
+		for _, leaf := range inner.samples {
+			if leaf.kind != sampleBehaviour && leaf.varies() && len(rules) < maxRulesPerPlace {
+				rules = slices.Concat(rules, inner.reordering(leaf), inner.structural(leaf, exempt))
+			}
+		}
+		if len(inner.noise()) == 0 {
+			return []Rule{{Preset: "json", In: scopeOf(s)}}
+		}
+		return rules
+	}
+	// A mask would hide a whole sentence for one noisy word, so leave that to a pattern.
+	if s.kind != sampleLeaf || s.jsonPath == "$" || slices.ContainsFunc(s.texts, func(text string) bool { return strings.ContainsAny(text, " \n<") }) {
+		return nil
+	}
+	if !looksRandom(s.texts) || hasStablePath(s) || exempt(s) {
+		return nil
+	}
+	path := s.jsonPath
+	varying, total := 0, 0
+	for _, other := range v.samples {
+		if other.spot == s.spot && other.general == s.general {
+			if total++; other.varies() {
+				varying++
+			}
+		}
+	}
+	// Small numbers, such as milliseconds, often repeat by chance.
+	if varying == total || varying*2 > total && codec.IsNumber(s.texts[0]) {
+		path = s.general
+	}
+	return []Rule{{Mask: path, In: scopeOf(s)}}
+}
+
+// hasStablePath reports whether a value is a URL or a file's path of which only
+// a part varies, so that a mask would hide too much.
+func hasStablePath(s *sample) bool {
+	common := commonPrefix(s.texts)
+	return strings.Contains(common, "/") && len(common) > 3
+}
+
+// hasStableWord reports whether a value begins or ends with a word that is no
+// part of its noise, as in backup-v2-3f9a or 3f9a.csv.
+func hasStableWord(s *sample) bool {
+	words := mapped(s.texts, splitWords)
+	stable := func(pick func([]string) string) bool {
+		picked := mapped(words, pick)
+		return allEqual(picked) && hasWord(picked[0]) && !all(picked[0], isHex)
+	}
+	return !slices.ContainsFunc(words, func(list []string) bool { return len(list) < 2 }) &&
+		(stable(func(list []string) string { return list[0] }) || stable(func(list []string) string { return list[len(list)-1] }))
+}
+
+// patterns proposes replace rules for the first token that varies.
+func (v *sampleSet) patterns(s *sample) (rules []Rule) {
+	if s.kind > sampleLeaf || isBinary(s) {
+		return nil
+	}
+	for _, r := range tokenRules(s, v.pair.credentials) {
+		c, err := compile(r, nil, false)
+		if err != nil {
+			continue
+		}
+		if s.part == partContent && s.kind == sampleText && v.tally(c.find, func(other *sample) bool { return other == s }).shuffled {
+			return []Rule{{Preset: "sort_lines", In: scopeOf(s)}}
+		}
+		if scope, _, ok := v.narrowScope(s, c.find); ok {
+			r.In = scope
+			rules = append(rules, r)
+		}
+	}
+	return rules
 }

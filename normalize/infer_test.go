@@ -33,7 +33,7 @@ func (n noise) lines(count int, line func(i int) string) string {
 func say(format string, args ...any) *Observation { return printed(fmt.Sprintf(format, args...)) }
 
 func TestInferSortsTheLinesOfALargeOutput(t *testing.T) {
-	a, b := strings.Repeat("a", largestSample/2)+"\n", strings.Repeat("b", largestSample/2)+"\n"
+	a, b := strings.Repeat("a", maxSampleBytes/2)+"\n", strings.Repeat("b", maxSampleBytes/2)+"\n"
 	rules, uncovered, err := noSecrets.Infer(t.Context(), nil, []*Observation{printed(a + b), printed(b + a)}, Options{})
 	if got := fmt.Sprint(rules, uncovered, err); got != "[{preset: sort_lines, in: [stdout]}] [] <nil>" {
 		t.Errorf("got %s", got)

@@ -64,7 +64,7 @@ func (p processes) inSpan(id int) bool {
 }
 
 // saysPID reports whether the surroundings call a number a process id. The span
-// holds strangers' ids too, and ordinary numbers that happen to be that large.
+// also holds the ids of unrelated processes, and ordinary numbers that happen to be that large.
 func saysPID(text, key string, start, end int) bool {
 	if at(text, start-1) == '[' && isWord(at(text, start-2)) && strings.HasPrefix(text[end:], "]:") {
 		return true // As syslog writes it: name[123]:

@@ -2,11 +2,9 @@ package normalize
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -30,8 +28,8 @@ func newClock(runs []observe.Facts) clock {
 	return c
 }
 
-// during reports whether a moment, as precise as it was written, falls within a run.
-func (c clock) during(m *moment, margin time.Duration) bool {
+// during reports whether a time, as precise as it was written, falls within a run.
+func (c clock) during(m *writtenTime, margin time.Duration) bool {
 	return slices.ContainsFunc(c.windows, func(w [2]time.Time) bool {
 		for _, near := range w {
 			if t, ok := m.resolve(near); ok && !t.After(w[1].Add(margin)) && t.Add(m.precision+margin).After(w[0]) {
@@ -43,7 +41,8 @@ func (c clock) during(m *moment, margin time.Duration) bool {
 }
 
 func findNow(runs []observe.Facts) finder {
-	return newClock(runs).finder(func(c clock, m *moment) string {
+	c := newClock(runs)
+	return timeFinder(func(m *writtenTime) string {
 		if !c.during(m, 0) {
 			return ""
 		}
@@ -55,7 +54,8 @@ func findNow(runs []observe.Facts) finder {
 // a bare date only on its day: further off, they are more likely ids and data.
 func findTimestamps(runs []observe.Facts) finder {
 	const day = 24 * time.Hour
-	return newClock(runs).finder(func(c clock, m *moment) string {
+	c := newClock(runs)
+	return timeFinder(func(m *writtenTime) string {
 		if !m.epoch.IsZero() && !c.during(m, 366*day) || m.precision == day && !c.during(m, 0) {
 			return ""
 		}
@@ -63,305 +63,81 @@ func findTimestamps(runs []observe.Facts) finder {
 	})
 }
 
-func (c clock) finder(label func(clock, *moment) string) finder {
-	return func(text, _ string) []edit { return findMoments(text, func(m *moment) string { return label(c, m) }) }
+func timeFinder(label func(*writtenTime) string) finder {
+	return func(text, _ string) []edit { return findTimes(text, label) }
 }
 
-// findMoments replaces each time for which label gives a text.
-func findMoments(text string, label func(*moment) string) (edits []edit) {
-	var m moment
-	for i := 0; i < len(text); i++ {
-		c := text[i]
-		if !isDigit(c) && (c < 'A' || c > 'W' || match.WeekdayAt(text[i:]) < 0 && match.MonthAt(text[i:]) == 0) {
+// RestoreZeros takes raw runs of one program. It pads the fraction of each time
+// under a `now` rule with zeros, to the highest precision that the time has in any
+// run. It reports whether it changed a run, and copies each run that it changes.
+//
+// Many libraries drop zeros from the end of a fraction, so one time in a
+// thousand looks coarser than its layout is. Only another run can tell that
+// from a program that always prints fewer digits.
+func RestoreZeros(store *Store, rules []Rule, runs ...*Observation) (restored []*Observation, changed bool, err error) {
+	nows := slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return r.Preset != "now" })
+	if len(nows) == 0 {
+		return runs, false, nil
+	}
+	if store == nil {
+		store = new(Store)
+	}
+	// rewrite calls change for each current time, in order, and puts its result in the fraction's place.
+	rewrite := func(o *Observation, change func(n int, fraction string) string) (*Observation, error) {
+		p := pair{sides: [2]*Observation{clone(o)}, masks: &masks{concealer: concealer{store: store}}}
+		c, n := newClock([]observe.Facts{o.Facts}), 0
+		covered := func(s spot) bool { return slices.ContainsFunc(nows, func(r Rule) bool { return r.covers(s) }) }
+		return p.sides[0], p.rewrite(0, covered, func(text, _ string) []edit {
+			return findTimes(text, func(m *writtenTime) string {
+				if m.fractionAt.start == 0 || !c.during(m, 0) {
+					return ""
+				}
+				old := text[m.fractionAt.start:m.fractionAt.end]
+				fraction := change(n, old)
+				if n++; fraction == old {
+					return ""
+				}
+				return text[m.start:m.fractionAt.start] + fraction + text[m.fractionAt.end:m.end]
+			})
+		})
+	}
+	// The forms of a run's fractions are "", ".fff", ",ffffff" and so on.
+	forms := make([][]string, len(runs))
+	for i, o := range runs {
+		if _, err := rewrite(o, func(_ int, fraction string) string {
+			forms[i] = append(forms[i], fractionForm(fraction))
+			return fraction
+		}); err != nil {
+			return nil, false, err
+		}
+	}
+	// Under a sort, the precisions may differ only because the times are in another order.
+	if !allEqual(mapped(forms, func(list []string) int { return len(list) })) || slices.ContainsFunc(rules, Rule.sorts) && shuffled(forms) {
+		return runs, false, nil
+	}
+	finest := slices.Clone(forms[0])
+	for _, list := range forms {
+		for n, form := range list {
+			if strings.HasPrefix(form, finest[n]) {
+				finest[n] = form
+			}
+		}
+	}
+	restored = slices.Clone(runs)
+	for i, o := range runs {
+		if slices.Equal(forms[i], finest) {
 			continue
 		}
-		if !m.read(text, i) {
-			if isDigit(c) {
-				i = skip(text, i, isDigit) - 1
+		restored[i], err = rewrite(o, func(n int, fraction string) string {
+			if forms[i][n] == finest[n] || !strings.HasPrefix(finest[n], forms[i][n]) {
+				return fraction
 			}
-			continue
-		}
-		if with := label(&m); with != "" {
-			edits = append(edits, edit{start: i, end: m.end, text: with})
-		}
-		i = m.end - 1
-	}
-	return edits
-}
-
-// layoutsAt returns the layouts that can begin with so many digits, longest
-// first. Their letters are those of strftime, with f for an optional fraction,
-// z for an optional AM or PM
-// and zone, I for an hour of one digit, and T for a "T", a space or an underscore.
-func layoutsAt(digits int) []string {
-	switch digits {
-	case 0:
-		return []string{
-			"a, d b Y H:M:Sfz", // HTTP, mail
-			"a, d-b-Y H:M:Sz",  // cookies
-			"A, d-b-y H:M:Sz",  // RFC 850
-			"A, d-b-Y H:M:Sz",  // PHP's cookies
-			"a b e H:M:Sfz Y",  // date, asctime
-			"a b e H:M:Sfz",
-			"a b d Y H:M:Sz", // JavaScript
-			"a d b Y H:M:Sz", // date in some locales
-			"b e H:M:Sf",     // syslog
-			"b e H:M",        // ls
-		}
-	case 1:
-		return []string{"d b Y H:M:Sfz", "I:M:Sfz"}
-	case 2:
-		return []string{"d/b/Y:H:M:Sz", "d/b/Y H:M:S", "d b Y H:M:Sfz", "d-b-Y H:M", "H:M:Sfz"}
-	case 4:
-		return []string{"Y-m-dTH:M:Sfz", "Y-m-dTH-M-Sfz", "Y-m-d-H-M-S", "Y-m-dTHMSz", "Y-m-dTH:Mz", "Y/m/dTH:M:Sfz", "Y-m-d"}
-	case 8:
-		return []string{"YmdTHMSfz", "Ymd-HMS", "Ymd"}
-	case 14:
-		return []string{"YmdHMSfz"}
-	}
-	return nil
-}
-
-// moment is a time as a text has it. Fields that the text lacks are -1.
-type moment struct {
-	year, month, day, weekday, hour, minute, second int
-	// offset is the zone's, in seconds. A time without one is in UTC, as the sandbox is.
-	offset int
-	// unpadded is set for an hour of one digit, which only a twelve-hour clock has.
-	unpadded  bool
-	epoch     time.Time
-	precision time.Duration
-	// layout is the text with its fields named, as in YYYY-MM-DDThh:mm:ssZ.
-	layout     []byte
-	start, end int
-	// fractionAt is where the fraction of a second is or would be. It is zero in
-	// a layout that has none.
-	fractionAt span
-}
-
-// read reports whether a time begins at text[start].
-func (m *moment) read(text string, start int) bool {
-	digits := skip(text, start, isDigit) - start
-	if digits == 10 || digits == 13 || digits == 16 || digits == 19 {
-		return m.readEpoch(text, start, digits)
-	}
-	// Most numbers are no times, and are turned away before any layout is tried.
-	if next := at(text, start+digits); digits > 0 && digits < 8 && next != '-' && next != '/' && next != ':' &&
-		(next != ' ' || match.MonthAt(text[start+digits+1:]) == 0) {
-		return false
-	}
-	for _, layout := range layoutsAt(digits) {
-		if m.readLayout(text, start, layout) && !isDigit(at(text, m.end)) {
-			// Eight digits are a date only as a word of their own, and three
-			// numbers with colons only if they are not part of a hardware address.
-			switch layout {
-			case "Ymd":
-				return wholeToken(text, start, m.end)
-			case "H:M:Sfz":
-				return !(at(text, start-1) == ':' && isHex(at(text, start-2))) && !(at(text, m.end) == ':' && isHex(at(text, m.end+1)))
-			}
-			return true
+			changed = true
+			return fraction + strings.ReplaceAll(finest[n][len(fraction):], "f", "0")
+		})
+		if err != nil {
+			return nil, false, err
 		}
 	}
-	return false
-}
-
-func (m *moment) readEpoch(text string, start, digits int) bool {
-	end := start + digits
-	if at(text, start-1) == '.' && isDigit(at(text, start-2)) {
-		return false
-	}
-	seconds, _ := strconv.ParseInt(text[start:start+10], 10, 64)
-	unit := [...]string{"seconds", "milliseconds", "microseconds", "nanoseconds"}[(digits-10)/3]
-	*m = moment{epoch: time.Unix(seconds, 0), precision: time.Second, layout: append(m.layout[:0], unit...), end: end}
-	// A float prints as many digits as it needs, so their number is no format.
-	if at(text, end) == '.' && isDigit(at(text, end+1)) {
-		m.end, m.layout = skip(text, end+1, isDigit), append(m.layout, ".f"...)
-	}
-	return true
-}
-
-func (m *moment) readLayout(text string, start int, layout string) bool {
-	*m = moment{year: -1, month: -1, day: -1, weekday: -1, precision: 24 * time.Hour, layout: m.layout[:0], start: start, end: start}
-	for i := range len(layout) {
-		if !m.readField(text, layout[i], at(layout, i+1)) {
-			return false
-		}
-	}
-	return true
-}
-
-func (m *moment) readField(text string, field, next byte) bool {
-	rest := text[m.end:]
-	switch field {
-	case 'Y':
-		return m.number(rest, &m.year, "YYYY", 1000, 9999)
-	case 'y':
-		ok := m.number(rest, &m.year, "YY", 0, 99)
-		m.year += 2000
-		return ok
-	case 'm':
-		return m.number(rest, &m.month, "MM", 1, 12)
-	case 'd':
-		return m.number(rest, &m.day, "DD", 1, 31) || next == ' ' && m.number(rest, &m.day, "D", 1, 9)
-	case 'e':
-		return m.paddedDay(rest)
-	case 'H':
-		m.precision = time.Hour
-		return m.number(rest, &m.hour, "hh", 0, 23)
-	case 'I':
-		m.unpadded = true
-		return m.number(rest, &m.hour, "h", 1, 9)
-	case 'M':
-		m.precision = time.Minute
-		return m.number(rest, &m.minute, "mm", 0, 59)
-	case 'S':
-		m.precision = time.Second
-		return m.number(rest, &m.second, "ss", 0, 60)
-	case 'a':
-		m.weekday = match.WeekdayAt(rest)
-		return m.weekday >= 0 && m.take(3, "Day")
-	case 'A':
-		m.weekday = match.WeekdayAt(rest)
-		name := time.Weekday(max(m.weekday, 0)).String()
-		return strings.HasPrefix(rest, name) && m.take(len(name), "Weekday")
-	case 'b':
-		m.month = match.MonthAt(rest)
-		return m.month > 0 && m.take(3, "Mon")
-	case 'f':
-		return m.fraction(rest)
-	case 'z':
-		return (m.meridiem(rest) || !m.unpadded) && m.zone(text[m.end:])
-	case 'T':
-		return strings.IndexByte("T _", at(rest, 0)) >= 0 && m.take(1, rest[:1])
-	}
-	return at(rest, 0) == field && m.take(1, rest[:1])
-}
-
-func (m *moment) take(width int, name string) bool {
-	m.end, m.layout = m.end+width, append(m.layout, name...)
-	return true
-}
-
-// number reads as many digits as name has letters.
-func (m *moment) number(text string, field *int, name string, least, most int) bool {
-	if len(text) < len(name) || !all(text[:len(name)], isDigit) {
-		return false
-	}
-	*field, _ = strconv.Atoi(text[:len(name)])
-	return least <= *field && *field <= most && m.take(len(name), name)
-}
-
-// paddedDay reads a day that ought to be padded with a space. The right padding
-// reads the same on every day of the month, and a wrong one differs.
-func (m *moment) paddedDay(text string) bool {
-	switch {
-	case at(text, 0) == ' ' && isDigit(at(text, 1)):
-		m.day = int(text[1] - '0')
-		return m.take(2, "DD")
-	case at(text, 0) == '0':
-		return m.number(text, &m.day, "0D", 1, 9)
-	}
-	return m.number(text, &m.day, "DD", 10, 31) || m.number(text, &m.day, "D", 1, 9)
-}
-
-// fraction reads a fraction of a second if there is one.
-func (m *moment) fraction(text string) bool {
-	m.fractionAt = span{m.end, m.end}
-	if c := at(text, 0); c != '.' && c != ',' || !isDigit(at(text, 1)) {
-		return true
-	}
-	width := skip(text, 1, isDigit)
-	if text[0] == ',' && (width-1)%3 != 0 {
-		return true // The next column of a table.
-	}
-	m.fractionAt.end += width
-	return m.take(width, fractionForm(text[:width]))
-}
-
-// meridiem reads AM or PM if it is there. JavaScript puts a narrow space before it.
-func (m *moment) meridiem(text string) bool {
-	rest := strings.TrimPrefix(strings.TrimPrefix(text, " "), "\u202f")
-	word := rest[:skip(rest, 0, isAlnum)]
-	half := slices.Index([]string{"AM", "PM", "am", "pm"}, word)
-	if half < 0 || m.hour < 1 || m.hour > 12 {
-		return false
-	}
-	m.hour = m.hour%12 + half%2*12
-	space := len(text) - len(rest)
-	return m.take(space+len(word), text[:space]+[...]string{"AM", "am"}[half/2])
-}
-
-// zone reads a zone if there is one, and keeps it in the layout as written.
-func (m *moment) zone(text string) bool {
-	if at(text, 0) == 'Z' {
-		return m.take(1, "Z")
-	}
-	i := 0
-	if at(text, 0) == ' ' {
-		i++
-	}
-	end := skip(text, i, isLetter)
-	offset, named := zoneOffset(text[i:end])
-	if named {
-		m.offset, i = offset, end
-	}
-	if sign := at(text, i); (sign == '+' || sign == '-') && offset == 0 {
-		if width, seconds := numericOffset(text[i+1:]); width > 0 {
-			if m.offset = seconds; sign == '-' {
-				m.offset = -seconds
-			}
-			i, named = i+1+width, true
-		}
-	}
-	return !named || m.take(i, text[:i])
-}
-
-func numericOffset(text string) (width, seconds int) {
-	hours, ok := digits(text, 0, 2, 10)
-	width = 2
-	var minutes uint64
-	if n, found := digits(text, 3, 2, 10); found && text[2] == ':' {
-		width, minutes = 5, n
-	} else if n, found := digits(text, 2, 2, 10); found {
-		width, minutes = 4, n
-	}
-	if !ok || hours > 14 || minutes%15 != 0 || minutes > 45 || isDigit(at(text, width)) {
-		return 0, 0
-	}
-	return width, int(hours*3600 + minutes*60)
-}
-
-func zoneOffset(name string) (seconds int, ok bool) {
-	for _, zone := range [...]struct {
-		name  string
-		hours int
-	}{
-		{"UTC", 0}, {"GMT", 0}, {"WET", 0}, {"BST", 1}, {"CET", 1}, {"CEST", 2}, {"EET", 2}, {"EEST", 3}, {"MSK", 3},
-		{"JST", 9}, {"KST", 9}, {"AEST", 10}, {"AEDT", 11}, {"EDT", -4}, {"EST", -5}, {"CDT", -5}, {"CST", -6},
-		{"MDT", -6}, {"MST", -7}, {"PDT", -7}, {"PST", -8},
-	} {
-		if zone.name == name {
-			return zone.hours * 3600, true
-		}
-	}
-	return 0, false
-}
-
-// resolve returns the moment as a time, taking what it lacks from near. It
-// reports false for a date that does not exist or has the wrong weekday.
-func (m *moment) resolve(near time.Time) (time.Time, bool) {
-	if !m.epoch.IsZero() {
-		return m.epoch, true
-	}
-	year, month, day := near.UTC().Add(time.Duration(m.offset) * time.Second).Date()
-	if m.year >= 0 {
-		year = m.year
-	}
-	if m.month >= 0 {
-		month, day = time.Month(m.month), m.day
-	}
-	t := time.Date(year, month, day, m.hour, m.minute, m.second, 0, time.UTC)
-	ok := t.Day() == day && (m.weekday < 0 || int(t.Weekday()) == m.weekday)
-	return t.Add(-time.Duration(m.offset) * time.Second), ok
+	return restored, changed, nil
 }

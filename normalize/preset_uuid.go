@@ -51,12 +51,12 @@ func (n uuidNumbers) known(text string) string {
 	return applyEdits(text, edits, nil)
 }
 
-// meet numbers the ids of a document in an order that the order of its keys
+// numberDocument numbers the ids of a document in an order that the order of its keys
 // does not change.
-func (n uuidNumbers) meet(v *codec.Value) {
+func (n uuidNumbers) numberDocument(v *codec.Value) {
 	n.find(v.Text, "")
 	for _, item := range v.Items {
-		n.meet(item)
+		n.numberDocument(item)
 	}
 	for _, i := range orderBy(v.Members, func(m codec.Member) string {
 		if key := n.known(m.Key); key != m.Key {
@@ -65,7 +65,7 @@ func (n uuidNumbers) meet(v *codec.Value) {
 		return m.Key
 	}) {
 		n.find(v.Members[i].Key, "")
-		n.meet(v.Members[i].Value)
+		n.numberDocument(v.Members[i].Value)
 	}
 }
 
@@ -79,7 +79,7 @@ func (p *pair) numberUUIDs(r *compiled) error {
 					continue
 				}
 				if s.content != nil && s.content.Data != nil {
-					numbers.meet(s.content.Data)
+					numbers.numberDocument(s.content.Data)
 				}
 				if err := p.rewriteSlot(s, find, p.ledger.witness(side)); err != nil {
 					return err

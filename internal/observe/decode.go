@@ -145,6 +145,7 @@ func DataContent(data *codec.Value, format string) Content {
 	return Content{Bytes: NewBlob(data.AppendJSON(nil)), Data: data, Format: format}
 }
 
+// joined returns all values of a header as one list.
 func joined(fields []Field, name string) string {
 	var values []string
 	for _, f := range fields {

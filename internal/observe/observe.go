@@ -71,8 +71,8 @@ type Exit struct {
 	Detail string
 }
 
-// Complete reports whether the step ran to an end of its own, so that what it
-// produced is all there.
+// Complete reports whether the step ended by itself, so that none of its output
+// is missing.
 func (e Exit) Complete() bool { return e.Ending == Exited || e.Ending == Signaled }
 
 func (e Exit) String() string {
@@ -91,8 +91,8 @@ func (e Exit) String() string {
 
 // Content is a stream, a file or a body.
 //
-// Two contents with Data compare by Data alone, two without by Bytes, and one
-// of each differ.
+// Two contents with Data compare by Data alone, and two without by Bytes. One
+// with Data differs from one without.
 type Content struct {
 	// Bytes is the content after decompression. For a binary format that was
 	// decoded it is Data written as JSON, so that masks can read all of it.
@@ -203,7 +203,7 @@ type Facts struct {
 	Start, End time.Time
 	// PIDs are processes known to be the side's own. PIDSpan, where the system
 	// tells, is the first and last id handed out while the side ran: it holds
-	// every descendant, and strangers too.
+	// every descendant, and unrelated processes too.
 	PIDs     []int
 	PIDSpan  [2]int
 	Captures []Capture
@@ -219,7 +219,7 @@ type Facts struct {
 }
 
 // Place is text that says where a run happened, such as the sandbox's path,
-// and what it reads as.
+// and the label that replaces it.
 type Place struct {
 	Text, Label string
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,15 +21,15 @@ import (
 )
 
 const (
-	// DefaultRuns misses a coin flip once in 32 cases.
+	// DefaultRuns finds output that has two equally likely values in 31 of 32 cases.
 	DefaultRuns = 6
-	// spread separates the first run of a case from the others, so that a clock
+	// clockGap separates the first run of a case from the others, so that a clock
 	// that shows seconds has moved.
-	spread = 1100 * time.Millisecond
-	// batch is how many cases share one wait, and have a first run kept at once.
-	batch = 500
-	// rounds is how often rules are inferred anew after fresh runs refuted them.
-	rounds = 4
+	clockGap = 1100 * time.Millisecond
+	// batchSize is how many cases share one wait, and how many first runs are held at once.
+	batchSize = 500
+	// maxRounds is how often rules are inferred again when fresh runs differ under them.
+	maxRounds = 4
 )
 
 // Run calibrates the selected cases, inferring rules from so many runs of each
@@ -45,19 +46,19 @@ func Run(ctx context.Context, suite *cases.Suite, options runner.Options, runs i
 	if err != nil {
 		return nil, err
 	}
-	c := &calibration{session: session, options: options, runs: runs, rules: map[string][]normalize.Rule{}}
+	c := &calibrator{session: session, options: options, runs: runs, rules: map[string][]normalize.Rule{}}
 	for _, original := range session.Cases() {
-		c.studies = append(c.studies, newStudy(suite, original))
+		c.states = append(c.states, newCaseState(suite, original))
 	}
-	for studies := range slices.Chunk(c.studies, batch) {
-		if err := c.runBatch(ctx, studies); ctx.Err() != nil {
+	for states := range slices.Chunk(c.states, batchSize) {
+		if err := c.runBatch(ctx, states); ctx.Err() != nil {
 			break
 		} else if err != nil {
 			return nil, errors.Join(err, session.Close())
 		}
 	}
-	results := make([]*runner.Result, len(c.studies))
-	for i, s := range c.studies {
+	results := make([]*runner.Result, len(c.states))
+	for i, s := range c.states {
 		if s.result.Verdict != "" {
 			results[i] = s.result
 		}
@@ -65,11 +66,11 @@ func Run(ctx context.Context, suite *cases.Suite, options runner.Options, runs i
 	return &Calibration{Report: session.Finish(ctx, results), Rules: c.rules}, nil
 }
 
-type calibration struct {
+type calibrator struct {
 	session *runner.Session
 	options runner.Options
 	runs    int
-	studies []*study
+	states  []*caseState
 	// stopped is set by the first failure under FailFast.
 	stopped atomic.Bool
 
@@ -78,8 +79,8 @@ type calibration struct {
 	done  int
 }
 
-// study is one case under calibration.
-type study struct {
+// caseState is one case under calibration.
+type caseState struct {
 	// c is a copy, whose rules follow what has been proposed: a replay matches
 	// requests by them.
 	c *cases.Case
@@ -89,37 +90,37 @@ type study struct {
 	result *runner.Result
 }
 
-func newStudy(suite *cases.Suite, original *cases.Case) *study {
+func newCaseState(suite *cases.Suite, original *cases.Case) *caseState {
 	c := *original
 	c.Normalize = slices.DeleteFunc(slices.Clone(c.Normalize), func(r normalize.Rule) bool {
 		return strings.HasPrefix(r.Source, filepath.Base(suite.NoisePath()))
 	})
-	return &study{c: &c, given: c.Normalize, result: &runner.Result{
+	return &caseState{c: &c, given: c.Normalize, result: &runner.Result{
 		ID: c.ID, File: c.Position.File, Line: c.Position.Line, Tags: c.Tags, Surface: c.Surface,
 		Family: c.Family, Severity: c.Severity, FailureIDs: c.FailureIDs, Differences: []runner.Difference{},
 	}}
 }
 
 // runBatch runs every case once, and then each again once its first run is old
-// enough. The wait for the first case is thus the wait for all.
-func (c *calibration) runBatch(ctx context.Context, studies []*study) (err error) {
+// enough. So the whole batch waits only once.
+func (c *calibrator) runBatch(ctx context.Context, states []*caseState) (err error) {
 	kept := new(observe.Store)
 	defer func() { err = errors.Join(err, kept.Close()) }()
-	phases := [...]func(context.Context, *study, *runner.Trial) error{
-		func(ctx context.Context, s *study, t *runner.Trial) error { return c.begin(ctx, s, t, kept) },
+	phases := [...]func(context.Context, *caseState, *runner.Trial) error{
+		func(ctx context.Context, s *caseState, t *runner.Trial) error { return c.begin(ctx, s, t, kept) },
 		c.complete,
 	}
 	for _, phase := range phases {
-		studies = slices.DeleteFunc(slices.Clone(studies), func(s *study) bool { return s.result.Verdict != "" })
-		list := make([]*cases.Case, len(studies))
-		for i, s := range studies {
+		states = slices.DeleteFunc(slices.Clone(states), func(s *caseState) bool { return s.result.Verdict != "" })
+		list := make([]*cases.Case, len(states))
+		for i, s := range states {
 			list[i] = s.c
 		}
 		err := c.session.Each(ctx, list, func(ctx context.Context, i int, t *runner.Trial) {
 			if c.stopped.Load() {
 				return
 			}
-			s, started := studies[i], time.Now()
+			s, started := states[i], time.Now()
 			err := phase(ctx, s, t)
 			s.result.Seconds += time.Since(started).Seconds()
 			if err != nil && ctx.Err() == nil {
@@ -136,7 +137,7 @@ func (c *calibration) runBatch(ctx context.Context, studies []*study) (err error
 	return nil
 }
 
-func (c *calibration) publish(s *study) {
+func (c *calibrator) publish(s *caseState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r, mask := s.result, c.session.Masker().Text
@@ -154,11 +155,11 @@ func (c *calibration) publish(s *study) {
 		c.stopped.Store(true)
 	}
 	if c.done++; c.options.Progress != nil {
-		c.options.Progress(c.done, len(c.studies), r)
+		c.options.Progress(c.done, len(c.states), r)
 	}
 }
 
-func (c *calibration) begin(ctx context.Context, s *study, t *runner.Trial, kept *observe.Store) error {
+func (c *calibrator) begin(ctx context.Context, s *caseState, t *runner.Trial, kept *observe.Store) error {
 	reason := t.Skip(ctx)
 	switch {
 	case reason != "":
@@ -181,7 +182,7 @@ func (c *calibration) begin(ctx context.Context, s *study, t *runner.Trial, kept
 }
 
 // observe returns n fresh runs of the oracle.
-func (c *calibration) observe(ctx context.Context, s *study, t *runner.Trial, n int) (runs []*runner.Observation, err error) {
+func (c *calibrator) observe(ctx context.Context, s *caseState, t *runner.Trial, n int) (runs []*runner.Observation, err error) {
 	for range n {
 		o, err := t.Observe(ctx, c.session.Oracle())
 		if err != nil {
@@ -199,14 +200,14 @@ func (c *calibration) observe(ctx context.Context, s *study, t *runner.Trial, n 
 	return runs, nil
 }
 
-func (c *calibration) complete(ctx context.Context, s *study, t *runner.Trial) error {
+func (c *calibrator) complete(ctx context.Context, s *caseState, t *runner.Trial) error {
 	runs, err := c.sample(ctx, s, t)
 	if err != nil {
 		return err
 	}
 	var uncovered []string
 	var differences []runner.Difference
-	for round, settled := 0, s.given; round < rounds; round++ {
+	for round, settled := 0, s.given; round < maxRounds; round++ {
 		var proposed []normalize.Rule
 		if proposed, uncovered, err = c.session.Masker().Infer(ctx, settled, runs, t.NormalizeOptions()); err != nil {
 			return err
@@ -246,8 +247,8 @@ func (c *calibration) complete(ctx context.Context, s *study, t *runner.Trial) e
 
 // sample returns runs that are spread over more than a second, and all in one
 // place, as the two sides of a case are.
-func (c *calibration) sample(ctx context.Context, s *study, t *runner.Trial) ([]*runner.Observation, error) {
-	if err := waitUntil(ctx, s.first.Facts.End.Add(spread)); err != nil {
+func (c *calibrator) sample(ctx context.Context, s *caseState, t *runner.Trial) ([]*runner.Observation, error) {
+	if err := waitUntil(ctx, s.first.Facts.End.Add(clockGap)); err != nil {
 		return nil, err
 	}
 	runs, err := c.observe(ctx, s, t, c.runs-1)
@@ -258,8 +259,8 @@ func (c *calibration) sample(ctx context.Context, s *study, t *runner.Trial) ([]
 	if slices.Equal(s.first.Facts.Places, runs[0].Facts.Places) {
 		return all, nil
 	}
-	// The first run was in another worker's sandbox. It serves if it shows nothing
-	// new; what it does show could be due to the place, such as a hash of the path.
+	// The first run was in another worker's sandbox. Use it only if it shows no new
+	// difference, since one could be due to the place, such as a hash of the path.
 	var rules []normalize.Rule
 	if len(runs) > 1 {
 		if rules, _, err = c.session.Masker().Infer(ctx, s.given, runs, t.NormalizeOptions()); err != nil {
@@ -270,14 +271,14 @@ func (c *calibration) sample(ctx context.Context, s *study, t *runner.Trial) ([]
 	if err != nil || len(differences) == 0 {
 		return all, err
 	}
-	if err := waitUntil(ctx, runs[0].Facts.End.Add(spread)); err != nil {
+	if err := waitUntil(ctx, runs[0].Facts.End.Add(clockGap)); err != nil {
 		return nil, err
 	}
 	late, err := c.observe(ctx, s, t, 1)
 	return append(runs, late...), err
 }
 
-func (s *study) conclude(differences []runner.Difference, uncovered []string) {
+func (s *caseState) conclude(differences []runner.Difference, uncovered []string) {
 	r := s.result
 	if r.Verdict = runner.Same; len(differences) == 0 {
 		return
@@ -317,4 +318,40 @@ func waitUntil(ctx context.Context, when time.Time) error {
 	case <-time.After(time.Until(when)):
 		return nil
 	}
+}
+
+// alive reports whether a step succeeded, or failed in the way that is expected.
+func alive(c *cases.Case, o *runner.Observation) bool {
+	for i, step := range o.Steps {
+		expects := []*cases.Expect{c.Steps[i].Expect}
+		if i == len(c.Steps)-1 {
+			expects = append(expects, c.Expect)
+		}
+		if step.Succeeded || slices.ContainsFunc(expects, func(e *cases.Expect) bool { return e != nil && meetsStatus(e, step) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func meetsStatus(e *cases.Expect, step observe.Step) bool {
+	if r := step.Response; r != nil {
+		return slices.Contains(e.Status, strconv.Itoa(r.Status)) || slices.Contains(e.Status, r.Code)
+	}
+	return slices.Contains(e.Exit, step.Exit.String()) || slices.Contains(e.Exit, step.Exit.Detail)
+}
+
+// moveTo returns a copy of what is compared in an observation, with its blobs
+// in a store that outlives the trial.
+func moveTo(store *observe.Store, o *runner.Observation) (moved *runner.Observation, err error) {
+	moved = observe.Clone(o)
+	moved.Facts.Recording = nil
+	for s := range observe.Slots(moved) {
+		if c := s.Content; c != nil && c.Bytes.Len() > 0 {
+			if c.Bytes, err = store.Save(c.Bytes.Reader()); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return moved, nil
 }

@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	// longestContext bounds the stable text that anchors a pattern.
-	longestContext = 60
-	// longestToken is as far as a regular expression can count.
-	longestToken = 1000
-	// mostTokens bounds the tokens of one pattern, as in 3f2a-91bc-77de.
-	mostTokens = 8
+	// maxContext bounds the stable text that anchors a pattern.
+	maxContext = 60
+	// maxToken is as far as a regular expression can count.
+	maxToken = 1000
+	// maxTokens bounds the tokens of one pattern, as in 3f2a-91bc-77de.
+	maxTokens = 8
 )
 
 func commonPrefix(texts []string) string {
@@ -42,8 +42,8 @@ func looksRandom(tokens []string) bool {
 	return distinct && len(tokens[0]) >= 4 && allEqual(mapped(tokens, func(token string) int { return len(token) }))
 }
 
-// token is a stretch of noise: a pattern for it, what it is to read as, and
-// what follows it in each run.
+// token is a piece of text that varies: a pattern for it, the label that replaces
+// it, and the text that follows it in each run.
 type token struct {
 	pattern, label string
 	rest           []string
@@ -63,7 +63,7 @@ func readNumber(texts []string) (token, bool) {
 	if t, ok := readRate(texts); ok {
 		return t, true
 	}
-	// A comma belongs to the number only if some runs lack it: else it may part columns.
+	// A comma belongs to the number only if some runs lack it: otherwise it may separate columns.
 	if t, ok := readDigits(texts, true); ok && !allEqual(mapped(texts, func(text string) bool { return numberEnd(text, true) == numberEnd(text, false) })) {
 		return t, true
 	}
@@ -139,17 +139,17 @@ func readRate(texts []string) (token, bool) {
 	return token{pattern: `[\d.]+` + found[0][1] + prefix + `B/s`, label: "<rate>", rest: rest}, ok
 }
 
-// timeAt returns the time, if there is one, that holds the byte at which texts
-// part. It is a token as a whole: tomorrow its date varies too.
-func timeAt(texts []string, parting int) (start int, t token, ok bool) {
+// timeAt returns the time, if there is one, that holds the first byte at which the
+// texts differ. The whole time is one token, because tomorrow its date varies too.
+func timeAt(texts []string, differsAt int) (start int, t token, ok bool) {
 	var patterns []string
 	for _, text := range texts {
-		lineStart := strings.LastIndexByte(text[:parting], '\n') + 1
-		const longestTime = 64
-		from := max(lineStart, parting-longestTime)
-		window := text[from:min(parting+longestTime, len(text))]
-		findMoments(window, func(m *moment) string {
-			if m.epoch.IsZero() && from+m.start <= parting && parting < from+m.end {
+		lineStart := strings.LastIndexByte(text[:differsAt], '\n') + 1
+		const maxTime = 64
+		from := max(lineStart, differsAt-maxTime)
+		window := text[from:min(differsAt+maxTime, len(text))]
+		findTimes(window, func(m *writtenTime) string {
+			if m.epoch.IsZero() && from+m.start <= differsAt && differsAt < from+m.end {
 				start, t.rest = from+m.start, append(t.rest, text[from+m.end:])
 				patterns = append(patterns, m.pattern())
 			}
@@ -167,8 +167,8 @@ var layoutFields = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`Weekday|Day|Mon|AM|am|(?:YY|MM|0?D|h|mm|ss)+|(?:\\\.|,)f+| +`)
 })
 
-// pattern returns a regular expression for any time in the moment's layout.
-func (m *moment) pattern() string {
+// pattern returns a regular expression for any time in the layout of m.
+func (m *writtenTime) pattern() string {
 	return layoutFields().ReplaceAllStringFunc(regexp.QuoteMeta(string(m.layout)), func(field string) string {
 		switch {
 		case field == "Weekday" || field == "Day" || field == "Mon":
@@ -192,7 +192,7 @@ func readWord(texts []string) (token, bool) {
 			heads, rest := cut(texts, func(text string) int { return skip(text, 0, class) })
 			fixed := allEqual(mapped(heads, func(head string) int { return len(head) }))
 			followers := mapped(rest, func(text string) byte { return at(text, 0) })
-			if fixed == wantFixed && !allEqual(heads) && allEqual(followers) && looksRandom(heads) && len(heads[0]) <= longestToken {
+			if fixed == wantFixed && !allEqual(heads) && allEqual(followers) && looksRandom(heads) && len(heads[0]) <= maxToken {
 				return token{pattern: classOf(heads, fixed), label: "<token>", rest: rest}, true
 			}
 		}
@@ -258,7 +258,7 @@ func firstToken(texts []string) (before string, t token, ok bool) {
 	if t, ok = readDuration(from(start)); ok && word == start {
 		return common[:start], t, true
 	}
-	// The start of an id may be a clock that stood still, but "tmp" is a prefix.
+	// A common start of an id may be a time that varies later, but "tmp" is a fixed prefix.
 	if prefix := common[word:]; len(prefix) >= 3 {
 		if n := skip(prefix, 0, func(c byte) bool { return 'a' <= c && c <= 'z' }); n >= 3 && !all(prefix[:n], isHex) {
 			word += n
@@ -270,7 +270,7 @@ func firstToken(texts []string) (before string, t token, ok bool) {
 
 // extend takes in the tokens that follow after nothing but punctuation.
 func (t token) extend() token {
-	for range mostTokens {
+	for range maxTokens {
 		common := commonPrefix(t.rest)
 		n := skip(common, 0, func(c byte) bool { return strings.IndexByte("-_.:/, ", c) >= 0 })
 		next, ok := readToken(mapped(t.rest, func(text string) string { return text[n:] }))
@@ -304,7 +304,7 @@ func credentialToken(s *sample, found *credentials) (before string, t token, ok 
 // tokenRules returns patterns for the first token that varies, the one with the
 // least context first: the less a pattern quotes, the less of it can change.
 func tokenRules(s *sample, found *credentials) (rules []Rule) {
-	// Output that comes and goes is not a token.
+	// A line that only some runs print is not a token.
 	if !allEqual(mapped(s.texts, func(text string) int { return strings.Count(text, "\n") })) {
 		return nil
 	}
@@ -340,7 +340,7 @@ func tokenRules(s *sample, found *credentials) (rules []Rule) {
 	named := s.part == partHeader || s.part == partTrailer || s.part == partQuery
 	// In a name, a prefix of one letter or an extension is context enough.
 	inName := (s.part == partFileName || s.part == partURL) && strings.Trim(line+right, "/") != ""
-	if len(line) <= longestContext && (onLine || hasWord(right) || named || inName) {
+	if len(line) <= maxContext && (onLine || hasWord(right) || named || inName) {
 		add("^", line, right, end)
 	} else if hasWord(right) {
 		add("", "", right, "")
@@ -348,7 +348,7 @@ func tokenRules(s *sample, found *credentials) (rules []Rule) {
 	if left != "" && !onLine {
 		add("", left, right, end)
 	}
-	// A token on the first line has only the line below to go by.
+	// A token on the first line has only the line below as context.
 	if below, ok := strings.CutPrefix(after, "\n"); ok && before == "" {
 		if next := rightContext(below, allEqual(t.rest)); hasWord(next) {
 			add("^", "", "\n"+next, "")
@@ -364,18 +364,18 @@ func hasWord(text string) bool { return leftContext(text) != "" }
 // line above. Labels do not count, or noise could anchor more noise.
 func leftContext(text string) string {
 	lines := 0
-	for i := len(text) - 1; i > 0 && len(text)-i < longestContext && lines < 2; i-- {
-		switch open := strings.LastIndexByte(text[max(i-longestContext, 0):i], '<'); {
+	for i := len(text) - 1; i > 0 && len(text)-i < maxContext && lines < 2; i-- {
+		switch open := strings.LastIndexByte(text[max(i-maxContext, 0):i], '<'); {
 		case text[i] == '\n':
 			lines++
-		case text[i] == '>' && open >= 0 && slices.Contains([]string{"<token>", "<number>"}, text[max(i-longestContext, 0)+open:i+1]):
-			i = max(i-longestContext, 0) + open
+		case text[i] == '>' && open >= 0 && slices.Contains([]string{"<token>", "<number>"}, text[max(i-maxContext, 0)+open:i+1]):
+			i = max(i-maxContext, 0) + open
 		case isText(text[i]) && isText(text[i-1]):
 			start := i
 			for start > 0 && (isText(text[start-1]) || isDigit(text[start-1])) {
 				start--
 			}
-			if len(text)-start > longestContext {
+			if len(text)-start > maxContext {
 				return ""
 			}
 			if at(text, start-1) == '<' {
@@ -398,8 +398,8 @@ func rightContext(text string, complete bool) string {
 	}
 	start := skip(text, 0, func(c byte) bool { return !isText(c) && !isDigit(c) })
 	end := skip(text, start, isText)
-	if end == len(text) && !complete || end > longestContext {
-		end = min(start, longestContext)
+	if end == len(text) && !complete || end > maxContext {
+		end = min(start, maxContext)
 	}
 	return text[:end]
 }

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/observe"
+
+	"github.com/lockstep/lockstep/internal/codec"
 )
 
 const (
@@ -142,4 +145,103 @@ func (d *dictionary) rewriteBlob(store *observe.Store, blob observe.Blob, saw wi
 		from = max(to, s.done)
 	}
 	return s.finish()
+}
+
+// valueWitness is a witness that is also told the JSONPath of the text.
+type valueWitness func(path, old string, e edit)
+
+// valueRewriter applies a finder to the keys, strings and numbers of a document.
+type valueRewriter struct {
+	find finder
+	saw  valueWitness
+	// path leads from the root to the current value. It is turned into text only
+	// when something is found there.
+	path  []pathStep
+	edits int
+}
+
+// pathStep is a step to a member, or with an index of at least 0 to an item.
+type pathStep struct {
+	key   string
+	index int
+}
+
+func (w *valueRewriter) text(text, key string) string {
+	edits := w.find(text, key)
+	w.edits += len(edits)
+	if len(edits) == 0 || w.saw == nil {
+		return applyEdits(text, edits, nil)
+	}
+	path := "$"
+	for _, h := range w.path {
+		if h.index < 0 {
+			path = codec.ChildPath(path, h.key)
+		} else {
+			path += "[" + strconv.Itoa(h.index) + "]"
+		}
+	}
+	return applyEdits(text, edits, func(old string, e edit) { w.saw(path, old, e) })
+}
+
+// value returns v itself if nothing in it changed, and otherwise a copy.
+func (w *valueRewriter) value(v *codec.Value, key string) *codec.Value {
+	before, out := w.edits, *v
+	switch v.Kind {
+	case codec.String:
+		out.Text = w.text(v.Text, key)
+	case codec.Number:
+		out.Text = w.text(withoutTrailingZeros(v.Text), key)
+	}
+	for i, item := range v.Items {
+		w.path = append(w.path, pathStep{index: i})
+		if changed := w.value(item, key); changed != item {
+			out.Items = unshared(out.Items, v.Items)
+			out.Items[i] = changed
+		}
+		w.path = w.path[:len(w.path)-1]
+	}
+	for i, m := range v.Members {
+		changed := codec.Member{Key: w.text(m.Key, "")}
+		w.path = append(w.path, pathStep{key: changed.Key, index: -1})
+		if changed.Value = w.value(m.Value, m.Key); changed != m {
+			out.Members = unshared(out.Members, v.Members)
+			out.Members[i] = changed
+		}
+		w.path = w.path[:len(w.path)-1]
+	}
+	if w.edits == before {
+		return v
+	}
+	result := out
+	return &result
+}
+
+// unshared returns list, or a copy of it while it still is the shared original.
+func unshared[T any](list, shared []T) []T {
+	if &list[0] == &shared[0] {
+		return slices.Clone(shared)
+	}
+	return list
+}
+
+// withoutTrailingZeros makes 1.50 and 1.5, which are equal, look alike to a rule.
+func withoutTrailingZeros(number string) string {
+	if !strings.Contains(number, ".") || strings.ContainsAny(number, "eE<") {
+		return number
+	}
+	return strings.TrimSuffix(strings.TrimRight(number, "0"), ".")
+}
+
+// setData replaces a content's data, and its bytes with them.
+func setData(c *observe.Content, v *codec.Value) {
+	c.Data = v
+	if c.Format != codec.FormatJSONLines || v.Text != "" {
+		c.Bytes = observe.NewBlob(v.AppendJSON(nil))
+		return
+	}
+	var lines []byte
+	for _, item := range v.Items {
+		lines = append(item.AppendJSON(lines), '\n')
+	}
+	c.Bytes = observe.NewBlob(lines)
 }

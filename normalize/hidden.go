@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"fmt"
 	"hash/maphash"
 	"io"
 	"strings"
@@ -94,7 +95,7 @@ func (l *ledger) note(side int, s spot, path, excerpt string, digest uint64, res
 func (l *ledger) witness(side int) slotWitness {
 	return func(s spot, path, old string, e edit) {
 		if strings.HasPrefix(old, "<") && strings.Replace(e.text, "~", "", 1) == old {
-			return // A lookalike is no match.
+			return // Marking text that looks like a label is not a match.
 		}
 		excerpt := old
 		if e.private {
@@ -118,7 +119,7 @@ func (l *ledger) hide(s spot, path, oracle, candidate string) {
 	l.note(1, s, path, candidate, 1, "=")
 }
 
-// settle returns what was hidden, without the rule, and starts afresh.
+// settle returns what was hidden, with the Rule unset, and empties the record.
 func (l *ledger) settle() (hidden []Hidden, matched bool) {
 	counts := map[string]int{}
 	for _, e := range l.paired() {
@@ -127,7 +128,7 @@ func (l *ledger) settle() (hidden []Hidden, matched bool) {
 		for i < len(a) && i < len(b) && a[i].digest == b[i].digest {
 			i++
 		}
-		// A match that one side lacks still shows, unless matches are removed.
+		// A match on only one side is still a difference, unless the rule removes matches.
 		hid := i < len(a) && i < len(b) || e.result == "" && len(a) != len(b)
 		if !hid || counts[e.channel] == hiddenPerChannel {
 			continue
@@ -147,8 +148,8 @@ func (l *ledger) settle() (hidden []Hidden, matched bool) {
 	return hidden, matched
 }
 
-// paired joins the entries that only one side has. They stand in files, requests
-// or lists whose names or order another rule has yet to bring into line.
+// paired joins the entries that only one side has. They are in files, requests or
+// lists whose names or order will agree only after a later rule.
 func (l *ledger) paired() []*ledgerEntry {
 	var entries []*ledgerEntry
 	waiting := map[ledgerKey][]*ledgerEntry{}
@@ -189,14 +190,10 @@ func headOf(blob observe.Blob) string {
 	return string(head)
 }
 
-// firstDifferingLines returns two contents from the line on which they part.
+// firstDifferingLines returns two contents from the first line that differs.
 func firstDifferingLines(a, b observe.Blob) (string, string) {
 	left, right := headOf(a), headOf(b)
-	same := 0
-	for same < len(left) && same < len(right) && left[same] == right[same] {
-		same++
-	}
-	start := strings.LastIndexByte(left[:same], '\n') + 1
+	start := strings.LastIndexByte(commonPrefix([]string{left, right}), '\n') + 1
 	return left[start:], right[start:]
 }
 
@@ -216,8 +213,7 @@ func shorten(text string) string {
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
 		if r == utf8.RuneError && size == 1 {
-			const hex = "0123456789abcdef"
-			out.Write([]byte{'\\', 'x', hex[text[0]>>4], hex[text[0]&15]})
+			fmt.Fprintf(&out, `\x%02x`, text[0])
 		} else {
 			out.WriteString(text[:size])
 		}

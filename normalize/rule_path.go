@@ -78,7 +78,7 @@ func (p *pair) maskPath(r *compiled) error {
 }
 
 // tolerate gives the candidate the oracle's number where the two are close.
-// Rounding both instead would part 0.49 and 0.51.
+// Rounding both instead would make 0.49 and 0.51 differ.
 func (p *pair) tolerate(r *compiled) error {
 	selected := func(c observe.Content) []codec.Match {
 		if r.path == nil {
@@ -105,7 +105,7 @@ func (p *pair) tolerate(r *compiled) error {
 		for _, m := range selected(*candidate) {
 			if queue := wanted[m.Path]; len(queue) > 0 {
 				wanted[m.Path] = queue[1:]
-				p.snap(c.spot, m.Path, queue[0], m.Value, r.tolerance)
+				p.applyTolerance(c.spot, m.Path, queue[0], m.Value, r.tolerance)
 			}
 		}
 		setData(candidate, candidate.Data)
@@ -134,10 +134,10 @@ func (p *pair) alignedContents(r Rule) []counterparts {
 	return list
 }
 
-// snap works on every number at or below a pair of values.
-func (p *pair) snap(s spot, path string, oracle, candidate *codec.Value, tolerance *big.Rat) {
+// applyTolerance works on every number at or below a pair of values.
+func (p *pair) applyTolerance(s spot, path string, oracle, candidate *codec.Value, tolerance *big.Rat) {
 	for i := range min(len(oracle.Items), len(candidate.Items)) {
-		p.snap(s, path+"["+strconv.Itoa(i)+"]", oracle.Items[i], candidate.Items[i], tolerance)
+		p.applyTolerance(s, path+"["+strconv.Itoa(i)+"]", oracle.Items[i], candidate.Items[i], tolerance)
 	}
 	members := make(map[string][]*codec.Value, len(oracle.Members))
 	for _, m := range oracle.Members {
@@ -146,7 +146,7 @@ func (p *pair) snap(s spot, path string, oracle, candidate *codec.Value, toleran
 	for _, m := range candidate.Members {
 		if queue := members[m.Key]; len(queue) > 0 {
 			members[m.Key] = queue[1:]
-			p.snap(s, codec.ChildPath(path, m.Key), queue[0], m.Value, tolerance)
+			p.applyTolerance(s, codec.ChildPath(path, m.Key), queue[0], m.Value, tolerance)
 		}
 	}
 	a, isNumber := codec.Decimal(oracle)

@@ -12,8 +12,8 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
-// largestSample bounds the contents in which tokens are looked for.
-const largestSample = 8 << 20
+// maxSampleBytes bounds the contents in which tokens are looked for.
+const maxSampleBytes = 8 << 20
 
 // sampleKind says what can be done about a sample that varies.
 type sampleKind uint8
@@ -69,26 +69,26 @@ func shuffled(lists [][]string) bool {
 	return !allEqual(mapped(lists, join)) && allEqual(mapped(lists, sorted))
 }
 
-// survey lines up several normalized runs, place by place.
-type survey struct {
+// sampleSet aligns several normalized runs, place by place.
+type sampleSet struct {
 	samples []*sample
 	// pair gives access to the runs' facts, labels and credentials.
 	pair *pair
 }
 
-func (v *survey) add(s spot, kind sampleKind, texts []string) {
+func (v *sampleSet) add(s spot, kind sampleKind, texts []string) {
 	v.samples = append(v.samples, &sample{spot: s, kind: kind, texts: texts})
 }
 
-func (v *survey) addRuns(runs []*Observation) error {
+func (v *sampleSet) addRuns(runs []*Observation) error {
 	v.addTraffic(runs)
 	runs = v.addFileNames(runs)
-	var order []placed
-	found := map[placed][]slot{}
+	var order []repeatedSpot
+	found := map[repeatedSpot][]slot{}
 	for _, o := range runs {
 		seen := map[spot]int{}
-		for _, s := range slices.AppendSeq(outcomes(o), slots(o)) {
-			key := placed{s.spot, seen[s.spot]}
+		for _, s := range slices.AppendSeq(numericSlots(o), slots(o)) {
+			key := repeatedSpot{s.spot, seen[s.spot]}
 			if seen[s.spot]++; found[key] == nil {
 				order = append(order, key)
 			}
@@ -103,14 +103,14 @@ func (v *survey) addRuns(runs []*Observation) error {
 	return nil
 }
 
-// placed tells apart the repeats of a header or a query parameter.
-type placed struct {
+// repeatedSpot tells apart the repeats of a header or a query parameter.
+type repeatedSpot struct {
 	spot
 	repeat int
 }
 
-// outcomes lists as slots what is compared but is not text.
-func outcomes(o *Observation) (list []slot) {
+// numericSlots lists as slots what is compared but is not text.
+func numericSlots(o *Observation) (list []slot) {
 	add := func(s spot, key, text string) {
 		s.part, s.key = partFixed, key
 		list = append(list, slot{spot: s, text: &text})
@@ -129,7 +129,7 @@ func outcomes(o *Observation) (list []slot) {
 
 // addTraffic looks at the requests as a whole, and leaves out the details of
 // those that cannot be lined up.
-func (v *survey) addTraffic(runs []*Observation) {
+func (v *sampleSet) addTraffic(runs []*Observation) {
 	s := spot{channel: observe.ChannelTraffic, part: partFixed}
 	counts := mapped(runs, func(o *Observation) string { return strconv.Itoa(len(o.Traffic)) })
 	if !allEqual(counts) {
@@ -152,47 +152,46 @@ func (v *survey) addTraffic(runs []*Observation) {
 
 // addFileNames lines up the names that not every run has, and returns the runs
 // without those files.
-func (v *survey) addFileNames(runs []*Observation) []*Observation {
+func (v *sampleSet) addFileNames(runs []*Observation) []*Observation {
 	inRuns := map[string]int{}
 	for _, o := range runs {
 		for _, f := range o.Files {
 			inRuns[f.Path]++
 		}
 	}
-	odd := make([][]string, len(runs))
+	unmatched := make([][]string, len(runs))
 	for i, o := range runs {
 		o.Files = slices.DeleteFunc(o.Files, func(f observe.File) bool {
 			if inRuns[f.Path] < len(runs) {
-				odd[i] = append(odd[i], f.Path)
+				unmatched[i] = append(unmatched[i], f.Path)
 			}
 			return inRuns[f.Path] < len(runs)
 		})
 	}
 	s := spot{channel: observe.ChannelFiles, part: partFileName}
-	if counts := mapped(odd, func(names []string) string { return strconv.Itoa(len(names)) }); !allEqual(counts) {
+	if counts := mapped(unmatched, func(names []string) string { return strconv.Itoa(len(names)) }); !allEqual(counts) {
 		v.add(spot{channel: s.channel, part: partFixed, key: "count"}, sampleBehaviour, counts)
 		return runs
 	}
-	isSeparator := func(r rune) bool { return r < 0x80 && !isAlnum(byte(r)) }
 	words := map[string]int{}
-	for _, names := range odd {
-		for _, word := range slices.Compact(slices.Sorted(strings.FieldsFuncSeq(strings.Join(names, "/"), isSeparator))) {
+	for _, names := range unmatched {
+		for _, word := range slices.Compact(slices.Sorted(slices.Values(splitWords(strings.Join(names, "/"))))) {
 			words[word]++
 		}
 	}
-	for i, names := range odd {
-		odd[i] = permuted(names, orderBy(names, func(name string) string {
-			stable := slices.DeleteFunc(strings.FieldsFunc(name, isSeparator), func(word string) bool { return words[word] < len(runs) })
+	for i, names := range unmatched {
+		unmatched[i] = permuted(names, orderBy(names, func(name string) string {
+			stable := slices.DeleteFunc(splitWords(name), func(word string) bool { return words[word] < len(runs) })
 			return strconv.Itoa(strings.Count(name, "/")) + strings.Join(stable, "/")
 		}))
 	}
-	for n := range odd[0] {
-		v.add(s, sampleText, mapped(odd, func(names []string) string { return names[n] }))
+	for n := range unmatched[0] {
+		v.add(s, sampleText, mapped(unmatched, func(names []string) string { return names[n] }))
 	}
 	return runs
 }
 
-func (v *survey) addSlots(s spot, list []slot, runs int) error {
+func (v *sampleSet) addSlots(s spot, list []slot, runs int) error {
 	absent := []string{"present", "absent"}
 	switch {
 	case len(list) < runs:
@@ -205,7 +204,7 @@ func (v *survey) addSlots(s spot, list []slot, runs int) error {
 		v.add(s, sampleBehaviour, absent)
 	case list[0].content.Data != nil:
 		v.addValues(sample{spot: s, kind: sampleLeaf, jsonPath: "$", general: "$"}, mapped(list, func(s slot) *codec.Value { return s.content.Data }))
-	case slices.ContainsFunc(list, func(s slot) bool { return s.content.Bytes.Len() > largestSample }):
+	case slices.ContainsFunc(list, func(s slot) bool { return s.content.Bytes.Len() > maxSampleBytes }):
 		kind := sampleBehaviour
 		if allEqual(mapped(list, func(s slot) uint64 { return digestLines(s.content.Bytes) })) {
 			kind = sampleShuffled
@@ -225,11 +224,11 @@ func (v *survey) addSlots(s spot, list []slot, runs int) error {
 	return nil
 }
 
-// digestLines is the same for the same lines in any order. A blob that cannot be
-// read costs only a proposal.
+// digestLines is the same for the same lines in any order. It ignores a read
+// error, which can only cause a worse proposal.
 func digestLines(blob observe.Blob) (sum uint64) {
 	lines := bufio.NewScanner(blob.Reader())
-	lines.Buffer(nil, largestSample)
+	lines.Buffer(nil, maxSampleBytes)
 	for lines.Scan() {
 		sum += maphash.Bytes(digestSeed, lines.Bytes())
 	}
@@ -237,7 +236,7 @@ func digestLines(blob observe.Blob) (sum uint64) {
 }
 
 // addValues adds the leaves of documents, as far down as their shapes agree.
-func (v *survey) addValues(s sample, values []*codec.Value) {
+func (v *sampleSet) addValues(s sample, values []*codec.Value) {
 	first := values[0]
 	if shapes := mapped(values, shapeOf); !allEqual(shapes) {
 		s.kind, s.texts = sampleBehaviour, shapes
@@ -279,8 +278,8 @@ func shapeOf(v *codec.Value) string {
 }
 
 // addItems takes a list for shuffled if its items, or any field of them, come
-// in more than one order. Such a field is no noise of its own, and must not be masked.
-func (v *survey) addItems(s sample, lists []*codec.Value) {
+// in more than one order. Such a field only moved, so it must not be masked.
+func (v *sampleSet) addItems(s sample, lists []*codec.Value) {
 	column := func(of func(*codec.Value) *codec.Value) [][]string {
 		return mapped(lists, func(list *codec.Value) []string {
 			return mapped(list.Items, func(item *codec.Value) string {
@@ -330,7 +329,7 @@ type tally struct {
 	shuffled bool
 }
 
-func (v *survey) tally(find finder, accepts func(*sample) bool) (t tally) {
+func (v *sampleSet) tally(find finder, accepts func(*sample) bool) (t tally) {
 	for _, s := range v.samples {
 		if s.kind > sampleLeaf || !accepts(s) {
 			continue

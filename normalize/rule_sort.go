@@ -33,7 +33,7 @@ func (l *ledger) noteOrder(side int, s spot, path, excerpt string, order []int) 
 	l.note(side, s, path, excerpt, digest, "sorted")
 }
 
-// textOrder sorts texts first by what is not a random id, so that ids are met
+// textOrder sorts texts first by what is not a random id, so that the ids come
 // in the same order on both sides.
 func textOrder(texts []string) []int {
 	return orderBy(texts, func(text string) string {
@@ -44,7 +44,7 @@ func textOrder(texts []string) []int {
 	})
 }
 
-// sortLines keeps the presence of a final newline, which is not a line's order.
+// sortLines keeps a final newline, since its presence is not a matter of order.
 func (p *pair) sortLines(r *compiled) error {
 	for side, o := range p.sides {
 		for s := range slots(o) {

@@ -1,0 +1,318 @@
+package normalize
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/match"
+)
+
+// findTimes replaces each time for which label gives a text.
+func findTimes(text string, label func(*writtenTime) string) (edits []edit) {
+	var m writtenTime
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		if !isDigit(c) && (c < 'A' || c > 'W' || match.WeekdayAt(text[i:]) < 0 && match.MonthAt(text[i:]) == 0) {
+			continue
+		}
+		if !m.read(text, i) {
+			if isDigit(c) {
+				i = skip(text, i, isDigit) - 1
+			}
+			continue
+		}
+		if with := label(&m); with != "" {
+			edits = append(edits, edit{start: i, end: m.end, text: with})
+		}
+		i = m.end - 1
+	}
+	return edits
+}
+
+// layoutsAt returns the layouts that can begin with so many digits, longest
+// first. Their letters are those of strftime, with f for an optional fraction,
+// z for an optional AM or PM and zone, I for an hour of one digit, and T for a "T",
+// a space or an underscore.
+func layoutsAt(digits int) []string {
+	switch digits {
+	case 0:
+		return []string{
+			"a, d b Y H:M:Sfz", // HTTP, mail
+			"a, d-b-Y H:M:Sz",  // cookies
+			"A, d-b-y H:M:Sz",  // RFC 850
+			"A, d-b-Y H:M:Sz",  // PHP's cookies
+			"a b e H:M:Sfz Y",  // date, asctime
+			"a b e H:M:Sfz",
+			"a b d Y H:M:Sz", // JavaScript
+			"a d b Y H:M:Sz", // date in some locales
+			"b e H:M:Sf",     // syslog
+			"b e H:M",        // ls
+		}
+	case 1:
+		return []string{"d b Y H:M:Sfz", "I:M:Sfz"}
+	case 2:
+		return []string{"d/b/Y:H:M:Sz", "d/b/Y H:M:S", "d b Y H:M:Sfz", "d-b-Y H:M", "H:M:Sfz"}
+	case 4:
+		return []string{"Y-m-dTH:M:Sfz", "Y-m-dTH-M-Sfz", "Y-m-d-H-M-S", "Y-m-dTHMSz", "Y-m-dTH:Mz", "Y/m/dTH:M:Sfz", "Y-m-d"}
+	case 8:
+		return []string{"YmdTHMSfz", "Ymd-HMS", "Ymd"}
+	case 14:
+		return []string{"YmdHMSfz"}
+	}
+	return nil
+}
+
+// writtenTime is a time as it is written in a text. Fields that the text lacks are -1.
+type writtenTime struct {
+	year, month, day, weekday, hour, minute, second int
+	// offset is the zone's, in seconds. A time without one is in UTC, as the sandbox is.
+	offset int
+	// unpadded is set for an hour of one digit, which only a twelve-hour clock has.
+	unpadded  bool
+	epoch     time.Time
+	precision time.Duration
+	// layout is the text with its fields named, as in YYYY-MM-DDThh:mm:ssZ.
+	layout     []byte
+	start, end int
+	// fractionAt is where the fraction of a second is or would be. It is zero in
+	// a layout that has none.
+	fractionAt span
+}
+
+// read reports whether a time begins at text[start].
+func (m *writtenTime) read(text string, start int) bool {
+	digits := skip(text, start, isDigit) - start
+	if digits == 10 || digits == 13 || digits == 16 || digits == 19 {
+		return m.readEpoch(text, start, digits)
+	}
+	// Most numbers are not times. For speed, reject them before trying any layout.
+	if next := at(text, start+digits); digits > 0 && digits < 8 && next != '-' && next != '/' && next != ':' &&
+		(next != ' ' || match.MonthAt(text[start+digits+1:]) == 0) {
+		return false
+	}
+	for _, layout := range layoutsAt(digits) {
+		if m.readLayout(text, start, layout) && !isDigit(at(text, m.end)) {
+			// Eight digits are a date only as a word of their own, and three
+			// numbers with colons only if they are not part of a hardware address.
+			switch layout {
+			case "Ymd":
+				return wholeToken(text, start, m.end)
+			case "H:M:Sfz":
+				return !(at(text, start-1) == ':' && isHex(at(text, start-2))) && !(at(text, m.end) == ':' && isHex(at(text, m.end+1)))
+			}
+			return true
+		}
+	}
+	return false
+}
+
+func (m *writtenTime) readEpoch(text string, start, digits int) bool {
+	end := start + digits
+	if at(text, start-1) == '.' && isDigit(at(text, start-2)) {
+		return false
+	}
+	seconds, _ := strconv.ParseInt(text[start:start+10], 10, 64)
+	unit := [...]string{"seconds", "milliseconds", "microseconds", "nanoseconds"}[(digits-10)/3]
+	*m = writtenTime{epoch: time.Unix(seconds, 0), precision: time.Second, layout: append(m.layout[:0], unit...), end: end}
+	// A float prints as many digits as it needs, so their count is not part of the layout.
+	if at(text, end) == '.' && isDigit(at(text, end+1)) {
+		m.end, m.layout = skip(text, end+1, isDigit), append(m.layout, ".f"...)
+	}
+	return true
+}
+
+func (m *writtenTime) readLayout(text string, start int, layout string) bool {
+	*m = writtenTime{year: -1, month: -1, day: -1, weekday: -1, precision: 24 * time.Hour, layout: m.layout[:0], start: start, end: start}
+	for i := range len(layout) {
+		if !m.readField(text, layout[i], at(layout, i+1)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (m *writtenTime) readField(text string, field, next byte) bool {
+	rest := text[m.end:]
+	switch field {
+	case 'Y':
+		return m.number(rest, &m.year, "YYYY", 1000, 9999)
+	case 'y':
+		ok := m.number(rest, &m.year, "YY", 0, 99)
+		m.year += 2000
+		return ok
+	case 'm':
+		return m.number(rest, &m.month, "MM", 1, 12)
+	case 'd':
+		return m.number(rest, &m.day, "DD", 1, 31) || next == ' ' && m.number(rest, &m.day, "D", 1, 9)
+	case 'e':
+		return m.paddedDay(rest)
+	case 'H':
+		m.precision = time.Hour
+		return m.number(rest, &m.hour, "hh", 0, 23)
+	case 'I':
+		m.unpadded = true
+		return m.number(rest, &m.hour, "h", 1, 9)
+	case 'M':
+		m.precision = time.Minute
+		return m.number(rest, &m.minute, "mm", 0, 59)
+	case 'S':
+		m.precision = time.Second
+		return m.number(rest, &m.second, "ss", 0, 60)
+	case 'a':
+		m.weekday = match.WeekdayAt(rest)
+		return m.weekday >= 0 && m.take(3, "Day")
+	case 'A':
+		m.weekday = match.WeekdayAt(rest)
+		name := time.Weekday(max(m.weekday, 0)).String()
+		return strings.HasPrefix(rest, name) && m.take(len(name), "Weekday")
+	case 'b':
+		m.month = match.MonthAt(rest)
+		return m.month > 0 && m.take(3, "Mon")
+	case 'f':
+		return m.fraction(rest)
+	case 'z':
+		return (m.meridiem(rest) || !m.unpadded) && m.zone(text[m.end:])
+	case 'T':
+		return strings.IndexByte("T _", at(rest, 0)) >= 0 && m.take(1, rest[:1])
+	}
+	return at(rest, 0) == field && m.take(1, rest[:1])
+}
+
+func (m *writtenTime) take(width int, name string) bool {
+	m.end, m.layout = m.end+width, append(m.layout, name...)
+	return true
+}
+
+// number reads as many digits as name has letters.
+func (m *writtenTime) number(text string, field *int, name string, least, most int) bool {
+	if len(text) < len(name) || !all(text[:len(name)], isDigit) {
+		return false
+	}
+	*field, _ = strconv.Atoi(text[:len(name)])
+	return least <= *field && *field <= most && m.take(len(name), name)
+}
+
+// paddedDay reads a day that should be padded with a space. Correct padding gives
+// the layout "DD" on every day of the month, and wrong padding gives another.
+func (m *writtenTime) paddedDay(text string) bool {
+	switch {
+	case at(text, 0) == ' ' && isDigit(at(text, 1)):
+		m.day = int(text[1] - '0')
+		return m.take(2, "DD")
+	case at(text, 0) == '0':
+		return m.number(text, &m.day, "0D", 1, 9)
+	}
+	return m.number(text, &m.day, "DD", 10, 31) || m.number(text, &m.day, "D", 1, 9)
+}
+
+// fraction reads a fraction of a second if there is one.
+func (m *writtenTime) fraction(text string) bool {
+	m.fractionAt = span{m.end, m.end}
+	if c := at(text, 0); c != '.' && c != ',' || !isDigit(at(text, 1)) {
+		return true
+	}
+	width := skip(text, 1, isDigit)
+	if text[0] == ',' && (width-1)%3 != 0 {
+		return true // The next column of a table.
+	}
+	m.fractionAt.end += width
+	return m.take(width, fractionForm(text[:width]))
+}
+
+// meridiem reads AM or PM if it is there. JavaScript puts a narrow space before it.
+func (m *writtenTime) meridiem(text string) bool {
+	rest := strings.TrimPrefix(strings.TrimPrefix(text, " "), "\u202f")
+	word := rest[:skip(rest, 0, isAlnum)]
+	half := slices.Index([]string{"AM", "PM", "am", "pm"}, word)
+	if half < 0 || m.hour < 1 || m.hour > 12 {
+		return false
+	}
+	m.hour = m.hour%12 + half%2*12
+	space := len(text) - len(rest)
+	return m.take(space+len(word), text[:space]+[...]string{"AM", "am"}[half/2])
+}
+
+// zone reads a zone if there is one, and keeps it in the layout as written.
+func (m *writtenTime) zone(text string) bool {
+	if at(text, 0) == 'Z' {
+		return m.take(1, "Z")
+	}
+	i := 0
+	if at(text, 0) == ' ' {
+		i++
+	}
+	end := skip(text, i, isLetter)
+	offset, named := zoneOffset(text[i:end])
+	if named {
+		m.offset, i = offset, end
+	}
+	if sign := at(text, i); (sign == '+' || sign == '-') && offset == 0 {
+		if width, seconds := numericOffset(text[i+1:]); width > 0 {
+			if m.offset = seconds; sign == '-' {
+				m.offset = -seconds
+			}
+			i, named = i+1+width, true
+		}
+	}
+	return !named || m.take(i, text[:i])
+}
+
+func numericOffset(text string) (width, seconds int) {
+	hours, ok := digits(text, 0, 2, 10)
+	width = 2
+	var minutes uint64
+	if n, found := digits(text, 3, 2, 10); found && text[2] == ':' {
+		width, minutes = 5, n
+	} else if n, found := digits(text, 2, 2, 10); found {
+		width, minutes = 4, n
+	}
+	if !ok || hours > 14 || minutes%15 != 0 || minutes > 45 || isDigit(at(text, width)) {
+		return 0, 0
+	}
+	return width, int(hours*3600 + minutes*60)
+}
+
+func zoneOffset(name string) (seconds int, ok bool) {
+	for _, zone := range [...]struct {
+		name  string
+		hours int
+	}{
+		{"UTC", 0}, {"GMT", 0}, {"WET", 0}, {"BST", 1}, {"CET", 1}, {"CEST", 2}, {"EET", 2}, {"EEST", 3}, {"MSK", 3},
+		{"JST", 9}, {"KST", 9}, {"AEST", 10}, {"AEDT", 11}, {"EDT", -4}, {"EST", -5}, {"CDT", -5}, {"CST", -6},
+		{"MDT", -6}, {"MST", -7}, {"PDT", -7}, {"PST", -8},
+	} {
+		if zone.name == name {
+			return zone.hours * 3600, true
+		}
+	}
+	return 0, false
+}
+
+// resolve returns m as a time, taking what it lacks from near. It
+// reports false for a date that does not exist or has the wrong weekday.
+func (m *writtenTime) resolve(near time.Time) (time.Time, bool) {
+	if !m.epoch.IsZero() {
+		return m.epoch, true
+	}
+	year, month, day := near.UTC().Add(time.Duration(m.offset) * time.Second).Date()
+	if m.year >= 0 {
+		year = m.year
+	}
+	if m.month >= 0 {
+		month, day = time.Month(m.month), m.day
+	}
+	t := time.Date(year, month, day, m.hour, m.minute, m.second, 0, time.UTC)
+	ok := t.Day() == day && (m.weekday < 0 || int(t.Weekday()) == m.weekday)
+	return t.Add(-time.Duration(m.offset) * time.Second), ok
+}
+
+// fractionForm tells milliseconds from microseconds and nanoseconds, but does
+// not count digits, since many libraries drop zeros from the end.
+func fractionForm(fraction string) string {
+	if fraction == "" {
+		return ""
+	}
+	return fraction[:1] + strings.Repeat("f", (len(fraction)+1)/3*3)
+}
