@@ -76,12 +76,8 @@ func numberEnd(text string, grouped bool) int {
 	for grouped && at(text, end) == ',' && skip(text, end+1, isDigit) == end+4 {
 		end += 4
 	}
-	if at(text, end) != '.' || !isDigit(at(text, end+1)) {
-		return end
-	}
-	end = skip(text, end+1, isDigit)
-	if strings.HasPrefix(text[end:], "e-") && isDigit(at(text, end+2)) {
-		end = skip(text, end+2, isDigit)
+	if fraction := skipPart(text, end, "."); fraction > end {
+		return skipPart(text, fraction, "e-")
 	}
 	return end
 }

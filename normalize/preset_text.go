@@ -20,6 +20,15 @@ func numbers(text string, found func(start, end int) (next int)) {
 	}
 }
 
+// skipPart skips the fraction or the exponent of a number at i: a mark and then
+// at least one digit. It returns i if that is not there.
+func skipPart(text string, i int, mark string) int {
+	if start := i + len(mark); strings.HasPrefix(text[i:], mark) && isDigit(at(text, start)) {
+		return skip(text, start, isDigit)
+	}
+	return i
+}
+
 // processes are the ids that belong to the sides.
 type processes struct {
 	known map[int]bool
@@ -100,13 +109,7 @@ func findDurations(text, _ string) (edits []edit) {
 // 1m30s, or start if there is none. A lone 5m or 2h could be anything.
 func durationEnd(text string, start int) int {
 	for i, compound := start, false; ; compound = true {
-		i = skip(text, i, isDigit)
-		if at(text, i) == '.' && isDigit(at(text, i+1)) {
-			i = skip(text, i+1, isDigit)
-		}
-		if strings.HasPrefix(text[i:], "e-") && isDigit(at(text, i+2)) {
-			i = skip(text, i+2, isDigit)
-		}
+		i = skipPart(text, skipPart(text, skip(text, i, isDigit), "."), "e-")
 		if at(text, i) == ' ' {
 			i++
 		}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -47,12 +46,13 @@ type entry struct{ key, value string }
 
 // keys returns every key that can say what a rule does.
 func (r Rule) keys() []entry {
+	quote := codec.QuoteYAMLRule
 	return []entry{
-		{"preset", scalar(r.Preset)}, {"replace", scalar(r.Replace)}, {"mask", scalar(r.Mask)},
-		{"ignore", scalar(r.Ignore)}, {"unordered", scalar(r.Unordered)}, {"tolerance", number(r.Tolerance)},
+		{"preset", quote(r.Preset)}, {"replace", quote(r.Replace)}, {"mask", quote(r.Mask)},
+		{"ignore", quote(r.Ignore)}, {"unordered", quote(r.Unordered)}, {"tolerance", number(r.Tolerance)},
 		{"ignore_files", list(r.IgnoreFiles)}, {"ignore_headers", list(r.IgnoreHeaders)},
 		{"compare_headers", list(r.CompareHeaders)}, {"ignore_channel", list(r.IgnoreChannel)},
-		{"filter", scalar(r.Filter)},
+		{"filter", quote(r.Filter)},
 	}
 }
 
@@ -65,16 +65,16 @@ func (r Rule) actions() []entry {
 func (r Rule) String() string {
 	entries := r.actions()
 	if r.Replace != "" {
-		entries = append(entries, entry{"with", scalar(r.With)})
+		entries = append(entries, entry{"with", codec.QuoteYAMLRule(r.With)})
 	}
 	if r.At != "" {
-		entries = append(entries, entry{"at", scalar(r.At)})
+		entries = append(entries, entry{"at", codec.QuoteYAMLRule(r.At)})
 	}
 	if len(r.In) > 0 {
 		entries = append(entries, entry{"in", list(r.In)})
 	}
 	if r.Reason != "" {
-		entries = append(entries, entry{"reason", scalar(r.Reason)})
+		entries = append(entries, entry{"reason", codec.QuoteYAMLRule(r.Reason)})
 	}
 	if len(entries) == 1 && r.Preset != "" {
 		return entries[0].value
@@ -86,36 +86,15 @@ func (r Rule) String() string {
 	return "{" + strings.Join(parts, ", ") + "}"
 }
 
-// scalar writes text so that YAML reads it back as the same string, inside a
-// flow collection too.
-func scalar(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	plain := text != "" && (isLetter(text[0]) || text[0] == '$') &&
-		!slices.Contains([]string{"null", "true", "false", "yes", "no", "on", "off", "y", "n"}, strings.ToLower(text))
-	for i := 1; plain && i < len(text); i++ {
-		plain = isAlnum(text[i]) || strings.IndexByte("_-./", text[i]) >= 0
-	}
-	if plain {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
-}
-
 func number(text string) string {
 	if codec.IsNumber(text) {
 		return text
 	}
-	return scalar(text)
+	return codec.QuoteYAMLRule(text)
 }
 
 func list(items []string) string {
-	quoted := make([]string, len(items))
-	for i, item := range items {
-		quoted[i] = scalar(item)
-	}
-	return "[" + strings.Join(quoted, ", ") + "]"
+	return "[" + strings.Join(mapped(items, codec.QuoteYAMLRule), ", ") + "]"
 }
 
 // Validate reports what is wrong with the rule, and how to put it right.
@@ -248,11 +227,7 @@ func (c *compiled) compilePattern() (err error) {
 	rest := strings.ReplaceAll(c.With, "$$", "")
 	for _, tail := range strings.Split(rest, "$")[1:] {
 		tail = strings.TrimPrefix(tail, "{")
-		end := 0
-		for end < len(tail) && isWord(tail[end]) {
-			end++
-		}
-		name := tail[:end]
+		name := tail[:skip(tail, 0, isWord)]
 		n, notNumber := strconv.Atoi(name)
 		if name != "" && (notNumber != nil || n > c.pattern.NumSubexp()) && c.pattern.SubexpIndex(name) < 0 {
 			return remedy.Add(fmt.Errorf("with: the pattern has no group %q", name), "write ${1} for the first group, and $$ for a dollar sign")

@@ -115,10 +115,10 @@ func (m *writtenTime) readEpoch(text string, start, digits int) bool {
 	}
 	seconds, _ := strconv.ParseInt(text[start:start+10], 10, 64)
 	unit := [...]string{"seconds", "milliseconds", "microseconds", "nanoseconds"}[(digits-10)/3]
-	*m = writtenTime{epoch: time.Unix(seconds, 0), precision: time.Second, layout: append(m.layout[:0], unit...), end: end}
+	*m = writtenTime{epoch: time.Unix(seconds, 0), precision: time.Second, layout: append(m.layout[:0], unit...)}
 	// A float prints as many digits as it needs, so their count is not part of the layout.
-	if at(text, end) == '.' && isDigit(at(text, end+1)) {
-		m.end, m.layout = skip(text, end+1, isDigit), append(m.layout, ".f"...)
+	if m.end = skipPart(text, end, "."); m.end > end {
+		m.layout = append(m.layout, ".f"...)
 	}
 	return true
 }
