@@ -30,7 +30,7 @@ func Gather(ctx context.Context, suite *cases.Suite, options runner.Options) (*r
 	options.Inspect = func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
 		findSafetyFailures(ctx, t, r, candidate)
 		if err := measureDrift(ctx, t, suite, reference, r, oracle, candidate); err != nil {
-			r.Verdict, r.Reason = runner.Error, t.Masker().Text("gate.reference: "+err.Error())
+			r.Verdict, r.Reason = runner.Error, "gate.reference: "+err.Error()
 		}
 		if next != nil {
 			next(t, r, oracle, candidate)
