@@ -129,8 +129,6 @@ func where(list []evidence, test func(evidence) bool) []string {
 	return ids
 }
 
-func count(n int, noun string) string { return phrase.Count(n, noun) }
-
 // some lists the first few names, so that a sentence stays short.
 func some(names []string) string { return phrase.List(names, 5) }
 
