@@ -114,7 +114,7 @@ func defineCaseKeys() {
 		field("on_fail", rawType(), func(c *Case) *string { return &c.OnFail }, "What to do when the case fails. Shown in reports.").
 			writes(func(_ *encoder, c *Case) *Value { return unless(c.OnFail, defaultAdvice(c.Family)) }),
 		field("skip", rawType().reads(readSkip), func(c *Case) *string { return &c.Skip }, "The reason not to run the case."),
-		field("requires", optional(requiresKeys.asType()), func(c *Case) **Requires { return &c.Requires }, "What the case needs. It is skipped without."),
+		field("requires", requiresKeys.asPointer(), func(c *Case) **Requires { return &c.Requires }, "What the case needs. It is skipped without."),
 		custom[Case]("steps", "Actions that share one sandbox and stub.", stepsType().forms...).writes(writeActions),
 		field("files", filesType(), func(c *Case) *[]File { return &c.Files }, "Paths to their content. ~/ is HOME."),
 		field("fixtures", many(scalar(readFixture, (*encoder).file)), func(c *Case) *[]string { return &c.Fixtures }, "A folder to copy into the working directory."),
@@ -131,7 +131,7 @@ func defineCaseKeys() {
 		field("serial", optionalBoolType(), func(c *Case) **bool { return &c.Serial }, "Run in the suite's order, with nothing else in flight."),
 		field("compare", notCompared, func(c *Case) *bool { return &c.ExpectOnly }, "false judges the case by expect alone."),
 		field("normalize", rulesType(), func(c *Case) *[]normalize.Rule { return &c.Normalize }, "Presets and rules that hide noise, on both sides alike.").at(late),
-		field("stub", optional(stubKeys.asType()).reads(readStub), func(c *Case) **stub.Config { return &c.Stub }, "The server that answers and records the sides' requests.").at(late),
+		field("stub", stubKeys.asPointer().reads(readStub), func(c *Case) **stub.Config { return &c.Stub }, "The server that answers and records the sides' requests.").at(late),
 		field("expect", expectType(), func(c *Case) **Expect { return &c.Expect }, expectDoc).at(late),
 		custom[Case]("matrix", "Names to lists of values: one case for each combination.", keys.MapOf(keys.Either(keys.ListOf(keys.Anything), keys.Ref("axis"), keys.Null))).
 			writes(writeMatrix).last(),

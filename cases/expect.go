@@ -24,7 +24,7 @@ var (
 
 func defineExpectKeys() {
 	defineMatcherKeys()
-	content := optional(textKeys.asType().orShort(readWholeText))
+	content := textKeys.asPointer().orShort(func(d *decoder, n *node) *expect.Text { return &expect.Text{Equals: new(d.text(n))} })
 	trafficRequestKeys.define("trafficRequest",
 		field("match", filledType(), func(r *expect.Request) *string { return &r.Match }, "A method and a path, such as DELETE /v1/notes/*."),
 		field("body", content, func(r *expect.Request) **expect.Text { return &r.Body }, "What the request's body has."),
@@ -60,7 +60,7 @@ func defineExpectKeys() {
 		field("headers", named, func(x *Expect) *[]expect.Named { return &x.Headers }, "Response headers, by name."),
 		field("files", named, func(x *Expect) *[]expect.Named { return &x.Files }, "Files, by path."),
 		field("state", named, func(x *Expect) *[]expect.Named { return &x.State }, "The output of observe scripts, by name."),
-		field("traffic", optional(trafficKeys.asType()), func(x *Expect) **expect.Traffic { return &x.Traffic }, "The requests that reach the stub."),
+		field("traffic", trafficKeys.asPointer(), func(x *Expect) **expect.Traffic { return &x.Traffic }, "The requests that reach the stub."),
 		field("within", durationType(), func(x *Expect) *time.Duration { return &x.Within }, "How long it may take."),
 		field("judge", many(judge), func(x *Expect) *[]expect.Judge { return &x.Judges }, "Judges that score the transcript from 0 to 5, in short as a command."),
 	)
@@ -92,7 +92,7 @@ func defineMatcherKeys() {
 	namedTextKeys.add(keysOf(&textKeys, func(n *expect.Named) *expect.Text { return &n.Text }, early)...)
 }
 
-func expectType() valueType[*Expect] { return optional(expectKeys.asType()).reads(readExpect) }
+func expectType() valueType[*Expect] { return expectKeys.asPointer().reads(readExpect) }
 
 // readExpect returns nil for a block that asks nothing.
 func readExpect(d *decoder, n *node) *Expect {
@@ -138,8 +138,6 @@ func readEndings(d *decoder, n *node) []string {
 	return endings
 }
 
-func readWholeText(d *decoder, n *node) expect.Text { return expect.Text{Equals: new(d.text(n))} }
-
 func readEquals(d *decoder, n *node, text *expect.Text) {
 	if n.Kind == source.Scalar {
 		text.Equals = new(d.text(n))
@@ -183,7 +181,7 @@ func readNamedTexts(d *decoder, n *node) (all []expect.Named) {
 		}
 		all = append(all, expect.Named{Name: d.filled(p.Key)})
 		if named := &all[len(all)-1]; p.Value.Kind == source.Scalar {
-			named.Text = readWholeText(d, p.Value)
+			named.Text.Equals = new(d.text(p.Value))
 		} else {
 			namedTextKeys.decode(d, p.Value, named)
 		}

@@ -155,6 +155,15 @@ func (t *keyTable[T]) asType() valueType[T] {
 	return typeOf(read, func(e *encoder, value T) *Value { return t.write(e, &value) }, keys.Ref(t.name))
 }
 
+// asPointer is asType for a mapping that may be absent.
+func (t *keyTable[T]) asPointer() valueType[*T] {
+	return optional(t.asType()).reads(func(d *decoder, n *node) *T {
+		value := new(T)
+		t.decode(d, n, value)
+		return value
+	})
+}
+
 // field returns the entry of a key whose value is one field of a T.
 func field[T, V any](name string, typ valueType[V], at func(*T) *V, doc string) keyEntry[T] {
 	k := custom[T](name, doc, typ.forms...).reads(func(d *decoder, n *node, into *T) { *at(into) = typ.read(d, n) })

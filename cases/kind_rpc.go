@@ -42,7 +42,7 @@ func rpcKey() keyEntry[Step] {
 		field("stream", switchType(), func(r *RPC) *bool { return &r.Stream }, "Marks a streaming method that no proto describes."),
 		field("protos", protosType(), func(r *RPC) *[]string { return &r.Protos }, "The .proto files or descriptor sets that type the messages."),
 	)
-	rpc := optional(rpcKeys.asType()).reads(readRPC).as(keys.Text, keys.Ref("rpc"))
+	rpc := rpcKeys.asPointer().reads(readRPC).as(keys.Text, keys.Ref("rpc"))
 	return field("rpc", rpc, func(s *Step) **RPC { return &s.RPC }, "A call over Connect, gRPC or gRPC-Web, in short as its method.")
 }
 

@@ -1,9 +1,5 @@
 package cases
 
-import (
-	"github.com/lockstep/lockstep/internal/keys"
-)
-
 // Send is a JSON-RPC call, or with Notify a notification.
 type Send struct {
 	Method string
@@ -19,11 +15,8 @@ func sendKey() keyEntry[Step] {
 		field("params", anyType(), func(s *Send) **Value { return &s.Params }, "The call's parameters."),
 		field("notify", switchType(), func(s *Send) *bool { return &s.Notify }, "Send a notification, which gets no reply."),
 	)
-	send := optional(sendKeys.asType()).as(keys.Text, keys.Ref("send")).reads(func(d *decoder, n *node) *Send {
-		send := &Send{}
-		sendKeys.decode(d, methodLongForm(n), send)
-		return send
-	})
+	long := sendKeys.asPointer()
+	send := long.orShort(func(d *decoder, n *node) *Send { return long.read(d, methodLongForm(n)) })
 	return field("send", send, func(s *Step) **Send { return &s.Send }, "A JSON-RPC call, in short as its method.")
 }
 

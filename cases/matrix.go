@@ -21,11 +21,11 @@ var axisKeys keyTable[axis]
 // An axis is one name of a matrix with the values that it takes.
 type axis struct {
 	name   string
-	points []point
+	values []axisValue
 }
 
-// A point is one value: what it reads as in an id, and the names it binds.
-type point struct {
+// An axisValue is one value: what it reads as in an id, and the names it binds.
+type axisValue struct {
 	label    string
 	bindings []Binding
 }
@@ -40,18 +40,18 @@ func (m matrixReader) read(n *node, room int) []axis {
 		}
 		a := axis{name: m.declare(p.Key)}
 		if p.Value.Kind == source.Map {
-			a.points = m.generated(a.name, p.Value, room)
+			a.values = m.generated(a.name, p.Value, room)
 		} else {
 			m.want(p.Value, source.List, "write a list of values, {glob: PATTERN} or {lines: FILE}")
-			a.points = m.listed(a.name, p.Value)
+			a.values = m.listed(a.name, p.Value)
 		}
-		if len(a.points) == 0 {
+		if len(a.values) == 0 {
 			fail(m.errorf(p.Value, "the matrix name %q has no values", a.name).Hint("give it at least one; with none there would be no case"))
 		}
-		if len(a.points) > room/combinations {
+		if len(a.values) > room/combinations {
 			fail(m.tooManyCases(p.Key))
 		}
-		combinations *= len(a.points)
+		combinations *= len(a.values)
 		axes = append(axes, a)
 	}
 	return axes
@@ -61,9 +61,9 @@ func (m matrixReader) read(n *node, room int) []axis {
 func size(axes []axis) (count int, idBytes float64) {
 	count = 1
 	for _, a := range axes {
-		count *= len(a.points)
-		for _, p := range a.points {
-			idBytes += float64(len(a.name)+len(p.label)) / float64(len(a.points))
+		count *= len(a.values)
+		for _, p := range a.values {
+			idBytes += float64(len(a.name)+len(p.label)) / float64(len(a.values))
 		}
 	}
 	return count, idBytes
@@ -73,7 +73,7 @@ func (m matrixReader) tooManyCases(n *node) *Error {
 	return m.errorf(n, "the suite passes the limit cases (%d)", m.suite.Limits.Cases).Hint(`use fewer values, or raise it under "limits"`)
 }
 
-func (m matrixReader) listed(name string, list *node) []point {
+func (m matrixReader) listed(name string, list *node) []axisValue {
 	literal := func(n *node) string {
 		text, err := placeholder.Text(n.Text, nil)
 		if err != nil {
@@ -81,8 +81,8 @@ func (m matrixReader) listed(name string, list *node) []point {
 		}
 		return text
 	}
-	points := make([]point, len(list.Items))
-	labels := make(map[string]bool, len(points))
+	values := make([]axisValue, len(list.Items))
+	labels := make(map[string]bool, len(values))
 	for i, item := range list.Items {
 		// A value must read as it was typed when it lands in args.
 		value := convert(item, literal, func(n *node) *Value {
@@ -91,20 +91,20 @@ func (m matrixReader) listed(name string, list *node) []point {
 			}
 			return codec.NewString(literal(n))
 		})
-		points[i] = point{label: labelOf(value), bindings: bind(nil, name, value)}
-		if labels[points[i].label] {
-			fail(m.errorf(item, "the matrix has %s=%s twice", name, points[i].label).Hint("remove one, since each value gives a case its id"))
+		values[i] = axisValue{label: labelOf(value), bindings: bind(nil, name, value)}
+		if labels[values[i].label] {
+			fail(m.errorf(item, "the matrix has %s=%s twice", name, values[i].label).Hint("remove one, since each value gives a case its id"))
 		}
-		labels[points[i].label] = true
+		labels[values[i].label] = true
 	}
-	// Only what every value has can be used, so the first point decides.
-	for i := 1; i < len(points); i++ {
-		points[0].bindings = slices.DeleteFunc(points[0].bindings, func(b Binding) bool {
-			_, shared := lookup(points[i].bindings)(b.Name)
+	// Only what every value has can be used, so the first one decides.
+	for i := 1; i < len(values); i++ {
+		values[0].bindings = slices.DeleteFunc(values[0].bindings, func(b Binding) bool {
+			_, shared := lookup(values[i].bindings)(b.Name)
 			return !shared
 		})
 	}
-	return points
+	return values
 }
 
 func bind(bindings []Binding, name string, value *Value) []Binding {
@@ -135,16 +135,16 @@ func labelOf(value *Value) string {
 	return text
 }
 
-func (m matrixReader) generated(name string, n *node, room int) []point {
+func (m matrixReader) generated(name string, n *node, room int) []axisValue {
 	m.mapping(n, axisKeys.names)
-	var points []point
+	var values []axisValue
 	switch p := m.one(n, axisKeys.names...); {
 	case p.Key == nil:
 	case p.Key.Text == "glob":
 		for _, path := range m.glob(p.Value) {
 			m.addSource(path)
 			rel, base := relative(p.Value.File.Dir, path), filepath.Base(path)
-			points = append(points, point{label: labelOf(codec.NewString(rel)), bindings: []Binding{
+			values = append(values, axisValue{label: labelOf(codec.NewString(rel)), bindings: []Binding{
 				{name, codec.NewString(rel)},
 				{name + ".abs", codec.NewString(path)},
 				{name + ".name", codec.NewString(base)},
@@ -155,22 +155,22 @@ func (m matrixReader) generated(name string, n *node, room int) []point {
 	default:
 		seen := map[string]bool{}
 		for line := range m.document(p.Value, m.file(p.Value)).Lines() {
-			if len(points) > room {
+			if len(values) > room {
 				break
 			}
 			if value := codec.NewString(line.Text); !seen[line.Text] {
 				seen[line.Text] = true
-				points = append(points, point{label: labelOf(value), bindings: bind(nil, name, value)})
+				values = append(values, axisValue{label: labelOf(value), bindings: bind(nil, name, value)})
 			}
 		}
 	}
-	return points
+	return values
 }
 
 func firstBindings(axes []axis) []Binding {
 	var bindings []Binding
 	for _, a := range axes {
-		bindings = append(bindings, a.points[0].bindings...)
+		bindings = append(bindings, a.values[0].bindings...)
 	}
 	return bindings
 }
@@ -184,14 +184,14 @@ func (m matrixReader) expand(template *Case, axes []axis, add func(*Case)) {
 		})
 	}
 	size := len(firstBindings(axes))
-	for at := make([]int, len(axes)); at[0] < len(axes[0].points); {
+	for at := make([]int, len(axes)); at[0] < len(axes[0].values); {
 		c := *template
 		c.Matrix = make([]Binding, 0, size)
 		var labels []string
 		for i, a := range axes {
-			c.Matrix = append(c.Matrix, a.points[at[i]].bindings...)
+			c.Matrix = append(c.Matrix, a.values[at[i]].bindings...)
 			if !named(a) {
-				labels = append(labels, a.name+"="+a.points[at[i]].label)
+				labels = append(labels, a.name+"="+a.values[at[i]].label)
 			}
 		}
 		for _, check := range m.perCombination {
@@ -204,7 +204,7 @@ func (m matrixReader) expand(template *Case, axes []axis, add func(*Case)) {
 		add(&c)
 
 		i := len(at) - 1
-		for at[i]++; i > 0 && at[i] == len(axes[i].points); i-- {
+		for at[i]++; i > 0 && at[i] == len(axes[i].values); i-- {
 			at[i], at[i-1] = 0, at[i-1]+1
 		}
 	}

@@ -116,7 +116,7 @@ func defineStepKeys() {
 		actionKeys = append(actionKeys, string(kinds[i].kind))
 	}
 	actionKeys = append(actionKeys, "steps")
-	signal := optional(signalKeys.asType()).reads(readSignal).as(keys.Text, keys.Ref("signal"))
+	signal := signalKeys.asPointer().reads(readSignal).as(keys.Text, keys.Ref("signal"))
 	stepKeys.add(
 		custom[Step]("stdin", "The standard input. It is empty by default.", keys.Text, keys.Ref("data")).foundBy(given).at(middle).
 			reads(func(d *decoder, n *node, s *Step) { readContent(d, n, &dataKeys, &s.Stdin, &s.Stdin) }).
