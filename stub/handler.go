@@ -20,6 +20,7 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // mostHandlers keeps a client with many connections from starting as many
@@ -71,22 +72,23 @@ func (s *Session) runScript(ctx context.Context, script string, stdin []byte) ([
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, "sh", "-ec", text)
-	if strings.HasPrefix(text, "#!") {
-		folder, err := os.MkdirTemp("", "lockstep-handler-")
-		if err != nil {
-			return nil, err
+	var folder string
+	defer func() { os.RemoveAll(folder) }()
+	words, err := shell.Command(text, true, func(script string) (path string, err error) {
+		if folder, err = os.MkdirTemp("", "lockstep-handler-"); err != nil {
+			return "", err
 		}
-		defer os.RemoveAll(folder)
-		path := filepath.Join(folder, "handler")
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			return nil, err
-		}
-		// Naming the interpreter avoids ETXTBSY on a file that was just written.
-		line, _, _ := strings.Cut(text[2:], "\n")
-		words := append(strings.Fields(line), path)
-		cmd = exec.CommandContext(ctx, words[0], words[1:]...)
+		path = filepath.Join(folder, "handler")
+		return path, os.WriteFile(path, []byte(script), 0o600)
+	})
+	if err != nil {
+		return nil, err
 	}
+	if last := len(words) - 1; folder != "" {
+		// Unlike Linux, a handler's #! line takes several arguments: "#!/usr/bin/env python3 -u".
+		words = append(strings.Fields(strings.Join(words[:last], " ")), words[last])
+	}
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 	var stderr bytes.Buffer
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = s.options.Dir, append(os.Environ(), env...), bytes.NewReader(stdin), &stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // headLimit bounds a request line with its headers.
@@ -145,7 +147,7 @@ func (c *http1Conn) readRequest(ticket int64) (*http.Request, int) {
 // acceptable applies the checks that a server makes and the parser does not.
 func acceptable(r *http.Request) bool {
 	for name := range r.Header {
-		if !isToken(name) {
+		if !httpguts.ValidHeaderFieldName(name) {
 			return false
 		}
 	}
@@ -285,14 +287,4 @@ func (w *http1Writer) finish() bool {
 
 func allowsBody(status int) bool {
 	return status >= 200 && status != http.StatusNoContent && status != http.StatusNotModified
-}
-
-// isToken reports whether s can be a method or the name of a header.
-func isToken(s string) bool {
-	for _, c := range []byte(s) {
-		if c <= ' ' || c > '~' || strings.IndexByte(`"(),/:;<=>?@[\]{}`, c) >= 0 {
-			return false
-		}
-	}
-	return s != ""
 }

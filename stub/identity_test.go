@@ -8,8 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lockstep/lockstep/internal/match"
 	"pgregory.net/rapid"
+
+	"github.com/lockstep/lockstep/internal/match"
 )
 
 func uuid(digit string) string { return strings.ReplaceAll(match.NilUUID, "0", digit) }

@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/match"
 )
 
 // A link is a socket as one layer of protocol sees it.
@@ -87,9 +89,9 @@ func (s *Session) certificate(l link, name string) (*tls.Certificate, error) {
 	}
 	// A client that calls an IP address sends no name.
 	if name == "" && l.tunnel != "" {
-		name = hostName(l.tunnel)
+		name = match.HostName(l.tunnel)
 	} else if name == "" {
-		name = hostName(l.socket.LocalAddr().String())
+		name = match.HostName(l.socket.LocalAddr().String())
 	}
 	return authority.issue(name)
 }
@@ -100,7 +102,7 @@ func (l link) origin() string {
 	if l.tunnel == "" || l.isOwn(l.tunnel) {
 		return ""
 	}
-	return joinOrigin(l.scheme(), l.tunnel)
+	return match.Origin(l.scheme(), l.tunnel)
 }
 
 func (l link) scheme() string {
@@ -118,24 +120,4 @@ func (l link) isOwn(host string) bool {
 	}
 	name, port, err := net.SplitHostPort(host)
 	return err == nil && strings.EqualFold(name, "localhost") && strings.HasSuffix(own, ":"+port)
-}
-
-// joinOrigin leaves out what clients write in more than one way: the case of
-// the host, and a default port.
-func joinOrigin(scheme, host string) string {
-	host = strings.ToLower(host)
-	switch scheme {
-	case "http":
-		host = strings.TrimSuffix(host, ":80")
-	case "https":
-		host = strings.TrimSuffix(host, ":443")
-	}
-	return scheme + "://" + host
-}
-
-func hostName(host string) string {
-	if name, _, err := net.SplitHostPort(host); err == nil {
-		return name
-	}
-	return strings.Trim(host, "[]")
 }

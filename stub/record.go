@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -71,15 +74,15 @@ func (s *Session) newRecord(r *http.Request, a *arrival) *record {
 	rec.body.store = s.options.Store
 	switch {
 	case r.Method == http.MethodConnect:
-		rec.origin, rec.target = joinOrigin("https", r.Host), ""
+		rec.origin, rec.target = match.Origin("https", r.Host), ""
 	case r.URL.Scheme != "" && r.URL.Host != "":
 		// A proxy is sent the whole URL, which overrides any Host header.
 		rec.target = originForm(rec.target)
 		if rec.origin = ""; !a.link.isOwn(r.URL.Host) {
-			rec.origin = joinOrigin(r.URL.Scheme, r.URL.Host)
+			rec.origin = match.Origin(r.URL.Scheme, r.URL.Host)
 		}
 	case r.Host == "" || a.link.isOwn(r.Host):
-	case joinOrigin(a.link.scheme(), r.Host) != rec.origin:
+	case match.Origin(a.link.scheme(), r.Host) != rec.origin:
 		rec.host = r.Host
 	}
 	return rec
@@ -208,13 +211,13 @@ func salvage(l link, head, fault string) Request {
 		line := strings.TrimRight(raw, "\r\n")
 		name, value, isField := strings.Cut(line, ":")
 		switch words := strings.Split(line, " "); {
-		case first && len(words) >= 3 && isToken(words[0]) && strings.HasPrefix(words[len(words)-1], "HTTP/"):
+		case first && len(words) >= 3 && httpguts.ValidHeaderFieldName(words[0]) && strings.HasPrefix(words[len(words)-1], "HTTP/"):
 			request.Method = words[0]
 			request.Path, request.Query = splitTarget(strings.Join(words[1:len(words)-1], " "))
 			if version := words[len(words)-1]; version != "HTTP/1.1" && version != "HTTP/1.0" {
 				rest.WriteString(version + "\n")
 			}
-		case !first && isField && isToken(name):
+		case !first && isField && httpguts.ValidHeaderFieldName(name):
 			request.Header = append(request.Header, Field{Name: strings.ToLower(name), Value: strings.Trim(value, " \t")})
 		case line != "":
 			rest.WriteString(raw)

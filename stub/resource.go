@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/remedy"
@@ -71,16 +72,16 @@ func isID(v *Value) bool {
 
 // matchResource takes the methods that mean something for the collection or for
 // one member, and leaves the others to later routes.
-func matchResource(p *pattern, rec *record) (member string, params []Field, ok bool) {
+func matchResource(p *match.Request, rec *record) (member string, params []Field, ok bool) {
 	path := strings.TrimSuffix(rec.path(), "/")
 	methods := []string{http.MethodGet, http.MethodHead, http.MethodPost}
-	if params, ok = p.matchPath(path); !ok {
+	if params, ok = p.TakesPath(path); !ok {
 		slash := strings.LastIndexByte(path, '/')
 		if slash < 0 || slash == len(path)-1 {
 			return "", nil, false
 		}
-		params, ok = p.matchPath(path[:slash])
-		member = unescape(path[slash+1:])
+		params, ok = p.TakesPath(path[:slash])
+		member = match.Unescape(path[slash+1:])
 		methods = []string{http.MethodGet, http.MethodHead, http.MethodPut, http.MethodPatch, http.MethodDelete}
 	}
 	return member, params, ok && slices.Contains(methods, rec.method)

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/keys"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
@@ -29,7 +32,7 @@ type route struct {
 	Route
 	name string
 	// pattern is nil when placeholders leave it open until a request comes.
-	pattern    *pattern
+	pattern    *match.Request
 	conditions []condition
 	replies    []*template
 	resource   *resource
@@ -68,12 +71,8 @@ func (r Route) label() string {
 }
 
 // parseTarget reads the route's Match, Resource or RPC, after expand.
-func (r Route) parseTarget(vars placeholder.Vars) (*pattern, error) {
-	escape := func(value string) string {
-		// A value may be a host or several segments, but holds no wildcard.
-		return strings.NewReplacer("%2F", "/", "%3A", ":", "&", "%26", "+", "%2B").Replace(url.PathEscape(value))
-	}
-	text, err := placeholder.Escaped(cmp.Or(r.Match, r.Resource, r.RPC), vars, escape)
+func (r Route) parseTarget(vars placeholder.Vars) (*match.Request, error) {
+	text, err := placeholder.Escaped(cmp.Or(r.Match, r.Resource, r.RPC), vars, match.Route.Escape)
 	if err != nil {
 		return nil, err
 	}
@@ -83,11 +82,11 @@ func (r Route) parseTarget(vars placeholder.Vars) (*pattern, error) {
 	case r.RPC != "":
 		text = "/" + strings.TrimPrefix(text, "/")
 	}
-	p, err := parsePattern(text)
+	p, err := match.Route.Parse(text, r.label())
 	if err != nil {
 		return nil, err
 	}
-	p.anyPrefix = r.RPC != ""
+	p.AnyPrefix = r.RPC != ""
 	return p, nil
 }
 
@@ -97,7 +96,7 @@ func compileConditions(when When) ([]condition, error) {
 		list = append(list, condition{kind: "query", name: name, want: codec.NewString(when.Query[name])})
 	}
 	for _, name := range slices.Sorted(maps.Keys(when.Headers)) {
-		if !isToken(name) {
+		if !httpguts.ValidHeaderFieldName(name) {
 			return nil, fmt.Errorf("when.headers: %q is not the name of a header", name)
 		}
 		list = append(list, condition{kind: "headers", name: name, want: codec.NewString(when.Headers[name])})
@@ -178,7 +177,7 @@ func (r *router) setState(state string) {
 	r.state = state
 }
 
-func (r *route) target(c *call) (*pattern, error) {
+func (r *route) target(c *call) (*match.Request, error) {
 	if r.pattern != nil {
 		return r.pattern, nil
 	}
@@ -193,14 +192,14 @@ func (r *route) takes(c *call, state string) (member string, missed *miss) {
 	if err != nil {
 		return "", &miss{err: err}
 	}
-	if !p.matchesMethod(c.record.method) || !p.matchesHost(c.record) {
+	if !p.TakesMethod(c.record.method) || !p.TakesHost(c.record.origin, c.record.host) {
 		return "", elsewhere
 	}
 	var ok bool
 	if r.resource != nil {
 		member, c.params, ok = matchResource(p, c.record)
 	} else {
-		c.params, ok = p.matchPath(c.record.path())
+		c.params, ok = p.TakesPath(c.record.path())
 	}
 	if !ok {
 		return "", elsewhere
@@ -210,10 +209,8 @@ func (r *route) takes(c *call, state string) (member string, missed *miss) {
 			return "", &miss{reason: "the method or content type is not that of Connect, gRPC or gRPC-Web"}
 		}
 	}
-	for _, f := range p.query {
-		if !slices.Contains(c.record.query(), f) {
-			return "", &miss{reason: "the query's " + f.Name + " differs"}
-		}
+	if name := p.Lacks(c.record.query); name != nil {
+		return "", &miss{reason: "the query's " + *name + " differs"}
 	}
 	return member, r.checkWhen(c, state)
 }
@@ -268,11 +265,11 @@ func (r *router) nearest(c *call) (name string, err error) {
 		score, text := 0, candidate.name+" ("+missed.reason+")"
 		if missed.reason == "" {
 			p, _ := candidate.target(c)
-			score, text = 1+2*distance(c.record.path(), p.nearestPath(c.record.path())), candidate.name
-			if !p.matchesMethod(c.record.method) {
+			score, text = 1+2*distance(c.record.path(), p.NearestPath(c.record.path())), candidate.name
+			if !p.TakesMethod(c.record.method) {
 				score++
 			}
-			if !p.matchesHost(c.record) {
+			if !p.TakesHost(c.record.origin, c.record.host) {
 				score++
 			}
 		}
@@ -281,4 +278,10 @@ func (r *router) nearest(c *call) (name string, err error) {
 		}
 	}
 	return name, nil
+}
+
+// distance counts the edits between the starts of two texts.
+func distance(a, b string) int {
+	const mostCompared = 200
+	return keys.Distance([]rune(a[:min(len(a), mostCompared)]), []rune(b[:min(len(b), mostCompared)]))
 }

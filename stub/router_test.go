@@ -158,7 +158,7 @@ func TestResource(t *testing.T) {
 func TestHandler(t *testing.T) {
 	f := serveRoutes(t,
 		Route{Match: "POST /echo/{id}", Reply: Reply{Status: 202, Handler: `printf '{"set_state":"seen","json":'; cat; printf '}'`}},
-		Route{Match: "GET /state", When: When{State: "seen"}, Reply: Reply{Handler: "#!/bin/sh\necho '{\"events\":[\"a\"]}'"}},
+		Route{Match: "GET /state", When: When{State: "seen"}, Reply: Reply{Handler: "#!/usr/bin/env sh -e\necho '{\"events\":[\"a\"]}'"}},
 	)
 	equal(t, f.ask(`POST /echo/7?a=1&a=2 {"t":"${{ x }}"}`, "User-Agent", ""),
 		`202 {"method":"POST","origin":"","path":"/echo/7","params":{"id":"7"},"query":{"a":["1","2"]},`+

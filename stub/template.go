@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/lockstep/lockstep/internal/rpcwire"
@@ -141,19 +142,19 @@ func appendStrings(texts []string, value *Value) []string {
 
 // checkNames finds the placeholders that no request could fill. A nil target has
 // names that are not known yet.
-func (t *template) checkNames(target *pattern) error {
+func (t *template) checkNames(target *match.Request) error {
 	for _, text := range t.texts() {
 		if err := placeholder.Check(text); err != nil {
 			return err
 		}
 		for _, name := range placeholder.Names(text) {
-			if param, ok := strings.CutPrefix(name, "path."); ok && target != nil && !slices.Contains(target.names(), param) {
+			if param, ok := strings.CutPrefix(name, "path."); ok && target != nil && !target.HasName(param) {
 				return remedy.Add(fmt.Errorf("${{ %s }} has no value", name), "write {%s} in the route's path", param)
 			}
 		}
 	}
 	for _, name := range placeholder.Names(t.Handler) {
-		if kind, _, dotted := strings.Cut(name, "."); dotted && slices.Contains([]string{"path", "query", "header", "json"}, kind) {
+		if strings.Contains(name, ".") && fromRequest(name) {
 			return remedy.Add(fmt.Errorf("a handler cannot use ${{ %s }}", name), "it reads the request on its stdin")
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/rpcwire"
@@ -150,7 +151,7 @@ func (c *call) outgoing(ctx context.Context) (*http.Request, string, error) {
 	// Opaque sends the path as it came, but one starting with // reads as a host.
 	target := &url.URL{Scheme: u.Scheme, Host: u.Host, Opaque: path, RawQuery: query, ForceQuery: asks}
 	if strings.HasPrefix(path, "//") {
-		target.Opaque, target.Path, target.RawPath = "", unescape(path), path
+		target.Opaque, target.Path, target.RawPath = "", match.Unescape(path), path
 	}
 
 	out := &http.Request{Method: c.record.method, URL: target, Host: c.record.host, Header: endToEnd(c.record.header)}

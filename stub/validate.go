@@ -11,7 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/lockstep/lockstep/internal/rpcwire"
@@ -122,7 +125,7 @@ func compileRoute(source Route) (*route, error) {
 }
 
 // compileTarget returns the pattern with stand-ins for its placeholders.
-func (r *route) compileTarget() (*pattern, error) {
+func (r *route) compileTarget() (*match.Request, error) {
 	if given(r.Match != "", r.Resource != "", r.RPC != "") != 1 {
 		return nil, errors.New("a route needs exactly one of match, resource and rpc")
 	}
@@ -140,9 +143,9 @@ func (r *route) compileTarget() (*pattern, error) {
 		return nil, fmt.Errorf("cannot read %q: %w", text, err)
 	case open:
 		return p, nil
-	case r.RPC != "" && (len(p.segments) != 2 || p.segments[0].text == "" || p.segments[1].text == "" || strings.Contains(text, " ")):
+	case r.RPC != "" && (len(p.Path) != 2 || p.Path[0].Text == "" || p.Path[1].Text == "" || strings.Contains(text, " ")):
 		return nil, fmt.Errorf(`rpc %q is not a method such as "notes.v1.Notes/Get"`, text)
-	case r.Resource != "" && (p.method != "" || p.segments[len(p.segments)-1].rest):
+	case r.Resource != "" && (p.Method != "" || p.Path[len(p.Path)-1].Rest):
 		return nil, fmt.Errorf(`resource %q is not the path of a collection, such as "/v1/boxes"`, text)
 	}
 	r.pattern = p
@@ -209,7 +212,7 @@ func (r Reply) isHTTP() bool {
 func checkFields(key string, fields map[string][]string) error {
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		switch {
-		case !isToken(name):
+		case !httpguts.ValidHeaderFieldName(name):
 			return fmt.Errorf("%s: %q is not the name of a header", key, name)
 		case strings.EqualFold(name, "Content-Length"), strings.EqualFold(name, "Transfer-Encoding"):
 			return remedy.Add(fmt.Errorf("%s: the stub sets %s itself", key, name), `use "fault: truncate" for a body that falls short`)

@@ -9,6 +9,7 @@ import (
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // cutShort reports an ending that breaks every expectation: one that exit does
@@ -117,8 +118,8 @@ func isStatus(name string, r *observe.Response) bool {
 		return false
 	}
 	name = strings.ToLower(name)
-	if number, err := strconv.Atoi(name); err == nil && number >= 0 && number < len(rpcCodes) {
-		name = rpcCodes[number]
+	if number, err := strconv.Atoi(name); err == nil && number >= 0 && number <= int(rpcwire.CodeUnauthenticated) {
+		name = rpcwire.Code(number).String()
 	}
 	if r.Code != "" && name == r.Code {
 		return true

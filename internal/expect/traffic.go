@@ -2,140 +2,34 @@ package expect
 
 import (
 	"fmt"
-	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/remedy"
 )
 
-// requestPattern is a parsed "METHOD host/path?query". A nil part matches all.
-type requestPattern struct {
-	method     string
-	host, path *regexp.Regexp
-	query      map[string]*regexp.Regexp
-}
-
-func parseRequest(template string, vars placeholder.Vars, adapt func(string) string) (requestPattern, error) {
-	// Escaped, a value's own "*" or "?" stays literal; glob undoes the escapes.
-	text, err := placeholder.Escaped(template, vars, func(value string) string {
-		return strings.NewReplacer("%", "%25", "*", "%2A", "?", "%3F", "{", "%7B", "&", "%26", "=", "%3D", " ", "%20").Replace(adapt(value))
-	})
-	var p requestPattern
-	target := strings.TrimSpace(text)
-	if err != nil || target == "" {
-		return p, err
+func parseRequest(template string, vars placeholder.Vars, adapt func(string) string) (*match.Request, error) {
+	text, err := placeholder.Escaped(template, vars, func(value string) string { return match.Expectation.Escape(adapt(value)) })
+	if err != nil {
+		return nil, err
 	}
-	if first, rest, _ := strings.Cut(target, " "); !strings.Contains(first, "/") {
-		if first != "*" && strings.TrimFunc(first, isMethodLetter) != "" {
-			return p, remedy.Add(fmt.Errorf("%q is not a request", template), `write a method and a path, such as "POST /v1/notes"`)
-		}
-		if first != "*" {
-			p.method = strings.ToUpper(first)
-		}
-		target = strings.TrimSpace(rest)
-	}
-	if target == "" || target == "*" {
-		return p, nil
-	}
-	target, query, _ := strings.Cut(target, "?")
-	slash := strings.IndexByte(withoutScheme(target), '/')
-	if slash < 0 {
-		return p, fmt.Errorf(`the path in %q must start with "/"`, template)
-	}
-	target = withoutScheme(target)
-	if slash > 0 {
-		p.host = glob(strings.ToLower(target[:slash]))
-	}
-	p.path = glob(target[slash:])
-	p.query = map[string]*regexp.Regexp{}
-	for pair := range strings.SplitSeq(query, "&") {
-		name, value, found := strings.Cut(pair, "=")
-		if !found {
-			value = "*"
-		}
-		if name != "" {
-			p.query[unescape(name)] = glob(value)
-		}
-	}
-	return p, nil
-}
-
-func isMethodLetter(r rune) bool { return r == '-' || 'A' <= r && r <= 'Z' || 'a' <= r && r <= 'z' }
-
-func withoutScheme(target string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(target, "http://"), "https://")
-}
-
-func unescape(text string) string {
-	if plain, err := url.PathUnescape(text); err == nil {
-		return plain
-	}
-	return text
-}
-
-// glob lets "*" cross slashes, so that forbidding /public/* forbids all below
-// it. "{name}" is one segment.
-func glob(pattern string) *regexp.Regexp {
-	var expr strings.Builder
-	literal := func(text string) {
-		expr.WriteString(regexp.QuoteMeta(strings.ToValidUTF8(unescape(text), "\uFFFD")))
-	}
-	for {
-		i := strings.IndexAny(pattern, "*{")
-		if i < 0 {
-			literal(pattern)
-			return regexp.MustCompile(`(?s)\A` + expr.String() + `\z`)
-		}
-		literal(pattern[:i])
-		switch end := strings.IndexByte(pattern[i:], '}'); {
-		case pattern[i] == '*':
-			expr.WriteString(".*")
-		case end < 0:
-			literal("{")
-		default:
-			expr.WriteString("[^/]+")
-			i += end
-		}
-		pattern = pattern[i+1:]
-	}
-}
-
-func (p requestPattern) matches(r *observe.Request) bool {
-	if p.method != "" && !strings.EqualFold(p.method, r.Method) {
-		return false
-	}
-	if p.host != nil {
-		host := strings.ToLower(withoutScheme(r.Origin))
-		name, _, _ := strings.Cut(host, ":")
-		if !p.host.MatchString(host) && !p.host.MatchString(name) {
-			return false
-		}
-	}
-	if p.path != nil && !p.path.MatchString(r.Path) && !p.path.MatchString(unescape(r.Path)) {
-		return false
-	}
-	for name, value := range p.query {
-		if !slices.ContainsFunc(r.Query, func(f observe.Field) bool { return f.Name == name && value.MatchString(f.Value) }) {
-			return false
-		}
-	}
-	return true
+	return match.Expectation.Parse(text, template)
 }
 
 // requests returns those of the indexes whose requests want describes.
 func (e *evaluation) requests(want Request, among []int) []int {
 	pattern, err := parseRequest(want.Match, e.env.Vars, e.comparable)
-	e.fault(err)
+	if e.fault(err); err != nil {
+		return nil
+	}
 	var found []int
 	for _, i := range among {
 		r := &e.o.Traffic[i]
-		if !pattern.matches(r) {
+		if !pattern.Takes(r) {
 			continue
 		}
 		inner := evaluation{o: e.o, env: e.env, silent: true}

@@ -12,14 +12,8 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/remedy"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
-
-// rpcCodes is indexed by gRPC's numbers.
-var rpcCodes = []string{
-	"ok", "canceled", "unknown", "invalid_argument", "deadline_exceeded", "not_found", "already_exists",
-	"permission_denied", "resource_exhausted", "failed_precondition", "aborted", "out_of_range",
-	"unimplemented", "internal", "unavailable", "data_loss", "unauthenticated",
-}
 
 var limitKeys = []string{"output_bytes", "file_count", "file_bytes", "requests"}
 
@@ -145,10 +139,11 @@ func validExit(name string) error {
 func validStatus(name string) error {
 	lower := strings.ToLower(name)
 	number, err := strconv.Atoi(name)
+	code, notCode := rpcwire.ParseCode(lower)
 	// A negative number is the code of a JSON-RPC error.
-	if err == nil && (number < len(rpcCodes) || number >= 100 && number <= 999) ||
+	if err == nil && (number <= int(rpcwire.CodeUnauthenticated) || number >= 100 && number <= 999) ||
 		len(lower) == 3 && lower[0] >= '1' && lower[0] <= '5' && lower[1:] == "xx" ||
-		slices.Contains(rpcCodes, lower) || len(placeholder.Names(name)) > 0 {
+		notCode == nil && code.String() == lower || len(placeholder.Names(name)) > 0 {
 		return nil
 	}
 	return remedy.Add(fmt.Errorf("%q is not a status", name), "use a number such as 201, a class such as 2xx, or an RPC code such as not_found")
