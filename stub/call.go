@@ -115,19 +115,19 @@ func (c *call) route() error {
 	}
 	nearest, err := routes.nearest(c)
 	if err == nil {
-		c.leaveUnanswered(outcome{nearest: nearest})
+		c.leaveUnanswered(replyInfo{nearest: nearest})
 	}
 	return err
 }
 
-func (c *call) leaveUnanswered(o outcome) {
+func (c *call) leaveUnanswered(o replyInfo) {
 	o.status, o.unanswered = http.StatusNotFound, true
-	c.record.conclude(o)
+	c.record.setReplyInfo(o)
 	c.explain(o.status, "the stub has no reply for this request")
 }
 
 func (c *call) refuse(status int, reason string) {
-	c.record.conclude(outcome{status: status})
+	c.record.setReplyInfo(replyInfo{status: status})
 	c.explain(status, reason)
 }
 

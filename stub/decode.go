@@ -44,7 +44,7 @@ func (s *Session) decodeInto(store *Store, rec *record, budget *decodeBudget) (R
 	_, request.Fault = rec.body.state()
 	raw, err := rec.body.snapshot(store)
 	rec.mu.Lock()
-	o := rec.outcome
+	o := rec.replyInfo
 	request.Trailer = observe.Fields(rec.trailer)
 	rec.mu.Unlock()
 	request.Status, request.Unanswered, request.Nearest = o.status, o.unanswered, o.nearest

@@ -140,7 +140,7 @@ func (c *http1Conn) readRequest(ticket int64) (*http.Request, int) {
 	case c.tape.ended:
 		fault = faultHungUp
 	}
-	c.session.recordBroken(ticket, salvage(c.link, string(head), fault))
+	c.session.recordBroken(ticket, readRefusedHead(c.link, string(head), fault))
 	return nil, 0
 }
 

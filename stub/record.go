@@ -49,15 +49,15 @@ type record struct {
 	header http.Header
 	body   body
 
-	mu      sync.Mutex
-	trailer http.Header
-	outcome outcome
+	mu        sync.Mutex
+	trailer   http.Header
+	replyInfo replyInfo
 
 	// reported is what Take has already returned of an open request.
 	reported *reported
 }
 
-type outcome struct {
+type replyInfo struct {
 	status     int
 	unanswered bool
 	nearest    string
@@ -122,14 +122,14 @@ func splitTarget(target string) (path string, query []Field) {
 	return path, observe.QueryFields(raw)
 }
 
-func (r *record) conclude(o outcome) {
+func (r *record) setReplyInfo(o replyInfo) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.outcome = o
+	r.replyInfo = o
 }
 
-// isNews reports whether Take has yet to return the record in this form.
-func (r *record) isNews(now reported) bool {
+// needsReport reports whether Take has yet to return the record in this form.
+func (r *record) needsReport(now reported) bool {
 	if r.reported != nil && *r.reported == now {
 		return false
 	}
@@ -200,10 +200,10 @@ func (s *Session) show(rec *record) {
 	s.options.Watch(request, nil)
 }
 
-// salvage reads what it can of a head that the parser refused. Lines that are in
+// readRefusedHead reads what it can of a head that the parser refused. Lines that are in
 // order go where they belong, so that masks and rules find them, and the others
 // become the body.
-func salvage(l link, head, fault string) Request {
+func readRefusedHead(l link, head, fault string) Request {
 	request := Request{Origin: l.origin(), Fault: fault, Status: http.StatusBadRequest}
 	var rest strings.Builder
 	first := true

@@ -162,21 +162,21 @@ func (c *call) playHead(exchange *Exchange, size int64) io.WriteCloser {
 	if size >= 0 {
 		header.Set("Content-Length", strconv.FormatInt(size, 10))
 	}
-	c.record.conclude(outcome{status: exchange.Status})
+	c.record.setReplyInfo(replyInfo{status: exchange.Status})
 	c.writeHeader(exchange.Status)
 	return c.rebaser(exchange, c)
 }
 
 func (c *call) playEnd(exchange *Exchange) {
 	if mark(exchange, markOpen) != "" {
-		c.breakOff(hang, true)
+		c.playFault(hang, true)
 	}
 	if c.duplex && (exchange.Body.Len() > 0 || exchange.Cut) {
 		c.flush()
 		c.awaitRequest(c.session.patience)
 	}
 	if exchange.Cut {
-		c.breakOff(truncate, true)
+		c.playFault(truncate, true)
 	}
 	for _, f := range exchange.Trailer {
 		key := http.TrailerPrefix + http.CanonicalHeaderKey(f.Name)

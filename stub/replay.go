@@ -107,7 +107,7 @@ func (c *call) replay(routes *router) error {
 			return err
 		}
 	}
-	c.leaveUnanswered(outcome{nearest: nearest, fault: faultNoReply})
+	c.leaveUnanswered(replyInfo{nearest: nearest, fault: faultNoReply})
 	return nil
 }
 

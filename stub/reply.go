@@ -58,7 +58,7 @@ func (c *call) reply(routes *router, found choice) (err error) {
 // deliver sends a plain reply with the delay and fault of its template.
 func (c *call) deliver(r *rendering, t *template) error {
 	if t.Fault == "" || t.Fault == truncate || r.chunks != nil {
-		c.record.conclude(outcome{status: r.status})
+		c.record.setReplyInfo(replyInfo{status: r.status})
 	}
 	c.awaitRequest(c.session.patience)
 	c.sleep(t.Delay)
@@ -67,7 +67,7 @@ func (c *call) deliver(r *rendering, t *template) error {
 
 func (c *call) send(r *rendering, fault string) error {
 	if r.chunks == nil && (fault == reset || fault == hang) {
-		c.breakOff(fault, false)
+		c.playFault(fault, false)
 	}
 	var content io.Reader
 	size := int64(len(r.body))
@@ -111,7 +111,7 @@ func (c *call) send(r *rendering, fault string) error {
 		}
 	}
 	if fault != "" {
-		c.breakOff(fault, true)
+		c.playFault(fault, true)
 	}
 	c.setTrailers(r.trailer)
 	return nil
@@ -129,9 +129,9 @@ func (c *call) sendChunks(chunks []chunk, fault string) {
 	c.flush()
 }
 
-// breakOff plays a fault, and does not return. Once part of a reply has been
+// playFault plays a fault, and does not return. Once part of a reply has been
 // sent, HTTP/1 ends with a close and not a reset, which could overtake that part.
-func (c *call) breakOff(fault string, started bool) {
+func (c *call) playFault(fault string, started bool) {
 	if started {
 		c.flush()
 	}

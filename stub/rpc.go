@@ -86,7 +86,7 @@ func (c *call) refuseStream() bool {
 	status := c.streamFault()
 	if status != nil {
 		framing, _ := c.framing()
-		c.record.conclude(outcome{status: http.StatusOK})
+		c.record.setReplyInfo(replyInfo{status: http.StatusOK})
 		c.w.Header().Set("Content-Type", c.record.header.Get("Content-Type"))
 		c.endStream(framing, *status, nil, true)
 	}
@@ -221,7 +221,7 @@ func (r *rpcReply) sendStream() error {
 	if len(r.messages) == 0 && (fault == reset || fault == hang) {
 		return r.deliver(&rendering{}, r.template)
 	}
-	r.record.conclude(outcome{status: http.StatusOK})
+	r.record.setReplyInfo(replyInfo{status: http.StatusOK})
 	r.sleep(r.template.Delay)
 	header := r.w.Header()
 	header.Set("Content-Type", r.record.header.Get("Content-Type"))
@@ -262,7 +262,7 @@ func (r *rpcReply) sendStream() error {
 		status = *cmp.Or(r.streamFault(), &status)
 	}
 	if fault != "" {
-		r.breakOff(fault, true)
+		r.playFault(fault, true)
 	}
 	r.endStream(r.framing, status, trailer, !r.started)
 	return nil

@@ -120,7 +120,7 @@ func (s *Session) admit(conn net.Conn) {
 	s.sockets[client] = struct{}{}
 	s.work.Go(func() {
 		defer func() {
-			s.absorb(recover())
+			s.reportPanic(recover())
 			conn.Close()
 			client.closed.Store(true)
 			s.mu.Lock()
@@ -137,7 +137,7 @@ func (s *Session) dispatch(w http.ResponseWriter, r *http.Request, a *arrival) (
 		return false
 	}
 	defer func() {
-		s.absorb(recover())
+		s.reportPanic(recover())
 		s.mu.Lock()
 		delete(s.active, a)
 		s.mu.Unlock()
@@ -182,8 +182,8 @@ func (s *Session) enter(r *http.Request, a *arrival) bool {
 	return true
 }
 
-// absorb makes a panic the error of this session alone.
-func (s *Session) absorb(cause any) {
+// reportPanic makes a panic the error of this session alone.
+func (s *Session) reportPanic(cause any) {
 	if cause != nil && cause != http.ErrAbortHandler {
 		s.fail(fmt.Errorf("internal error: %v", cause))
 	}
@@ -241,7 +241,7 @@ func (s *Session) Take() ([]Request, error) {
 		if err != nil {
 			s.fail(err)
 		}
-		if r.isNews(reported{size, request.Fault}) {
+		if r.needsReport(reported{size, request.Fault}) {
 			requests = append(requests, request)
 		}
 	}

@@ -197,7 +197,7 @@ func parseSegment(text string) (Part, error) {
 // compile turns * and {name} into a regular expression.
 func (d Dialect) compile(text string) (part Part, err error) {
 	part.Text = text
-	expr := `(?s)\A`
+	expr := "(?s)^"
 	for rest := text; rest != ""; {
 		end := strings.IndexAny(rest+"*", "*{")
 		name, after, closed := strings.Cut(rest[1:], "}")
@@ -218,7 +218,7 @@ func (d Dialect) compile(text string) (part Part, err error) {
 			return part, fmt.Errorf("%q is not a segment such as {id}, {rest...} or *", text)
 		}
 	}
-	part.expr, err = regexp.Compile(expr + `\z`)
+	part.expr, err = regexp.Compile(expr + "$")
 	return part, err
 }
 
