@@ -9,8 +9,6 @@ import (
 	"github.com/lockstep/lockstep/internal/secret"
 )
 
-const shortestSecret, shortestID = secret.MinLength, secret.MinDistinct
-
 // pattern is a text to look for, and what replaces it.
 type pattern struct {
 	text string
