@@ -104,7 +104,7 @@ func (c *connection) startProxy(target *url.URL, direct *endpoint.Client) (*endp
 		return nil, err
 	}
 	origin := &url.URL{Scheme: target.Scheme, Host: target.Host}
-	server := &http.Server{Handler: c.side.variant.Front(origin, direct.Transport()), Protocols: new(http.Protocols)}
+	server := &http.Server{Handler: c.side.variant.Front(origin, direct), Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	go server.Serve(listener)

@@ -16,6 +16,8 @@ func (argsDriver) usesSandbox(*cases.Side) bool { return false }
 
 func (argsDriver) mayWrite(*cases.Step, *cases.Side) bool { return false }
 
+func (argsDriver) commandTexts(step *cases.Step) []string { return step.Args }
+
 func (argsDriver) describe(w inputWriter, step *cases.Step, in *Input) {
 	args, err := placeholder.Args(step.Args, w.vars)
 	if err != nil {
@@ -37,7 +39,7 @@ func (argsDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (obs
 	}
 	seen, err := s.launcher.runStep(ctx, spec, step)
 	if err == nil && !seen.Succeeded {
-		err = s.checkLaunch(step, seen)
+		err = s.checkLaunch(step.Args, seen)
 	}
 	return seen, err
 }

@@ -30,7 +30,7 @@ func (sendDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (obs
 	return c.exchange(ctx, step, func(ctx context.Context) (result observe.Step, err error) {
 		if c.stdio != nil {
 			if result, err = c.stdio.Send(ctx, step.Send); err == nil && !c.answered && result.Exit.Ending == observe.Broken {
-				err = c.checkStart(ctx, step)
+				err = c.checkStart(ctx)
 			}
 		} else if result, err = c.http.Send(ctx, step.Send, c.headers()); err == nil && c.handshakeDone {
 			err = s.gather(ctx, &result)
@@ -97,11 +97,11 @@ func (s *stepRunner) gather(ctx context.Context, result *observe.Step) error {
 
 // checkStart returns an error if the command could not start at all, rather than
 // crashed on its first message.
-func (c *connection) checkStart(ctx context.Context, step *cases.Step) error {
+func (c *connection) checkStart(ctx context.Context) error {
 	process := c.process
 	select {
 	case <-process.Done():
-		return c.checkLaunch(step, observe.Step{Exit: process.Exit(), Stderr: observe.Text(process.Log())})
+		return c.checkLaunch(nil, observe.Step{Exit: process.Exit(), Stderr: observe.Text(process.Log())})
 	case <-ctx.Done():
 	case <-time.After(stopGrace):
 	}

@@ -18,6 +18,8 @@ func (shellDriver) usesSandbox(*cases.Side) bool { return true }
 
 func (shellDriver) mayWrite(*cases.Step, *cases.Side) bool { return false }
 
+func (shellDriver) commandTexts(step *cases.Step) []string { return []string{step.Shell} }
+
 func (shellDriver) describe(w inputWriter, step *cases.Step, in *Input) {
 	in.Shell = w.text(step.Shell)
 }
@@ -39,7 +41,7 @@ func (shellDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 	}
 	// A script can succeed even though the side could not start.
 	if err == nil && s.called {
-		err = s.checkLaunch(step, seen)
+		err = s.checkLaunch(nil, seen)
 	}
 	return seen, err
 }

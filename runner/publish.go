@@ -102,8 +102,7 @@ func (j *judgement) explainTraffic() {
 	var active []string
 	for i, runs := range [][]*Observation{j.oracle, j.candidate} {
 		if len(runs) > 0 && len(runs[0].Traffic) > 0 {
-			role := []string{roleOracle, roleCandidate}[i]
-			active = append(active, role)
+			active = append(active, []string{roleOracle, roleCandidate}[i])
 			j.explainUnanswered(runs[0])
 			j.explainFault(runs[0])
 		}

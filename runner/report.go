@@ -5,14 +5,15 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/differ"
-	"github.com/lockstep/lockstep/normalize"
-
 	"github.com/lockstep/lockstep/internal/redact"
+	"github.com/lockstep/lockstep/normalize"
 )
 
 // Finish runs the suite's leak check and after script, closes the session and
@@ -183,9 +184,6 @@ type ruleKey struct{ source, text string }
 // mustRun reports whether rules must run even on equal observations: to learn
 // whether one ever matches, or because a filter that fails is an error.
 func (l *ruleUsage) mustRun(rules []normalize.Rule) bool {
-	if len(rules) == 0 {
-		return false
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.ContainsFunc(rules, func(rule normalize.Rule) bool {
@@ -221,4 +219,24 @@ func (l *ruleUsage) list() []RuleUse {
 	}
 	slices.SortFunc(uses, func(a, b RuleUse) int { return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Rule, b.Rule)) })
 	return uses
+}
+
+const modulePath = "github.com/lockstep/lockstep"
+
+// version is set by the linker in a release build.
+var version string
+
+// Version returns the version of lockstep.
+func Version() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
+			if module.Path == modulePath && strings.HasPrefix(module.Version, "v") {
+				return module.Version
+			}
+		}
+	}
+	return "devel"
 }

@@ -40,12 +40,9 @@ func callerVariable(suite *cases.Suite, name string) (string, bool) {
 // checkSecrets refuses the run once, rather than in every case. A case that may be
 // skipped is checked later, when it runs.
 func (s *Session) checkSecrets() error {
-	for _, index := range s.indexes {
-		c := s.suite.Cases[index]
-		if c.Skip == "" && c.Requires == nil {
-			if err := s.missingSecret(c); err != nil {
-				return err
-			}
+	for _, c := range s.Cases() {
+		if err := s.missingSecret(c); err != nil && c.Skip == "" && c.Requires == nil {
+			return err
 		}
 	}
 	return nil

@@ -8,15 +8,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
-
-	"github.com/lockstep/lockstep/stub"
 
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/runner/internal/endpoint"
 	"github.com/lockstep/lockstep/runner/internal/sandbox"
+	"github.com/lockstep/lockstep/stub"
 )
 
 var errPortTaken = errors.New("its port is in use")
@@ -30,15 +28,6 @@ type server struct {
 	// death is what serverDeath said at the end of the last case.
 	death string
 }
-
-// startRecord notices a server that never becomes ready, so that later cases do not
-// each wait for the timeout.
-type startRecord struct {
-	wasReady atomic.Bool
-	timeouts atomic.Int32
-}
-
-func (r *startRecord) neverReady() bool { return r.timeouts.Load() >= 2 && !r.wasReady.Load() }
 
 func ended(process *sandbox.Process) bool {
 	select {
@@ -126,7 +115,7 @@ type serverStarter struct {
 // kept unless this case gives it another environment.
 func (s *serverStarter) start(ctx context.Context) error {
 	ws := s.workspace
-	if s.side.starts.neverReady() {
+	if s.side.startTimeouts.Load() >= 2 && !s.side.wasReady.Load() {
 		return errors.New("the server was not started, since it has never become ready; the first cases show its log")
 	}
 	if err := s.claimPort(ctx); err != nil {
@@ -219,7 +208,7 @@ func (s *serverStarter) awaitReady(ctx context.Context) error {
 			}
 		}
 		if err == nil {
-			s.side.starts.wasReady.Store(true)
+			s.side.wasReady.Store(true)
 			return nil
 		}
 		// A probe that the deadline cut short says nothing about the server.
@@ -231,7 +220,7 @@ func (s *serverStarter) awaitReady(ctx context.Context) error {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			s.side.starts.timeouts.Add(1)
+			s.side.startTimeouts.Add(1)
 			return errors.Join(fmt.Errorf("the server was not ready after %v; it must listen on 127.0.0.1:$PORT", timeout), last)
 		case <-time.After(pause):
 		}
@@ -305,4 +294,65 @@ func changedSince(start time.Time, roots ...string) (changed bool) {
 		})
 	}
 	return changed
+}
+
+// A server may answer first, and call out or write afterwards.
+const (
+	// freshSettle is how long it must be quiet before its case is over. A reused
+	// one gets less, since it is reused for speed, and is watched between cases.
+	freshSettle, reusedSettle = 150 * time.Millisecond, 25 * time.Millisecond
+	// Some servers are never idle. These bound the wait for one that computes, and for one
+	// that keeps calling the stub.
+	maxWorkWait, maxCallWait = 2 * time.Second, 5 * time.Second
+)
+
+// idleWaiter waits until a long-lived process of the side has nothing to do.
+type idleWaiter struct {
+	*runState
+	conn    *connection
+	traffic *trafficLog
+	// neverIdle is set once a wait has timed out, so that later ones are skipped.
+	neverIdle bool
+}
+
+// await waits while the side's long-lived process has work to do, so that a
+// slow machine does not decide what is seen of it. It reports whether it waited.
+func (w *idleWaiter) await(ctx context.Context) (waited bool) {
+	if w.workspace.server == nil && w.conn.stdio == nil || w.neverIdle {
+		return false
+	}
+	deadline := time.Now().Add(maxWorkWait)
+	for pause := time.Millisecond; ctx.Err() == nil && w.workspace.box.Activity() == sandbox.Working; pause = min(2*pause, 20*time.Millisecond) {
+		if w.neverIdle = time.Now().After(deadline); w.neverIdle {
+			return false
+		}
+		waited = true
+		time.Sleep(pause)
+	}
+	return waited
+}
+
+// awaitQuiet waits until the side has neither worked nor called the stub for a while.
+func (w *idleWaiter) awaitQuiet(ctx context.Context) {
+	quiet := w.c.Settle
+	if quiet == 0 && w.workspace.server != nil {
+		// Both sides get the same, or the one with less would seem to do less.
+		quiet = reusedSettle
+		if slices.ContainsFunc(w.session.sides, func(side *liveSide) bool { return side.config.Serve != nil && !side.reuses() }) {
+			quiet = freshSettle
+		}
+	}
+	if quiet == 0 {
+		return
+	}
+	waiting, cancel := context.WithTimeout(ctx, quiet+maxCallWait)
+	defer cancel()
+	w.await(waiting)
+	w.traffic.stub.Settle(waiting, quiet)
+	for w.await(waiting) {
+		w.traffic.stub.Settle(waiting, min(quiet, reusedSettle))
+	}
+	if waiting.Err() != nil && ctx.Err() == nil {
+		w.trial.hint("the %s was still at work %v after a step, and was observed as it was then", w.side.role, quiet+maxCallWait)
+	}
 }

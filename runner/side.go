@@ -16,9 +16,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/runner/internal/endpoint"
 )
 
@@ -37,8 +39,11 @@ type liveSide struct {
 	info     func() SideInfo
 
 	// kept is the workspace of a side that reuses its server.
-	kept   *workspace
-	starts startRecord
+	kept *workspace
+	// These reveal a server that never becomes ready, so that later cases do not each
+	// wait for the timeout.
+	wasReady      atomic.Bool
+	startTimeouts atomic.Int32
 
 	mu      sync.Mutex
 	clients map[string]*endpoint.Client
@@ -93,13 +98,6 @@ func (l *liveSide) isEndpoint() bool { return l.config.URL != "" || l.config.Ser
 
 func (l *liveSide) reuses() bool {
 	return l.config.Reuse && l.config.Serve != nil && !l.session.mode.study
-}
-
-func (s *Session) chooseSides() (err error) {
-	if s.oracle, err = s.chooseSide(roleOracle, s.mode.oracle); err == nil {
-		s.candidate, err = s.chooseSide(roleCandidate, s.mode.candidate)
-	}
-	return err
 }
 
 // source returns how the suite describes a side, and what the options put in its place.
@@ -186,7 +184,7 @@ func identical(a, b *liveSide) bool {
 	}
 	x, y := a.config, b.config
 	for _, side := range []*cases.Side{&x, &y} {
-		if usesSide(*side) {
+		if mentionsSide(slices.Concat(side.Command, side.Serve, []string{side.URL, side.Setup}), side.Env) {
 			return false
 		}
 		side.Command, side.Serve, side.Label, side.Build, side.Artifacts = nil, nil, "", "", nil
@@ -205,21 +203,19 @@ func identical(a, b *liveSide) bool {
 func caseUsesSide(c *cases.Case) bool {
 	texts, env := []string{c.Setup}, c.Env
 	for _, step := range c.Steps {
-		texts, env = append(append(texts, step.Shell), step.Args...), slices.Concat(env, step.Env)
+		env = slices.Concat(env, step.Env)
+		if d, ok := driverOf(&step).(commandDriver); ok {
+			texts = append(texts, d.commandTexts(&step)...)
+		}
 	}
+	return mentionsSide(texts, env)
+}
+
+func mentionsSide(texts []string, env []cases.Variable) bool {
 	for _, v := range env {
 		texts = append(texts, v.Value)
 	}
-	return mentions("side", texts...)
-}
-
-// usesSide reports whether a side's description tells the two roles apart.
-func usesSide(side cases.Side) bool {
-	texts := slices.Concat(side.Command, side.Serve, []string{side.URL, side.Setup})
-	for _, v := range side.Env {
-		texts = append(texts, v.Value)
-	}
-	return mentions("side", texts...)
+	return slices.ContainsFunc(texts, func(text string) bool { return slices.Contains(placeholder.Names(text), "side") })
 }
 
 // client returns the side's client for a URL, which keeps its connections from
@@ -312,22 +308,17 @@ func digestFile(path string) (string, error) {
 	}
 	defer file.Close()
 	hash := sha256.New()
-	if _, err := io.Copy(hash, file); err != nil {
-		return "", err
-	}
-	return hex.EncodeToString(hash.Sum(nil)), nil
+	_, err = io.Copy(hash, file)
+	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
 // hideUserinfo masks the user and password of a URL, even if they are not declared
 // secrets.
 func hideUserinfo(text string) string {
 	before, rest, found := strings.Cut(text, "://")
-	if !found {
-		return text
-	}
 	authority, _, _ := strings.Cut(rest, "/")
 	at := strings.LastIndexByte(authority, '@')
-	if at < 0 {
+	if !found || at < 0 {
 		return text
 	}
 	return before + "://<credential>" + rest[at:]

@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/redact"
 )
 
@@ -39,14 +43,19 @@ func (l *liveSide) newRun(t *Trial) (*sideRun, error) {
 	if l.reuses() {
 		slot = &l.kept
 	}
-	ws, err := s.workspace(slot, t.worker.isSpare)
-	if err != nil {
-		return nil, err
+	if *slot == nil || (*slot).unusable {
+		made, err := s.newWorkspace(t.worker.isSpare)
+		if err != nil {
+			return nil, err
+		}
+		*slot = made
 	}
+	ws := *slot
 	if err := ws.prepare(); err != nil {
 		return nil, err
 	}
 	r := &sideRun{runState: runState{session: s, trial: t, c: t.c, side: l, workspace: ws, cwd: ws.box.Cwd, home: ws.box.Home, o: &Observation{}}}
+	r.values = map[string]*codec.Value{}
 	r.o.Facts.Places = slices.Clip(ws.places)
 	if l.variant != nil && l.variant.Command != "" {
 		r.o.Facts.Places = append(r.o.Facts.Places, l.program.places...)
@@ -62,9 +71,9 @@ func (l *liveSide) newRun(t *Trial) (*sideRun, error) {
 	r.cleaner = cleaner{runState: shared, launcher: &r.launcher}
 	r.steps = stepRunner{runState: shared, launcher: &r.launcher, conn: &r.conn, idle: &r.idle, traffic: &r.traffic, files: &r.files, state: &r.state, cleaner: &r.cleaner}
 	if r.files.sandboxed {
-		err = ws.box.Prepare()
+		return r, ws.box.Prepare()
 	}
-	return r, err
+	return r, nil
 }
 
 // needsSandbox is false for a case that only sends requests to a url side.
@@ -238,9 +247,6 @@ func (r *sideRun) settle(ctx context.Context) error {
 
 // overrunOf returns the limit for which a run's context was cancelled, or nil.
 func overrunOf(ctx context.Context) *observe.LimitError {
-	if ctx.Err() == nil {
-		return nil
-	}
 	limit, _ := errors.AsType[*observe.LimitError](context.Cause(ctx))
 	return limit
 }
@@ -248,3 +254,130 @@ func overrunOf(ctx context.Context) *observe.LimitError {
 func endOverLimit(step *observe.Step, limit *observe.LimitError) {
 	step.Exit, step.Succeeded = observe.Exit{Ending: observe.OverLimit, Detail: limit.Key}, false
 }
+
+// runState is what all parts of a sideRun share: the case, the side, the values
+// of the placeholders, and the observation that the parts fill in.
+type runState struct {
+	session   *Session
+	trial     *Trial
+	c         *cases.Case
+	side      *liveSide
+	workspace *workspace
+	// cwd and home are copies: expectations need them after the workspace is closed.
+	cwd, home string
+	o         *Observation
+	// called is set once a step has reached the side.
+	called bool
+
+	mu     sync.Mutex
+	values map[string]*codec.Value
+}
+
+// variables returns the placeholders that have a value outside any case.
+func (s *Session) variables(side string) placeholder.Vars {
+	return func(name string) (*codec.Value, bool) {
+		switch name {
+		case "suite":
+			return codec.NewString(s.suite.Dir), true
+		case "run":
+			return codec.NewString(s.id), true
+		case "side":
+			return codec.NewString(side), side != ""
+		}
+		if variable, ok := strings.CutPrefix(name, "env."); ok {
+			value, set := callerVariable(s.suite, variable)
+			return codec.NewString(value), set
+		}
+		return nil, false
+	}
+}
+
+// lookup gives the placeholders that are the same for both sides of a case.
+func (t *Trial) lookup(name string) (*codec.Value, bool) {
+	for _, binding := range t.c.Matrix {
+		if binding.Name == name {
+			return binding.Value, true
+		}
+	}
+	if name == "worker" {
+		return number(t.worker.number), true
+	}
+	return t.session.variables("")(name)
+}
+
+// sideVariables gives the placeholders of one side's run, after the run. For a frozen
+// observation, the sandbox's placeholders give their labels, such as <cwd>.
+func (t *Trial) sideVariables(role string, o *Observation) placeholder.Vars {
+	if v := t.runs[o]; v != nil {
+		return v.lookup
+	}
+	return func(name string) (*codec.Value, bool) {
+		for _, capture := range slices.Backward(o.Facts.Captures) {
+			if capture.Name == name {
+				return capture.Value, true
+			}
+		}
+		switch name {
+		case "side":
+			return codec.NewString(role), true
+		case "cwd", "home", "stub", "port", "run":
+			return codec.NewString("<" + name + ">"), true
+		}
+		return t.lookup(name)
+	}
+}
+
+// lookup gives every placeholder of a run. The stub calls it from its own
+// goroutines.
+func (r *runState) lookup(name string) (*codec.Value, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if value, ok := r.values[name]; ok {
+		return value, true
+	}
+	switch name {
+	case "side":
+		return codec.NewString(r.side.origin), true
+	case "cwd":
+		return codec.NewString(r.cwd), true
+	case "home":
+		return codec.NewString(r.home), true
+	case "stub":
+		return codec.NewString(r.workspace.stubURL), true
+	case "port":
+		port, err := r.workspace.servedPort()
+		return number(port), err == nil
+	}
+	return r.trial.lookup(name)
+}
+
+func (r *runState) bind(name string, value *codec.Value) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.values[name] = value
+}
+
+func number(n int) *codec.Value { return codec.NewInt(int64(n)) }
+
+func (r *runState) notePIDs(pids []int, span [2]int) {
+	facts := &r.o.Facts
+	facts.PIDs = append(facts.PIDs, pids...)
+	if facts.PIDSpan[0] == 0 {
+		facts.PIDSpan[0] = span[0]
+	}
+	if span[1] != 0 {
+		facts.PIDSpan[1] = span[1]
+	}
+}
+
+// tail returns the masked end of some output, to finish a message with.
+func (r *runState) tail(streams ...observe.Blob) string {
+	return tailOf(r.mask, streams...)
+}
+
+func (r *runState) captured(name string) bool {
+	return slices.ContainsFunc(r.o.Facts.Captures, func(c observe.Capture) bool { return c.Name == name })
+}
+
+// mask hides the secrets, places and secret captures that are known so far.
+func (r *runState) mask(text string) string { return r.session.masker.For(r.o)(text) }

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
@@ -23,28 +22,21 @@ import (
 const messageBytes = 2 << 10
 
 var (
-	interpreterName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(python|pypy|node|nodejs|bun|deno|ruby|perl|php|lua|luajit|tclsh|java|Rscript|sh|ash|bash|dash|ksh|zsh|fish)[\d.]*$`)
-	})
+	interpreterName = lazyRegexp(`^(python|pypy|node|nodejs|bun|deno|ruby|perl|php|lua|luajit|tclsh|java|Rscript|sh|ash|bash|dash|ksh|zsh|fish)[\d.]*$`)
 	// These take their script after -f; a bare operand is program text or input.
-	toolName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^([gmn]?awk|original-awk|goawk|g?sed|jq|gojq|g?make)$`)
-	})
+	toolName = lazyRegexp(`^([gmn]?awk|original-awk|goawk|g?sed|jq|gojq|g?make)$`)
 	// A message is matched with \x00 in place of the script's path.
-	missingScript = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)(?:(?:can't|cannot|couldn't|could not) (?:open|read)(?: source| input| perl)?(?: file| script)?:?|cannot find module|module not found|unable to access jarfile|error reading script file|file not found:|no such file or directory --) \x00|\x00:? \(?no such file or directory`)
-	})
+	missingScript = lazyRegexp(`(?i)(?:(?:can't|cannot|couldn't|could not) (?:open|read)(?: source| input| perl)?(?: file| script)?:?|cannot find module|module not found|unable to access jarfile|error reading script file|file not found:|no such file or directory --) \x00|\x00:? \(?no such file or directory`)
 	// Each of these captures what was not found.
-	missingModule = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?m)\A.*(?:: No module named '?|Could not find or load main class )([\w.]+)`)
-	})
-	missingCommand = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?m)(?::|command|exec|execute) ['‘]?([^\s:'‘’]+)['’]?: (?:command not found|not found|No such file or directory|Permission denied)$`)
-	})
-	unknownToShell = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?m)\d: (\S+): (?:command )?not found$`)
-	})
+	missingModule  = lazyRegexp(`(?m)\A.*(?:: No module named '?|Could not find or load main class )([\w.]+)`)
+	missingCommand = lazyRegexp(`(?m)(?::|command|exec|execute) ['‘]?([^\s:'‘’]+)['’]?: (?:command not found|not found|No such file or directory|Permission denied)$`)
+	unknownToShell = lazyRegexp(`(?m)\d: (\S+): (?:command )?not found$`)
 )
+
+// lazyRegexp compiles on first use, so that a supervisor starts without that cost.
+func lazyRegexp(expr string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
+}
 
 func streamHead(stream observe.Content) string {
 	text, _ := stream.Bytes.Head(messageBytes)
@@ -52,8 +44,8 @@ func streamHead(stream observe.Content) string {
 }
 
 // checkLaunch returns an error if a step ended because something that the side's own
-// command names is missing. A file that the case names may be missing on purpose.
-func (r *runState) checkLaunch(step *cases.Step, seen observe.Step) error {
+// command names is missing. A file among caseArgs may be missing on purpose.
+func (r *runState) checkLaunch(caseArgs []string, seen observe.Step) error {
 	p := r.side.program
 	if len(p.args) == 0 || r.side.variant != nil {
 		return nil
@@ -76,14 +68,14 @@ func (r *runState) checkLaunch(step *cases.Step, seen observe.Step) error {
 	}
 	whole := append([]string{p.name}, args...)
 	for _, reading := range slices.CompactFunc([][]string{whole, words}, slices.Equal) {
-		if remedy := launchRemedy(r.cwd, reading, step, seen.Exit, message); remedy != "" {
+		if remedy := launchRemedy(r.cwd, reading, caseArgs, seen.Exit, message); remedy != "" {
 			return fmt.Errorf("could not start: %s%s", remedy, tail([]byte(message), r.mask))
 		}
 	}
 	return nil
 }
 
-func launchRemedy(cwd string, words []string, step *cases.Step, exit observe.Exit, message string) string {
+func launchRemedy(cwd string, words []string, caseArgs []string, exit observe.Exit, message string) string {
 	for i, word := range words {
 		name, operands := filepath.Base(word), words[i+1:]
 		var scripts []string
@@ -97,13 +89,13 @@ func launchRemedy(cwd string, words []string, step *cases.Step, exit observe.Exi
 		case toolName().MatchString(name):
 			scripts = scriptOptions(operands)
 		}
-		if script := firstMissing(cwd, scripts, step, message); script != "" {
+		if script := firstMissing(cwd, scripts, caseArgs, message); script != "" {
 			return script + " does not exist where the side runs; check the path, and write ${{ suite }}/PATH for a folder or inside quotes"
 		}
 	}
 	if exit.Ending == observe.Exited && (exit.Code == 126 || exit.Code == 127) {
 		found := missingCommand().FindStringSubmatch(message)
-		if found != nil && slices.Contains(words[1:], found[1]) && !slices.Contains(step.Args, found[1]) {
+		if found != nil && slices.Contains(words[1:], found[1]) && !slices.Contains(caseArgs, found[1]) {
 			return found[1] + " is missing or not executable; check the side's command, and write ${{ suite }}/PATH inside quotes"
 		}
 	}
@@ -164,7 +156,7 @@ func saysMissing(message, script, dir string) bool {
 
 // firstMissing returns the first of the words that a message names as missing. The
 // search ends at a file, which is then the script.
-func firstMissing(cwd string, words []string, step *cases.Step, message string) string {
+func firstMissing(cwd string, words []string, caseArgs []string, message string) string {
 	for _, word := range words {
 		path := word
 		if !filepath.IsAbs(path) {
@@ -172,7 +164,7 @@ func firstMissing(cwd string, words []string, step *cases.Step, message string) 
 		}
 		info, err := os.Stat(path)
 		// In sh -c 'cat "$@"' the bare word is a command, and a case may name such a file.
-		isInput := !strings.ContainsAny(word, "/.") && slices.Contains(step.Args, word)
+		isInput := !strings.ContainsAny(word, "/.") && slices.Contains(caseArgs, word)
 		switch {
 		case err == nil && info.Mode().IsRegular():
 			return ""

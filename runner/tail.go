@@ -3,7 +3,6 @@ package runner
 import (
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -25,8 +24,7 @@ func tail(output []byte, mask func(string) string) string {
 		if len(line) > width {
 			line = line[:width] + "..."
 		}
-		readable, _ := differ.Excerpt([]byte(line))
-		b.WriteString("\n  " + readable)
+		b.WriteString("\n  " + readable(line))
 	}
 	return b.String()
 }

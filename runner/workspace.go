@@ -63,26 +63,11 @@ func (s *Session) newWorkspace(longer bool) (*workspace, error) {
 	return ws, nil
 }
 
-// workspace returns the workspace that *slot holds, making one when it has none
-// that can be used.
-func (s *Session) workspace(slot **workspace, longer bool) (*workspace, error) {
-	if *slot == nil || (*slot).unusable {
-		ws, err := s.newWorkspace(longer)
-		if err != nil {
-			return nil, err
-		}
-		*slot = ws
-	}
-	return *slot, nil
-}
-
-func (ws *workspace) servedPort() (int, error) {
+func (ws *workspace) servedPort() (_ int, err error) {
 	if ws.port == 0 {
-		port, err := ws.box.FreePort()
-		if err != nil {
+		if ws.port, err = ws.box.FreePort(); err != nil {
 			return 0, fmt.Errorf("finding a free port: %w", err)
 		}
-		ws.port = port
 	}
 	return ws.port, nil
 }

@@ -11,17 +11,29 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net"
 	"net/http"
+	"net/http/cookiejar"
 	"net/url"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // Config describes one endpoint.
@@ -126,17 +138,13 @@ func (c *Client) connect(ctx context.Context, network, _ string) (net.Conn, erro
 	return conn, nil
 }
 
-// Transport reaches the endpoint on behalf of a proxy that stands before it,
-// in the version of HTTP that each request came in.
-func (c *Client) Transport() http.RoundTripper { return relay{c} }
-
-type relay struct{ client *Client }
-
-func (r relay) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.ProtoMajor == 2 || r.client.onlyHTTP2.Load() {
-		return r.client.http2().RoundTrip(request)
+// RoundTrip reaches the endpoint on behalf of a proxy that stands before it,
+// in the version of HTTP that the request came in.
+func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.ProtoMajor == 2 || c.onlyHTTP2.Load() {
+		return c.http2().RoundTrip(request)
 	}
-	return r.client.http1().RoundTrip(request)
+	return c.http1().RoundTrip(request)
 }
 
 // Close closes the connections that are not in use.
@@ -168,4 +176,214 @@ func (c *Client) Ready(ctx context.Context, path string) error {
 		return fmt.Errorf("GET %s answered %s", target, response.Status)
 	}
 	return nil
+}
+
+// Conversation is one side's part in one case, with its cookies and its MCP
+// session. Its steps run one at a time.
+type Conversation struct {
+	client *Client
+	store  *observe.Store
+	vars   placeholder.Vars
+	// jar is nil until a cookie is set.
+	jar     *cookiejar.Jar
+	session session
+	remote  remoteSession
+}
+
+// Conversation starts one. Placeholders are looked up in vars at each step.
+func (c *Client) Conversation(store *observe.Store, vars placeholder.Vars) *Conversation {
+	return &Conversation{client: c, store: store, vars: vars}
+}
+
+// header expands layers of headers. A name in a later layer replaces that name
+// in all earlier ones.
+func (v *Conversation) header(layers ...[]cases.Field) (http.Header, error) {
+	header := http.Header{"User-Agent": {"lockstep"}, "Accept": {"*/*"}}
+	if user := v.client.base.User; user != nil {
+		password, _ := user.Password()
+		header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+	}
+	for _, fields := range layers {
+		layer := http.Header{}
+		for _, f := range fields {
+			value, err := placeholder.Text(f.Value, v.vars)
+			if err != nil {
+				return nil, fmt.Errorf("header %s: %w", f.Name, err)
+			}
+			if !httpguts.ValidHeaderFieldName(f.Name) {
+				return nil, fmt.Errorf("%q cannot be the name of a header", f.Name)
+			}
+			if !httpguts.ValidHeaderFieldValue(value) {
+				return nil, fmt.Errorf("header %s: its value holds a line break or another control character", f.Name)
+			}
+			layer.Add(f.Name, value)
+		}
+		maps.Copy(header, layer)
+	}
+	return header, nil
+}
+
+func setDefault(header http.Header, name, value string) {
+	if header.Values(name) == nil {
+		header.Set(name, value)
+	}
+}
+
+// do sends a request with the jar's cookies, and stores those of the reply.
+func (v *Conversation) do(ctx context.Context, r request) (*http.Response, error) {
+	r = v.withJar(r)
+	response, err := v.client.do(ctx, &r)
+	if err == nil && response.Header["Set-Cookie"] != nil {
+		if v.jar == nil {
+			v.jar, _ = cookiejar.New(nil) // It fails on no options.
+		}
+		v.jar.SetCookies(v.cookieURL(r), response.Cookies())
+	}
+	return response, err
+}
+
+func (v *Conversation) withJar(r request) request {
+	if v.jar != nil {
+		r.header = withCookies(r.header, v.jar.Cookies(v.cookieURL(r)))
+	}
+	return r
+}
+
+// cookieURL claims https whatever the scheme: a service under test often runs
+// without the TLS that its Secure cookies expect, and they go nowhere else.
+func (v *Conversation) cookieURL(r request) *url.URL {
+	u := &url.URL{Scheme: "https", Host: v.client.base.Host}
+	u.Path, _, _ = strings.Cut(r.target, "?")
+	if host := r.header.Get("Host"); host != "" {
+		u.Host = host
+	}
+	return u
+}
+
+// withCookies adds the cookies that header does not name itself.
+func withCookies(header http.Header, cookies []*http.Cookie) http.Header {
+	pairs := slices.Clone(header["Cookie"])
+	own := (&http.Request{Header: header}).Cookies()
+	for _, cookie := range cookies {
+		if slices.ContainsFunc(own, func(c *http.Cookie) bool { return c.Name == cookie.Name }) {
+			continue
+		}
+		if cookie.Quoted {
+			cookie.Value = `"` + cookie.Value + `"`
+		}
+		pairs = append(pairs, cookie.Name+"="+cookie.Value)
+	}
+	if len(pairs) > len(header["Cookie"]) {
+		header = header.Clone()
+		header.Set("Cookie", strings.Join(pairs, "; "))
+	}
+	return header
+}
+
+// Refused is the Detail of a step whose connection was refused.
+const Refused = "connection refused"
+
+// When a server dies, timing decides whether the client sees a reset or EOF. Both give
+// the same detail.
+const (
+	noReply  = "connection closed without a reply"
+	cutShort = "reply cut short"
+)
+
+var overLimit = observe.Exit{Ending: observe.OverLimit, Detail: "output_bytes"}
+
+func broken(detail string) observe.Exit { return observe.Exit{Ending: observe.Broken, Detail: detail} }
+
+type dialError struct{ error }
+
+func (e *dialError) Unwrap() error { return e.error }
+
+// isAlert reports whether the server ended a TLS connection with a complaint.
+func isAlert(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "remote error"
+}
+
+func isTooLarge(err error) bool {
+	_, message := errors.AsType[*rpcwire.TooLargeError](err)
+	_, body := errors.AsType[*observe.LimitError](err)
+	return message || body
+}
+
+// ending says how a step ended whose exchange failed with cause; detail is for
+// a side that merely went away. An endpoint that could not be tried is an error.
+func ending(ctx context.Context, cause error, detail string) (observe.Exit, error) {
+	if cause == nil {
+		return observe.Exit{}, nil
+	}
+	// A dialer may notice the deadline before the context does.
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		return observe.Exit{Ending: observe.TimedOut}, nil
+	}
+	_, dialing := errors.AsType[*dialError](cause)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](cause)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](cause)
+	switch {
+	case ctx.Err() != nil:
+		return observe.Exit{}, ctx.Err()
+	case isTooLarge(cause):
+		return overLimit, nil
+	case errors.Is(cause, syscall.ECONNREFUSED):
+		return broken(Refused), nil
+	case errors.Is(cause, errMalformed):
+		return broken(errMalformed.Error()), nil
+	case dialing && !errors.Is(cause, syscall.ECONNRESET):
+		return observe.Exit{}, fmt.Errorf("the endpoint is unreachable: %w", cause)
+	case untrusted:
+		return observe.Exit{}, fmt.Errorf("%w; name its CA under the side's \"tls\"", cause)
+	case notTLS:
+		return observe.Exit{}, errors.New("the endpoint does not speak TLS; write its URL with http://")
+	case isAlert(cause):
+		return observe.Exit{}, fmt.Errorf("the endpoint refused the TLS connection (%w); a client certificate goes under the side's \"tls\"", cause)
+	}
+	return broken(detail), nil
+}
+
+// readBody keeps a reply's body up to its end, the deadline or the limit, and
+// closes it.
+func (v *Conversation) readBody(ctx context.Context, response *http.Response) (observe.Blob, observe.Exit, error) {
+	defer response.Body.Close()
+	limit := v.client.limits.OutputBytes
+	size := int64(32 << 10)
+	if response.ContentLength >= 0 {
+		size = min(size, response.ContentLength+1)
+	}
+	w := v.store.Writer()
+	_, cause := io.CopyBuffer(w, io.LimitReader(response.Body, limit+1), make([]byte, size))
+	raw, err := w.Blob()
+	if err != nil {
+		return raw, observe.Exit{}, err
+	}
+	if raw.Len() > limit {
+		return raw.Slice(0, limit), overLimit, nil
+	}
+	exit, err := ending(ctx, cause, cutShort)
+	return raw, exit, err
+}
+
+// decodeBody turns a body that passes the limit only once it is decompressed
+// into the step's ending.
+func (v *Conversation) decodeBody(step *observe.Step, header []observe.Field, raw observe.Blob, o observe.BodyOptions) (observe.Content, error) {
+	o.Limits, o.Reply = v.client.limits, true
+	body, err := observe.DecodeBody(v.store, header, raw, o)
+	if isTooLarge(err) {
+		step.Exit = overLimit
+		return observe.Content{}, nil
+	}
+	return body, err
+}
+
+// unanswered returns the step of a request that got no reply because of cause.
+func unanswered(ctx context.Context, r request, start time.Time, cause error) (observe.Step, error) {
+	detail := noReply
+	if r.http2 {
+		detail = "no reply over HTTP/2"
+	}
+	exit, err := ending(ctx, cause, detail)
+	return observe.Step{Exit: exit, Elapsed: time.Since(start)}, err
 }

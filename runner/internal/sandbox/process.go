@@ -3,7 +3,6 @@ package sandbox
 import (
 	"bytes"
 	"context"
-	"io"
 	"os"
 	"sync"
 	"time"
@@ -14,10 +13,8 @@ import (
 // Process is a program that runs alongside a case, such as a server.
 type Process struct {
 	// Stdin and Stdout are set for an interactive process. Stop closes both.
-	Stdin  io.WriteCloser
-	Stdout io.Reader
+	Stdin, Stdout *os.File
 
-	stdout   *os.File
 	exchange *exchange
 	pid      int
 	log      tail
@@ -44,17 +41,14 @@ func (b *Box) Start(ctx context.Context, spec Spec, interactive bool) (_ *Proces
 	}()
 	var stdin, stdout *os.File
 	if interactive {
-		var w *os.File
-		if stdin, w, err = os.Pipe(); err != nil {
+		if stdin, p.Stdin, err = os.Pipe(); err != nil {
 			return nil, err
 		}
 		defer stdin.Close()
-		p.Stdin = w
-		if p.stdout, stdout, err = os.Pipe(); err != nil {
+		if p.Stdout, stdout, err = os.Pipe(); err != nil {
 			return nil, err
 		}
 		defer stdout.Close()
-		p.Stdout = p.stdout
 	}
 	x, err := b.begin(&spec, true, stdin, stdout)
 	if err != nil {
@@ -130,13 +124,10 @@ func (p *Process) Stop(grace time.Duration) {
 	<-p.done
 }
 
+// closePipes may find nil files, which Close accepts.
 func (p *Process) closePipes() {
-	if p.Stdin != nil {
-		p.Stdin.Close()
-	}
-	if p.stdout != nil {
-		p.stdout.Close()
-	}
+	p.Stdin.Close()
+	p.Stdout.Close()
 }
 
 const tailSize = 16 << 10

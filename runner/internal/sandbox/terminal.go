@@ -34,10 +34,10 @@ func openTerminal() (master, slave int, err error) {
 		return -1, -1, err
 	}
 	fds, err := duplicate(int(m.Fd()), fd)
-	if err != nil {
-		return -1, -1, err
+	if err == nil {
+		err = unix.SetNonblock(fds[0], true)
 	}
-	if err := unix.SetNonblock(fds[0], true); err != nil {
+	if err != nil {
 		closeAll(fds)
 		return -1, -1, err
 	}
