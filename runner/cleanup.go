@@ -157,7 +157,7 @@ func (s *Session) redoCleanup(ctx context.Context, record cleanupRecord, r *Resu
 			if err := run.files.create(); err != nil || side.config.Serve == nil {
 				return err
 			}
-			return run.starter.start(ctx)
+			return run.launcher.startServer(ctx)
 		})
 		if runErr == nil && len(t.hints) > 0 && record.withheld {
 			runErr = errors.New("it needs a secret capture, and those are not written down")
@@ -265,13 +265,13 @@ func (j *journal) tidy() {
 	}
 }
 
-func adoptCleanup(path string) (*pendingCleanup, cleanupRecord, error) {
+func adoptCleanup(path string) (_ *pendingCleanup, record cleanupRecord, err error) {
 	file, err := os.Open(path)
 	if errors.Is(err, os.ErrNotExist) {
-		return nil, cleanupRecord{}, errCleanupTaken
+		err = errCleanupTaken
 	}
 	if err != nil {
-		return nil, cleanupRecord{}, err
+		return nil, record, err
 	}
 	var data []byte
 	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
@@ -281,7 +281,6 @@ func adoptCleanup(path string) (*pendingCleanup, cleanupRecord, error) {
 	if errors.Is(err, syscall.EWOULDBLOCK) || err == nil && len(data) == 0 {
 		err = errCleanupTaken
 	}
-	var record cleanupRecord
 	if err == nil {
 		record, err = parseCleanup(data)
 	}

@@ -26,7 +26,7 @@ var errNotAnEndpoint = errors.New("this side is a command, and takes no requests
 // the standard streams of a command.
 type connection struct {
 	*runState
-	starter *serverStarter
+	launcher *launcher
 
 	http    *endpoint.Conversation
 	stdio   *endpoint.Stdio
@@ -69,7 +69,7 @@ func (c *connection) connect(ctx context.Context) error {
 	var err error
 	switch {
 	case c.side.config.Serve != nil:
-		if err := c.starter.start(ctx); err != nil {
+		if err := c.launcher.startServer(ctx); err != nil {
 			return err
 		}
 		client, base = c.workspace.server.client, "http://"+c.workspace.servedAddress()

@@ -6,8 +6,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
@@ -174,4 +177,165 @@ func (s *Session) scriptNames() []string {
 		return []string{filepath.Base(command[0])}
 	}
 	return nil
+}
+
+// An interpreter, a wrapper such as env, or a shell starts even when the program that
+// it should run is missing. It then only prints an error, and both sides would agree on
+// that error.
+
+// messageBytes is how much of a stream is searched for such a message.
+const messageBytes = 2 << 10
+
+var (
+	interpreterName = lazyRegexp(`^(python|pypy|node|nodejs|bun|deno|ruby|perl|php|lua|luajit|tclsh|java|Rscript|sh|ash|bash|dash|ksh|zsh|fish)[\d.]*$`)
+	// These take their script after -f; a bare operand is program text or input.
+	toolName = lazyRegexp(`^([gmn]?awk|original-awk|goawk|g?sed|jq|gojq|g?make)$`)
+	// A message is matched with \x00 in place of the script's path.
+	missingScript = lazyRegexp(`(?i)(?:(?:can't|cannot|couldn't|could not) (?:open|read)(?: source| input| perl)?(?: file| script)?:?|cannot find module|module not found|unable to access jarfile|error reading script file|file not found:|no such file or directory --) \x00|\x00:? \(?no such file or directory`)
+	// Each of these captures what was not found.
+	missingModule  = lazyRegexp(`(?m)\A.*(?:: No module named '?|Could not find or load main class )([\w.]+)`)
+	missingCommand = lazyRegexp(`(?m)(?::|command|exec|execute) ['‘]?([^\s:'‘’]+)['’]?: (?:command not found|not found|No such file or directory|Permission denied)$`)
+	unknownToShell = lazyRegexp(`(?m)\d: (\S+): (?:command )?not found$`)
+)
+
+// lazyRegexp compiles on first use, so that a supervisor starts without that cost.
+func lazyRegexp(expr string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
+}
+
+func streamHead(stream observe.Content) string {
+	text, _ := stream.Bytes.Head(messageBytes)
+	return string(text)
+}
+
+// checkLaunch returns an error if a step ended because something that the side's own
+// command names is missing. A file among caseArgs may be missing on purpose.
+func (r *runState) checkLaunch(caseArgs []string, seen observe.Step) error {
+	p := r.side.program
+	if len(p.args) == 0 || r.side.variant != nil {
+		return nil
+	}
+	// PHP complains on stdout, as does any program under 2>&1.
+	message := strings.Trim(streamHead(seen.Stderr)+"\n"+streamHead(seen.Stdout), "\n")
+	if message == "" {
+		return nil
+	}
+	args, err := placeholder.Args(p.args, r.lookup)
+	if err != nil {
+		return nil
+	}
+	// The words inside a quoted script count too, as in sh -c 'python3 old.py'.
+	words := []string{p.name}
+	for _, arg := range args {
+		for word := range strings.FieldsSeq(arg) {
+			words = append(words, strings.Trim(word, `"';`))
+		}
+	}
+	whole := append([]string{p.name}, args...)
+	for _, reading := range slices.CompactFunc([][]string{whole, words}, slices.Equal) {
+		if remedy := launchRemedy(r.cwd, reading, caseArgs, seen.Exit, message); remedy != "" {
+			return fmt.Errorf("could not start: %s%s", remedy, tail([]byte(message), r.mask))
+		}
+	}
+	return nil
+}
+
+func launchRemedy(cwd string, words []string, caseArgs []string, exit observe.Exit, message string) string {
+	for i, word := range words {
+		name, operands := filepath.Base(word), words[i+1:]
+		var scripts []string
+		switch {
+		case interpreterName().MatchString(name):
+			found := missingModule().FindStringSubmatch(message)
+			if found != nil && slices.ContainsFunc(operands, func(word string) bool { return strings.HasPrefix(word+".", found[1]+".") }) {
+				return fmt.Sprintf(`%s cannot find %s; a side runs in an empty folder, so give it a search path in "env", such as PYTHONPATH: ${{ suite }}`, name, found[1])
+			}
+			scripts = scriptOperands(operands)
+		case toolName().MatchString(name):
+			scripts = scriptOptions(operands)
+		}
+		if script := firstMissing(cwd, scripts, caseArgs, message); script != "" {
+			return script + " does not exist where the side runs; check the path, and write ${{ suite }}/PATH for a folder or inside quotes"
+		}
+	}
+	if exit.Ending == observe.Exited && (exit.Code == 126 || exit.Code == 127) {
+		found := missingCommand().FindStringSubmatch(message)
+		if found != nil && slices.Contains(words[1:], found[1]) && !slices.Contains(caseArgs, found[1]) {
+			return found[1] + " is missing or not executable; check the side's command, and write ${{ suite }}/PATH inside quotes"
+		}
+	}
+	return ""
+}
+
+// scriptOperands returns the words that may name an interpreter's script. One
+// may be an option's value or a subcommand, as in "perl -I lib/" and "deno run".
+func scriptOperands(operands []string) (scripts []string) {
+	afterOption := false
+	for _, word := range operands {
+		option, isPath := strings.HasPrefix(word, "-"), strings.ContainsAny(word, "/.")
+		if !option && (isPath || scripts == nil) {
+			if scripts = append(scripts, word); isPath && !afterOption {
+				break
+			}
+		}
+		afterOption = option
+	}
+	return scripts
+}
+
+// scriptOptions returns the words that may name the script of -f. To jq that is
+// a switch, and the script its first operand.
+func scriptOptions(operands []string) (scripts []string) {
+	wanted := false
+	for _, word := range operands {
+		option, value, _ := strings.Cut(word, "=")
+		switch {
+		case option == "--file" || option == "--from-file":
+			scripts, wanted = append(scripts, value), value == ""
+		case strings.HasPrefix(word, "--"):
+		case strings.HasPrefix(word, "-"):
+			if _, attached, found := strings.Cut(word, "f"); found {
+				scripts, wanted = append(scripts, attached), true
+			}
+		case wanted:
+			scripts, wanted = append(scripts, word), false
+		}
+	}
+	return slices.DeleteFunc(scripts, func(script string) bool { return script == "" })
+}
+
+// saysMissing reports whether the script is what a message could not find.
+// Interpreters may quote its path, or make it absolute from dir.
+func saysMissing(message, script, dir string) bool {
+	script = strings.TrimSuffix(script, "/")
+	if !strings.Contains(message, filepath.Base(script)) || !utf8.ValidString(script+dir) {
+		return false
+	}
+	spellings := []string{script, filepath.Clean(script), filepath.Join(dir, script), dir + "/" + script}
+	for i, spelling := range spellings {
+		spellings[i] = regexp.QuoteMeta(spelling)
+	}
+	path := regexp.MustCompile(`(?m)(^| )["'‘\x60]?(?:` + strings.Join(spellings, "|") + `)/?["'’]?(:| |$)`)
+	return missingScript().MatchString(path.ReplaceAllString(message, "${1}\x00${2}"))
+}
+
+// firstMissing returns the first of the words that a message names as missing. The
+// search ends at a file, which is then the script.
+func firstMissing(cwd string, words []string, caseArgs []string, message string) string {
+	for _, word := range words {
+		path := word
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(cwd, path)
+		}
+		info, err := os.Stat(path)
+		// In sh -c 'cat "$@"' the bare word is a command, and a case may name such a file.
+		isInput := !strings.ContainsAny(word, "/.") && slices.Contains(caseArgs, word)
+		switch {
+		case err == nil && info.Mode().IsRegular():
+			return ""
+		case err != nil && !isInput && saysMissing(message, word, cwd):
+			return word
+		}
+	}
+	return ""
 }

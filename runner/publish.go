@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/redact"
 	"github.com/lockstep/lockstep/internal/shell"
@@ -89,11 +88,6 @@ func (j *judgement) outline(summary *SideResult, runs []*Observation, normalized
 	if more := len(normalized.Traffic) - outlineSize; more > 0 {
 		summary.Traffic = append(summary.Traffic, Call{Request: fmt.Sprintf("(%d more)", more)})
 	}
-}
-
-func readable(text string) string {
-	excerpt, _ := differ.Excerpt([]byte(text))
-	return excerpt
 }
 
 // explainTraffic points at the likely causes of odd traffic. It adds hints even when

@@ -105,42 +105,36 @@ func (ws *workspace) prepare() error {
 	return nil
 }
 
-// serverStarter starts the server of a serve side.
-type serverStarter struct {
-	*runState
-	launcher *launcher
-}
-
-// start starts the side's server and waits until it answers. A reused one is
+// startServer starts the side's server and waits until it answers. A reused one is
 // kept unless this case gives it another environment.
-func (s *serverStarter) start(ctx context.Context) error {
-	ws := s.workspace
-	if s.side.startTimeouts.Load() >= 2 && !s.side.wasReady.Load() {
+func (l *launcher) startServer(ctx context.Context) error {
+	ws := l.workspace
+	if l.side.startTimeouts.Load() >= 2 && !l.side.wasReady.Load() {
 		return errors.New("the server was not started, since it has never become ready; the first cases show its log")
 	}
-	if err := s.claimPort(ctx); err != nil {
+	if err := l.claimPort(ctx); err != nil {
 		return err
 	}
-	spec, err := s.launcher.sideSpec(nil, false, nil)
+	spec, err := l.sideSpec(nil, false, nil)
 	if err != nil {
 		return err
 	}
 	// Expectations are read when the workspace may have moved on to another port.
-	s.bind("port", number(ws.port))
+	l.bind("port", number(ws.port))
 	launch := slices.Concat(spec.Args, spec.Env)
 	if old := ws.server; old != nil {
 		if slices.Equal(old.launch, launch) {
 			// Only the case that captured a secret can mask it.
 			old.process.ForgetLog()
-			s.notePIDs([]int{old.process.PID()}, [2]int{})
+			l.notePIDs([]int{old.process.PID()}, [2]int{})
 			return nil
 		}
-		s.trial.hint("the %s's reused server was started again, since this case gives it another environment", s.side.role)
+		l.trial.hint("the %s's reused server was started again, since this case gives it another environment", l.side.role)
 		if err := ws.killServer(); err != nil {
 			return err
 		}
 	}
-	client, err := endpoint.NewClient(endpoint.Config{URL: "http://" + ws.servedAddress(), Dial: ws.box.Dial, Limits: s.session.suite.Limits})
+	client, err := endpoint.NewClient(endpoint.Config{URL: "http://" + ws.servedAddress(), Dial: ws.box.Dial, Limits: l.session.suite.Limits})
 	if err != nil {
 		return err
 	}
@@ -151,12 +145,12 @@ func (s *serverStarter) start(ctx context.Context) error {
 		return err
 	}
 	ws.server = &server{process: process, client: client, launch: launch}
-	s.notePIDs([]int{process.PID()}, [2]int{})
-	if err := s.awaitReady(ctx); err != nil {
+	l.notePIDs([]int{process.PID()}, [2]int{})
+	if err := l.awaitReady(ctx); err != nil {
 		if ended(process) && saysPortInUse(process.Log()) {
 			err, ws.changesPort = fmt.Errorf("%w: %w", err, errPortTaken), true
 		}
-		err = fmt.Errorf("%w%s", err, s.logTail(process))
+		err = fmt.Errorf("%w%s", err, l.logTail(process))
 		ws.stopServer()
 		return err
 	}
@@ -171,10 +165,10 @@ func saysPortInUse(log string) bool {
 
 // claimPort makes sure that nothing else answers on the workspace's port, or another
 // program would be compared in place of the side.
-func (s *serverStarter) claimPort(ctx context.Context) error {
-	ws := s.workspace
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (l *launcher) claimPort(ctx context.Context) error {
+	ws := l.workspace
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if _, err := ws.servedPort(); err != nil || ws.server != nil {
 		return err
 	}
@@ -187,13 +181,13 @@ func (s *serverStarter) claimPort(ctx context.Context) error {
 	return fmt.Errorf("the server was not started: %w; something listens on %d", errPortTaken, ws.port)
 }
 
-func (s *serverStarter) awaitReady(ctx context.Context) error {
-	srv := s.workspace.server
-	path, err := placeholder.Text(s.side.config.Ready, s.lookup)
+func (l *launcher) awaitReady(ctx context.Context) error {
+	srv := l.workspace.server
+	path, err := placeholder.Text(l.side.config.Ready, l.lookup)
 	if err != nil {
 		return err
 	}
-	timeout := s.trial.scriptTimeout()
+	timeout := l.trial.scriptTimeout()
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var last error
@@ -203,12 +197,12 @@ func (s *serverStarter) awaitReady(ctx context.Context) error {
 			if exit := srv.process.Exit(); exit != (observe.Exit{}) {
 				return fmt.Errorf("the server ended before it was ready (%s)", describeExit(exit))
 			}
-			if err != nil && s.workspace.box.Activity() == sandbox.Empty {
+			if err != nil && l.workspace.box.Activity() == sandbox.Empty {
 				return errors.New("the server ended before it was ready (exit 0)")
 			}
 		}
 		if err == nil {
-			s.side.wasReady.Store(true)
+			l.side.wasReady.Store(true)
 			return nil
 		}
 		// A probe that the deadline cut short says nothing about the server.
@@ -220,7 +214,7 @@ func (s *serverStarter) awaitReady(ctx context.Context) error {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			s.side.startTimeouts.Add(1)
+			l.side.startTimeouts.Add(1)
 			return errors.Join(fmt.Errorf("the server was not ready after %v; it must listen on 127.0.0.1:$PORT", timeout), last)
 		case <-time.After(pause):
 		}

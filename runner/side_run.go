@@ -23,10 +23,8 @@ type sideRun struct {
 	files    fileTree
 	traffic  trafficLog
 	launcher launcher
-	starter  serverStarter
 	conn     connection
 	idle     idleWaiter
-	state    stateReader
 	cleaner  cleaner
 	steps    stepRunner
 }
@@ -64,12 +62,10 @@ func (l *liveSide) newRun(t *Trial) (*sideRun, error) {
 	r.files = fileTree{runState: shared, sandboxed: l.needsSandbox(t.c)}
 	r.traffic = trafficLog{runState: shared}
 	r.launcher = launcher{runState: shared}
-	r.starter = serverStarter{runState: shared, launcher: &r.launcher}
-	r.conn = connection{runState: shared, starter: &r.starter}
+	r.conn = connection{runState: shared, launcher: &r.launcher}
 	r.idle = idleWaiter{runState: shared, conn: &r.conn, traffic: &r.traffic}
-	r.state = stateReader{runState: shared, launcher: &r.launcher}
 	r.cleaner = cleaner{runState: shared, launcher: &r.launcher}
-	r.steps = stepRunner{runState: shared, launcher: &r.launcher, conn: &r.conn, idle: &r.idle, traffic: &r.traffic, files: &r.files, state: &r.state, cleaner: &r.cleaner}
+	r.steps = stepRunner{runState: shared, launcher: &r.launcher, conn: &r.conn, idle: &r.idle, traffic: &r.traffic, files: &r.files, cleaner: &r.cleaner}
 	if r.files.sandboxed {
 		return r, ws.box.Prepare()
 	}
@@ -220,7 +216,7 @@ func (r *sideRun) finish(ctx context.Context) (err error) {
 		}
 		endOverLimit(last, limit)
 	}
-	return r.state.record(ctx)
+	return r.launcher.recordState(ctx)
 }
 
 // settle lets the side finish what the last step started, and notes a process

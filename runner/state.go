@@ -15,40 +15,34 @@ type scriptFailure struct {
 	exit observe.Exit
 }
 
-// stateReader runs the observe scripts.
-type stateReader struct {
-	*runState
-	launcher *launcher
-}
-
-// record observes the state after the last step.
-func (s *stateReader) record(ctx context.Context) error {
-	state, unread, err := s.read(ctx)
-	s.o.State = state
+// recordState observes the state after the last step.
+func (l *launcher) recordState(ctx context.Context) error {
+	state, unread, err := l.readState(ctx)
+	l.o.State = state
 	// A failed observe script is an error for the oracle. For a side that is compared with
 	// the oracle, it is a difference.
-	if s.side.role == roleOracle || s.session.oracle == nil || s.c.ExpectOnly {
+	if l.side.role == roleOracle || l.session.oracle == nil || l.c.ExpectOnly {
 		return errors.Join(append(unread, err)...)
 	}
 	for _, failure := range unread {
-		s.trial.hint("%s: %v", s.side.role, failure)
+		l.trial.hint("%s: %v", l.side.role, failure)
 	}
 	return err
 }
 
-// read runs the observe scripts. A side's script stands in for the case's of the same
+// readState runs the observe scripts. A side's script stands in for the case's of the same
 // name, since each side may keep its data in a store of its own. unread lists the
 // scripts that failed, perhaps because the side left no data.
-func (s *stateReader) read(ctx context.Context) (state []observe.State, unread []error, _ error) {
-	for _, probe := range slices.Concat(s.side.config.Observe, s.c.Observe) {
+func (l *launcher) readState(ctx context.Context) (state []observe.State, unread []error, _ error) {
+	for _, probe := range slices.Concat(l.side.config.Observe, l.c.Observe) {
 		if slices.ContainsFunc(state, func(known observe.State) bool { return known.Name == probe.Name }) {
 			continue
 		}
-		out, err := s.launcher.runScript(ctx, "observe "+probe.Name, probe.Value)
+		out, err := l.runScript(ctx, "observe "+probe.Name, probe.Value)
 		content := observe.Content{Bytes: out}
 		switch failure := missingState(err); {
 		case err == nil:
-		case s.o.Incomplete() != nil && ctx.Err() == nil:
+		case l.o.Incomplete() != nil && ctx.Err() == nil:
 			// A step failed before this script did, and the step is what is reported.
 			continue
 		case failure != nil:

@@ -21,7 +21,6 @@ type stepRunner struct {
 	idle     *idleWaiter
 	traffic  *trafficLog
 	files    *fileTree
-	state    *stateReader
 	cleaner  *cleaner
 }
 
@@ -183,7 +182,7 @@ func (s *stepRunner) meetsExpectation(ctx context.Context, step *cases.Step, res
 	}
 	if len(spec.State) > 0 {
 		var unread []error
-		if now.State, unread, err = s.state.read(ctx); err != nil || unread != nil {
+		if now.State, unread, err = s.launcher.readState(ctx); err != nil || unread != nil {
 			return false, err
 		}
 	}

@@ -3,6 +3,7 @@ package runner
 import (
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -43,4 +44,10 @@ func describeExit(e observe.Exit) string {
 		return "exit " + e.String()
 	}
 	return e.String()
+}
+
+// readable makes invisible bytes visible.
+func readable(text string) string {
+	excerpt, _ := differ.Excerpt([]byte(text))
+	return excerpt
 }

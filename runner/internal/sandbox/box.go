@@ -429,9 +429,6 @@ func removeRoot(fd int, path string) error {
 	return errors.Join(remove(fd, rootMarker), ignoreMissing(unix.Rmdir(path)))
 }
 
-// Dir returns the root's path, which holds no link.
-func (r *Root) Dir() string { return r.dir }
-
 // Close closes the root's boxes and removes it.
 func (r *Root) Close() error {
 	r.mu.Lock()

@@ -45,7 +45,7 @@ func TestConfinedWrites(t *testing.T) {
 	must(t, os.WriteFile(file, []byte("kept"), 0o644))
 	for _, attempt := range []string{
 		"echo a >" + file, "rm " + file, "chmod 0 " + file, "touch " + outside + "/new", "ln -s " + file + " l && echo a >l",
-		"ln " + file + " h && echo a >h", "touch " + neighbour.Cwd + "/a", "touch " + root.Dir() + "/a", "touch " + neighbour.Bin + "/a",
+		"ln " + file + " h && echo a >h", "touch " + neighbour.Cwd + "/a", "touch " + root.dir + "/a", "touch " + neighbour.Bin + "/a",
 	} {
 		if !fails(t, b, script(b, attempt)) {
 			t.Errorf("%s was allowed", attempt)

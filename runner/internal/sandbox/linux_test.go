@@ -67,7 +67,7 @@ func playDoomedRun([]string) error {
 	if err != nil {
 		return err
 	}
-	p, err := b.Start(context.Background(), script(b, "setsid sleep 600 & echo "+root.Dir()+" $! $$; sleep 600"), true)
+	p, err := b.Start(context.Background(), script(b, "setsid sleep 600 & echo "+root.dir+" $! $$; sleep 600"), true)
 	if err != nil {
 		return err
 	}
