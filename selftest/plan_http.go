@@ -1,6 +1,7 @@
 package selftest
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -102,10 +103,7 @@ func (p *planner) responseTargets(i int) []target {
 		return nil
 	}
 	find := func(o *observe.Observation) *observe.Response {
-		if r := stepOf(o, i).Response; r != nil {
-			return r
-		}
-		return &observe.Response{}
+		return cmp.Or(stepOf(o, i).Response, &observe.Response{})
 	}
 	base := func(op mutation.Op, kind string) target {
 		return target{name: "response-" + kind, channel: observe.ChannelResponse, step: i, spec: mutation.Spec{Op: op}}

@@ -10,7 +10,9 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"io"
+	"regexp"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/textdiff"
@@ -121,15 +123,7 @@ func firstLine(text string) string {
 	return strings.TrimSpace(line)
 }
 
+var digitRun = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[0-9]+`) })
+
 // withoutDigits writes N for each number.
-func withoutDigits(text string) string {
-	var out strings.Builder
-	for i := range len(text) {
-		if !textdiff.HasDigit(text[i : i+1]) {
-			out.WriteByte(text[i])
-		} else if i == 0 || !textdiff.HasDigit(text[i-1:i]) {
-			out.WriteByte('N')
-		}
-	}
-	return out.String()
-}
+func withoutDigits(text string) string { return digitRun().ReplaceAllString(text, "N") }

@@ -36,11 +36,11 @@ func ParsePath(expr string) (*Path, error) {
 	if err == nil {
 		return &Path{text: expr, segments: parsed.Query().Segments()}, nil
 	}
-	problem := strings.TrimPrefix(err.Error(), "jsonpath: ")
+	err = fmt.Errorf("invalid JSONPath %q: %s", expr, strings.TrimPrefix(err.Error(), "jsonpath: "))
 	if repaired := repairPath(expr); repaired != "" {
-		return nil, remedy.Add(fmt.Errorf("invalid JSONPath %q: %s", expr, problem), "write %s", repaired)
+		return nil, remedy.Add(err, "write %s", repaired)
 	}
-	return nil, fmt.Errorf("invalid JSONPath %q: %s", expr, problem)
+	return nil, err
 }
 
 var dottedName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\.\.?[^.\[\]*]+`) })

@@ -3,6 +3,7 @@ package codec
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"io"
 	"strings"
 	"unicode/utf8"
@@ -139,11 +140,7 @@ func decodeEvents(body []byte, o DecodeOptions) (*Value, error) {
 }
 
 func (e Event) value(depth int) *Value {
-	name := e.Event
-	if name == "" {
-		name = "message"
-	}
-	v := NewObject(Member{"event", NewString(name)})
+	v := NewObject(Member{"event", NewString(cmp.Or(e.Event, "message"))})
 	if e.HasID {
 		v.Add("id", NewString(e.ID))
 	}

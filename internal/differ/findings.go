@@ -43,15 +43,8 @@ type site struct {
 
 // within returns the site of a part of s.
 func (s site) within(part string) site {
-	s.path, s.anchor, s.subject = join(s.path, part), s.anchor+"\x00"+part, join(s.subject, part)
+	s.path, s.anchor, s.subject = observe.JoinWords(s.path, part), s.anchor+"\x00"+part, observe.JoinWords(s.subject, part)
 	return s
-}
-
-func join(first, second string) string {
-	if first == "" || second == "" {
-		return first + second
-	}
-	return first + " " + second
 }
 
 // finding is a difference that has yet to be given its site.
@@ -129,7 +122,7 @@ type fold struct {
 func (fs *findings) add(s site, f finding) {
 	d := f.Difference
 	d.Channel, d.Step, d.Name, d.Request = s.channel, s.step, textdiff.Readable([]byte(s.name)), s.request
-	d.Path = textdiff.Readable([]byte(textdiff.Shorten(join(s.path, d.Path), pathBytes)))
+	d.Path = textdiff.Readable([]byte(textdiff.Shorten(observe.JoinWords(s.path, d.Path), pathBytes)))
 
 	why := f.cause.In(s.channel)
 	if fs.failure.explains(s, f) {

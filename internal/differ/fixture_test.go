@@ -91,9 +91,9 @@ func fingerprints(t fataler, a, b *observation) (list []string) {
 
 func summaries(differences []Difference) (list []string) {
 	for _, d := range differences {
-		text := fmt.Sprintf("%s: %s -> %s", join(d.Channel, d.Path), d.Oracle, d.Candidate)
+		text := fmt.Sprintf("%s: %s -> %s", observe.JoinWords(d.Channel, d.Path), d.Oracle, d.Candidate)
 		if d.Line > 0 {
-			text = fmt.Sprintf("%s@%d,%d: %s -> %s", join(d.Channel, d.Path), d.Line, d.CandidateLine, d.Oracle, d.Candidate)
+			text = fmt.Sprintf("%s@%d,%d: %s -> %s", observe.JoinWords(d.Channel, d.Path), d.Line, d.CandidateLine, d.Oracle, d.Candidate)
 		}
 		if d.Note != "" {
 			text += " (" + d.Note + ")"

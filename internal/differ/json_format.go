@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"hash"
+	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/cause"
@@ -212,24 +213,19 @@ func (f *formatting) containers(w *walker, a, b node, members []memberPair) *chi
 }
 
 func (f *formatting) reordered(w *walker, a, b node, members []memberPair) {
-	path := w.exactPath()
-	identity := []string{path, "sorted"}
 	// Sorted keys are named as such, so that a key more or less does not change the identity.
-	for j := 1; j < len(b.Members); j++ {
-		if b.Members[j-1].Key > b.Members[j].Key {
-			identity = identity[:1]
-			keys := make([]string, len(b.Members))
-			for _, p := range members {
-				if p.a != absent && p.b != absent {
-					keys[p.b] = fmt.Sprintf("%q%d", b.Members[p.b].Key, p.repeat)
-				}
+	order := "sorted"
+	if !slices.IsSortedFunc(b.Members, func(x, y codec.Member) int { return strings.Compare(x.Key, y.Key) }) {
+		keys := make([]string, len(b.Members))
+		for _, p := range members {
+			if p.a != absent && p.b != absent {
+				keys[p.b] = fmt.Sprintf("%q%d", b.Members[p.b].Key, p.repeat)
 			}
-			identity = append(identity, strings.Join(keys, ""))
-			break
 		}
+		order = strings.Join(keys, "")
 	}
 	x, y := f.a.entries[a.at], f.b.entries[b.at]
-	f.deviate(keyOrder, [2]int32{x.start, x.end}, [2]int32{y.start, y.end}, identity...)
+	f.deviate(keyOrder, [2]int32{x.start, x.end}, [2]int32{y.start, y.end}, w.exactPath(), order)
 }
 
 func (k *children) oracle(i int) int32 {

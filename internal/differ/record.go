@@ -139,7 +139,7 @@ func compareRecords[R record](c *comparison, s site, a, b, again *R, explain fun
 func (c *comparison) fields(s site, kind string, a, b []observe.Field, again *[]observe.Field) {
 	compareRecords(c, s.within(kind), fieldMapOf(&a), fieldMapOf(&b), part(again, fieldMapOf), func(name string, f *finding) {
 		// One piece of code often sets a field for every route, so the cause leaves out the route.
-		f.cause = cause.Named(join(f.presence(), kind+" "+name))
+		f.cause = cause.Named(observe.JoinWords(f.presence(), kind+" "+name))
 	})
 }
 

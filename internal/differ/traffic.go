@@ -125,7 +125,7 @@ func (c *comparison) describeRequest(r *observe.Request) *string {
 	for _, f := range r.Query {
 		target, separator = target+separator+f.Name+"="+f.Value, "&"
 	}
-	described := join(target, c.preview(r.Body))
+	described := observe.JoinWords(target, c.preview(r.Body))
 	if r.Fault != "" {
 		described += " (" + r.Fault + ")"
 	}

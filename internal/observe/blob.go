@@ -2,6 +2,7 @@ package observe
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -118,10 +119,7 @@ func (s *Store) Save(r io.Reader) (Blob, error) {
 	w := s.Writer()
 	_, copyErr := io.Copy(w, r)
 	blob, err := w.Blob()
-	if copyErr != nil {
-		err = copyErr
-	}
-	return blob, err
+	return blob, cmp.Or(copyErr, err)
 }
 
 // Close frees the spools. The store's spooled blobs can no longer be read.

@@ -110,7 +110,7 @@ func DecodeBody(store *Store, header []Field, raw Blob, o BodyOptions) (Content,
 	contentType := Lookup(header, "content-type")
 	format := codec.FormatOf(contentType)
 	asBytes := func() (Content, error) {
-		if format != "multipart" {
+		if format != codec.FormatMultipart {
 			return Content{Bytes: body}, nil
 		}
 		fixed, err := fixBoundary(store, contentType, body)

@@ -12,27 +12,22 @@ import (
 // Code is an RPC's status code.
 type Code uint32
 
-// The codes that gRPC and Connect share, by their gRPC numbers.
+// The codes that lockstep itself gives or looks for, by their gRPC numbers.
 const (
-	CodeOK Code = iota
-	CodeCanceled
-	CodeUnknown
-	CodeInvalidArgument
-	CodeDeadlineExceeded
-	CodeNotFound
-	CodeAlreadyExists
-	CodePermissionDenied
-	CodeResourceExhausted
-	CodeFailedPrecondition
-	CodeAborted
-	CodeOutOfRange
-	CodeUnimplemented
-	CodeInternal
-	CodeUnavailable
-	CodeDataLoss
-	CodeUnauthenticated
+	CodeOK                Code = 0
+	CodeCanceled          Code = 1
+	CodeUnknown           Code = 2
+	CodeInvalidArgument   Code = 3
+	CodeNotFound          Code = 5
+	CodePermissionDenied  Code = 7
+	CodeResourceExhausted Code = 8
+	CodeUnimplemented     Code = 12
+	CodeInternal          Code = 13
+	CodeUnavailable       Code = 14
+	CodeUnauthenticated   Code = 16
 )
 
+// codes lists all that gRPC and Connect share, by number.
 var codes = [...]struct {
 	name   string
 	status int

@@ -113,7 +113,7 @@ func cost(spans []Span) (total int) {
 func between(pairs []pair, whole Span) []Span {
 	var spans []Span
 	i, j := whole.A0, whole.B0
-	for _, p := range append(pairs[:len(pairs):len(pairs)], pair{whole.A1, whole.B1}) {
+	for _, p := range append(slices.Clip(pairs), pair{whole.A1, whole.B1}) {
 		if p.a > i || p.b > j {
 			spans = append(spans, Span{i, p.a, j, p.b})
 		}

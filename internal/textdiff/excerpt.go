@@ -2,6 +2,7 @@ package textdiff
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -63,7 +64,7 @@ func Shorten(text string, limit int) string {
 
 const (
 	// WholeLineBytes is how much text may agree on either side of a change
-	// before it is cut, and marginBytes how much is then left.
+	// before it is cut, and MarginBytes how much is then left.
 	WholeLineBytes = 200
 	MarginBytes    = 40
 	shownLines     = 40
@@ -77,11 +78,7 @@ const ChunkBytes = 64 << 10
 type Reader struct{ Err error }
 
 // Fail keeps err if it is the first error.
-func (r *Reader) Fail(err error) {
-	if r.Err == nil {
-		r.Err = err
-	}
-}
+func (r *Reader) Fail(err error) { r.Err = cmp.Or(r.Err, err) }
 
 // Head returns up to limit bytes from the start of b.
 func (r *Reader) Head(b observe.Blob, limit int64) []byte {

@@ -1,6 +1,7 @@
 package textdiff
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -102,15 +103,7 @@ func TokenEdits(a, b string, offset int64) []Edit {
 
 // sameLayout reports whether two lists of tokens differ only in their words and padding.
 func sameLayout(a, b []string) bool {
-	if len(a) != len(b) {
-		return false
-	}
-	for i := range a {
-		if a[i] != b[i] && !(IsWord(a[i]) && IsWord(b[i])) && !(IsSpace(a[i]) && IsSpace(b[i])) {
-			return false
-		}
-	}
-	return true
+	return slices.EqualFunc(a, b, func(x, y string) bool { return x == y || IsWord(x) && IsWord(y) || IsSpace(x) && IsSpace(y) })
 }
 
 // offsets returns where each piece starts, and where the last one ends.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -170,12 +171,7 @@ func (l *skippedCases) add(reason, id string) {
 func (l *skippedCases) lines() (lines []string) {
 	const most = 5
 	for _, reason := range l.reasons[:min(len(l.reasons), most)] {
-		ids := l.ids[reason]
-		names := strings.Join(ids[:min(len(ids), most)], ", ")
-		if len(ids) > most {
-			names += fmt.Sprintf(" and %d more", len(ids)-most)
-		}
-		lines = append(lines, names+" ("+reason+")")
+		lines = append(lines, phrase.List(l.ids[reason], most)+" ("+reason+")")
 	}
 	if more := len(l.reasons) - most; more > 0 {
 		lines = append(lines, fmt.Sprintf("other cases, for %d more reasons that \"lockstep run\" shows", more))

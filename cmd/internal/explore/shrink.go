@@ -244,12 +244,12 @@ func simplerStrings(text string, isArgument bool) (texts []string) {
 	for _, token := range slices.Compact(slices.Sorted(slices.Values(tokens[:min(len(tokens), mostCuts)]))) {
 		for _, plain := range []string{"", "a", "1"} {
 			if plain == "" || prefix != "-" && (plain == "a" && !isNumeric(token) && token != "\n" || plain == "1" && isNumeric(token)) {
-				texts = append(texts, strings.Join(replaceAll(tokens, token, plain), ""))
+				texts = append(texts, replaceAll(tokens, token, plain))
 			}
 		}
 		for _, edge := range integerEdges {
 			if isNumeric(token) && len(edge) <= len(token) {
-				texts = append(texts, strings.Join(replaceAll(tokens, token, edge), ""))
+				texts = append(texts, replaceAll(tokens, token, edge))
 			}
 		}
 	}
@@ -262,14 +262,14 @@ func simplerStrings(text string, isArgument bool) (texts []string) {
 	return texts
 }
 
-func replaceAll(tokens []string, old, with string) []string {
+func replaceAll(tokens []string, old, with string) string {
 	tokens = slices.Clone(tokens)
 	for i, token := range tokens {
 		if token == old {
 			tokens[i] = with
 		}
 	}
-	return tokens
+	return strings.Join(tokens, "")
 }
 
 // cuts returns copies of list that each lack one range: all of it, then halves,
@@ -299,10 +299,9 @@ func cuts[T any](list []T) (shorter [][]T) {
 	return shorter
 }
 
-func joined(lists [][]string) []string {
-	texts := make([]string, len(lists))
-	for i, list := range lists {
-		texts[i] = strings.Join(list, "")
+func joined(lists [][]string) (texts []string) {
+	for _, list := range lists {
+		texts = append(texts, strings.Join(list, ""))
 	}
 	return texts
 }

@@ -40,7 +40,8 @@ func (g *generator) number() string {
 	return pick(g.Rand, jsonNumbers)
 }
 
-func (g *generator) oddText() string { return pick(g.Rand, oddTexts) }
+func (g *generator) oddText() string   { return pick(g.Rand, oddTexts) }
+func (g *generator) seedToken() string { return g.corpus.tokens.pick(g.Rand) }
 
 var tokenPattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?s)\$?\$\{\{.*?\}\}|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|[\pL_]+|.`)
@@ -71,6 +72,12 @@ func (g *generator) changeToken(tokens []string, fits func(string) bool, change 
 	return tokens
 }
 
+func replaceToken(fits func(string) bool, invent func(*generator) string) func(*generator, []string) []string {
+	return func(g *generator, tokens []string) []string {
+		return g.changeToken(tokens, fits, func(string) string { return invent(g) })
+	}
+}
+
 func (g *generator) nearNumber(literal string) string {
 	n, err := strconv.ParseInt(literal, 10, 32)
 	if err != nil {
@@ -80,19 +87,11 @@ func (g *generator) nearNumber(literal string) string {
 }
 
 var tokenVariations = []variation[[]string]{
-	{"an edge number", 1, func(g *generator, tokens []string) []string {
-		return g.changeToken(tokens, isNumeric, func(string) string { return g.number() })
-	}},
+	{"an edge number", 1, replaceToken(isNumeric, (*generator).number)},
 	{"a near number", 0.3, func(g *generator, tokens []string) []string { return g.changeToken(tokens, isNumeric, g.nearNumber) }},
-	{"a number for a word", 0.2, func(g *generator, tokens []string) []string {
-		return g.changeToken(tokens, isWord, func(string) string { return g.number() })
-	}},
-	{"an odd word", 0.5, func(g *generator, tokens []string) []string {
-		return g.changeToken(tokens, isWord, func(string) string { return g.oddText() })
-	}},
-	{"a seed's token", 0.4, func(g *generator, tokens []string) []string {
-		return g.changeToken(tokens, isWord, func(string) string { return g.corpus.tokens.pick(g.Rand) })
-	}},
+	{"a number for a word", 0.2, replaceToken(isWord, (*generator).number)},
+	{"an odd word", 0.5, replaceToken(isWord, (*generator).oddText)},
+	{"a seed's token", 0.4, replaceToken(isWord, (*generator).seedToken)},
 	{"another case", 0.3, func(g *generator, tokens []string) []string {
 		return g.changeToken(tokens, isWord, func(word string) string {
 			if upper := strings.ToUpper(word); upper != word {
@@ -102,9 +101,7 @@ var tokenVariations = []variation[[]string]{
 		})
 	}},
 	{"insert odd text", 0.7, func(g *generator, tokens []string) []string { return insertOne(g, tokens, g.oddText()) }},
-	{"insert a seed's token", 0.2, func(g *generator, tokens []string) []string {
-		return insertOne(g, tokens, g.corpus.tokens.pick(g.Rand))
-	}},
+	{"insert a seed's token", 0.2, func(g *generator, tokens []string) []string { return insertOne(g, tokens, g.seedToken()) }},
 	{"pad", 0.3, func(g *generator, tokens []string) []string {
 		return slices.Insert(tokens, pick(g.Rand, []int{0, len(tokens)}), pick(g.Rand, []string{" ", "\t", "  ", "-", "0"}))
 	}},
@@ -112,7 +109,7 @@ var tokenVariations = []variation[[]string]{
 		return append(tokens, pick(g.Rand, []string{" ", " ", "\t", ",", ":"}), pick(g.Rand, []string{"a", "b", g.number()}))
 	}},
 	{"join a seed's argument", 0.2, func(g *generator, tokens []string) []string {
-		return append(tokens, pick(g.Rand, []string{" ", ",", "|", "+", g.corpus.tokens.pick(g.Rand)}), g.corpus.words.pick(g.Rand))
+		return append(tokens, pick(g.Rand, []string{" ", ",", "|", "+", g.seedToken()}), g.corpus.words.pick(g.Rand))
 	}},
 	{"drop a token", 0.3, dropOne[string]},
 	{"repeat a token", 0.1, repeatOne[string]},
@@ -140,7 +137,7 @@ var lineVariations = []variation[[]string]{
 		}
 		return changeOne(g, lines, func(line string) string { return withinLine(line, g.varyString) })
 	}},
-	{"add a line's near twin", 0.6, func(g *generator, lines []string) []string {
+	{"add a similar line", 0.6, func(g *generator, lines []string) []string {
 		if len(lines) == 0 {
 			return lines
 		}

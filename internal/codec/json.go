@@ -8,6 +8,85 @@ import (
 	"unicode/utf8"
 )
 
+// ParseJSON reads exactly one JSON value, nested at most maxDepth deep (1,000
+// if that is 0). It keeps what encoding/json folds away: duplicate keys, number
+// literals, and lone surrogates, which it stores in their three-byte form.
+// Invalid UTF-8 and trailing text are errors.
+func ParseJSON(data []byte, maxDepth int) (*Value, error) {
+	return ParseJSONText(string(data), maxDepth)
+}
+
+// ParseJSONText is ParseJSON without a copy: the tree's strings are parts of text.
+func ParseJSONText(text string, maxDepth int) (*Value, error) {
+	p := parser{Scanner: NewScanner(text, maxDepth)}
+	v := p.value()
+	if err := p.Finish(); err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+// ParseJSONLines reads one value from each line that is not blank, into an
+// array. Text without any value is an error.
+func ParseJSONLines(data []byte, maxDepth int) (*Value, error) {
+	whole := string(data)
+	p := parser{Scanner: NewScanner("", maxDepth)}
+	list := NewArray()
+	for line := range strings.SplitSeq(whole, "\n") {
+		// Offsets count from the start of the whole text.
+		end := p.pos + len(line)
+		p.text = whole[:end]
+		if p.skipSpace(); p.pos < end {
+			list.Items = append(list.Items, p.value())
+			if err := p.Finish(); err != nil {
+				return nil, err
+			}
+		}
+		p.pos = end + 1
+	}
+	if len(list.Items) == 0 {
+		return nil, &SyntaxError{Offset: len(whole), Fault: NoValue, Problem: "there is no value"}
+	}
+	return list, nil
+}
+
+// parser builds the tree of a JSON text.
+type parser struct {
+	Scanner
+	// Values are allocated in blocks that double in size.
+	free      []Value
+	blockSize int
+	// The children of the containers that are open, innermost last.
+	items   []*Value
+	members []Member
+}
+
+func (p *parser) value() *Value {
+	if len(p.free) == 0 {
+		p.blockSize = min(max(4, 2*p.blockSize), 1024)
+		p.free = make([]Value, p.blockSize)
+	}
+	v := &p.free[0]
+	p.free = p.free[1:]
+	switch v.Kind, v.Text = p.Value(); v.Kind {
+	case Array:
+		start := len(p.items)
+		for p.NextItem() {
+			item := p.value()
+			p.items = append(p.items, item)
+		}
+		v.Items, p.items = append(v.Items, p.items[start:]...), p.items[:start]
+	case Object:
+		start := len(p.members)
+		for key, ok := p.NextKey(); ok; key, ok = p.NextKey() {
+			member := Member{key, p.value()}
+			p.members = append(p.members, member)
+		}
+		v.Members, p.members = append(v.Members, p.members[start:]...), p.members[:start]
+	}
+	return v
+}
+
 const (
 	defaultDepth = 1000
 	// Every walk over a Value recurses, and this keeps them all within a stack.
@@ -259,4 +338,102 @@ func unicodeEscape(text string) (rune, bool) {
 	}
 	n, err := strconv.ParseUint(text[2:6], 16, 16)
 	return rune(n), err == nil
+}
+
+// JSON returns v on one line. A mask's label on anything but a string is
+// written bare, and bytes that are not UTF-8 stay as they are: the text loses
+// nothing, and is JSON whenever v can be.
+func (v *Value) JSON() string { return string(v.AppendJSON(nil)) }
+
+// AppendJSON appends the text of JSON to out.
+func (v *Value) AppendJSON(out []byte) []byte { return appendValue(out, v, -1) }
+
+// Indented returns v with one value on each line, and no final newline.
+func (v *Value) Indented() string { return string(appendValue(nil, v, 0)) }
+
+// Plain returns a string's text, and anything else as JSON.
+func (v *Value) Plain() string {
+	if v != nil && v.Kind == String {
+		return v.Text
+	}
+	return v.JSON()
+}
+
+// appendValue indents by level, or not at all if that is negative.
+func appendValue(out []byte, v *Value, level int) []byte {
+	switch {
+	case v == nil, v.Kind == Null && v.Text == "":
+		return append(out, "null"...)
+	case v.Kind == String:
+		return appendQuoted(out, v.Text, '"')
+	case v.Text != "" || v.Kind < String:
+		return append(out, v.Text...)
+	}
+	inner := level
+	if level >= 0 {
+		inner++
+	}
+	brackets := "[]"
+	if v.Kind == Object {
+		brackets = "{}"
+	}
+	out = append(out, brackets[0])
+	for i, item := range v.Items {
+		out = appendValue(appendBreak(out, i > 0, inner), item, inner)
+	}
+	for i, m := range v.Members {
+		out = append(appendQuoted(appendBreak(out, i > 0, inner), m.Key, '"'), ':')
+		if level >= 0 {
+			out = append(out, ' ')
+		}
+		out = appendValue(out, m.Value, inner)
+	}
+	if len(v.Items)+len(v.Members) > 0 {
+		out = appendBreak(out, false, level)
+	}
+	return append(out, brackets[1])
+}
+
+func appendBreak(out []byte, comma bool, level int) []byte {
+	if comma {
+		out = append(out, ',')
+	}
+	if level >= 0 {
+		out = append(out, '\n')
+		for range level {
+			out = append(out, ' ', ' ')
+		}
+	}
+	return out
+}
+
+func appendQuoted(out []byte, s string, quote byte) []byte {
+	out = append(out, quote)
+	start := 0
+	for i := 0; i < len(s); i++ {
+		c := s[i]
+		surrogate := c == 0xED && i+2 < len(s) && s[i+1]&0xE0 == 0xA0 && s[i+2]&0xC0 == 0x80
+		if c >= ' ' && c != quote && c != '\\' && !surrogate {
+			continue
+		}
+		out = append(out, s[start:i]...)
+		switch {
+		case surrogate:
+			out = appendUnicodeEscape(out, 0xD000|rune(s[i+1]&0x3F)<<6|rune(s[i+2]&0x3F))
+			i += 2
+		case c >= ' ':
+			out = append(out, '\\', c)
+		case '\b' <= c && c <= '\r' && c != '\v':
+			out = append(out, '\\', "btn fr"[c-'\b'])
+		default:
+			out = appendUnicodeEscape(out, rune(c))
+		}
+		start = i + 1
+	}
+	return append(append(out, s[start:]...), quote)
+}
+
+func appendUnicodeEscape(out []byte, r rune) []byte {
+	const hex = "0123456789abcdef"
+	return append(out, '\\', 'u', hex[r>>12&15], hex[r>>8&15], hex[r>>4&15], hex[r&15])
 }
