@@ -102,6 +102,7 @@ func defineCaseKeys() {
 	notCompared := switchType().
 		reads(func(d *decoder, n *node) bool { return !d.boolean(n) }).
 		writes(func(_ *encoder, off bool) *Value { return onlyIf(off, codec.NewBool(false)) })
+	files := typeOf(readFiles, writeFiles, keys.MapOf(keys.Either(keys.Text, keys.Ref("file"))))
 	caseKeys.define("case",
 		field("id", label, func(c *Case) *string { return &c.ID }, "The case's name, unique in the suite."),
 		field("notes", rawType(), func(c *Case) *string { return &c.Notes }, "Why the case exists. Shown when it fails."),
@@ -116,7 +117,7 @@ func defineCaseKeys() {
 		field("skip", rawType().reads(readSkip), func(c *Case) *string { return &c.Skip }, "The reason not to run the case."),
 		field("requires", requiresKeys.asPointer(), func(c *Case) **Requires { return &c.Requires }, "What the case needs. It is skipped without."),
 		custom[Case]("steps", "Actions that share one sandbox and stub.", stepsType().forms...).writes(writeActions),
-		field("files", filesType(), func(c *Case) *[]File { return &c.Files }, "Paths to their content. ~/ is HOME."),
+		field("files", files, func(c *Case) *[]File { return &c.Files }, "Paths to their content. ~/ is HOME."),
 		field("fixtures", many(scalar(readFixture, (*encoder).file)), func(c *Case) *[]string { return &c.Fixtures }, "A folder to copy into the working directory."),
 		field("env", envType(), func(c *Case) *[]Variable { return &c.Env }, envDoc),
 		field("pass_env", variablesType(), func(c *Case) *[]string { return &c.PassEnv }, "Variables to take from the caller."),

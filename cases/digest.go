@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"crypto/sha256"
@@ -24,15 +25,11 @@ import (
 // not where the suite lies or how its files were saved.
 func (s *Suite) digest() string {
 	h := sha256.New()
-	buffer := make([]byte, 32<<10)
+	// The buffer passes a file on in pieces, so that it is not copied whole.
+	w := bufio.NewWriter(h)
 	write := func(text string) {
-		fmt.Fprintf(h, "%d:", len(text))
-		// In pieces, since converting a whole file would copy it.
-		for len(text) > 0 {
-			n := copy(buffer, text)
-			h.Write(buffer[:n])
-			text = text[n:]
-		}
+		fmt.Fprintf(w, "%d:", len(text))
+		w.WriteString(text)
 	}
 	for _, file := range s.documents {
 		write(file.Text)
@@ -40,6 +37,7 @@ func (s *Suite) digest() string {
 	for _, c := range s.Cases {
 		write(c.ID)
 	}
+	w.Flush()
 	return hex.EncodeToString(h.Sum(nil))
 }
 
@@ -69,7 +67,7 @@ func (s *Suite) InputDigest(c *Case) (digest string, err error) {
 	named := codec.NewObject()
 	mention := func(path string) {
 		if name := relative(s.Dir, path); named.Get(name) == nil && isRegular(path) && !isBinaryProgram(path) {
-			named.Add(name, codec.NewString(must(s.hash(path))))
+			named.Add(name, codec.NewString(s.hash(path)))
 		}
 	}
 	e := &encoder{
@@ -78,7 +76,7 @@ func (s *Suite) InputDigest(c *Case) (digest string, err error) {
 			if err != nil {
 				return strings.TrimPrefix(path, s.Dir)
 			}
-			return must(s.hash(expanded))
+			return s.hash(expanded)
 		},
 		word: func(word string) string {
 			if !filepath.IsAbs(word) {
@@ -94,7 +92,7 @@ func (s *Suite) InputDigest(c *Case) (digest string, err error) {
 	matrix := codec.NewObject()
 	for _, b := range c.Matrix {
 		if path := b.Value.Text; strings.HasSuffix(b.Name, ".abs") && filepath.IsAbs(path) {
-			b.Value = codec.NewString(must(s.hash(path)))
+			b.Value = codec.NewString(s.hash(path))
 		}
 		matrix.Add(b.Name, b.Value)
 	}
@@ -114,44 +112,35 @@ func isBinaryProgram(path string) bool {
 
 // hash returns the digest of a file's content, or of a folder's tree. Of a mode
 // only the executable bit counts, since version control keeps no more.
-func (s *Suite) hash(path string) (string, error) {
+func (s *Suite) hash(path string) string {
 	if s.hashes != nil {
 		if known, ok := s.hashes.Load(path); ok {
-			return known.(string), nil
+			return known.(string)
 		}
 	}
-	root, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return "", err
-	}
+	root := must(filepath.EvalSymlinks(path))
 	h := sha256.New()
-	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
+		info := must(entry.Info())
 		target, _ := os.Readlink(path)
 		fmt.Fprintf(h, "%q %s %t %q\n", relative(root, path), info.Mode().Type(), path != root && info.Mode()&0o100 != 0, target)
 		if !info.Mode().IsRegular() {
 			return nil
 		}
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
+		file := must(os.Open(path))
 		defer file.Close()
 		fmt.Fprintln(h, info.Size())
 		_, err = io.Copy(h, file)
 		return err
 	})
-	digest := hex.EncodeToString(h.Sum(nil))
-	if err == nil && s.hashes != nil {
+	digest := hex.EncodeToString(must(h.Sum(nil), err))
+	if s.hashes != nil {
 		s.hashes.Store(path, digest)
 	}
-	return digest, err
+	return digest
 }
 
 // HasLiteral reports whether text is written in the suite's files, or in those

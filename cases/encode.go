@@ -31,12 +31,7 @@ type encoder struct {
 	unfilled []string
 }
 
-func unlessBare(v *Value) *Value {
-	if len(v.Members) == 0 {
-		return nil
-	}
-	return v
-}
+func unlessBare(v *Value) *Value { return onlyIf(len(v.Members) > 0, v) }
 
 // only returns the value of a mapping that has just this key, and else nil.
 func only(mapping *Value, key string) *Value {
@@ -95,12 +90,7 @@ func sorted[T any](entries map[string]T, encode func(T) *Value) *Value {
 func plain(text string) *Value { return ifSet(text, codec.NewString) }
 func integer(n int) *Value     { return codec.NewInt(int64(n)) }
 
-func unless(text, usual string) *Value {
-	if text == usual {
-		return nil
-	}
-	return plain(text)
-}
+func unless(text, usual string) *Value { return onlyIf(text != usual, plain(text)) }
 
 func (*encoder) plain(text string) *Value { return plain(text) }
 func (*encoder) switched(on bool) *Value  { return ifSet(on, codec.NewBool) }
@@ -207,21 +197,13 @@ func (e *encoder) value(v *Value) *Value {
 	if v == nil {
 		return nil
 	}
-	out := &Value{Kind: v.Kind, Text: v.Text}
-	if v.Kind == codec.String {
-		name, whole := placeholder.Whole(v.Text)
+	return mapStrings(v, e.string, func(text string) *Value {
+		name, whole := placeholder.Whole(text)
 		if bound, found := lookup(e.matrix)(name); whole && found {
 			return escapeValue(bound)
 		}
-		return e.string(v.Text)
-	}
-	for _, item := range v.Items {
-		out.Items = append(out.Items, e.value(item))
-	}
-	for _, m := range v.Members {
-		out.Add(e.string(m.Key).Text, e.value(m.Value))
-	}
-	return out
+		return e.string(text)
+	})
 }
 
 func (e *encoder) json(text string) *Value {
@@ -232,18 +214,22 @@ func (e *encoder) json(text string) *Value {
 }
 
 // escapeValue returns the value that expands to v.
-func escapeValue(v *Value) *Value { return mapStrings(v, placeholder.Literal) }
+func escapeValue(v *Value) *Value {
+	escape := func(text string) *Value { return codec.NewString(placeholder.Literal(text)) }
+	return mapStrings(v, escape, escape)
+}
 
-func mapStrings(v *Value, change func(string) string) *Value {
-	out := &Value{Kind: v.Kind, Text: v.Text}
+// mapStrings copies v, and passes its keys through key and its strings through text.
+func mapStrings(v *Value, key, text func(string) *Value) *Value {
 	if v.Kind == codec.String {
-		out.Text = change(v.Text)
+		return text(v.Text)
 	}
+	out := &Value{Kind: v.Kind, Text: v.Text}
 	for _, item := range v.Items {
-		out.Items = append(out.Items, mapStrings(item, change))
+		out.Items = append(out.Items, mapStrings(item, key, text))
 	}
 	for _, m := range v.Members {
-		out.Add(change(m.Key), mapStrings(m.Value, change))
+		out.Add(key(m.Key).Text, mapStrings(m.Value, key, text))
 	}
 	return out
 }

@@ -146,10 +146,6 @@ func readMode(d *decoder, n *node) uint32 {
 	return uint32(bits)
 }
 
-func filesType() valueType[[]File] {
-	return typeOf(readFiles, writeFiles, keys.MapOf(keys.Either(keys.Text, keys.Ref("file"))))
-}
-
 func readFiles(d *decoder, n *node) []File {
 	return d.fileLists.get(d, n, func(n *node) []File {
 		var files []File

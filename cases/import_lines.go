@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -32,11 +33,7 @@ func (im *importer) fromLines() func() {
 		fail(im.file.ErrorAt(at, "this is not a text file").Hint("give a HAR file, or a text file with a command on each line"))
 	}
 	commands := im.readCommands()
-	program := im.options.Program
-	if program == "" {
-		program = commonestProgram(commands)
-	}
-	program = filepath.Base(program)
+	program := filepath.Base(cmp.Or(im.options.Program, commonestProgram(commands)))
 	return func() {
 		seen := map[string]bool{}
 		for _, command := range commands {
@@ -91,13 +88,14 @@ func (im *importer) readCommands() []commandLine {
 	return commands
 }
 
-func eachCall(command commandLine, visit func(program string)) {
+func calledPrograms(command commandLine) (names []string) {
 	syntax.Walk(command.parsed, func(n syntax.Node) bool {
 		if call, ok := n.(*syntax.CallExpr); ok && len(call.Args) > 0 {
-			visit(filepath.Base(unquote(command.text, call.Args[0].Parts, false)))
+			names = append(names, filepath.Base(unquote(command.text, call.Args[0].Parts, false)))
 		}
 		return true
 	})
+	return names
 }
 
 // commonestProgram returns the program that most commands call, the earlier one
@@ -105,9 +103,9 @@ func eachCall(command commandLine, visit func(program string)) {
 func commonestProgram(commands []commandLine) string {
 	scores, best := map[string]int{}, ""
 	for _, command := range commands {
-		eachCall(command, func(name string) {
+		for _, name := range calledPrograms(command) {
 			if strings.HasPrefix(name, "-") {
-				return
+				continue
 			}
 			scores[name]++
 			if !slices.Contains([]string{"echo", "printf", "cat", "cd", "export", "head", "tail"}, name) {
@@ -116,7 +114,7 @@ func commonestProgram(commands []commandLine) string {
 			if scores[name] > scores[best] {
 				best = name
 			}
-		})
+		}
 	}
 	return best
 }
@@ -131,9 +129,7 @@ func (im *importer) command(command commandLine, program string) {
 		return true
 	})
 	if !im.simple(c, command, program) {
-		called := false
-		eachCall(command, func(name string) { called = called || name == program })
-		if !called && !slices.Contains(named, program) {
+		if !slices.Contains(calledPrograms(command), program) && !slices.Contains(named, program) {
 			im.omit(fmt.Sprintf("left out, as they do not call %s (choose another with --program)", program), fmt.Sprintf("line %d", command.line))
 			return
 		}

@@ -74,62 +74,101 @@ func (l *loader) used(use *node) int {
 	return i
 }
 
-// manyCases is the number from which cases are counted before they are made.
-const manyCases = 20_000
-
-// countFrom refuses matrices that pass a limit only together, or by the length
-// of their ids, before they take the memory.
-func (l *loader) countFrom(first int) {
-	s, owner, documents := l.suite, l.owner, l.suite.documents
-	room := s.Limits.Cases - len(s.Cases)
-	// An id of a usual length is free, however many there are.
-	const usualID = 200
-	spare := float64(s.Limits.SuiteBytes)
-	for i := first; i < len(l.entries); i++ {
-		own := l.entries[i].tree()
-		l.checkCase(own)
-		if room < 1 {
-			fail(l.matrices.tooManyCases(own))
-		}
-		n, idBytes := size(l.matrices.read(l.inherit(i, own).Get("matrix"), room))
-		if spare -= float64(n) * max(0, idBytes-usualID); spare < 0 {
-			fail(l.errorf(own, "the ids of this matrix pass the limit suite_bytes (%d)", s.Limits.SuiteBytes).Hint(`write long values as {id: NAME, text: ...}, or raise it under "limits"`))
-		}
-		room -= n
+// merge returns base overridden by over. Both stand at a dotted path of a case:
+// mappings merge, rules come after, routes come first, and all else replaces.
+func merge(base, over *node, path string) *node {
+	if base.IsNull() || over.IsNull() {
+		return over
 	}
-	l.owner, s.documents, l.counted = owner, documents, true
+	switch path {
+	case "normalize":
+		return concat(over, items(base), items(over))
+	case "stub.routes":
+		return concat(over, items(over), items(base))
+	}
+	if base.Kind != source.Map || over.Kind != source.Map || isAtom(path, base, over) {
+		return over
+	}
+	find := over.Find
+	if strings.HasSuffix(path, "headers") {
+		find = func(key string) source.Pair {
+			if i := slices.IndexFunc(over.Pairs, func(p source.Pair) bool { return strings.EqualFold(p.Key.Text, key) }); i >= 0 {
+				return over.Pairs[i]
+			}
+			return source.Pair{}
+		}
+	}
+	merged := over.Derive(source.Map)
+	merged.Pairs = make([]source.Pair, 0, len(base.Pairs)+len(over.Pairs))
+	var taken []*node
+	for _, inherited := range base.Pairs {
+		key := inherited.Key.Text
+		p := find(key)
+		if p.Key == nil {
+			if !isDisplaced(path, inherited, over) {
+				merged.Pairs = append(merged.Pairs, inherited)
+			}
+			continue
+		}
+		if path == "" && isTemplate(inherited) && !p.Value.IsNull() {
+			p.Value = kindOf(key).longForm(p.Value)
+		}
+		p.Value = merge(inherited.Value, p.Value, strings.TrimPrefix(path+"."+key, "."))
+		merged.Pairs, taken = append(merged.Pairs, p), append(taken, p.Key)
+	}
+	for _, p := range over.Pairs {
+		if !slices.Contains(taken, p.Key) {
+			merged.Pairs = append(merged.Pairs, p)
+		}
+	}
+	return merged
 }
 
-// addCases adds the case of entry i, or those of its matrix.
-func (l *loader) addCases(i int) {
-	s, own := l.suite, l.entries[i].tree()
-	l.checkCase(own)
-	n := l.inherit(i, own)
-	room := s.Limits.Cases - len(s.Cases)
-	if room < 1 {
-		fail(l.matrices.tooManyCases(own))
+func concat(at *node, first, second []*node) *node {
+	list := at.Derive(source.List)
+	list.Items = slices.Concat(first, second)
+	return list
+}
+
+// isAtom reports whether the mapping at path is one value in several keys, such
+// as {file: a}, which would turn into nonsense if it were merged with {text: b}.
+func isAtom(path string, base, over *node) bool {
+	first, rest, _ := strings.Cut(path, ".")
+	switch first {
+	case "stdin", "signal":
+		return true
+	case "files", "capture", "matrix":
+		return rest != ""
+	case "request":
+		return rest == "body" || strings.HasPrefix(rest, "multipart.")
+	case "expect":
+		return strings.Contains(rest, ".json.$") || base.Get("absent") != nil || over.Get("absent") != nil
 	}
-	axes := l.matrices.read(n.Get("matrix"), room)
-	if count, idBytes := size(axes); axes != nil && !l.counted && (len(s.Cases)+count > manyCases || float64(count)*idBytes > 1<<20) {
-		l.countFrom(i)
-	}
-	l.setScope(scope{fixed: builtinNames, matrix: firstBindings(axes), captured: slices.Clip(l.sideCaptures)})
-	l.perCombination = nil
-	add := func(c *Case) {
-		if first := l.ids[c.ID]; first != nil {
-			fail(own.Get("id").Errorf("duplicate id %q", c.ID).Hint("the first is at %s:%d; give each case its own", first.Position.File, first.Position.Line))
+	return false
+}
+
+// isDisplaced reports whether over chooses another of the alternatives to which
+// an inherited entry belongs.
+func isDisplaced(path string, inherited source.Pair, over *node) bool {
+	var alternatives []string
+	switch path {
+	case "":
+		alternatives = actionKeys
+		if isTemplate(inherited) && over.Get("steps") != nil {
+			return false
 		}
-		if rules := l.noise[c.ID]; rules != nil {
-			c.Normalize = slices.Concat(c.Normalize, rules)
-		}
-		l.ids[c.ID] = c
-		s.Cases = append(s.Cases, c)
+	case "request":
+		alternatives = requestKeys.alternatives
+	case "rpc":
+		alternatives = rpcKeys.alternatives
 	}
-	c := readCase(l.decoder, n, own)
-	if axes != nil {
-		l.matrices.expand(c, axes, add)
-		return
-	}
-	c.ID = strings.ReplaceAll(c.ID, "$${{", "${{")
-	add(c)
+	return slices.Contains(alternatives, inherited.Key.Text) &&
+		slices.ContainsFunc(alternatives, func(key string) bool { return given(over, key) != nil })
+}
+
+// isTemplate reports whether an entry is an action that names no target, such as
+// a request without a path. It only gives its other keys to actions that do.
+func isTemplate(p source.Pair) bool {
+	kind := kindOf(p.Key.Text)
+	return kind != nil && kind.target != "" && p.Value.Kind == source.Map && p.Value.Get(kind.target) == nil
 }

@@ -24,11 +24,9 @@ import (
 // Load reads the suite at path, which is a file or a folder that holds
 // lockstep.yaml, with its included files and its noise file. A fault in any of
 // them is an *Error. The sides may be empty, since flags can give them.
-func Load(path string) (*Suite, error) {
-	path, err := find(path)
-	if err != nil {
-		return nil, err
-	}
+func Load(path string) (suite *Suite, err error) {
+	defer catch(&err)
+	path = must(find(path))
 	limit := observe.DefaultLimits().SuiteBytes
 	data, err := source.Read(path, limit)
 	// The limit guards the very file that may raise it.
@@ -42,11 +40,7 @@ func Load(path string) (*Suite, error) {
 	} else if err != nil {
 		return nil, &Error{File: path, Message: "cannot read the suite: " + source.Cause(err).Error()}
 	}
-	file, err := source.Decode(path, data)
-	if err != nil {
-		return nil, err
-	}
-	return load(path, file, limit)
+	return load(path, must(source.Decode(path, data)), limit)
 }
 
 func find(path string) (string, error) {
@@ -86,7 +80,6 @@ func tooLarge(path string, limit int64) *Error {
 type loader struct {
 	*decoder
 	root, defaults *node
-	matrices       matrixReader
 	noise          map[string][]normalize.Rule
 	entries        []entry
 	// written finds an entry by the id that it was written with, for use.
@@ -118,7 +111,6 @@ func load(path string, file *source.File, limit int64) (suite *Suite, err error)
 	defer func() { s.hideSecrets(err) }()
 	defer catch(&err)
 	l := &loader{decoder: newDecoder(s), ids: map[string]*Case{}}
-	l.matrices = matrixReader{&l.fileReader}
 	l.addSource(file.Path)
 
 	var root *node
@@ -226,7 +218,7 @@ func (l *loader) gather(file *source.File, root *node) {
 	case source.IsLines(file.Path):
 		for line := range file.Lines() {
 			if l.entries = append(l.entries, entry{file: file, line: line}); len(l.entries) > l.suite.Limits.Cases {
-				fail(l.matrices.tooManyCases(&node{File: file, Line: int32(line.Number), Column: 1}))
+				fail(l.tooManyCases(&node{File: file, Line: int32(line.Number), Column: 1}))
 			}
 		}
 	case root == nil:
@@ -279,4 +271,64 @@ func (l *loader) gatherList(list, defaults *node) {
 	for _, n := range list.Items {
 		l.entries = append(l.entries, entry{node: n, defaults: defaults})
 	}
+}
+
+// manyCases is the number from which cases are counted before they are made.
+const manyCases = 20_000
+
+// countFrom refuses matrices that pass a limit only together, or by the length
+// of their ids, before they take the memory.
+func (l *loader) countFrom(first int) {
+	s, owner, documents := l.suite, l.owner, l.suite.documents
+	room := s.Limits.Cases - len(s.Cases)
+	// An id of a usual length is free, however many there are.
+	const usualID = 200
+	spare := float64(s.Limits.SuiteBytes)
+	for i := first; i < len(l.entries); i++ {
+		own := l.entries[i].tree()
+		l.checkCase(own)
+		if room < 1 {
+			fail(l.tooManyCases(own))
+		}
+		n, idBytes := size(l.matrix(l.inherit(i, own).Get("matrix"), room))
+		if spare -= float64(n) * max(0, idBytes-usualID); spare < 0 {
+			fail(l.errorf(own, "the ids of this matrix pass the limit suite_bytes (%d)", s.Limits.SuiteBytes).Hint(`write long values as {id: NAME, text: ...}, or raise it under "limits"`))
+		}
+		room -= n
+	}
+	l.owner, s.documents, l.counted = owner, documents, true
+}
+
+// addCases adds the case of entry i, or those of its matrix.
+func (l *loader) addCases(i int) {
+	s, own := l.suite, l.entries[i].tree()
+	l.checkCase(own)
+	n := l.inherit(i, own)
+	room := s.Limits.Cases - len(s.Cases)
+	if room < 1 {
+		fail(l.tooManyCases(own))
+	}
+	axes := l.matrix(n.Get("matrix"), room)
+	if count, idBytes := size(axes); axes != nil && !l.counted && (len(s.Cases)+count > manyCases || float64(count)*idBytes > 1<<20) {
+		l.countFrom(i)
+	}
+	l.setScope(scope{fixed: builtinNames, matrix: firstBindings(axes), captured: slices.Clip(l.sideCaptures)})
+	l.perCombination = nil
+	add := func(c *Case) {
+		if first := l.ids[c.ID]; first != nil {
+			fail(own.Get("id").Errorf("duplicate id %q", c.ID).Hint("the first is at %s:%d; give each case its own", first.Position.File, first.Position.Line))
+		}
+		if rules := l.noise[c.ID]; rules != nil {
+			c.Normalize = slices.Concat(c.Normalize, rules)
+		}
+		l.ids[c.ID] = c
+		s.Cases = append(s.Cases, c)
+	}
+	c := readCase(l.decoder, n, own)
+	if axes != nil {
+		l.expandMatrix(c, axes, add)
+		return
+	}
+	c.ID = strings.ReplaceAll(c.ID, "$${{", "${{")
+	add(c)
 }

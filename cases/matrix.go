@@ -13,9 +13,6 @@ import (
 	"github.com/lockstep/lockstep/internal/shell"
 )
 
-// A matrixReader reads the matrix of a case, and makes a case of each combination.
-type matrixReader struct{ *fileReader }
-
 var axisKeys keyTable[axis]
 
 // An axis is one name of a matrix with the values that it takes.
@@ -30,26 +27,26 @@ type axisValue struct {
 	bindings []Binding
 }
 
-// read reads a matrix, and refuses one of more than room combinations.
-func (m matrixReader) read(n *node, room int) []axis {
+// matrix reads a matrix, and refuses one of more than room combinations.
+func (d *decoder) matrix(n *node, room int) []axis {
 	var axes []axis
 	combinations := 1
-	for _, p := range m.pairs(n) {
+	for _, p := range d.pairs(n) {
 		if p.Value.IsNull() {
 			continue
 		}
-		a := axis{name: m.declare(p.Key)}
+		a := axis{name: d.declare(p.Key)}
 		if p.Value.Kind == source.Map {
-			a.values = m.generated(a.name, p.Value, room)
+			a.values = d.generatedAxis(a.name, p.Value, room)
 		} else {
-			m.want(p.Value, source.List, "write a list of values, {glob: PATTERN} or {lines: FILE}")
-			a.values = m.listed(a.name, p.Value)
+			d.want(p.Value, source.List, "write a list of values, {glob: PATTERN} or {lines: FILE}")
+			a.values = d.listedAxis(a.name, p.Value)
 		}
 		if len(a.values) == 0 {
-			fail(m.errorf(p.Value, "the matrix name %q has no values", a.name).Hint("give it at least one; with none there would be no case"))
+			fail(d.errorf(p.Value, "the matrix name %q has no values", a.name).Hint("give it at least one; with none there would be no case"))
 		}
 		if len(a.values) > room/combinations {
-			fail(m.tooManyCases(p.Key))
+			fail(d.tooManyCases(p.Key))
 		}
 		combinations *= len(a.values)
 		axes = append(axes, a)
@@ -69,15 +66,15 @@ func size(axes []axis) (count int, idBytes float64) {
 	return count, idBytes
 }
 
-func (m matrixReader) tooManyCases(n *node) *Error {
-	return m.errorf(n, "the suite passes the limit cases (%d)", m.suite.Limits.Cases).Hint(`use fewer values, or raise it under "limits"`)
+func (d *decoder) tooManyCases(n *node) *Error {
+	return d.errorf(n, "the suite passes the limit cases (%d)", d.suite.Limits.Cases).Hint(`use fewer values, or raise it under "limits"`)
 }
 
-func (m matrixReader) listed(name string, list *node) []axisValue {
+func (d *decoder) listedAxis(name string, list *node) []axisValue {
 	literal := func(n *node) string {
 		text, err := placeholder.Text(n.Text, nil)
 		if err != nil {
-			fail(m.errorf(n, "a matrix value cannot hold a placeholder").Hint("put it where the value is used, or write $${{ for the text itself"))
+			fail(d.errorf(n, "a matrix value cannot hold a placeholder").Hint("put it where the value is used, or write $${{ for the text itself"))
 		}
 		return text
 	}
@@ -89,11 +86,11 @@ func (m matrixReader) listed(name string, list *node) []axisValue {
 			if value := typed(n); value != nil && value.Plain() == n.Text {
 				return value
 			}
-			return codec.NewString(literal(n))
+			return nil
 		})
 		values[i] = axisValue{label: labelOf(value), bindings: bind(nil, name, value)}
 		if labels[values[i].label] {
-			fail(m.errorf(item, "the matrix has %s=%s twice", name, values[i].label).Hint("remove one, since each value gives a case its id"))
+			fail(d.errorf(item, "the matrix has %s=%s twice", name, values[i].label).Hint("remove one, since each value gives a case its id"))
 		}
 		labels[values[i].label] = true
 	}
@@ -135,14 +132,14 @@ func labelOf(value *Value) string {
 	return text
 }
 
-func (m matrixReader) generated(name string, n *node, room int) []axisValue {
-	m.mapping(n, axisKeys.names)
+func (d *decoder) generatedAxis(name string, n *node, room int) []axisValue {
+	d.mapping(n, axisKeys.names)
 	var values []axisValue
-	switch p := m.one(n, axisKeys.names...); {
+	switch p := d.one(n, axisKeys.names...); {
 	case p.Key == nil:
 	case p.Key.Text == "glob":
-		for _, path := range m.glob(p.Value) {
-			m.addSource(path)
+		for _, path := range d.glob(p.Value) {
+			d.addSource(path)
 			rel, base := relative(p.Value.File.Dir, path), filepath.Base(path)
 			values = append(values, axisValue{label: labelOf(codec.NewString(rel)), bindings: []Binding{
 				{name, codec.NewString(rel)},
@@ -154,7 +151,7 @@ func (m matrixReader) generated(name string, n *node, room int) []axisValue {
 		}
 	default:
 		seen := map[string]bool{}
-		for line := range m.document(p.Value, m.file(p.Value)).Lines() {
+		for line := range d.document(p.Value, d.file(p.Value)).Lines() {
 			if len(values) > room {
 				break
 			}
@@ -175,8 +172,8 @@ func firstBindings(axes []axis) []Binding {
 	return bindings
 }
 
-// expand calls add with a case for each combination; the last name varies fastest.
-func (m matrixReader) expand(template *Case, axes []axis, add func(*Case)) {
+// expandMatrix calls add with a case for each combination; the last name varies fastest.
+func (d *decoder) expandMatrix(template *Case, axes []axis, add func(*Case)) {
 	// A name that the id uses need not follow it in brackets too.
 	named := func(a axis) bool {
 		return slices.ContainsFunc(placeholder.Names(template.ID), func(name string) bool {
@@ -194,10 +191,10 @@ func (m matrixReader) expand(template *Case, axes []axis, add func(*Case)) {
 				labels = append(labels, a.name+"="+a.values[at[i]].label)
 			}
 		}
-		for _, check := range m.perCombination {
+		for _, check := range d.perCombination {
 			check(lookup(c.Matrix))
 		}
-		c.fillLabels(m.suite.staticVars(lookup(c.Matrix)))
+		c.fillLabels(d.suite.staticVars(lookup(c.Matrix)))
 		if labels != nil {
 			c.ID += "[" + strings.Join(labels, ",") + "]"
 		}

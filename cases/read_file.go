@@ -36,12 +36,7 @@ func isRegular(path string) bool {
 }
 
 // path reads a path that is needed now, from the file that names it.
-func (r *fileReader) path(n *node) string {
-	if n == nil {
-		return ""
-	}
-	return absolute(n.File.Dir, r.expandNow(n))
-}
+func (r *fileReader) path(n *node) string { return absolute(n.File.Dir, r.expandNow(n)) }
 
 func (r *fileReader) expandNow(n *node) string {
 	text, err := placeholder.Text(r.word(n), r.suite.staticVars(func(name string) (*Value, bool) {
@@ -59,9 +54,7 @@ func (r *fileReader) expandNow(n *node) string {
 // file is path for a file that must exist.
 func (r *fileReader) file(n *node) string {
 	path := r.path(n)
-	if n != nil {
-		r.needFile(n, path)
-	}
+	r.needFile(n, path)
 	return path
 }
 
@@ -210,7 +203,7 @@ func (r *fileReader) protoFiles(n *node) []string {
 // lies elsewhere, the words that name its neighbours are made to reach them.
 func (r *fileReader) suiteScript(n *node) string {
 	script := r.script(n)
-	if n == nil || n.File.Dir == r.suite.Dir {
+	if n.File.Dir == r.suite.Dir {
 		return script
 	}
 	return replaceWords(script, func(word string) string {

@@ -23,6 +23,8 @@ func cover(text string) string {
 	})
 }
 
+func isVariableName(name string) bool { return syntax.ValidName(name) }
+
 // splitCommand splits a command line as a shell would, and expands nothing.
 func splitCommand(line string) ([]string, error) {
 	var words []string

@@ -10,39 +10,14 @@ import (
 	"github.com/lockstep/lockstep/internal/keys"
 )
 
-// synonym gives the key for a word that other tools use.
-func synonym(word string) string {
-	switch word {
-	case "name", "title":
-		return "id"
-	case "description", "comment":
-		return "notes"
-	case "cmd", "command", "run", "script":
-		return "shell"
-	case "argv", "arguments":
-		return "args"
-	case "environment":
-		return "env"
-	case "tests":
-		return "cases"
-	case "teardown", "after":
-		return "cleanup"
-	case "before":
-		return "setup"
-	case "exit_code", "code":
-		return "exit"
-	case "url":
-		return "path"
-	case "content":
-		return "text"
-	case "regex":
-		return "matches"
-	case "champion", "original":
-		return "oracle"
-	case "challenger":
-		return "candidate"
-	}
-	return ""
+// synonyms gives the key for a word that other tools use.
+var synonyms = map[string]string{
+	"name": "id", "title": "id", "description": "notes", "comment": "notes",
+	"cmd": "shell", "command": "shell", "run": "shell", "script": "shell",
+	"argv": "args", "arguments": "args", "environment": "env", "tests": "cases",
+	"teardown": "cleanup", "after": "cleanup", "before": "setup",
+	"exit_code": "exit", "code": "exit", "url": "path", "content": "text", "regex": "matches",
+	"champion": "oracle", "original": "oracle", "challenger": "candidate",
 }
 
 // suggestKey says what to write in place of a key that is not allowed.
@@ -57,8 +32,8 @@ func suggestKey(p source.Pair, allowed []string) string {
 		return `this is a key of a case: put it in one, or under "defaults"`
 	case slices.Contains(allowed, "expect") && expectKeys.has(key):
 		return `put it under "expect"`
-	case slices.Contains(allowed, synonym(key)):
-		return fmt.Sprintf("did you mean %q?", synonym(key))
+	case slices.Contains(allowed, synonyms[key]):
+		return fmt.Sprintf("did you mean %q?", synonyms[key])
 	case slices.Contains(allowed, "stub") && stubKeys.has(key):
 		return `put it under "stub"`
 	case slices.Contains(allowed, "request") && requestKeys.has(key):

@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -96,9 +97,7 @@ func (m *Masker) newPair(ctx context.Context, a, b *Observation, o Options, othe
 	p.runs = append([]observe.Facts{a.Facts, b.Facts}, others...)
 	p.masks = m.masksOf(o.Store, o.OutputBytes, p.runs)
 	p.credentials = newCredentials(p.masks.names)
-	if p.options.Depth == 0 {
-		p.options.Depth = observe.DefaultLimits().Depth
-	}
+	p.options.Depth = cmp.Or(o.Depth, observe.DefaultLimits().Depth)
 	return p
 }
 

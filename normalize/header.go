@@ -1,7 +1,6 @@
 package normalize
 
 import (
-	"iter"
 	"slices"
 	"strings"
 
@@ -17,24 +16,21 @@ type message struct {
 	fields *[]observe.Field
 }
 
-func messages(o *Observation) iter.Seq[message] {
-	return func(yield func(message) bool) {
-		both := func(s spot, header, trailer *[]observe.Field) bool {
-			last := s
-			s.part, last.part = partHeader, partTrailer
-			return yield(message{s, header}) && yield(message{last, trailer})
-		}
-		for _, step := range o.Steps {
-			if r := step.Response; r != nil && !both(spot{channel: observe.ChannelResponse, step: step.ID}, &r.Header, &r.Trailer) {
-				return
-			}
-		}
-		for i := range o.Traffic {
-			if r := &o.Traffic[i]; !both(requestSpot(i), &r.Header, &r.Trailer) {
-				return
-			}
+func messages(o *Observation) (all []message) {
+	add := func(s spot, header, trailer *[]observe.Field) {
+		last := s
+		s.part, last.part = partHeader, partTrailer
+		all = append(all, message{s, header}, message{last, trailer})
+	}
+	for _, step := range o.Steps {
+		if r := step.Response; r != nil {
+			add(spot{channel: observe.ChannelResponse, step: step.ID}, &r.Header, &r.Trailer)
 		}
 	}
+	for i := range o.Traffic {
+		add(requestSpot(i), &o.Traffic[i].Header, &o.Traffic[i].Trailer)
+	}
+	return all
 }
 
 func namesHeader(globs []string, name string) bool {
@@ -45,7 +41,7 @@ func namesHeader(globs []string, name string) bool {
 // compare_headers, so for that rule this only notes whether it matched.
 func (p *pair) headerRule(r *compiled) {
 	for side, o := range p.sides {
-		for m := range messages(o) {
+		for _, m := range messages(o) {
 			if !r.covers(m.spot) {
 				continue
 			}
@@ -64,7 +60,7 @@ func (p *pair) headerRule(r *compiled) {
 // dropDefaultHeaders removes or normalizes what the program's author did not choose.
 func (p *pair) dropDefaultHeaders(rules []*compiled) {
 	for _, o := range p.sides {
-		for m := range messages(o) {
+		for _, m := range messages(o) {
 			kept := (*m.fields)[:0]
 			for _, f := range *m.fields {
 				asked := slices.ContainsFunc(rules, func(r *compiled) bool { return namesHeader(r.CompareHeaders, f.Name) && r.covers(m.spot) })

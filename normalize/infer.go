@@ -7,11 +7,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/secret"
-
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/match"
+	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/secret"
 )
 
 const (
@@ -293,19 +292,17 @@ func (v *sampleSet) documents(s *sample, formats ...string) (values []*codec.Val
 }
 
 // A value with a stable word in it is masked whole only if no pattern fits.
-func (v *sampleSet) narrowPaths(s *sample) []Rule { return v.structural(s, hasStableWord) }
-func (v *sampleSet) anyPaths(s *sample) []Rule {
-	return v.structural(s, func(*sample) bool { return false })
-}
+func (v *sampleSet) narrowPaths(s *sample) []Rule { return v.structural(s, true) }
+func (v *sampleSet) anyPaths(s *sample) []Rule    { return v.structural(s, false) }
 
-// structural proposes rules that go by JSONPath, but no mask for a value that exempt accepts.
-func (v *sampleSet) structural(s *sample, exempt func(*sample) bool) (rules []Rule) {
+// structural proposes rules that go by JSONPath. With narrow, it masks no value that has a stable word.
+func (v *sampleSet) structural(s *sample, narrow bool) (rules []Rule) {
 	if values := v.documents(s, codec.FormatJSON, codec.FormatJSONLines); values != nil {
 		inner := &sampleSet{pair: v.pair}
 		inner.addValues(sample{spot: s.spot, kind: sampleLeaf, jsonPath: "$", general: "$"}, values)
 		for _, leaf := range inner.samples {
 			if leaf.kind != sampleBehaviour && leaf.varies() && len(rules) < maxRulesPerPlace {
-				rules = slices.Concat(rules, inner.reordering(leaf), inner.structural(leaf, exempt))
+				rules = slices.Concat(rules, inner.reordering(leaf), inner.structural(leaf, narrow))
 			}
 		}
 		if len(inner.noise()) == 0 {
@@ -317,7 +314,7 @@ func (v *sampleSet) structural(s *sample, exempt func(*sample) bool) (rules []Ru
 	if s.kind != sampleLeaf || s.jsonPath == "$" || slices.ContainsFunc(s.texts, func(text string) bool { return strings.ContainsAny(text, " \n<") }) {
 		return nil
 	}
-	if !looksRandom(s.texts) || hasStablePath(s) || exempt(s) {
+	if !looksRandom(s.texts) || hasStablePath(s) || narrow && hasStableWord(s) {
 		return nil
 	}
 	path := s.jsonPath

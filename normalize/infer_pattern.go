@@ -218,13 +218,6 @@ func classOf(tokens []string, fixed bool) string {
 	return class + "{" + strconv.Itoa(len(tokens[0])) + "}"
 }
 
-func readToken(texts []string) (token, bool) {
-	if t, ok := readNumber(texts); ok {
-		return t, true
-	}
-	return readWord(texts)
-}
-
 // firstToken returns the first token that varies, whole, and the text before it.
 func firstToken(texts []string) (before string, t token, ok bool) {
 	common := commonPrefix(texts)
@@ -269,7 +262,11 @@ func (t token) extend() token {
 	for range maxTokens {
 		common := commonPrefix(t.rest)
 		n := skip(common, 0, func(c byte) bool { return strings.IndexByte("-_.:/, ", c) >= 0 })
-		next, ok := readToken(mapped(t.rest, func(text string) string { return text[n:] }))
+		rest := mapped(t.rest, func(text string) string { return text[n:] })
+		next, ok := readNumber(rest)
+		if !ok {
+			next, ok = readWord(rest)
+		}
 		if n == 0 || n > 2 || !ok {
 			break
 		}

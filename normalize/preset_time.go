@@ -12,17 +12,16 @@ import (
 // server whose clock is a little off.
 const clockSlack = time.Second
 
-// clock knows when the runs took place.
-type clock struct{ windows [][2]time.Time }
+// clock holds the start and the end of each run.
+type clock [][2]time.Time
 
-func newClock(runs []observe.Facts) clock {
-	var c clock
+func newClock(runs []observe.Facts) (c clock) {
 	for _, f := range runs {
 		if f.End.IsZero() {
 			f.End = time.Now()
 		}
 		if !f.Start.IsZero() {
-			c.windows = append(c.windows, [2]time.Time{f.Start.Add(-clockSlack), f.End.Add(clockSlack)})
+			c = append(c, [2]time.Time{f.Start.Add(-clockSlack), f.End.Add(clockSlack)})
 		}
 	}
 	return c
@@ -30,7 +29,7 @@ func newClock(runs []observe.Facts) clock {
 
 // during reports whether a time, as precise as it was written, falls within a run.
 func (c clock) during(m *writtenTime, margin time.Duration) bool {
-	return slices.ContainsFunc(c.windows, func(w [2]time.Time) bool {
+	return slices.ContainsFunc(c, func(w [2]time.Time) bool {
 		for _, near := range w {
 			if t, ok := m.resolve(near); ok && !t.After(w[1].Add(margin)) && t.Add(m.precision+margin).After(w[0]) {
 				return true

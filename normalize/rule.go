@@ -79,10 +79,7 @@ func (r Rule) String() string {
 	if len(entries) == 1 && r.Preset != "" {
 		return entries[0].value
 	}
-	parts := make([]string, len(entries))
-	for i, e := range entries {
-		parts[i] = e.key + ": " + e.value
-	}
+	parts := mapped(entries, func(e entry) string { return e.key + ": " + e.value })
 	return "{" + strings.Join(parts, ", ") + "}"
 }
 

@@ -147,19 +147,12 @@ func (p *pair) sortTraffic(*compiled) error {
 		if len(o.Traffic) < 2 {
 			continue
 		}
-		texts := make([]string, len(o.Traffic))
-		for i, r := range o.Traffic {
-			texts[i] = requestText(r)
-		}
-		order := textOrder(texts)
-		p.ledger.noteOrder(side, spot{channel: observe.ChannelTraffic}, "", outline(o.Traffic), order)
+		order := textOrder(mapped(o.Traffic, requestText))
+		outline := strings.Join(mapped(o.Traffic[:min(len(o.Traffic), 20)], observe.RequestLine), ", ")
+		p.ledger.noteOrder(side, spot{channel: observe.ChannelTraffic}, "", outline, order)
 		o.Traffic = permuted(o.Traffic, order)
 	}
 	return nil
-}
-
-func outline(traffic []observe.Request) string {
-	return strings.Join(mapped(traffic[:min(len(traffic), 20)], observe.RequestLine), ", ")
 }
 
 // requestText is the same for equal requests, and only for them. Headers come

@@ -244,11 +244,11 @@ func (m *writtenTime) zone(text string) bool {
 		i++
 	}
 	end := skip(text, i, isLetter)
-	offset, named := zoneOffset(text[i:end])
+	hours, named := zoneHours[text[i:end]]
 	if named {
-		m.offset, i = offset, end
+		m.offset, i = hours*3600, end
 	}
-	if sign := at(text, i); (sign == '+' || sign == '-') && offset == 0 {
+	if sign := at(text, i); (sign == '+' || sign == '-') && hours == 0 {
 		if width, seconds := numericOffset(text[i+1:]); width > 0 {
 			if m.offset = seconds; sign == '-' {
 				m.offset = -seconds
@@ -274,20 +274,11 @@ func numericOffset(text string) (width, seconds int) {
 	return width, int(hours*3600 + minutes*60)
 }
 
-func zoneOffset(name string) (seconds int, ok bool) {
-	for _, zone := range [...]struct {
-		name  string
-		hours int
-	}{
-		{"UTC", 0}, {"GMT", 0}, {"WET", 0}, {"BST", 1}, {"CET", 1}, {"CEST", 2}, {"EET", 2}, {"EEST", 3}, {"MSK", 3},
-		{"JST", 9}, {"KST", 9}, {"AEST", 10}, {"AEDT", 11}, {"EDT", -4}, {"EST", -5}, {"CDT", -5}, {"CST", -6},
-		{"MDT", -6}, {"MST", -7}, {"PDT", -7}, {"PST", -8},
-	} {
-		if zone.name == name {
-			return zone.hours * 3600, true
-		}
-	}
-	return 0, false
+// zoneHours gives the offset from UTC of each zone name that is recognized.
+var zoneHours = map[string]int{
+	"UTC": 0, "GMT": 0, "WET": 0, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3,
+	"JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "EDT": -4, "EST": -5, "CDT": -5, "CST": -6,
+	"MDT": -6, "MST": -7, "PDT": -7, "PST": -8,
 }
 
 // resolve returns m as a time, taking what it lacks from near. It
