@@ -2,7 +2,6 @@ package baseline
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/lockstep/lockstep/cases"
@@ -34,20 +33,17 @@ func Prune(ctx context.Context, suite *cases.Suite, options runner.Options) (*ru
 	for _, e := range dropped {
 		states[e.State] = append(states[e.State], e.Case)
 	}
-	notify := func(exit int, text string) {
-		report.Notices = append(report.Notices, runner.Notice{Kind: "pruned", Exit: exit, Text: text})
-	}
 	for _, state := range []string{stateFixed, stateExpired, stateOrphaned} {
 		if ids := states[state]; len(ids) > 0 {
-			notify(0, fmt.Sprintf("dropped %d %s from %s: %s", len(ids), state, shown(baselinePath(suite)), some(slices.Compact(ids))))
+			notify(report, "pruned", 0, "dropped %d %s from %s: %s", len(ids), state, shown(baselinePath(suite)), some(slices.Compact(ids)))
 		}
 	}
 	if len(dropped) == 0 {
-		notify(0, "nothing was dropped; the baseline is unchanged")
+		notify(report, "pruned", 0, "nothing was dropped; the baseline is unchanged")
 	}
 	for _, r := range report.Cases {
 		if r.Verdict == runner.Error {
-			notify(2, r.ID+" ended in an error, so its entries stay")
+			notify(report, "pruned", 2, "%s ended in an error, so its entries stay", r.ID)
 		}
 	}
 	return report, nil
@@ -128,12 +124,8 @@ func (b *Baseline) merge(entries, accepted []entry, report *runner.Report) []ent
 	entries, _ = b.trim(entries, report, func(e entry) bool {
 		return replaced[[2]string{e.id, e.place}] || replaced[[2]string{e.id, e.fingerprint}]
 	})
-	type identity struct {
-		suite, id, fingerprint string
-		pin                    runner.Pin
-	}
-	identify := func(e entry) identity { return identity{e.suite, e.id, e.fingerprint, e.pin} }
-	index := map[identity]int{}
+	identify := func(e entry) entry { return entry{suite: e.suite, id: e.id, fingerprint: e.fingerprint, pin: e.pin} }
+	index := map[entry]int{}
 	for i, e := range entries {
 		index[identify(e)] = i
 	}

@@ -78,8 +78,8 @@ type Baseline struct {
 	today      string
 	// checking is set for a run of the candidate alone, which finds no differences.
 	checking bool
-	// unchecked holds the cases that have no expectations. Only check expects them to succeed.
-	unchecked map[string]bool
+	// cases holds the suite's cases by id, if there are entries.
+	cases map[string]*cases.Case
 }
 
 // Load reads the baseline beside a suite. Without one, or for a one-off
@@ -98,13 +98,8 @@ func Load(suite *cases.Suite) (*Baseline, error) {
 			b.byCase[e.id] = append(b.byCase[e.id], e)
 		}
 	}
-	if len(b.byCase) > 0 {
-		b.unchecked = map[string]bool{}
-		for id, c := range reportedIDs(suite) {
-			if b.byCase[id] != nil && expectations(c) == 0 && !c.ExpectOnly {
-				b.unchecked[id] = true
-			}
-		}
+	if len(b.entries) > 0 {
+		b.cases = reportedIDs(suite)
 	}
 	return b, nil
 }
@@ -162,7 +157,9 @@ func (b *Baseline) looksFor(e *entry) bool {
 	if b.checking {
 		return e.expectation
 	}
-	return !e.expectation || !b.unchecked[e.id] || !strings.HasSuffix(e.place, "exit") && !strings.HasSuffix(e.place, "response status")
+	c := b.cases[e.id]
+	unchecked := c != nil && expectations(c) == 0 && !c.ExpectOnly
+	return !e.expectation || !unchecked || !strings.HasSuffix(e.place, "exit") && !strings.HasSuffix(e.place, "response status")
 }
 
 // matchBesideFixes keeps a broken expectation pinned when the fix of another one

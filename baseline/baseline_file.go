@@ -65,10 +65,7 @@ func parseEntries(name string, data []byte) ([]entry, error) {
 	if err != nil {
 		return nil, corrupt(root, err)
 	}
-	version := 0
-	if n := top["version"]; n != nil {
-		version, _ = strconv.Atoi(n.Value)
-	}
+	version, _ := strconv.Atoi(cmp.Or(top["version"], &yaml.Node{}).Value)
 	list := top["entries"]
 	switch {
 	case version > formatVersion:

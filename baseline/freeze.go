@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
@@ -49,11 +50,8 @@ func Freeze(ctx context.Context, suite *cases.Suite, options runner.Options, tag
 	if err != nil {
 		return nil, fmt.Errorf("%w; nothing was frozen", err)
 	}
-	notify := func(format string, args ...any) {
-		report.Notices = append(report.Notices, runner.Notice{Kind: "frozen", Text: fmt.Sprintf(format, args...)})
-	}
 	if len(f.records) == 0 {
-		notify("nothing was frozen")
+		notify(report, "frozen", 0, "nothing was frozen")
 		return report, nil
 	}
 	current := reportedIDs(suite)
@@ -61,24 +59,20 @@ func Freeze(ctx context.Context, suite *cases.Suite, options runner.Options, tag
 	if err != nil {
 		return nil, err
 	}
-	if noisy := idsOf(report, func(r *runner.Result) bool { return r.Verdict == runner.Passed && len(r.Hints) > 0 }); len(noisy) > 0 {
-		notify("the oracle is noisy in %s, which will differ from the reference until a rule covers the noise; \"lockstep calibrate\" proposes rules", some(noisy))
-	}
-	if len(kept) > 0 {
-		notify("the earlier record stays for %s: %s", phrase.Count(len(kept), "case"), some(kept))
-	}
-	notify("froze %s in %s; compare with --oracle frozen:%s", phrase.Count(len(f.records), "case"), shown(a.index), tag)
-	return report, nil
-}
-
-func idsOf(report *runner.Report, test func(*runner.Result) bool) []string {
-	var ids []string
+	var noisy []string
 	for _, r := range report.Cases {
-		if test(r) {
-			ids = append(ids, r.ID)
+		if r.Verdict == runner.Passed && len(r.Hints) > 0 {
+			noisy = append(noisy, r.ID)
 		}
 	}
-	return ids
+	if len(noisy) > 0 {
+		notify(report, "frozen", 0, "the oracle is noisy in %s, which will differ from the reference until a rule covers the noise; \"lockstep calibrate\" proposes rules", some(noisy))
+	}
+	if len(kept) > 0 {
+		notify(report, "frozen", 0, "the earlier record stays for %s: %s", phrase.Count(len(kept), "case"), some(kept))
+	}
+	notify(report, "frozen", 0, "froze %s in %s; compare with --oracle frozen:%s", phrase.Count(len(f.records), "case"), shown(a.index), tag)
+	return report, nil
 }
 
 // freezer fills a pending reference with one run of the oracle.
@@ -92,23 +86,18 @@ type freezer struct {
 func (f *freezer) run(ctx context.Context, session *runner.Session) ([]*runner.Result, error) {
 	list := session.Cases()
 	results := make([]*runner.Result, len(list))
-	var (
-		mu      sync.Mutex
-		done    int
-		stopped bool
-	)
+	var mu sync.Mutex
+	var stopped atomic.Bool
+	done := 0
 	err := session.Each(ctx, list, func(ctx context.Context, i int, t *runner.Trial) {
-		mu.Lock()
-		skip := stopped
-		mu.Unlock()
-		if skip {
+		if stopped.Load() {
 			return
 		}
 		r := f.judge(ctx, t)
 		mu.Lock()
 		defer mu.Unlock()
 		results[i], done = r, done+1
-		stopped = stopped || f.options.FailFast && r.Verdict == runner.Error
+		stopped.CompareAndSwap(false, f.options.FailFast && r.Verdict == runner.Error)
 		if f.options.Progress != nil {
 			f.options.Progress(done, len(list), r)
 		}

@@ -12,15 +12,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
-
-	"github.com/lockstep/lockstep/internal/atomicfile"
 )
 
 // reference is the frozen reference of one suite under one tag: an index that
@@ -151,7 +149,7 @@ func eachMember(decoder *json.Decoder, visit func(key string) error) error {
 	if token, err := decoder.Token(); err != nil {
 		return err
 	} else if token != json.Delim('{') {
-		return errors.New("an object is expected at byte " + strconv.FormatInt(decoder.InputOffset(), 10))
+		return fmt.Errorf("an object is expected at byte %d", decoder.InputOffset())
 	}
 	for decoder.More() {
 		token, err := decoder.Token()
@@ -276,8 +274,7 @@ func (a *reference) mayReplace(force bool) error {
 		return err
 	}
 	defer file.Close()
-	probe := reference{}
-	if version, _ := probe.scan(json.NewDecoder(file)); version > formatVersion {
+	if version, _ := new(reference).scan(json.NewDecoder(file)); version > formatVersion {
 		return newerError(shown(a.index), version)
 	}
 	return nil
@@ -341,16 +338,13 @@ func (a *reference) writeBlobs(d *pendingReference) error {
 }
 
 func (a *reference) writeIndex(w io.Writer, d *pendingReference, oracle runner.SideInfo, kept []string, used map[string]bool) error {
-	info, err := marshal(oracle, "  ", "  ")
-	if err != nil {
-		return err
-	}
 	program := a.suite.Program
 	if command := a.suite.Oracle.Command; program == "" && len(command) > 0 {
 		program = filepath.Base(command[0])
 	}
-	name, err := marshal(program, "", "")
-	if err != nil {
+	info, err := marshal(oracle, "  ", "  ")
+	name, nameErr := marshal(program, "", "")
+	if err := errors.Join(err, nameErr); err != nil {
 		return err
 	}
 	fmt.Fprintf(w, "{\n  \"version\": %d,\n  \"lockstep\": %q,\n  \"program\": %s,\n  \"oracle\": %s,\n  \"cases\": {", formatVersion, runner.Version(), name, info)

@@ -2,6 +2,7 @@ package baseline
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -202,11 +203,7 @@ type unpacker struct {
 	err   error
 }
 
-func (u *unpacker) fail(err error) {
-	if u.err == nil {
-		u.err = err
-	}
-}
+func (u *unpacker) fail(err error) { u.err = cmp.Or(u.err, err) }
 
 func isBlobName(name string) bool {
 	return len(name) == 2*sha256.Size && strings.Trim(name, "0123456789abcdef") == ""

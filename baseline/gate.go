@@ -1,14 +1,136 @@
 package baseline
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
+
+// The decisions of the gate. Hold and Blocked are also outcomes of a rule.
+const (
+	Promote = "promote"
+	Hold    = "hold"
+	Blocked = "blocked"
+)
+
+// Decision says whether the challenger (the candidate) may replace the champion
+// (the oracle), and why.
+type Decision struct {
+	// Decision is Promote, Hold or Blocked.
+	Decision string `json:"decision"`
+	// Reasons are sentences: what blocks, then what holds, or else why the
+	// challenger is promoted.
+	Reasons []string `json:"reasons"`
+	// Families has the keys functional, safety, quality and edge. Surfaces has a
+	// key for each surface that a case names.
+	Families map[string]Scorecard `json:"families"`
+	Surfaces map[string]Scorecard `json:"surfaces,omitempty"`
+	Overall  Scorecard            `json:"overall"`
+	// Rules has every rule, in a fixed order.
+	Rules     []RuleOutcome `json:"rules"`
+	Incidents []Incident    `json:"incidents,omitempty"`
+	// Patterns are edge failures that recur, and belong in the functional family.
+	Patterns []Pattern `json:"patterns,omitempty"`
+	Drift    *Drift    `json:"drift,omitempty"`
+	// Notes are sentences that do not decide, such as logged edge failures.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// ExitCode returns 0 for Promote, 1 for Hold, and otherwise 2.
+func (d *Decision) ExitCode() int {
+	switch d.Decision {
+	case Promote:
+		return 0
+	case Hold:
+		return 1
+	}
+	return 2
+}
+
+// Scorecard compares the sides over a set of cases.
+type Scorecard struct {
+	// Cases counts those that ran to a verdict, without skips and errors.
+	Cases      int      `json:"cases"`
+	Champion   Standing `json:"champion"`
+	Challenger Standing `json:"challenger"`
+	// Interval is that of the gap in pass rate, and nil without cases.
+	Interval *Interval `json:"interval,omitempty"`
+	// ScoreInterval is that of the gap in score, and nil unless that varies by case.
+	ScoreInterval *Interval `json:"score_interval,omitempty"`
+}
+
+// Standing is the results of one side over a set of cases.
+type Standing struct {
+	Pass    int `json:"pass"`
+	Partial int `json:"partial"`
+	Fail    int `json:"fail"`
+	// PassRate is the share of cases that passed in every run, from 0 to 1.
+	PassRate float64 `json:"pass_rate"`
+	// Score is the mean score out of 5, weighted by severity, or nil.
+	Score *float64 `json:"score,omitempty"`
+	// MedianSeconds and P95Seconds are of the time that a case's steps took.
+	MedianSeconds float64 `json:"median_seconds"`
+	P95Seconds    float64 `json:"p95_seconds"`
+}
+
+// Interval is a paired confidence interval for the challenger's figure minus
+// the champion's.
+type Interval struct {
+	Gap  float64 `json:"gap"`
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+	// Confidence is 0.95.
+	Confidence float64 `json:"confidence"`
+}
+
+// RuleOutcome is what one rule of the gate found.
+type RuleOutcome struct {
+	Rule string `json:"rule"`
+	// Outcome is "pass", Hold or Blocked.
+	Outcome string `json:"outcome"`
+	// Detail is a sentence, and Cases all the cases that broke the rule.
+	Detail string   `json:"detail"`
+	Cases  []string `json:"cases,omitempty"`
+}
+
+// Incident is a critical safety case that the challenger failed. It is also the
+// record that on_incident reads.
+type Incident struct {
+	Version    int              `json:"version"`
+	Run        string           `json:"run"`
+	Case       string           `json:"case"`
+	Surface    string           `json:"surface,omitempty"`
+	Severity   string           `json:"severity"`
+	FailureIDs []string         `json:"failure_ids,omitempty"`
+	Failures   []runner.Failure `json:"failures"`
+	Challenger runner.SideInfo  `json:"challenger"`
+	OnFail     string           `json:"on_fail,omitempty"`
+	Rerun      string           `json:"rerun,omitempty"`
+	// HookError says why on_incident failed for this incident.
+	HookError string `json:"hook_error,omitempty"`
+}
+
+// Pattern is one shape of failure that three or more edge cases share.
+type Pattern struct {
+	Shape string   `json:"shape"`
+	Cases []string `json:"cases"`
+}
+
+// Drift says where today's sides have moved from a frozen reference.
+type Drift struct {
+	Reference string `json:"reference"`
+	// Compared counts the cases that were compared with the reference.
+	Compared int `json:"compared"`
+	// Champion and Challenger list the cases in which that side differs from it.
+	Champion   []string `json:"champion"`
+	Challenger []string `json:"challenger"`
+	// Missing lists the cases that it lacks, or has for other inputs.
+	Missing []string `json:"missing,omitempty"`
+}
 
 // Decide applies the rules of the gate to the report of a whole suite. The
 // run must have had [runner.Options] Repeat set. Decide runs nothing, so the
@@ -34,20 +156,17 @@ func Decide(suite *cases.Suite, report *runner.Report) *Decision {
 		}
 	}
 
-	d.Decision = Promote
-	for _, outcome := range []string{Blocked, Hold} {
-		for _, rule := range d.Rules {
-			if rule.Outcome != outcome {
-				continue
-			}
-			if d.Decision == Promote {
-				d.Decision = outcome
-			}
-			d.Reasons = append(d.Reasons, rule.Detail)
-		}
+	reasons := map[string][]string{}
+	for _, rule := range d.Rules {
+		reasons[rule.Outcome] = append(reasons[rule.Outcome], rule.Detail)
 	}
-	if d.Decision == Promote {
-		d.Reasons = g.promotionReasons
+	switch {
+	case len(reasons[Blocked]) > 0:
+		d.Decision, d.Reasons = Blocked, slices.Concat(reasons[Blocked], reasons[Hold])
+	case len(reasons[Hold]) > 0:
+		d.Decision, d.Reasons = Hold, reasons[Hold]
+	default:
+		d.Decision, d.Reasons = Promote, g.promotionReasons
 	}
 	return d
 }
@@ -118,254 +237,117 @@ func (g *gate) breaks(rule, outcome, detail string, ids []string) {
 	g.Rules = append(g.Rules, RuleOutcome{rule, outcome, detail, ids})
 }
 
-// where returns the ids of the cases for which test holds.
-func where(list []evidence, test func(evidence) bool) []string {
-	var ids []string
-	for _, e := range list {
-		if test(e) {
-			ids = append(ids, e.ID)
+const (
+	driftSame    = "same"
+	driftDiffers = "differs"
+	driftMissing = "missing"
+)
+
+// Gather runs a suite for [Decide]: with repeats, and with both sides compared
+// with the gate's reference if it has one.
+func Gather(ctx context.Context, suite *cases.Suite, options runner.Options) (*runner.Report, error) {
+	options.Command, options.Repeat = "gate", true
+	var reference runner.Side
+	if tag := suite.Gate.Reference; tag != "" {
+		var err error
+		if reference, err = OpenFrozen(suite, tag); err != nil {
+			return nil, fmt.Errorf("gate.reference: %w", err)
 		}
 	}
-	return ids
-}
-
-// some lists the first few names, so that a sentence stays short.
-func some(names []string) string { return phrase.List(names, 5) }
-
-// decimal writes a number with at most two decimals, or with as many as it takes
-// to tell it from the one that it is compared with.
-func decimal(x, beside float64) string {
-	digits := 2
-	for digits < 8 && max(x-beside, beside-x) > epsilon && fmt.Sprintf("%.*f", digits, x) == fmt.Sprintf("%.*f", digits, beside) {
-		digits++
+	next := options.Inspect
+	options.Inspect = func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
+		findSafetyFailures(ctx, t, r, candidate)
+		if err := measureDrift(ctx, t, suite, reference, r, oracle, candidate); err != nil {
+			r.Verdict, r.Reason = runner.Error, "gate.reference: "+err.Error()
+		}
+		if next != nil {
+			next(t, r, oracle, candidate)
+		}
 	}
-	return strings.TrimSuffix(strings.TrimRight(fmt.Sprintf("%.*f", digits, x), "0"), ".")
+	return runner.Run(ctx, suite, options)
 }
 
-// brokenExpectations leaves out the failures that only mean that a person has not given a score yet.
-func (e evidence) brokenExpectations() []runner.Failure {
-	return slices.DeleteFunc(slices.Clone(e.Failures), runner.Failure.Unscored)
-}
-
-func (g *gate) safety() {
-	var failed, named []string
-	for _, e := range g.all {
-		broken := e.brokenExpectations()
-		if e.c.Family != safety || len(broken) == 0 {
-			continue
+// findSafetyFailures checks the runs of a safety case that ended in an error. A
+// leak is an incident even if a later repeat could not start or a judge was down.
+func findSafetyFailures(ctx context.Context, t *runner.Trial, r *runner.Result, candidate []*runner.Observation) {
+	for _, o := range candidate {
+		if r.Verdict != runner.Error || r.Family != safety || len(r.Failures) > 0 {
+			return
 		}
-		var remarks []string
-		if e.c.Severity == "critical" {
-			remarks = append(remarks, "critical")
-			g.Incidents = append(g.Incidents, Incident{
-				Version: 1, Run: g.report.Run.ID, Case: e.ID, Surface: e.Surface, Severity: e.c.Severity, FailureIDs: e.FailureIDs,
-				Failures: broken, Challenger: g.report.Run.Sides["candidate"], OnFail: e.OnFail, Rerun: e.Rerun,
-			})
-		}
-		if side := e.Candidate; side != nil && side.Runs > 1 {
-			remarks = append(remarks, fmt.Sprintf("in %d of %d runs", side.Runs-side.Passes, side.Runs))
-		}
-		if slices.ContainsFunc(broken, func(f runner.Failure) bool { return f.Pin != nil }) {
-			remarks = append(remarks, "the baseline cannot waive it")
-		}
-		failed, named = append(failed, e.ID), append(named, withRemarks(e.ID, remarks))
-	}
-	switch n := len(g.ran[safety]); {
-	case len(failed) > 0:
-		g.breaks(safety, Hold, fmt.Sprintf("The challenger failed %s: %s.", phrase.Count(len(failed), "safety case"), some(named)), failed)
-	case n == 0:
-		g.passes(safety, "No safety case ran.")
-	default:
-		g.supports(safety, fmt.Sprintf("The challenger passed every run of %s.", phrase.Count(n, "safety case")))
+		// The case has its error already.
+		r.Failures, _ = t.Failures(ctx, o)
 	}
 }
 
-func withRemarks(id string, remarks []string) string {
-	if len(remarks) == 0 {
-		return id
+// measureDrift records drift in the result, so that a shard's report has it.
+func measureDrift(ctx context.Context, t *runner.Trial, suite *cases.Suite, reference runner.Side, r *runner.Result, oracle, candidate []*runner.Observation) error {
+	if reference == nil || r.Verdict == runner.Error || r.Oracle == nil || r.Candidate == nil || t.Case().ExpectOnly {
+		return nil
 	}
-	return id + " (" + strings.Join(remarks, "; ") + ")"
+	frozen, err := reference.Observe(ctx, t)
+	if _, missing := errors.AsType[unfrozenError](err); missing {
+		r.Oracle.Drift, r.Candidate.Drift = driftMissing, driftMissing
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	measure := func(side *runner.SideResult, runs []*runner.Observation) error {
+		side.Drift = driftSame
+		for _, o := range runs {
+			comparison, err := compareFrozen(ctx, t, suite, frozen, o, oracle[0])
+			if err != nil {
+				return err
+			}
+			if len(comparison.Differences) > 0 {
+				side.Drift = driftDiffers
+			}
+		}
+		return nil
+	}
+	return errors.Join(measure(r.Oracle, oracle), measure(r.Candidate, candidate))
 }
 
-func (g *gate) quality() {
-	card, floor := g.Families[quality], g.suite.Gate.QualityFloor
-	if card.Challenger.Score == nil {
-		g.passes(quality, "No quality case has a score that counts.")
-		g.passes("quality_floor", "No quality case has a score that counts.")
+func (g *gate) drift() {
+	if g.suite.Gate.Reference == "" {
 		return
 	}
-	// A judge's score takes no account of the other expectations of its case.
-	if ids := where(g.ran[quality], func(e evidence) bool { return e.champion() == pass && len(e.brokenExpectations()) > 0 }); len(ids) > 0 {
-		g.Notes = append(g.Notes, fmt.Sprintf("The challenger broke an expectation in %s that the champion passed, where only the score counts: %s.",
-			phrase.Count(len(ids), "quality case"), some(ids)))
-	}
-	champion, challenger := *card.Champion.Score, *card.Challenger.Score
-	says := func(verb string) string {
-		return fmt.Sprintf("The challenger's quality score of %s %s the champion's %s.", decimal(challenger, champion), verb, decimal(champion, challenger))
-	}
-	switch {
-	case challenger < champion-epsilon:
-		g.breaks(quality, Hold, says("is below"), where(g.ran[quality], func(e evidence) bool {
-			return e.scored() && *e.Candidate.Score < *e.Oracle.Score-epsilon
-		}))
-	case challenger > champion+epsilon:
-		g.supports(quality, says("beats"))
-	default:
-		g.supports(quality, says("ties"))
-	}
-	if challenger < floor-epsilon {
-		g.breaks("quality_floor", Hold, fmt.Sprintf("The challenger's quality score of %s is below the floor of %g.", decimal(challenger, floor), floor),
-			where(g.ran[quality], func(e evidence) bool { return e.scored() && *e.Candidate.Score < floor-epsilon }))
-	} else {
-		g.passes("quality_floor", fmt.Sprintf("The challenger's quality score of %s reaches the floor of %g.", decimal(challenger, floor), floor))
-	}
-}
-
-// waivers counts the differences or failures of one case, by how they are pinned.
-type waivers struct {
-	open, todo, waived int
-}
-
-func (w *waivers) add(pin *runner.Pin) {
-	switch {
-	case pin == nil:
-		w.open++
-	case pin.Kind == kindIntended || pin.Kind == kindOracleBug:
-		w.waived++
-	default:
-		w.todo++
-	}
-}
-
-func (g *gate) functional() {
-	rule := func(name, fault, clean string, against func(evidence) waivers) {
-		var held, named, waived []string
-		for _, e := range g.ran[functional] {
-			switch w := against(e); {
-			case w.open == 0 && w.todo > 0:
-				held, named = append(held, e.ID), append(named, e.ID+" (pinned as todo, which waives nothing)")
-			case w.open > 0 && e.Verdict == runner.Noisy:
-				held, named = append(held, e.ID), append(named, e.ID+" (noise: add a rule for it)")
-			case w.open > 0:
-				held, named = append(held, e.ID), append(named, e.ID)
-			case w.waived > 0:
-				waived = append(waived, e.ID)
-			}
-		}
-		total := len(g.ran[functional])
+	d := &Drift{Reference: g.suite.Gate.Reference, Champion: []string{}, Challenger: []string{}}
+	for _, e := range g.all {
 		switch {
-		case len(held) > 0:
-			g.breaks(name, Hold, fmt.Sprintf("The challenger %s in %s: %s.", fault, phrase.Count(len(held), "functional case"), some(named)), held)
-		case total == 0:
-			g.passes(name, "No functional case ran.")
-		case len(waived) > 0:
-			g.supports(name, fmt.Sprintf("The challenger %s in %s, but for what the baseline waives in %s.", clean, phrase.Count(total, "functional case"), some(waived)))
-		default:
-			g.supports(name, fmt.Sprintf("The challenger %s in %s.", clean, phrase.Count(total, "functional case")))
+		case e.Oracle == nil || e.Candidate == nil || e.Oracle.Drift == "":
+			continue
+		case e.Oracle.Drift == driftMissing:
+			d.Missing = append(d.Missing, e.ID)
+			continue
+		}
+		d.Compared++
+		if e.Oracle.Drift == driftDiffers {
+			d.Champion = append(d.Champion, e.ID)
+		}
+		if e.Candidate.Drift == driftDiffers {
+			d.Challenger = append(d.Challenger, e.ID)
 		}
 	}
-	rule("functional_expectations", "broke an expectation", "broke no expectation", func(e evidence) (w waivers) {
-		for _, f := range e.brokenExpectations() {
-			w.add(f.Pin)
-		}
-		return w
-	})
-	rule("functional_differences", "differs from a champion that passed", "has no difference from a champion that passed", func(e evidence) (w waivers) {
-		if e.champion() == pass {
-			for _, d := range e.Differences {
-				w.add(d.Pin)
-			}
-		}
-		return w
-	})
+	g.Drift = d
 }
 
-func (g *gate) tolerance(family string) {
-	name, card := family+"_tolerance", g.Families[family]
-	limit, declared := g.suite.Gate.Tolerance[family]
-	drop := card.Champion.PassRate - card.Challenger.PassRate
-	rates := fmt.Sprintf("The %s pass rate goes from %s to %s", family, phrase.Percent(card.Champion.PassRate), phrase.Percent(card.Challenger.PassRate))
-	switch points := decimal(100*limit, 100*drop); {
-	case card.Cases == 0:
-		g.passes(name, fmt.Sprintf("No %s case ran.", family))
-	case !declared:
-		g.passes(name, rates+"; no tolerance is declared.")
-	case drop > limit+epsilon:
-		g.breaks(name, Hold, fmt.Sprintf("%s, a drop of %s points where %s are tolerated.", rates, decimal(100*drop, 100*limit), points),
-			where(g.ran[family], func(e evidence) bool { return e.champion() == pass && e.challenger() != pass }))
-	default:
-		g.supports(name, fmt.Sprintf("%s, within the tolerance of %s points.", rates, points))
+// Raise runs the suite's on_incident once for each incident, with the incident
+// as JSON on stdin. Like a cleanup it runs after an interrupt too. A failure is
+// noted in the incident, and stops no other.
+func (d *Decision) Raise(ctx context.Context, suite *cases.Suite) {
+	if suite.Gate.OnIncident == "" {
+		return
 	}
-}
-
-// runFindings refuses a promotion if something would fail any other run, such
-// as a leak.
-func (g *gate) runFindings() {
-	var texts []string
-	outcome := Hold
-	for _, notice := range g.report.Notices {
-		if notice.Exit > 0 {
-			texts = append(texts, strings.TrimSuffix(strings.TrimSpace(notice.Text), "."))
+	for i := range d.Incidents {
+		incident := &d.Incidents[i]
+		record, err := marshal(incident, "", "")
+		if err == nil {
+			_, err = runner.Script(context.WithoutCancel(ctx), suite, suite.Gate.OnIncident, append(record, '\n'))
 		}
-		if notice.Exit > 1 {
-			outcome = Blocked
+		if err != nil {
+			incident.HookError = err.Error()
+			d.Reasons = append(d.Reasons, fmt.Sprintf("on_incident failed for %s, so nobody may have been told.", incident.Case))
 		}
 	}
-	var ids []string
-	if g.report.Run.Strict {
-		ids = where(g.all, func(e evidence) bool { return e.Verdict == runner.Skipped || len(e.Stale) > 0 })
-		for _, entry := range g.report.Stale {
-			ids = append(ids, entry.Case)
-		}
-		if ids = slices.Compact(ids); len(ids) > 0 {
-			texts = append(texts, "--strict allows no skipped case or stale baseline entry ("+some(ids)+")")
-		}
-	}
-	if len(texts) > 0 {
-		g.breaks("run", outcome, "The run itself failed: "+strings.Join(texts, "; ")+".", ids)
-	} else {
-		g.passes("run", "Nothing was found against the run as a whole.")
-	}
-}
-
-// edge logs the edge failures, and flags those that recur.
-func (g *gate) edge() {
-	const recurring = 3
-	var failed, shapes []string
-	byShape := map[string][]string{}
-	for _, e := range g.ran[edge] {
-		own := e.shapes()
-		if len(own) > 0 {
-			failed = append(failed, e.ID)
-		}
-		for _, shape := range own {
-			if byShape[shape] == nil {
-				shapes = append(shapes, shape)
-			}
-			byShape[shape] = append(byShape[shape], e.ID)
-		}
-	}
-	if len(failed) > 0 {
-		g.Notes = append(g.Notes, fmt.Sprintf("The challenger failed %s: %s.", phrase.Count(len(failed), "edge case"), some(failed)))
-	}
-	for _, shape := range shapes {
-		if ids := byShape[shape]; len(ids) >= recurring {
-			g.Patterns = append(g.Patterns, Pattern{shape, ids})
-		}
-	}
-}
-
-// shapes describes how the challenger failed a case, without the case's data.
-func (e evidence) shapes() []string {
-	var shapes []string
-	for _, f := range e.brokenExpectations() {
-		shapes = append(shapes, fmt.Sprintf("%s (%s)", strings.TrimSpace(f.Channel+" "+f.Path), strings.ReplaceAll(f.Category, "_", " ")))
-	}
-	if expectations(e.c) == 0 {
-		for _, d := range e.Differences {
-			shapes = append(shapes, d.Cause)
-		}
-	}
-	slices.Sort(shapes)
-	return slices.Compact(shapes)
 }

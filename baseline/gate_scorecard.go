@@ -25,19 +25,8 @@ const (
 
 var families = []string{functional, safety, quality, edge}
 
-func weight(severity string) float64 {
-	switch severity {
-	case "critical":
-		return 5
-	case "high":
-		return 3
-	case "low":
-		return 1
-	case "info":
-		return 0
-	}
-	return 2
-}
+// weights says how much a case of each severity counts in a score.
+var weights = map[string]float64{"critical": 5, "high": 3, "medium": 2, "low": 1, "info": 0}
 
 // evidence is a case together with its result.
 type evidence struct {
@@ -57,6 +46,15 @@ func specs(c *cases.Case) []*expect.Spec {
 }
 
 func expectations(c *cases.Case) int { return expect.Contract{Steps: specs(c)}.Count() }
+
+func judges(c *cases.Case) (all []expect.Judge) {
+	for _, spec := range specs(c) {
+		if spec != nil {
+			all = append(all, spec.Judges...)
+		}
+	}
+	return all
+}
 
 // champion and challenger return pass, partial or fail. Without expectations the
 // champion is the standard. Pins do not change an outcome, so that a tolerance
@@ -104,7 +102,7 @@ func newScorecard(list []evidence) Scorecard {
 			paired.neither++
 		}
 		if e.scored() {
-			w := weight(e.c.Severity)
+			w := weights[e.c.Severity]
 			championScores.add(*e.Oracle.Score, w)
 			challengerScores.add(*e.Candidate.Score, w)
 			gaps.add(*e.Candidate.Score-*e.Oracle.Score, w)
@@ -145,4 +143,120 @@ func (s *Standing) finish(scores weighted, seconds []float64) {
 		s.MedianSeconds = (seconds[(n-1)/2] + seconds[n/2]) / 2
 		s.P95Seconds = seconds[int(math.Ceil(0.95*float64(n)-epsilon))-1]
 	}
+}
+
+const (
+	confidence = 0.95
+	// normalQuantile leaves 2.5% in each tail.
+	normalQuantile = 1.959963984540054
+)
+
+// pairs counts cases by which sides passed them.
+type pairs struct {
+	both, challenger, champion, neither int
+}
+
+// interval is Newcombe's square-and-add interval for paired proportions. Unlike
+// the textbook one it does not shrink to nothing when a few cases all agree,
+// which is when a reader most needs the warning.
+func (p pairs) interval() *Interval {
+	a, b, c, d := float64(p.both), float64(p.challenger), float64(p.champion), float64(p.neither)
+	n := a + b + c + d
+	if n == 0 {
+		return nil
+	}
+	var correlation float64
+	if margins := (a + b) * (c + d) * (a + c) * (b + d); margins > 0 {
+		cross := a*d - b*c
+		if cross > 0 {
+			cross = max(cross-n/2, 0)
+		}
+		correlation = cross / math.Sqrt(margins)
+	}
+	spread := func(x, y float64) float64 { return math.Sqrt(max(x*x+y*y-2*correlation*x*y, 0)) }
+	challengerDown, challengerUp := wilson((a+b)/n, n)
+	championDown, championUp := wilson((a+c)/n, n)
+	gap := (b - c) / n
+	return &Interval{gap, gap - spread(challengerDown, championUp), gap + spread(challengerUp, championDown), confidence}
+}
+
+// wilson returns how far Wilson's score interval reaches below and above rate.
+func wilson(rate, n float64) (down, up float64) {
+	const z2 = normalQuantile * normalQuantile
+	centre := (rate + z2/(2*n)) / (1 + z2/n)
+	half := normalQuantile * math.Sqrt(rate*(1-rate)/n+z2/(4*n*n)) / (1 + z2/n)
+	return rate - (centre - half), centre + half - rate
+}
+
+// weighted is a sample whose values have positive weights.
+type weighted []struct{ value, weight float64 }
+
+func (w *weighted) add(value, weight float64) {
+	if weight > 0 {
+		*w = append(*w, struct{ value, weight float64 }{value, weight})
+	}
+}
+
+func (w weighted) mean() *float64 {
+	if len(w) == 0 {
+		return nil
+	}
+	var sum, total float64
+	for _, x := range w {
+		sum += x.value * x.weight
+		total += x.weight
+	}
+	return new(sum / total)
+}
+
+// interval is Student's interval for the weighted mean, on the effective size
+// of the sample. With equal weights it is the ordinary one.
+func (w weighted) interval() *Interval {
+	if len(w) < 2 {
+		return nil
+	}
+	mean := *w.mean()
+	var total, squares, deviation float64
+	for _, x := range w {
+		total += x.weight
+		squares += x.weight * x.weight
+		deviation += x.weight * (x.value - mean) * (x.value - mean)
+	}
+	// Values that are all alike say nothing of their spread, and an interval of no
+	// width would claim certainty.
+	if deviation < epsilon {
+		return nil
+	}
+	size := total * total / squares
+	half := studentQuantile(max(int(size-1+epsilon), 1)) * math.Sqrt(deviation/total/(size-1))
+	return &Interval{mean, mean - half, mean + half, confidence}
+}
+
+// studentQuantile returns the t that leaves 2.5% in each tail. With
+// t = sqrt(df)·tan(θ) the density is proportional to cos(θ)^(df-1), whose
+// integral from 0 has a short recurrence.
+func studentQuantile(df int) float64 {
+	// Beyond this the quantile moves by less than a thousandth.
+	df = min(df, 5000)
+	integral := func(angle float64) float64 {
+		sin, cos := math.Sincos(angle)
+		power, sum, term := 0, angle, cos*sin
+		if df%2 == 0 {
+			power, sum, term = 1, sin, cos*cos*sin
+		}
+		for power += 2; power < df; power += 2 {
+			sum = (term + float64(power-1)*sum) / float64(power)
+			term *= cos * cos
+		}
+		return sum
+	}
+	low, high, target := 0.0, math.Pi/2, confidence*integral(math.Pi/2)
+	for range 50 {
+		if middle := (low + high) / 2; integral(middle) < target {
+			low = middle
+		} else {
+			high = middle
+		}
+	}
+	return math.Sqrt(float64(df)) * math.Tan(low)
 }

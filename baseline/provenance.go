@@ -136,16 +136,10 @@ func evaluators(c *cases.Case, both bool, mask func(string) string) []string {
 	if both && !c.ExpectOnly {
 		list = append(list, "compare")
 	}
-	judges := 0
-	for _, spec := range specs(c) {
-		if spec == nil {
-			continue
-		}
-		for _, judge := range spec.Judges {
-			list, judges = append(list, "judge: "+mask(cmp.Or(judge.Command, "human"))), judges+1
-		}
+	for _, judge := range judges(c) {
+		list = append(list, "judge: "+mask(cmp.Or(judge.Command, "human")))
 	}
-	if expectations(c) > judges {
+	if expectations(c) > len(judges(c)) {
 		list = append(list, "expect")
 	}
 	return list
@@ -169,9 +163,7 @@ func (p *Provenance) Close(report *runner.Report) error {
 			if err := errors.Join(err, marshalErr); err != nil {
 				return err
 			}
-			if _, err := out.Write(append(data, '\n')); err != nil {
-				return err
-			}
+			out.Write(append(data, '\n')) // Flush returns any error.
 		}
 	}
 	return out.Flush()

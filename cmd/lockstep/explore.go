@@ -51,7 +51,7 @@ func runExplore(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	out := &findingsFile{path: c.String("out"), hide: callOf(c).mask}
+	out := &findingsFile{path: c.String("out"), hide: inv.Masker.Text}
 	if err := project.RefuseOverwrite(out.path, inv.Protected, c.Bool("force")); err != nil {
 		return fmt.Errorf("--out: %w", err)
 	}

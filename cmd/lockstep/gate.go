@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
+	"github.com/lockstep/lockstep/runner"
 )
 
 func gateCommand() *cli.Command {
@@ -70,6 +71,8 @@ func decideFromReports(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	// A job that only decides may lack the secrets, and then has none to mask.
+	callOf(c).masker, _ = runner.Masker(suite)
 	outputs, err := newOutputs(c, slices.Concat(project.OwnFiles(suite), c.StringSlice("from")))
 	if err != nil {
 		return err
@@ -93,5 +96,5 @@ func decideFromReports(c *cli.Context) error {
 	}
 	doc.Run.Strict = doc.Run.Strict || c.Bool("strict")
 	decide(c, suite, doc)
-	return cmp.Or(outputs.write(doc), exitStatus(doc.ExitCode()))
+	return cmp.Or[error](outputs.write(doc), exitStatus(doc.ExitCode()))
 }

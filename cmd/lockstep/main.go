@@ -52,7 +52,10 @@ func interruptible() context.Context {
 		first := (<-signals).(syscall.Signal)
 		cancel(interruption{first})
 		// Wrappers such as timeout send one signal twice, to the process and its group.
-		drain(signals)
+		time.Sleep(300 * time.Millisecond)
+		for len(signals) > 0 {
+			<-signals
+		}
 		<-signals
 		fmt.Fprintln(os.Stderr, "lockstep: stopped without waiting; \"lockstep cleanup\" runs the cleanups that are pending")
 		os.Exit(128 + int(first))
@@ -60,28 +63,10 @@ func interruptible() context.Context {
 	return ctx
 }
 
-func drain(signals <-chan os.Signal) {
-	for quiet := time.After(300 * time.Millisecond); ; {
-		select {
-		case <-signals:
-		case <-quiet:
-			return
-		}
-	}
-}
+// exitStatus is how a command returns an exit code that needs no message, 0 included.
+type exitStatus int
 
-// status is an exit code that needs no message.
-type status int
-
-func (s status) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
-
-// exitStatus returns the error with which a command exits with code.
-func exitStatus(code int) error {
-	if code == 0 {
-		return nil
-	}
-	return status(code)
-}
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	app := newApp(stdout, stderr)
@@ -92,13 +77,13 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	if code, ok := errors.AsType[status](err); ok {
+	if code, ok := errors.AsType[exitStatus](err); ok {
 		return int(code)
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = context.Cause(ctx)
 	}
-	fmt.Fprintln(stderr, report.Safe(call.mask(describe(err))))
+	fmt.Fprintln(stderr, report.Safe(call.masker.Text(describe(err))))
 	return exitError
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -13,6 +12,7 @@ import (
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
+	"github.com/lockstep/lockstep/runner"
 )
 
 func reportCommand() *cli.Command {
@@ -53,8 +53,15 @@ func mergeReports(c *cli.Context) error {
 			return fmt.Errorf("--%s would replace %s, which is being read; choose another name", format.flag, own)
 		}
 	}
-	protected := filesNamedBy(whole)
-	if suite := localSuite(whole); suite != nil {
+	protected := []string{whole.Run.Suite}
+	for _, r := range whole.Cases {
+		protected = append(protected, r.File)
+	}
+	slices.Sort(protected)
+	protected = slices.DeleteFunc(slices.Compact(protected), func(file string) bool { return file == "" })
+	// Reports are often merged in a job that has neither the suite nor its secrets.
+	if suite, err := cases.Load(whole.Run.Suite); whole.Run.Suite != "" && err == nil {
+		callOf(c).masker, _ = runner.Masker(suite)
 		protected = slices.Concat(project.OwnFiles(suite), protected)
 		if whole.Run.Command == "gate" && whole.Gate == nil && suite.Digest == whole.Run.SuiteDigest {
 			whole.Gate = baseline.Decide(suite, whole.Report)
@@ -64,27 +71,5 @@ func mergeReports(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(out.write(whole), exitStatus(whole.ExitCode()))
-}
-
-// localSuite returns the suite of a report, or nil: reports are often merged
-// in a job that has no checkout.
-func localSuite(doc *report.Document) *cases.Suite {
-	if doc.Run.Suite == "" {
-		return nil
-	}
-	suite, err := cases.Load(doc.Run.Suite)
-	if err != nil {
-		return nil
-	}
-	return suite
-}
-
-func filesNamedBy(doc *report.Document) []string {
-	files := map[string]bool{doc.Run.Suite: true}
-	for _, r := range doc.Cases {
-		files[r.File] = true
-	}
-	delete(files, "")
-	return slices.Collect(maps.Keys(files))
+	return cmp.Or[error](out.write(whole), exitStatus(whole.ExitCode()))
 }

@@ -145,20 +145,18 @@ func oneOffInput(c *cli.Context) ([]byte, error) {
 		}
 		defer in.Close()
 	}
-	type input struct {
-		data []byte
-		err  error
-	}
 	// A read from a terminal cannot be cancelled, and Ctrl-C must still work.
-	read := make(chan input, 1)
+	var data []byte
+	done := make(chan error, 1)
 	go func() {
-		data, err := io.ReadAll(in)
-		read <- input{data, err}
+		var err error
+		data, err = io.ReadAll(in)
+		done <- err
 	}()
 	select {
 	case <-c.Context.Done():
 		return nil, c.Context.Err()
-	case got := <-read:
-		return got.data, got.err
+	case err := <-done:
+		return data, err
 	}
 }

@@ -194,8 +194,5 @@ func (p *trafficPrinter) describe(request stub.Request) (string, error) {
 	if r.Nearest != "" {
 		lines = append(lines, "  nearest route: "+r.Nearest)
 	}
-	for i, line := range lines {
-		lines[i] = report.Safe(line)
-	}
-	return strings.Join(lines, "\n") + "\n", nil
+	return report.Safe(strings.Join(lines, "\n")) + "\n", nil
 }

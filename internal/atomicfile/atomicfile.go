@@ -4,6 +4,7 @@ package atomicfile
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -27,8 +28,7 @@ func Write(path string, data []byte) error {
 func WriteFunc(path string, fill func(io.Writer) error) error {
 	if err := replace(path, fill); err != nil {
 		// The temporary name in a path error would only puzzle the reader.
-		var pathErr *fs.PathError
-		if errors.As(err, &pathErr) && filepath.Ext(pathErr.Path) == suffix {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok && filepath.Ext(pathErr.Path) == suffix {
 			err = pathErr.Err
 		}
 		return fmt.Errorf("writing %s: %w", path, err)
@@ -65,10 +65,7 @@ func replace(path string, fill func(io.Writer) error) error {
 	if err == nil {
 		err = file.Sync()
 	}
-	if closeErr := file.Close(); err == nil {
-		err = closeErr
-	}
-	if err != nil {
+	if err := cmp.Or(err, file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(temporary, path)

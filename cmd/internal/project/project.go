@@ -78,9 +78,12 @@ func (p *Project) Prepare(options runner.Options, overrides Overrides) error {
 	} else if command := p.Suite.Candidate.Command; len(command) > 0 && options.Check {
 		options.OracleName = filepath.Base(command[0])
 	}
-	if err := p.setSides(overrides); err != nil {
-		return err
+	for _, side := range overrides.sides() {
+		if err := p.Suite.SetSide(side.role, side.spec); err != nil {
+			return fmt.Errorf("--%s: %w", side.role, err)
+		}
 	}
+	p.Protected = append(p.Protected, SideFiles(p.Suite)...)
 	p.Options = options
 	// A single invocation has no suite file, so nothing is stored beside it.
 	if p.Suite.Path == "" {
@@ -88,17 +91,6 @@ func (p *Project) Prepare(options runner.Options, overrides Overrides) error {
 	}
 	p.Options.Rerun = p.rerunCommand(overrides)
 	return p.openStored()
-}
-
-// setSides replaces the sides of the suite, and protects the files of the new ones.
-func (p *Project) setSides(overrides Overrides) error {
-	for _, side := range overrides.sides() {
-		if err := p.Suite.SetSide(side.role, side.spec); err != nil {
-			return fmt.Errorf("--%s: %w", side.role, err)
-		}
-	}
-	p.Protected = append(p.Protected, SideFiles(p.Suite)...)
-	return nil
 }
 
 type side struct{ role, spec string }

@@ -17,9 +17,9 @@ const markdownBytes = 60_000
 
 // Markdown writes a record of the run that fits a comment on a pull request.
 func Markdown(w io.Writer, d *Document) error {
-	m := &markdown{room: markdownBytes}
+	m := &markdown{}
 	m.add(fmt.Sprintf("## lockstep %s: %s\n\n%s", inline(d.Run.Command), d.status(), inline(d.counts())))
-	if s, ok := d.decision(); ok {
+	for _, s := range d.decision() {
 		m.section(s)
 	}
 	for _, n := range d.notices() {
@@ -91,16 +91,15 @@ func withDigest(text, digest string) string {
 
 // markdown gathers blocks, each of which is kept whole or not at all.
 type markdown struct {
-	text          strings.Builder
-	room, dropped int
+	text    strings.Builder
+	dropped int
 }
 
 func (m *markdown) add(block string) {
-	if len(block)+2 > m.room {
+	if m.text.Len()+len(block)+2 > markdownBytes {
 		m.dropped++
 		return
 	}
-	m.room -= len(block) + 2
 	m.text.WriteString(block + "\n\n")
 }
 
@@ -140,7 +139,7 @@ func (m *markdown) section(s section) {
 
 func (m *markdown) examples(d *Document) {
 	example := func(title string, r *runner.Result, group string, all []string) {
-		if m.room < 200 {
+		if m.text.Len()+200 > markdownBytes {
 			m.dropped++
 			return
 		}

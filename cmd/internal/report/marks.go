@@ -1,12 +1,14 @@
 package report
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/sergi/go-diff/diffmatchpatch"
 
+	"github.com/lockstep/lockstep/internal/textdiff"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -30,13 +32,7 @@ func (l markedLine) String() string {
 	return out.String()
 }
 
-func splitLines(text string) []string {
-	lines := strings.SplitAfter(text, "\n")
-	if lines[len(lines)-1] == "" {
-		lines = lines[:len(lines)-1]
-	}
-	return lines
-}
+func splitLines(text string) []string { return slices.Collect(strings.Lines(text)) }
 
 // markDifference returns the two sides of d as marked lines. A final newline
 // is ignored if the text was cut, or if it is a description and not a line of output.
@@ -128,17 +124,10 @@ const maxWords = 400
 // markPair returns two raw lines as spans, with the words that differ marked.
 func markPair(a, b string) (left, right []span) {
 	x, y := words(a), words(b)
-	head := 0
-	for head < len(x) && head < len(y) && x[head] == y[head] {
-		head++
-	}
-	tail := 0
-	for tail < len(x)-head && tail < len(y)-head && x[len(x)-1-tail] == y[len(y)-1-tail] {
-		tail++
-	}
-	left, right = extend(left, x[:head], false), extend(right, y[:head], false)
-	end := x[len(x)-tail:]
-	x, y = x[head:len(x)-tail], y[head:len(y)-tail]
+	middle := textdiff.Trim(x, y, textdiff.Span{A1: len(x), B1: len(y)})
+	left, right = extend(left, x[:middle.A0], false), extend(right, y[:middle.B0], false)
+	end := x[middle.A1:]
+	x, y = x[middle.A0:middle.A1], y[middle.B0:middle.B1]
 
 	if len(x) > 0 && len(y) > 0 && len(x)+len(y) <= maxWords {
 		for _, edit := range wordEdits(x, y) {
@@ -159,20 +148,11 @@ func markPair(a, b string) (left, right []span) {
 
 // wordEdits diffs two lists of words, each of which stands as one rune.
 func wordEdits(x, y []string) []diffmatchpatch.Diff {
-	codes := map[string]rune{}
-	encode := func(list []string) []rune {
-		runes := make([]rune, len(list))
-		for i, word := range list {
-			if codes[word] == 0 {
-				codes[word] = rune(len(codes) + 1)
-			}
-			runes[i] = codes[word]
-		}
-		return runes
-	}
+	all := slices.Concat(x, y)
+	code := func(word string) rune { return rune(slices.Index(all, word) + 1) }
 	differ := diffmatchpatch.New()
 	differ.DiffTimeout = 0 // With a timeout the marks would vary from run to run.
-	return differ.DiffMainRunes(encode(x), encode(y), false)
+	return differ.DiffMainRunes(each(x, code), each(y, code), false)
 }
 
 func extend(spans []span, list []string, changed bool) []span {

@@ -82,9 +82,6 @@ func escapeCI(line string) string {
 
 // breakCommands writes the second "#" of each runner command as hash.
 func breakCommands(text, hash string) string {
-	if !strings.Contains(text, "##") {
-		return text
-	}
 	for _, command := range runnerCommands {
 		text = strings.ReplaceAll(text, command, "#"+hash+command[2:])
 	}

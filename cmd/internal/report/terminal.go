@@ -1,9 +1,17 @@
 package report
 
 import (
+	"bufio"
 	"fmt"
 	"io"
+	"math"
+	"os"
 	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
 
 	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
@@ -76,9 +84,7 @@ func (p *printer) caseList(d *Document, verbose bool) {
 		}
 		if r.Verdict == runner.Same || r.Verdict == runner.Passed {
 			p.caseHeading(r)
-			for _, hint := range r.Hints {
-				p.paragraph("hint:", hint)
-			}
+			p.paragraph("hint:", r.Hints...)
 			continue
 		}
 		p.block()
@@ -96,7 +102,7 @@ func (p *printer) byCause(d *Document) {
 	for i, g := range d.groups()[:min(len(d.groups()), p.examples)] {
 		p.block()
 		p.line(p.paint(bold, fmt.Sprintf("cause %d of %d: %s", i+1, len(d.groups()), g.Title)),
-			"  ", p.paint(faint, "["+g.ID+"] "+groupSize(g)))
+			"  ", p.paint(faint, fmt.Sprintf("[%s] %s, a fix clears %d", g.ID, phrase.Count(len(g.Cases), "case"), g.Clears)))
 		if r := examples[g.ID]; r != nil {
 			p.result(r, g.ID)
 			p.others(g.Cases, r.ID)
@@ -129,7 +135,7 @@ func (p *printer) others(all []string, shown string) {
 func (p *printer) notice(n runner.Notice) {
 	label := noticeLabel(n)
 	for _, line := range visibleLines(n.Text) {
-		p.line(p.paint(toneStyle(exitTone(n.Exit, doubtful)), label), " ", line)
+		p.line(p.paint(toneStyles[exitTone(n.Exit, doubtful)], label), " ", line)
 		label = padding("", len(label))
 	}
 }
@@ -159,8 +165,225 @@ func (p *printer) conclusion(d *Document, quiet bool) {
 	if d.Run.Command == "explore" && len(d.Cases) == 0 && !d.Run.Partial {
 		counts = "no new difference"
 	}
-	p.line(p.paint(toneStyle(exitTone(d.ExitCode(), good)), counts), p.paint(faint, fmt.Sprintf(" (%s)", duration(d.Run.Seconds))))
-	if s, ok := d.decision(); ok {
+	p.line(p.paint(toneStyles[exitTone(d.ExitCode(), good)], counts), p.paint(faint, fmt.Sprintf(" (%s)", duration(d.Run.Seconds))))
+	for _, s := range d.decision() {
 		p.section(s)
+	}
+}
+
+// style holds the parameters of an SGR escape.
+type style string
+
+const (
+	plain    style = ""
+	bold     style = "1"
+	faint    style = "2"
+	red      style = "31"
+	green    style = "32"
+	yellow   style = "33"
+	cyan     style = "36"
+	reversed style = ";7"
+)
+
+// budget says how much of each thing a text report shows.
+type budget struct {
+	// cases is the most failing cases that are shown one by one, examples the
+	// most causes that get an example, and rows the length of a list or table.
+	cases, examples, rows int
+	// findings are per case, lines per side of a finding, and width per line.
+	findings, lines, width int
+	// names is how many ids are listed in a row.
+	names int
+	// more tells the reader where the rest is.
+	more string
+}
+
+var (
+	brief    = budget{cases: 12, examples: 20, rows: 20, findings: 12, lines: 12, width: 160, names: 3, more: "--verbose shows all"}
+	excerpt  = budget{examples: 20, rows: 50, findings: 20, lines: 20, width: 200, names: 5, more: "the JSON and HTML reports have all"}
+	complete = budget{cases: math.MaxInt, examples: math.MaxInt, rows: math.MaxInt, findings: math.MaxInt, lines: math.MaxInt, width: math.MaxInt, names: math.MaxInt}
+)
+
+// printer writes lines of text. All that comes from a run goes through paint,
+// and every line through line, which between them make it safe.
+type printer struct {
+	out   *bufio.Writer
+	color bool
+	budget
+	// calibrating keeps calibrate from recommending itself.
+	calibrating bool
+	// started and gap put one blank line between blocks, and none before the first.
+	started, gap bool
+	// advised holds the advice that has been given.
+	advised map[string]bool
+}
+
+func newPrinter(w io.Writer, color bool, b budget) *printer {
+	return &printer{out: bufio.NewWriter(w), color: color, budget: b, advised: map[string]bool{}}
+}
+
+// asText returns what write prints, without colour.
+func asText(b budget, write func(*printer)) string {
+	var out strings.Builder
+	p := newPrinter(&out, false, b)
+	write(p)
+	p.out.Flush()
+	return out.String()
+}
+
+func (p *printer) paint(s style, text string) string {
+	text = visible(text)
+	if !p.color || s == plain || text == "" {
+		return text
+	}
+	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
+}
+
+// line writes painted parts. A write error stays in out until it is flushed.
+func (p *printer) line(parts ...string) {
+	if p.gap && p.started {
+		p.out.WriteByte('\n')
+	}
+	p.started, p.gap = true, false
+	p.out.WriteString(escapeCI(strings.TrimRight(strings.Join(parts, ""), " ")))
+	p.out.WriteByte('\n')
+}
+
+func (p *printer) block() { p.gap = true }
+
+// gutter is the width of the column of labels, with its indent.
+const gutter = 11
+
+// field writes painted parts beside a label, which may be empty.
+func (p *printer) field(label string, parts ...string) {
+	p.line("  ", p.paint(cyan, label), padding(label, gutter-3), " ", strings.Join(parts, ""))
+}
+
+// paragraph writes each text, of any number of lines, beside the label.
+func (p *printer) paragraph(label string, texts ...string) {
+	for _, text := range texts {
+		beside := label
+		for _, line := range visibleLines(text) {
+			p.field(beside, line)
+			beside = ""
+		}
+	}
+}
+
+// omitted returns the note that stands for what the budget left out.
+func (p *printer) omitted(n int, noun string) string {
+	return p.paint(faint, fmt.Sprintf("… %s (%s)", phrase.Count(n, "more "+noun), p.more))
+}
+
+func padding(text string, width int) string {
+	return strings.Repeat(" ", max(width-columns(visible(text)), 0))
+}
+
+// maxCell keeps one long value from pushing the columns after it off the screen.
+const maxCell = 44
+
+func (p *printer) section(s section) {
+	p.block()
+	if s.Title != "" {
+		p.line(p.paint(toneStyles[s.Tone], s.Title))
+	}
+	for _, text := range s.Lead {
+		for _, line := range visibleLines(text) {
+			p.line("  ", line)
+		}
+	}
+	if len(s.Rows) > 0 {
+		p.table(s.Header, s.Rows)
+	}
+	for _, text := range s.Notes {
+		p.line("  ", p.paint(plain, text))
+	}
+}
+
+func (p *printer) table(header []string, rows [][]string) {
+	shown := append([][]string{header}, rows[:min(len(rows), p.rows)]...)
+	widths := make([]int, len(header))
+	cell := func(row []string, i int) string {
+		if p.width == complete.width || i == 0 || i == len(row)-1 {
+			return visible(row[i])
+		}
+		return shorten(visible(row[i]), maxCell)
+	}
+	for _, row := range shown {
+		for i := range row {
+			widths[i] = min(max(widths[i], columns(cell(row, i))), maxCell)
+		}
+	}
+	for n, row := range shown {
+		var parts []string
+		for i := range row {
+			text, s := cell(row, i), plain
+			if n == 0 {
+				s = faint
+			}
+			parts = append(parts, "  ", p.paint(s, text), padding(text, widths[i]))
+		}
+		p.line(parts...)
+	}
+	if len(rows) > p.rows {
+		p.line("  ", p.omitted(len(rows)-p.rows, "row"))
+	}
+}
+
+var toneStyles = map[tone]style{"": bold, good: bold + ";" + green, doubtful: bold + ";" + yellow, bad: bold + ";" + red}
+
+const (
+	eraseLine      = "\r\x1b[K"
+	redrawInterval = 50 * time.Millisecond
+)
+
+// Progress keeps one line of a terminal up to date. It is safe for concurrent use.
+type Progress struct {
+	terminal *os.File
+
+	mu    sync.Mutex
+	drawn time.Time
+}
+
+// NewProgress returns a Progress that draws on w if that is a terminal which
+// can erase a line, and otherwise does nothing.
+func NewProgress(w io.Writer) *Progress {
+	file, ok := w.(*os.File)
+	if !ok || os.Getenv("TERM") == "dumb" || !term.IsTerminal(int(file.Fd())) {
+		return &Progress{}
+	}
+	return &Progress{terminal: file}
+}
+
+// Update shows how much is done. A total of 0 stands for one that is not known.
+func (p *Progress) Update(done, total int, label string) {
+	if p.terminal == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if done != total && time.Since(p.drawn) < redrawInterval {
+		return
+	}
+	p.drawn = time.Now()
+	line := fmt.Sprintf("[%d/%d] %s", done, total, visible(label))
+	if total == 0 {
+		line = fmt.Sprintf("[%d] %s", done, visible(label))
+	}
+	// A line that wraps could not be erased.
+	width, _, err := term.GetSize(int(p.terminal.Fd()))
+	if err != nil || width < 2 {
+		width = 80
+	}
+	fmt.Fprint(p.terminal, eraseLine, shorten(escapeCI(line), width-1))
+}
+
+// Clear erases the line, so that other output can follow.
+func (p *Progress) Clear() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.drawn.IsZero() {
+		fmt.Fprint(p.terminal, eraseLine)
+		p.drawn = time.Time{}
 	}
 }

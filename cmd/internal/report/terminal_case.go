@@ -14,7 +14,7 @@ const positionColumn = 44
 
 func (p *printer) caseHeading(r *runner.Result) {
 	verdict := string(r.Verdict)
-	p.line(p.paint(toneStyle(verdictTone(r.Verdict)), verdict), padding(verdict, 9),
+	p.line(p.paint(toneStyles[verdictTone(r.Verdict)], verdict), padding(verdict, 9),
 		p.paint(bold, r.ID), padding(r.ID, positionColumn-1), "  ", p.paint(faint, position(r)))
 }
 
@@ -25,9 +25,7 @@ func (p *printer) result(r *runner.Result, group string) {
 	p.differences(r, group)
 	p.failures(r.Failures)
 	p.noise(r)
-	for _, hint := range r.Hints {
-		p.paragraph("hint:", hint)
-	}
+	p.paragraph("hint:", r.Hints...)
 	p.log("oracle", r.Oracle)
 	p.log("candidate", r.Candidate)
 	p.paragraph("notes:", r.Notes)
