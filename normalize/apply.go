@@ -87,13 +87,13 @@ type pair struct {
 	oneOfMany bool
 	// decoded holds the masks for text that is readable only after decoding.
 	decoded *dictionary
-	ledger  ledger
+	changes changeLog
 	hidden  []Hidden
 	matched []bool
 }
 
 func (m *Masker) newPair(ctx context.Context, a, b *Observation, o Options, others ...observe.Facts) *pair {
-	p := &pair{ctx: ctx, options: o, sides: [2]*Observation{clone(a), clone(b)}}
+	p := &pair{ctx: ctx, options: o, sides: [2]*Observation{observe.Clone(a), observe.Clone(b)}}
 	p.runs = append([]observe.Facts{a.Facts, b.Facts}, others...)
 	p.masks = m.masksOf(o.Store, o.OutputBytes, p.runs)
 	p.credentials = newCredentials(p.masks.names)
@@ -206,7 +206,7 @@ func (p *pair) applyRule(r *compiled) error {
 
 // settle attributes the recorded changes to a rule, and reports whether it matched.
 func (p *pair) settle(rule, source, reason string) bool {
-	hidden, matched := p.ledger.settle()
+	hidden, matched := p.changes.settle()
 	for _, h := range hidden {
 		h.Rule, h.Source, h.Reason = rule, source, reason
 		// A sort runs more than once.
@@ -224,7 +224,7 @@ func (p *pair) applyMasks() error {
 	packed := p.differingArchives()
 	for side, o := range p.sides {
 		d := p.masks.dictionaryFor(o.Facts)
-		if err := p.masks.conceal(slots(o), d, p.ledger.witness(side)); err != nil {
+		if err := p.masks.conceal(observe.Slots(o), d, p.changes.editHook(side)); err != nil {
 			return err
 		}
 		for i, c := range o.Facts.Captures {
@@ -253,8 +253,8 @@ func (p *pair) applyMasks() error {
 			return err
 		}
 	}
-	p.credentials.collectAll(slots(p.sides[0]))
-	p.credentials.collectAll(slots(p.sides[1]))
+	p.credentials.collectAll(observe.Slots(p.sides[0]))
+	p.credentials.collectAll(observe.Slots(p.sides[1]))
 	return nil
 }
 
@@ -286,17 +286,17 @@ func (p *pair) markRepacked(packed []counterparts) (err error) {
 func (p *pair) numberCredentials() error {
 	found := p.credentials
 	for _, o := range p.sides {
-		found.collectAll(slots(o))
+		found.collectAll(observe.Slots(o))
 	}
 	show := newDictionary(p.masks.patterns).rewrite
 	if len(found.values) > 0 {
 		packed := p.differingArchives()
 		for _, o := range p.sides {
-			found.concealHeaders(slots(o), found.numbered)
+			found.concealHeaders(observe.Slots(o), found.numbered)
 		}
 		d := found.dictionary(found.numbered)
 		for _, o := range p.sides {
-			if err := p.masks.conceal(slots(o), d.counting(p.masks.spellings), nil); err != nil {
+			if err := p.masks.conceal(observe.Slots(o), d.counting(p.masks.spellings), nil); err != nil {
 				return err
 			}
 		}

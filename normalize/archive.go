@@ -232,7 +232,7 @@ func fileType(mode fs.FileMode) observe.FileType {
 // concealBlob applies a dictionary to a blob. An archive that holds a match is
 // packed again around it, since compression only obscures a secret, and a label
 // of another length would break a tar or zip file.
-func (c concealer) concealBlob(blob observe.Blob, d *dictionary, saw witness, depth int) (observe.Blob, bool, error) {
+func (c concealer) concealBlob(blob observe.Blob, d *dictionary, saw editHook, depth int) (observe.Blob, bool, error) {
 	if depth == deepestArchive {
 		return d.rewriteBlob(c.store, blob, saw)
 	}
@@ -358,22 +358,22 @@ const memberMark = "!"
 func (p *pair) openArchives(r *compiled) error {
 	for side, o := range p.sides {
 		var members []observe.File
-		for s := range slots(o) {
-			if s.content == nil || s.content.Data != nil || !r.covers(s.spot) {
+		for s := range observe.Slots(o) {
+			if s.Content == nil || s.Content.Data != nil || !r.covers(s.Spot) {
 				continue
 			}
-			packed := *s.content
-			list, err := p.unpack(s.content, s.name, 0)
+			packed := *s.Content
+			list, err := p.unpack(s.Content, s.Name, 0)
 			if err != nil {
-				return fmt.Errorf("opening %s: %w", s.spot, err)
+				return fmt.Errorf("opening %s: %w", s.Spot, err)
 			}
-			if s.content.Format != formatArchive {
+			if s.Content.Format != formatArchive {
 				continue
 			}
-			p.ledger.note(side, s.spot, "", fmt.Sprintf("an archive of %d bytes", packed.Bytes.Len()), digestContent(packed), formatArchive)
-			if s.channel == observe.ChannelFiles {
+			p.changes.note(side, s.Spot, "", fmt.Sprintf("an archive of %d bytes", packed.Bytes.Len()), digestContent(packed), formatArchive)
+			if s.Channel == observe.ChannelFiles {
 				members = append(members, list...)
-			} else if err := membersAsData(s.content, len(s.name+memberMark+"/"), list); err != nil {
+			} else if err := membersAsData(s.Content, len(s.Name+memberMark+"/"), list); err != nil {
 				return err
 			}
 		}

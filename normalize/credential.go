@@ -16,8 +16,8 @@ import (
 // span is a part of a text.
 type span struct{ start, end int }
 
-func (s spot) holdsCredential() bool {
-	return (s.part == partHeader || s.part == partTrailer) && secret.IsHeader(s.key)
+func holdsCredential(s observe.Spot) bool {
+	return (s.Part == observe.PartHeader || s.Part == observe.PartTrailer) && secret.IsHeader(s.Key)
 }
 
 // credentialSpans returns the parts of a header's value that are secret. The
@@ -142,10 +142,10 @@ func basicAuth(value string) (user, password string, ok bool) {
 	return user, password, ok && err == nil
 }
 
-func (c *credentials) collectAll(list iter.Seq[slot]) {
+func (c *credentials) collectAll(list iter.Seq[observe.Slot]) {
 	for s := range list {
-		if s.holdsCredential() {
-			c.collect(s.key, *s.text)
+		if holdsCredential(s.Spot) {
+			c.collect(s.Key, *s.Text)
 		}
 	}
 }
@@ -198,14 +198,14 @@ func (c *credentials) dictionary(name naming) *dictionary {
 }
 
 // concealHeaders replaces the credentials in their own headers.
-func (c *credentials) concealHeaders(list iter.Seq[slot], name naming) {
+func (c *credentials) concealHeaders(list iter.Seq[observe.Slot], name naming) {
 	for s := range list {
-		if !s.holdsCredential() {
+		if !holdsCredential(s.Spot) {
 			continue
 		}
 		var edits []edit
-		for _, piece := range c.pieces(s.key, *s.text) {
-			label, text := name((*s.text)[piece.start:piece.end])
+		for _, piece := range c.pieces(s.Key, *s.Text) {
+			label, text := name((*s.Text)[piece.start:piece.end])
 			if text == "" && label != "" {
 				text = "<" + label + ">"
 			}
@@ -213,12 +213,12 @@ func (c *credentials) concealHeaders(list iter.Seq[slot], name naming) {
 				edits = append(edits, edit{start: piece.start, end: piece.end, text: text})
 			}
 		}
-		*s.text = applyEdits(*s.text, edits, nil)
+		*s.Text = applyEdits(*s.Text, edits, nil)
 	}
 }
 
 // conceal replaces the credentials wherever they show.
-func (c *credentials) conceal(with concealer, list iter.Seq[slot], name naming) error {
+func (c *credentials) conceal(with concealer, list iter.Seq[observe.Slot], name naming) error {
 	if len(c.values) == 0 {
 		return nil
 	}

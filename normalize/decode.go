@@ -16,7 +16,7 @@ const largestDocument = 64 << 20
 // counterparts are the contents that the two sides have at one spot. One is
 // nil if only one side has the spot.
 type counterparts struct {
-	spot
+	observe.Spot
 	content [2]*observe.Content
 }
 
@@ -30,21 +30,21 @@ func (c counterparts) empty() bool {
 // number only if asked, since an extra or reordered one shifts the others.
 func (p *pair) contents(r Rule, pairRequests bool) []counterparts {
 	var list []counterparts
-	waiting := map[spot][]int{}
+	waiting := map[observe.Spot][]int{}
 	for side, o := range p.sides {
-		for s := range slots(o) {
-			if s.content == nil || !r.covers(s.spot) {
+		for s := range observe.Slots(o) {
+			if s.Content == nil || !r.covers(s.Spot) {
 				continue
 			}
-			if queue := waiting[s.spot]; side == 1 && len(queue) > 0 {
-				list[queue[0]].content[1], waiting[s.spot] = s.content, queue[1:]
+			if queue := waiting[s.Spot]; side == 1 && len(queue) > 0 {
+				list[queue[0]].content[1], waiting[s.Spot] = s.Content, queue[1:]
 				continue
 			}
-			if side == 0 && (pairRequests || s.channel != observe.ChannelTraffic) {
-				waiting[s.spot] = append(waiting[s.spot], len(list))
+			if side == 0 && (pairRequests || s.Channel != observe.ChannelTraffic) {
+				waiting[s.Spot] = append(waiting[s.Spot], len(list))
 			}
-			c := counterparts{spot: s.spot}
-			c.content[side] = s.content
+			c := counterparts{Spot: s.Spot}
+			c.content[side] = s.Content
 			list = append(list, c)
 		}
 	}
@@ -94,27 +94,27 @@ func (p *pair) decode(r Rule, parse parser, wanted func(observe.Content) bool) e
 		isWanted := wanted == nil || parsed[0].Data != nil && wanted(parsed[0]) || parsed[1].Data != nil && wanted(parsed[1])
 		if ok && (isWanted || !c.paired()) {
 			found = append(found, decoded{c, parsed})
-			singles[c.channel] = singles[c.channel] || isWanted && !c.paired()
+			singles[c.Channel] = singles[c.Channel] || isWanted && !c.paired()
 		}
 	}
 	for _, d := range found {
-		if !d.paired() && !singles[d.channel] {
+		if !d.paired() && !singles[d.Channel] {
 			continue
 		}
 		if d.paired() && !d.content[0].Equal(*d.content[1]) && d.parsed[0].Equal(d.parsed[1]) {
 			a, b := firstDifferingLines(d.content[0].Bytes, d.content[1].Bytes)
-			p.ledger.hide(d.spot, "", a, b)
+			p.changes.hide(d.Spot, "", a, b)
 		}
 		for side, content := range d.content {
 			if content == nil {
 				continue
 			}
 			if !d.paired() {
-				p.ledger.noteContent(side, d.spot, *content, codec.Canonical(d.parsed[side].Data))
+				p.changes.noteContent(side, d.Spot, *content, codec.Canonical(d.parsed[side].Data))
 			}
 			*content = d.parsed[side]
 		}
-		p.ledger.matched = p.ledger.matched || wanted == nil
+		p.changes.matched = p.changes.matched || wanted == nil
 	}
 	return nil
 }

@@ -102,14 +102,14 @@ func textOf(c observe.Content) string { return string(must(c.Bytes.Bytes())) }
 // dump is every text of an observation, with archives opened.
 func dump(o *Observation) string {
 	var out strings.Builder
-	for s := range everySlot(clone(o)) {
-		if s.text != nil {
-			fmt.Fprintln(&out, *s.text)
+	for s := range observe.AllSlots(observe.Clone(o)) {
+		if s.Text != nil {
+			fmt.Fprintln(&out, *s.Text)
 			continue
 		}
-		fmt.Fprintln(&out, unpacked(textOf(*s.content)))
-		if s.content.Data != nil {
-			fmt.Fprintln(&out, s.content.Data.JSON())
+		fmt.Fprintln(&out, unpacked(textOf(*s.Content)))
+		if s.Content.Data != nil {
+			fmt.Fprintln(&out, s.Content.Data.JSON())
 		}
 	}
 	fmt.Fprintln(&out, o.Facts.Places)

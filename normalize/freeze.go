@@ -40,12 +40,12 @@ type FreezeOptions struct {
 // equals nothing, and the name of its header is returned.
 func (m *Masker) Freeze(store *observe.Store, o *observe.Observation, options FreezeOptions) (frozen *observe.Observation, withheld []string, err error) {
 	masks := m.masksOf(store, 0, []observe.Facts{o.Facts})
-	frozen = clone(o)
+	frozen = observe.Clone(o)
 	if err := masks.applyToAll(frozen); err != nil {
 		return nil, nil, err
 	}
 	found := newCredentials(masks.names)
-	found.collectAll(everySlot(frozen))
+	found.collectAll(observe.AllSlots(frozen))
 	tokens, err := granted(frozen.Facts.Recording)
 	if err != nil {
 		return nil, nil, err
@@ -60,7 +60,7 @@ func (m *Masker) Freeze(store *observe.Store, o *observe.Observation, options Fr
 		}
 		var names placeholders
 		names, withheld = origins.name(frozen, found, tokens)
-		if err := found.conceal(masks.concealer, everySlot(frozen), names.naming); err != nil {
+		if err := found.conceal(masks.concealer, observe.AllSlots(frozen), names.naming); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -95,10 +95,10 @@ func (m *Masker) traceOrigins(c concealer, o *observe.Observation, found *creden
 	d := found.dictionary(func(value string) (string, string) { return strconv.Itoa(found.index[value]), "" })
 	// An upstream did not issue a credential that it had received before.
 	sent := map[string]bool{}
-	note := func(s spot, _, _ string, e edit) {
+	note := func(s observe.Spot, _, _ string, e edit) {
 		number, _, _ := strings.Cut(strings.Trim(e.text, "<>"), ":")
 		i, _ := strconv.Atoi(number)
-		switch s.channel {
+		switch s.Channel {
 		case observe.ChannelUpstream:
 			t.issued[found.values[i]] = t.issued[found.values[i]] || !sent[found.values[i]]
 		case observe.ChannelResponse:
@@ -107,8 +107,8 @@ func (m *Masker) traceOrigins(c concealer, o *observe.Observation, found *creden
 			sent[found.values[i]] = true
 		}
 	}
-	copied := clone(o)
-	err := errors.Join(c.conceal(factSlots(&copied.Facts), d, note), c.conceal(slots(copied), d, note))
+	copied := observe.Clone(o)
+	err := errors.Join(c.conceal(observe.FactSlots(&copied.Facts), d, note), c.conceal(observe.Slots(copied), d, note))
 	for _, capture := range o.Facts.Captures {
 		if capture.Value != nil {
 			t.minted[capture.Value.Plain()] = true
@@ -117,9 +117,9 @@ func (m *Masker) traceOrigins(c concealer, o *observe.Observation, found *creden
 	if options.Again != nil {
 		standing := newDictionary(slices.Concat(m.standing(options.Again.Facts), lookalikes(found.labels...)))
 		again := newCredentials(found.labels)
-		for s := range everySlot(clone(options.Again)) {
-			if s.holdsCredential() {
-				again.collect(s.key, standing.rewrite(*s.text))
+		for s := range observe.AllSlots(observe.Clone(options.Again)) {
+			if holdsCredential(s.Spot) {
+				again.collect(s.Key, standing.rewrite(*s.Text))
 			}
 		}
 		for _, value := range found.values {
@@ -139,29 +139,29 @@ func (t *origins) name(o *observe.Observation, found *credentials, granted []str
 		counts[prefix]++
 		return prefix + strconv.Itoa(counts[prefix])
 	}
-	decide := func(s slot, compared bool) {
-		for _, piece := range found.piecesToNumber(s.key, *s.text) {
-			switch value := (*s.text)[piece.start:piece.end]; {
-			case names[value] != "" || trivial(s, piece) || t.isPublic(value, *s.text):
+	decide := func(s observe.Slot, compared bool) {
+		for _, piece := range found.piecesToNumber(s.Key, *s.Text) {
+			switch value := (*s.Text)[piece.start:piece.end]; {
+			case names[value] != "" || trivial(s, piece) || t.isPublic(value, *s.Text):
 			case t.issued[value]:
 				names.assign(value, next(issuedPrefix))
 			case t.minted[value] && compared:
 				names.assign(value, next(mintedPrefix))
 			default:
 				names.assign(value, "<"+credentialLabel+">")
-				if compared && !slices.Contains(withheld, s.key) {
-					withheld = append(withheld, s.key)
+				if compared && !slices.Contains(withheld, s.Key) {
+					withheld = append(withheld, s.Key)
 				}
 			}
 		}
 	}
-	for s := range slots(o) {
-		if s.holdsCredential() {
+	for s := range observe.Slots(o) {
+		if holdsCredential(s.Spot) {
 			decide(s, true)
 		}
 	}
-	for s := range factSlots(&o.Facts) {
-		if s.holdsCredential() {
+	for s := range observe.FactSlots(&o.Facts) {
+		if holdsCredential(s.Spot) {
 			decide(s, false)
 		}
 	}
@@ -175,9 +175,9 @@ func (t *origins) name(o *observe.Observation, found *credentials, granted []str
 
 // trivial reports whether a piece is too short to be a credential: a cookie
 // that holds a preference, or what is left over beside a label.
-func trivial(s slot, piece span) bool {
+func trivial(s observe.Slot, piece span) bool {
 	return piece.end-piece.start < secret.MinLength &&
-		(strings.HasSuffix(s.key, "cookie") || at(*s.text, piece.start-1) == '>' || at(*s.text, piece.end) == '<')
+		(strings.HasSuffix(s.Key, "cookie") || at(*s.Text, piece.start-1) == '>' || at(*s.Text, piece.end) == '<')
 }
 
 // isPublic reports whether a piece of a header is already written in the suite.
@@ -213,7 +213,7 @@ func (t *origins) isPublic(value, header string) bool {
 // what they minted in the same places.
 func mintLike(c concealer, labels []string, frozen, live *observe.Observation) error {
 	stored := newCredentials(labels)
-	stored.collectAll(everySlot(frozen))
+	stored.collectAll(observe.AllSlots(frozen))
 	if !stored.anyMinted() {
 		return nil
 	}
@@ -227,20 +227,20 @@ func (c *credentials) anyMinted() bool {
 // mint replaces the credentials that were minted, or that c lacks, with numbered placeholders.
 func (c *credentials) mint(with concealer, live *observe.Observation, number func(int) string) error {
 	found, names, count := newCredentials(c.labels), placeholders{}, 0
-	found.collectAll(slots(live))
-	for s := range slots(live) {
-		if !s.holdsCredential() {
+	found.collectAll(observe.Slots(live))
+	for s := range observe.Slots(live) {
+		if !holdsCredential(s.Spot) {
 			continue
 		}
-		for _, piece := range found.piecesToNumber(s.key, *s.text) {
-			value := (*s.text)[piece.start:piece.end]
+		for _, piece := range found.piecesToNumber(s.Key, *s.Text) {
+			value := (*s.Text)[piece.start:piece.end]
 			if _, known := c.index[value]; (!known || strings.HasPrefix(value, mintedPrefix)) && names[value] == "" && !trivial(s, piece) {
 				count++
 				names.assign(value, mintedPrefix+number(count))
 			}
 		}
 	}
-	return found.conceal(with, everySlot(live), names.naming)
+	return found.conceal(with, observe.AllSlots(live), names.naming)
 }
 
 // Restore returns a frozen recording that can be replayed: the labels in its
@@ -256,8 +256,8 @@ func (m *Masker) Restore(store *observe.Store, recording []observe.Exchange, pla
 	for _, p := range lookalikes(labelNames(facts)...) {
 		patterns = append(patterns, pattern{text: p.verbatim, verbatim: p.text})
 	}
-	recording = cloneRecording(recording)
-	return recording, m.masksOf(store, 0, nil).conceal(slotsOf(observe.ReplySlots(recording)), newDictionary(patterns), nil)
+	recording = observe.CloneRecording(recording)
+	return recording, m.masksOf(store, 0, nil).conceal(observe.ReplySlots(recording), newDictionary(patterns), nil)
 }
 
 func restorations(label, value string) []pattern {

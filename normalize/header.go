@@ -12,23 +12,23 @@ import (
 
 // message is the headers or trailers of a request or response.
 type message struct {
-	spot
+	observe.Spot
 	fields *[]observe.Field
 }
 
 func messages(o *Observation) (all []message) {
-	add := func(s spot, header, trailer *[]observe.Field) {
+	add := func(s observe.Spot, header, trailer *[]observe.Field) {
 		last := s
-		s.part, last.part = partHeader, partTrailer
+		s.Part, last.Part = observe.PartHeader, observe.PartTrailer
 		all = append(all, message{s, header}, message{last, trailer})
 	}
 	for _, step := range o.Steps {
 		if r := step.Response; r != nil {
-			add(spot{channel: observe.ChannelResponse, step: step.ID}, &r.Header, &r.Trailer)
+			add(observe.Spot{Channel: observe.ChannelResponse, Step: step.ID}, &r.Header, &r.Trailer)
 		}
 	}
 	for i := range o.Traffic {
-		add(requestSpot(i), &o.Traffic[i].Header, &o.Traffic[i].Trailer)
+		add(observe.RequestSpot(i), &o.Traffic[i].Header, &o.Traffic[i].Trailer)
 	}
 	return all
 }
@@ -42,14 +42,14 @@ func namesHeader(globs []string, name string) bool {
 func (p *pair) headerRule(r *compiled) {
 	for side, o := range p.sides {
 		for _, m := range messages(o) {
-			if !r.covers(m.spot) {
+			if !r.covers(m.Spot) {
 				continue
 			}
 			*m.fields = slices.DeleteFunc(*m.fields, func(f observe.Field) bool {
-				p.ledger.matched = p.ledger.matched || namesHeader(r.CompareHeaders, f.Name)
+				p.changes.matched = p.changes.matched || namesHeader(r.CompareHeaders, f.Name)
 				ignored := namesHeader(r.IgnoreHeaders, f.Name)
-				if m.key = f.Name; ignored {
-					p.ledger.noteText(side, m.spot, "", f.Value, "")
+				if m.Key = f.Name; ignored {
+					p.changes.noteText(side, m.Spot, "", f.Value, "")
 				}
 				return ignored
 			})
@@ -63,9 +63,9 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 		for _, m := range messages(o) {
 			kept := (*m.fields)[:0]
 			for _, f := range *m.fields {
-				asked := slices.ContainsFunc(rules, func(r *compiled) bool { return namesHeader(r.CompareHeaders, f.Name) && r.covers(m.spot) })
+				asked := slices.ContainsFunc(rules, func(r *compiled) bool { return namesHeader(r.CompareHeaders, f.Name) && r.covers(m.Spot) })
 				if !asked && f.Name == "content-type" {
-					f.Value = canonicalContentType(f.Value, m.channel)
+					f.Value = canonicalContentType(f.Value, m.Channel)
 				}
 				if !asked && f.Name == "cookie" {
 					f.Value = sortCookies(f.Value)

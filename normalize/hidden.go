@@ -39,23 +39,23 @@ const (
 // even if it were to get out.
 var digestSeed = maphash.MakeSeed()
 
-// ledger records what one rule replaced on each side. The rule hid a
+// changeLog records what one rule replaced on each side. The rule hid a
 // difference where it turned different texts into the same one.
-type ledger struct {
-	entries map[ledgerKey]*ledgerEntry
-	order   []*ledgerEntry
+type changeLog struct {
+	entries map[changeKey]*changeEntry
+	order   []*changeEntry
 	matched bool
 }
 
-type ledgerKey struct {
-	spot
+type changeKey struct {
+	observe.Spot
 	path string
 	// result is what the texts became, and is empty if they were removed.
 	result string
 }
 
-type ledgerEntry struct {
-	ledgerKey
+type changeEntry struct {
+	changeKey
 	notes [2][]note
 }
 
@@ -64,18 +64,18 @@ type note struct {
 	digest  uint64
 }
 
-func (l *ledger) note(side int, s spot, path, excerpt string, digest uint64, result string) {
+func (l *changeLog) note(side int, s observe.Spot, path, excerpt string, digest uint64, result string) {
 	l.matched = true
-	key := ledgerKey{s, path, result}
-	if s.part == partFileName {
-		key.name = ""
+	key := changeKey{s, path, result}
+	if s.Part == observe.PartFileName {
+		key.Name = ""
 	}
 	e := l.entries[key]
 	if e == nil {
 		if l.entries == nil {
-			l.entries = map[ledgerKey]*ledgerEntry{}
+			l.entries = map[changeKey]*changeEntry{}
 		}
-		e = &ledgerEntry{ledgerKey: key}
+		e = &changeEntry{changeKey: key}
 		l.entries[key], l.order = e, append(l.order, e)
 	}
 	switch notes := e.notes[side]; {
@@ -85,15 +85,15 @@ func (l *ledger) note(side int, s spot, path, excerpt string, digest uint64, res
 		return
 	case len(notes) == notesPerPlace:
 		excerpt = "(a later match)"
-	case s.holdsCredential():
+	case holdsCredential(s):
 		excerpt = "<" + credentialLabel + ">"
 	}
 	e.notes[side] = append(e.notes[side], note{strings.Clone(excerpt[:min(len(excerpt), keptExcerpt)]), digest})
 }
 
-// witness returns the function that notes the edits on one side.
-func (l *ledger) witness(side int) slotWitness {
-	return func(s spot, path, old string, e edit) {
+// editHook returns the function that notes the edits on one side.
+func (l *changeLog) editHook(side int) slotEditHook {
+	return func(s observe.Spot, path, old string, e edit) {
 		if strings.HasPrefix(old, "<") && strings.Replace(e.text, "~", "", 1) == old {
 			return // Marking text that looks like a label is not a match.
 		}
@@ -105,22 +105,22 @@ func (l *ledger) witness(side int) slotWitness {
 	}
 }
 
-func (l *ledger) noteText(side int, s spot, path, old, result string) {
+func (l *changeLog) noteText(side int, s observe.Spot, path, old, result string) {
 	l.note(side, s, path, old, maphash.String(digestSeed, old), result)
 }
 
-func (l *ledger) noteContent(side int, s spot, c observe.Content, result string) {
+func (l *changeLog) noteContent(side int, s observe.Spot, c observe.Content, result string) {
 	l.note(side, s, "", headOf(c.Bytes), digestContent(c), result)
 }
 
 // hide notes a difference that a rule removed by looking at both sides.
-func (l *ledger) hide(s spot, path, oracle, candidate string) {
+func (l *changeLog) hide(s observe.Spot, path, oracle, candidate string) {
 	l.note(0, s, path, oracle, 0, "=")
 	l.note(1, s, path, candidate, 1, "=")
 }
 
 // settle returns what was hidden, with the Rule unset, and empties the record.
-func (l *ledger) settle() (hidden []Hidden, matched bool) {
+func (l *changeLog) settle() (hidden []Hidden, matched bool) {
 	counts := map[string]int{}
 	for _, e := range l.paired() {
 		a, b := e.notes[0], e.notes[1]
@@ -130,11 +130,11 @@ func (l *ledger) settle() (hidden []Hidden, matched bool) {
 		}
 		// A match on only one side is still a difference, unless the rule removes matches.
 		hid := i < len(a) && i < len(b) || e.result == "" && len(a) != len(b)
-		if !hid || counts[e.channel] == hiddenPerChannel {
+		if !hid || counts[e.Channel] == hiddenPerChannel {
 			continue
 		}
-		counts[e.channel]++
-		h := Hidden{Channel: e.channel, Step: e.step, Path: observe.JoinWords(e.spot.Path(), e.path)}
+		counts[e.Channel]++
+		h := Hidden{Channel: e.Channel, Step: e.Step, Path: observe.JoinWords(e.Spot.Path(), e.path)}
 		if i < len(a) {
 			h.Oracle = a[i].excerpt
 		}
@@ -144,22 +144,22 @@ func (l *ledger) settle() (hidden []Hidden, matched bool) {
 		hidden = append(hidden, h)
 	}
 	matched = l.matched
-	*l = ledger{}
+	*l = changeLog{}
 	return hidden, matched
 }
 
 // paired joins the entries that only one side has. They are in files, requests or
 // lists whose names or order will agree only after a later rule.
-func (l *ledger) paired() []*ledgerEntry {
-	var entries []*ledgerEntry
-	waiting := map[ledgerKey][]*ledgerEntry{}
+func (l *changeLog) paired() []*changeEntry {
+	var entries []*changeEntry
+	waiting := map[changeKey][]*changeEntry{}
 	for _, e := range l.order {
 		if len(e.notes[0]) > 0 && len(e.notes[1]) > 0 {
 			entries = append(entries, e)
 			continue
 		}
-		loose := ledgerKey{spot: e.spot, result: e.result}
-		loose.name = ""
+		loose := changeKey{Spot: e.Spot, result: e.result}
+		loose.Name = ""
 		switch queue := waiting[loose]; {
 		case e.result == "":
 			entries = append(entries, e)

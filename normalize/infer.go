@@ -129,11 +129,11 @@ func (in *inference) search(proposed []Rule) ([]Rule, *sampleSet, error) {
 // noise names the places that vary. A stream is one place, whether or not a
 // rule has turned it into data.
 func (v *sampleSet) noise() (places []string) {
-	seen := map[spot]bool{}
+	seen := map[observe.Spot]bool{}
 	for _, s := range v.samples {
-		if s.varies() && !seen[s.spot] {
-			seen[s.spot] = true
-			places = append(places, (&sample{spot: s.spot}).String())
+		if s.varies() && !seen[s.Spot] {
+			seen[s.Spot] = true
+			places = append(places, (&sample{Spot: s.Spot}).String())
 		}
 	}
 	return places
@@ -166,11 +166,11 @@ func (v *sampleSet) safeToShow(r Rule) bool {
 
 // scopeOf returns the narrowest "in" that covers a sample.
 func scopeOf(s *sample) []string {
-	if s.channel != observe.ChannelFiles || s.name == "" {
-		return []string{s.channel}
+	if s.Channel != observe.ChannelFiles || s.Name == "" {
+		return []string{s.Channel}
 	}
 	// The rule may have to apply before the one that masks a part of the name.
-	name, _, _ := strings.Cut(s.name, "#")
+	name, _, _ := strings.Cut(s.Name, "#")
 	glob := ""
 	for {
 		before, rest, opened := strings.Cut(name, "<")
@@ -194,14 +194,14 @@ func (v *sampleSet) narrowScope(s *sample, find finder) (scope []string, everywh
 	}
 	everywhere = true
 	for _, channel := range observe.Channels {
-		t := v.tally(find, func(other *sample) bool { return other.channel == channel })
+		t := v.tally(find, func(other *sample) bool { return other.Channel == channel })
 		if everywhere = everywhere && t.stable == 0; t.varying > 0 && t.stable == 0 {
 			scope = append(scope, channel)
 		}
 	}
-	if !slices.Contains(scope, s.channel) {
+	if !slices.Contains(scope, s.Channel) {
 		own := Rule{In: scopeOf(s)}
-		if v.tally(find, func(other *sample) bool { return own.covers(other.spot) }).stable > 0 {
+		if v.tally(find, func(other *sample) bool { return own.covers(other.Spot) }).stable > 0 {
 			return nil, false, false
 		}
 		scope = append(scope, own.In...)
@@ -211,13 +211,13 @@ func (v *sampleSet) narrowScope(s *sample, find finder) (scope []string, everywh
 
 func (v *sampleSet) reordering(s *sample) []Rule {
 	switch {
-	case s.kind == sampleShuffled && s.jsonPath == "" && s.part == partContent:
+	case s.kind == sampleShuffled && s.jsonPath == "" && s.Part == observe.PartContent:
 		return []Rule{{Preset: "sort_lines", In: scopeOf(s)}}
 	case s.kind == sampleShuffled && s.jsonPath == "":
 		return []Rule{{Preset: "unordered_traffic"}}
 	case s.kind == sampleShuffled:
 		return []Rule{{Unordered: s.general, In: scopeOf(s)}}
-	case s.kind != sampleText || s.part != partContent || isBinary(s) || v.documents(s, codec.FormatJSON) != nil:
+	case s.kind != sampleText || s.Part != observe.PartContent || isBinary(s) || v.documents(s, codec.FormatJSON) != nil:
 		return nil
 	}
 	for _, blank := range [...]func(string) string{func(text string) string { return text }, withoutDigitWords} {
@@ -254,7 +254,7 @@ func (v *sampleSet) presets(s *sample) (rules []Rule) {
 	if s.kind > sampleLeaf {
 		return nil
 	}
-	if s.part == partContent && archiveFormat(observe.NewBlob([]byte(s.texts[0]))) != "" {
+	if s.Part == observe.PartContent && archiveFormat(observe.NewBlob([]byte(s.texts[0]))) != "" {
 		return []Rule{{Preset: "archives", In: scopeOf(s)}}
 	}
 	ranked := slices.DeleteFunc(slices.Clone(presetTable()), func(p preset) bool { return p.rank == 0 })
@@ -278,7 +278,7 @@ func (v *sampleSet) presets(s *sample) (rules []Rule) {
 
 // documents returns a text as JSON containers, if it is such in every run.
 func (v *sampleSet) documents(s *sample, formats ...string) (values []*codec.Value) {
-	if s.kind != sampleText || s.part != partContent {
+	if s.kind != sampleText || s.Part != observe.PartContent {
 		return nil
 	}
 	for _, text := range s.texts {
@@ -299,7 +299,7 @@ func (v *sampleSet) anyPaths(s *sample) []Rule    { return v.structural(s, false
 func (v *sampleSet) structural(s *sample, narrow bool) (rules []Rule) {
 	if values := v.documents(s, codec.FormatJSON, codec.FormatJSONLines); values != nil {
 		inner := &sampleSet{pair: v.pair}
-		inner.addValues(sample{spot: s.spot, kind: sampleLeaf, jsonPath: "$", general: "$"}, values)
+		inner.addValues(sample{Spot: s.Spot, kind: sampleLeaf, jsonPath: "$", general: "$"}, values)
 		for _, leaf := range inner.samples {
 			if leaf.kind != sampleBehaviour && leaf.varies() && len(rules) < maxRulesPerPlace {
 				rules = slices.Concat(rules, inner.reordering(leaf), inner.structural(leaf, narrow))
@@ -320,7 +320,7 @@ func (v *sampleSet) structural(s *sample, narrow bool) (rules []Rule) {
 	path := s.jsonPath
 	varying, total := 0, 0
 	for _, other := range v.samples {
-		if other.spot == s.spot && other.general == s.general {
+		if other.Spot == s.Spot && other.general == s.general {
 			if total++; other.varies() {
 				varying++
 			}
@@ -362,7 +362,7 @@ func (v *sampleSet) patterns(s *sample) (rules []Rule) {
 		if err != nil {
 			continue
 		}
-		if s.part == partContent && s.kind == sampleText && v.tally(c.find, func(other *sample) bool { return other == s }).shuffled {
+		if s.Part == observe.PartContent && s.kind == sampleText && v.tally(c.find, func(other *sample) bool { return other == s }).shuffled {
 			return []Rule{{Preset: "sort_lines", In: scopeOf(s)}}
 		}
 		if scope, _, ok := v.narrowScope(s, c.find); ok {

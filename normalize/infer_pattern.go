@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/lockstep/lockstep/internal/observe"
 )
 
 const (
@@ -279,7 +281,7 @@ func (t token) extend() token {
 // no part of one ends up in a pattern.
 func credentialToken(s *sample, found *credentials) (before string, t token, ok bool) {
 	common := commonPrefix(s.texts)
-	for _, piece := range found.pieces(s.key, s.texts[0]) {
+	for _, piece := range found.pieces(s.Key, s.texts[0]) {
 		if piece.start > len(common) || piece.end <= len(common) {
 			continue
 		}
@@ -302,7 +304,7 @@ func tokenRules(s *sample, found *credentials) (rules []Rule) {
 		return nil
 	}
 	before, t, ok := credentialToken(s, found)
-	if !ok || !s.holdsCredential() {
+	if !ok || !holdsCredential(s.Spot) {
 		if before, t, ok = firstToken(s.texts); !ok {
 			return nil
 		}
@@ -330,9 +332,9 @@ func tokenRules(s *sample, found *credentials) (rules []Rule) {
 		add("", left, right, end)
 	}
 	// The name of a header or a parameter is its context.
-	named := s.part == partHeader || s.part == partTrailer || s.part == partQuery
+	named := s.Part == observe.PartHeader || s.Part == observe.PartTrailer || s.Part == observe.PartQuery
 	// In a name, a prefix of one letter or an extension is context enough.
-	inName := (s.part == partFileName || s.part == partURL) && strings.Trim(line+right, "/") != ""
+	inName := (s.Part == observe.PartFileName || s.Part == observe.PartURL) && strings.Trim(line+right, "/") != ""
 	if len(line) <= maxContext && (onLine || hasWord(right) || named || inName) {
 		add("^", line, right, end)
 	} else if hasWord(right) {

@@ -32,7 +32,7 @@ const (
 
 // sample is what each run has at one place.
 type sample struct {
-	spot
+	observe.Spot
 	kind sampleKind
 	// jsonPath is the place within a document, and general the same with a star
 	// for each index.
@@ -44,10 +44,10 @@ func (s *sample) varies() bool { return !allEqual(s.texts) }
 
 func (s *sample) String() string {
 	step := ""
-	if s.step != "" && s.step != "1" {
-		step = "of step " + s.step
+	if s.Step != "" && s.Step != "1" {
+		step = "of step " + s.Step
 	}
-	return observe.JoinWords(s.spot.String(), s.jsonPath, step)
+	return observe.JoinWords(s.Spot.String(), s.jsonPath, step)
 }
 
 func allEqual[T comparable](list []T) bool {
@@ -76,27 +76,27 @@ type sampleSet struct {
 	pair *pair
 }
 
-func (v *sampleSet) add(s spot, kind sampleKind, texts []string) {
-	v.samples = append(v.samples, &sample{spot: s, kind: kind, texts: texts})
+func (v *sampleSet) add(s observe.Spot, kind sampleKind, texts []string) {
+	v.samples = append(v.samples, &sample{Spot: s, kind: kind, texts: texts})
 }
 
 func (v *sampleSet) addRuns(runs []*Observation) error {
 	v.addTraffic(runs)
 	runs = v.addFileNames(runs)
 	var order []repeatedSpot
-	found := map[repeatedSpot][]slot{}
+	found := map[repeatedSpot][]observe.Slot{}
 	for _, o := range runs {
-		seen := map[spot]int{}
-		for _, s := range slices.AppendSeq(numericSlots(o), slots(o)) {
-			key := repeatedSpot{s.spot, seen[s.spot]}
-			if seen[s.spot]++; found[key] == nil {
+		seen := map[observe.Spot]int{}
+		for _, s := range slices.AppendSeq(numericSlots(o), observe.Slots(o)) {
+			key := repeatedSpot{s.Spot, seen[s.Spot]}
+			if seen[s.Spot]++; found[key] == nil {
 				order = append(order, key)
 			}
 			found[key] = append(found[key], s)
 		}
 	}
 	for _, key := range order {
-		if err := v.addSlots(key.spot, found[key], len(runs)); err != nil {
+		if err := v.addSlots(key.Spot, found[key], len(runs)); err != nil {
 			return err
 		}
 	}
@@ -105,24 +105,24 @@ func (v *sampleSet) addRuns(runs []*Observation) error {
 
 // repeatedSpot tells apart the repeats of a header or a query parameter.
 type repeatedSpot struct {
-	spot
+	observe.Spot
 	repeat int
 }
 
 // numericSlots lists as slots what is compared but is not text.
-func numericSlots(o *Observation) (list []slot) {
-	add := func(s spot, key, text string) {
-		s.part, s.key = partFixed, key
-		list = append(list, slot{spot: s, text: &text})
+func numericSlots(o *Observation) (list []observe.Slot) {
+	add := func(s observe.Spot, key, text string) {
+		s.Part, s.Key = observe.PartFixed, key
+		list = append(list, observe.Slot{Spot: s, Text: &text})
 	}
 	for _, step := range o.Steps {
-		add(spot{channel: observe.ChannelExit, step: step.ID}, "code", step.Exit.String())
+		add(observe.Spot{Channel: observe.ChannelExit, Step: step.ID}, "code", step.Exit.String())
 		if step.Response != nil {
-			add(spot{channel: observe.ChannelResponse, step: step.ID}, "status", strconv.Itoa(step.Response.Status))
+			add(observe.Spot{Channel: observe.ChannelResponse, Step: step.ID}, "status", strconv.Itoa(step.Response.Status))
 		}
 	}
 	for _, f := range o.Files {
-		add(spot{channel: observe.ChannelFiles, name: f.Path}, "mode", fmt.Sprintf("%s %o", f.Type, f.Mode))
+		add(observe.Spot{Channel: observe.ChannelFiles, Name: f.Path}, "mode", fmt.Sprintf("%s %o", f.Type, f.Mode))
 	}
 	return list
 }
@@ -130,10 +130,10 @@ func numericSlots(o *Observation) (list []slot) {
 // addTraffic looks at the requests as a whole, and leaves out the details of
 // those that cannot be lined up.
 func (v *sampleSet) addTraffic(runs []*Observation) {
-	s := spot{channel: observe.ChannelTraffic, part: partFixed}
+	s := observe.Spot{Channel: observe.ChannelTraffic, Part: observe.PartFixed}
 	counts := mapped(runs, func(o *Observation) string { return strconv.Itoa(len(o.Traffic)) })
 	if !allEqual(counts) {
-		s.key = "count"
+		s.Key = "count"
 		v.add(s, sampleBehaviour, counts)
 		for _, o := range runs {
 			o.Traffic = nil
@@ -143,7 +143,7 @@ func (v *sampleSet) addTraffic(runs []*Observation) {
 	withQuery := func(r observe.Request) string { return observe.RequestLine(r) + fmt.Sprint(r.Query) }
 	for _, text := range [...]func(observe.Request) string{requestText, withQuery, observe.RequestLine} {
 		if lists := mapped(runs, func(o *Observation) []string { return mapped(o.Traffic, text) }); shuffled(lists) {
-			s.key = "order"
+			s.Key = "order"
 			v.add(s, sampleShuffled, mapped(lists, func(list []string) string { return strings.Join(list, "\n") }))
 			return
 		}
@@ -168,9 +168,9 @@ func (v *sampleSet) addFileNames(runs []*Observation) []*Observation {
 			return inRuns[f.Path] < len(runs)
 		})
 	}
-	s := spot{channel: observe.ChannelFiles, part: partFileName}
+	s := observe.Spot{Channel: observe.ChannelFiles, Part: observe.PartFileName}
 	if counts := mapped(unmatched, func(names []string) string { return strconv.Itoa(len(names)) }); !allEqual(counts) {
-		v.add(spot{channel: s.channel, part: partFixed, key: "count"}, sampleBehaviour, counts)
+		v.add(observe.Spot{Channel: s.Channel, Part: observe.PartFixed, Key: "count"}, sampleBehaviour, counts)
 		return runs
 	}
 	words := map[string]int{}
@@ -191,29 +191,29 @@ func (v *sampleSet) addFileNames(runs []*Observation) []*Observation {
 	return runs
 }
 
-func (v *sampleSet) addSlots(s spot, list []slot, runs int) error {
+func (v *sampleSet) addSlots(s observe.Spot, list []observe.Slot, runs int) error {
 	absent := []string{"present", "absent"}
 	switch {
 	case len(list) < runs:
 		v.add(s, sampleBehaviour, absent)
-	case s.part == partFixed:
-		v.add(s, sampleBehaviour, mapped(list, func(s slot) string { return *s.text }))
-	case list[0].text != nil:
-		v.add(s, sampleText, mapped(list, func(s slot) string { return *s.text }))
-	case !allEqual(mapped(list, func(s slot) bool { return s.content.Data == nil })):
+	case s.Part == observe.PartFixed:
+		v.add(s, sampleBehaviour, mapped(list, func(s observe.Slot) string { return *s.Text }))
+	case list[0].Text != nil:
+		v.add(s, sampleText, mapped(list, func(s observe.Slot) string { return *s.Text }))
+	case !allEqual(mapped(list, func(s observe.Slot) bool { return s.Content.Data == nil })):
 		v.add(s, sampleBehaviour, absent)
-	case list[0].content.Data != nil:
-		v.addValues(sample{spot: s, kind: sampleLeaf, jsonPath: "$", general: "$"}, mapped(list, func(s slot) *codec.Value { return s.content.Data }))
-	case slices.ContainsFunc(list, func(s slot) bool { return s.content.Bytes.Len() > maxSampleBytes }):
+	case list[0].Content.Data != nil:
+		v.addValues(sample{Spot: s, kind: sampleLeaf, jsonPath: "$", general: "$"}, mapped(list, func(s observe.Slot) *codec.Value { return s.Content.Data }))
+	case slices.ContainsFunc(list, func(s observe.Slot) bool { return s.Content.Bytes.Len() > maxSampleBytes }):
 		kind := sampleBehaviour
-		if allEqual(mapped(list, func(s slot) uint64 { return digestLines(s.content.Bytes) })) {
+		if allEqual(mapped(list, func(s observe.Slot) uint64 { return digestLines(s.Content.Bytes) })) {
 			kind = sampleShuffled
 		}
-		v.add(s, kind, mapped(list, func(s slot) string { return contentText(*s.content) }))
+		v.add(s, kind, mapped(list, func(s observe.Slot) string { return contentText(*s.Content) }))
 	default:
 		texts := make([]string, runs)
 		for i, s := range list {
-			data, err := s.content.Bytes.Bytes()
+			data, err := s.Content.Bytes.Bytes()
 			if err != nil {
 				return err
 			}
@@ -335,11 +335,11 @@ func (v *sampleSet) tally(find finder, accepts func(*sample) bool) (t tally) {
 			continue
 		}
 		if !s.varies() {
-			t.stable += len(find(s.texts[0], s.key+s.name))
+			t.stable += len(find(s.texts[0], s.Key+s.Name))
 			continue
 		}
 		matches := mapped(s.texts, func(text string) []string {
-			return mapped(find(text, s.key+s.name), func(e edit) string { return text[e.start:e.end] })
+			return mapped(find(text, s.Key+s.Name), func(e edit) string { return text[e.start:e.end] })
 		})
 		if !allEqual(mapped(matches, func(list []string) int { return len(list) })) {
 			continue

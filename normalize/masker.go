@@ -66,9 +66,9 @@ func (m *Masker) For(o *observe.Observation) func(string) string {
 	standing := newDictionary(m.standing(o.Facts))
 	found := newCredentials(labelNames(o.Facts))
 	// Listing the slots of facts assigns to them, and o may be shared.
-	for s := range everySlot(clone(o)) {
-		if s.holdsCredential() {
-			found.collect(s.key, standing.rewrite(*s.text))
+	for s := range observe.AllSlots(observe.Clone(o)) {
+		if holdsCredential(s.Spot) {
+			found.collect(s.Key, standing.rewrite(*s.Text))
 		}
 	}
 	if len(found.values) == 0 {
@@ -113,11 +113,11 @@ func (m *Masker) keep(store *observe.Store, numbered bool, list ...*observe.Obse
 		if o == nil {
 			continue
 		}
-		kept[i] = clone(o)
+		kept[i] = observe.Clone(o)
 		if err := masks.applyToAll(kept[i]); err != nil {
 			return nil, err
 		}
-		found.collectAll(everySlot(kept[i]))
+		found.collectAll(observe.AllSlots(kept[i]))
 	}
 	name := anonymous
 	if numbered {
@@ -127,7 +127,7 @@ func (m *Masker) keep(store *observe.Store, numbered bool, list ...*observe.Obse
 		if o == nil {
 			continue
 		}
-		if err := found.conceal(masks.concealer, everySlot(o), name); err != nil {
+		if err := found.conceal(masks.concealer, observe.AllSlots(o), name); err != nil {
 			return nil, err
 		}
 		sortFiles(o)
@@ -234,7 +234,7 @@ func (m *masks) dictionaryFor(f observe.Facts) *dictionary {
 
 // applyToAll masks an observation in place, with its facts.
 func (m *masks) applyToAll(o *observe.Observation) error {
-	if err := m.conceal(everySlot(o), m.dictionaryFor(o.Facts), nil); err != nil {
+	if err := m.conceal(observe.AllSlots(o), m.dictionaryFor(o.Facts), nil); err != nil {
 		return err
 	}
 	for i, c := range o.Facts.Captures {
@@ -259,10 +259,10 @@ type concealer struct {
 	limit int64
 }
 
-// slotWitness is a witness that is also told where the text stands.
-type slotWitness func(s spot, path, old string, e edit)
+// slotEditHook is a editHook that is also told where the text stands.
+type slotEditHook func(s observe.Spot, path, old string, e edit)
 
-func (c concealer) conceal(list iter.Seq[slot], d *dictionary, saw slotWitness) error {
+func (c concealer) conceal(list iter.Seq[observe.Slot], d *dictionary, saw slotEditHook) error {
 	for s := range list {
 		if err := c.concealSlot(s, d, saw); err != nil {
 			return fmt.Errorf("masking %s: %w", d.rewrite(s.String()), err)
@@ -271,24 +271,24 @@ func (c concealer) conceal(list iter.Seq[slot], d *dictionary, saw slotWitness) 
 	return nil
 }
 
-func (c concealer) concealSlot(s slot, d *dictionary, saw slotWitness) (err error) {
+func (c concealer) concealSlot(s observe.Slot, d *dictionary, saw slotEditHook) (err error) {
 	if saw == nil {
-		saw = func(spot, string, string, edit) {}
+		saw = func(observe.Spot, string, string, edit) {}
 	}
-	inText := func(old string, e edit) { saw(s.spot, "", old, e) }
-	if s.part == partFileName {
+	inText := func(old string, e edit) { saw(s.Spot, "", old, e) }
+	if s.Part == observe.PartFileName {
 		d = d.forPaths()
 	}
-	if s.text != nil {
-		*s.text = applyEdits(*s.text, d.find(*s.text, ""), inText)
+	if s.Text != nil {
+		*s.Text = applyEdits(*s.Text, d.find(*s.Text, ""), inText)
 		return nil
 	}
-	content := s.content
+	content := s.Content
 	if content.Data == nil {
 		content.Bytes, _, err = c.concealBlob(content.Bytes, d, inText, 0)
 		return err
 	}
-	w := valueRewriter{find: d.find, saw: func(path, old string, e edit) { saw(s.spot, path, old, e) }}
+	w := valueRewriter{find: d.find, saw: func(path, old string, e edit) { saw(s.Spot, path, old, e) }}
 	content.Data = w.value(content.Data, "")
 	// The bytes are not compared, so their spellings are not counted.
 	inBytes := 0

@@ -104,7 +104,7 @@ func (p *pair) labelMatches(r *compiled) error {
 // removeWhiteSpace changes only contents: in a file name or a header, white space
 // is not layout.
 func (p *pair) removeWhiteSpace(r *compiled) error {
-	return p.rewriteBoth(func(s spot) bool { return s.part == partContent && r.covers(s) }, r.preset.finder(p.runs))
+	return p.rewriteBoth(func(s observe.Spot) bool { return s.Part == observe.PartContent && r.covers(s) }, r.preset.finder(p.runs))
 }
 
 // removeStyling masks secrets again afterwards, because an escape sequence inside

@@ -249,14 +249,14 @@ func (p *pair) numberUUIDs(r *compiled) error {
 		numbers := uuidNumbers{}
 		find := p.labelled(numbers.find, "uuid", "UUID")
 		number := func(o *Observation) error {
-			for s := range slots(o) {
-				if s.part == partFixed || !r.covers(s.spot) {
+			for s := range observe.Slots(o) {
+				if s.Part == observe.PartFixed || !r.covers(s.Spot) {
 					continue
 				}
-				if s.content != nil && s.content.Data != nil {
-					numbers.numberDocument(s.content.Data)
+				if s.Content != nil && s.Content.Data != nil {
+					numbers.numberDocument(s.Content.Data)
 				}
-				if err := p.rewriteSlot(s, find, p.ledger.witness(side)); err != nil {
+				if err := p.rewriteSlot(s, find, p.changes.editHook(side)); err != nil {
 					return err
 				}
 			}

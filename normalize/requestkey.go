@@ -31,7 +31,7 @@ func (m *Masker) RequestKeys(rules []Rule, facts, recorded observe.Facts, o Opti
 	var stored *credentials
 	if recorded.Masked {
 		stored = newCredentials(labelNames(facts, recorded))
-		stored.collectAll(factSlots(&observe.Facts{Recording: cloneRecording(recorded.Recording)}))
+		stored.collectAll(observe.FactSlots(&observe.Facts{Recording: observe.CloneRecording(recorded.Recording)}))
 		if !stored.anyMinted() {
 			stored = nil
 		}

@@ -35,10 +35,10 @@ type edit struct {
 // what the text is the value of: a JSON key, a header, a file.
 type finder func(text, key string) []edit
 
-// witness is told of each edit that is made, with the text that it replaces.
-type witness func(old string, e edit)
+// editHook is told of each edit that is made, with the text that it replaces.
+type editHook func(old string, e edit)
 
-func applyEdits(text string, edits []edit, saw witness) string {
+func applyEdits(text string, edits []edit, saw editHook) string {
 	if len(edits) == 0 {
 		return text
 	}
@@ -66,7 +66,7 @@ type splicer struct {
 
 // splice applies edits to a window of the source that starts at offset. A
 // Writer keeps its first error for Blob, so writes need no check here.
-func (s *splicer) splice(window string, offset int64, edits []edit, saw witness) error {
+func (s *splicer) splice(window string, offset int64, edits []edit, saw editHook) error {
 	if len(edits) == 0 {
 		return nil
 	}
@@ -104,7 +104,7 @@ func (s *splicer) finish() (blob observe.Blob, changed bool, err error) {
 }
 
 // rewriteLines applies a finder to a blob, a block of whole lines at a time.
-func rewriteLines(store *observe.Store, blob observe.Blob, key string, find finder, saw witness) (observe.Blob, bool, error) {
+func rewriteLines(store *observe.Store, blob observe.Blob, key string, find finder, saw editHook) (observe.Blob, bool, error) {
 	s := splicer{store: store, source: blob}
 	for offset := int64(0); offset < blob.Len(); {
 		end := min(offset+ruleBlock, blob.Len())
@@ -126,7 +126,7 @@ func rewriteLines(store *observe.Store, blob observe.Blob, key string, find find
 
 // rewriteBlob applies the dictionary to a blob. Its windows overlap by more
 // than the longest match, so that the result is that of one pass over it all.
-func (d *dictionary) rewriteBlob(store *observe.Store, blob observe.Blob, saw witness) (observe.Blob, bool, error) {
+func (d *dictionary) rewriteBlob(store *observe.Store, blob observe.Blob, saw editHook) (observe.Blob, bool, error) {
 	s := splicer{store: store, source: blob}
 	var buffer []byte
 	for from := int64(0); from < blob.Len(); {
@@ -147,13 +147,13 @@ func (d *dictionary) rewriteBlob(store *observe.Store, blob observe.Blob, saw wi
 	return s.finish()
 }
 
-// valueWitness is a witness that is also told the JSONPath of the text.
-type valueWitness func(path, old string, e edit)
+// valueEditHook is a editHook that is also told the JSONPath of the text.
+type valueEditHook func(path, old string, e edit)
 
 // valueRewriter applies a finder to the keys, strings and numbers of a document.
 type valueRewriter struct {
 	find finder
-	saw  valueWitness
+	saw  valueEditHook
 	// path leads from the root to the current value. It is turned into text only
 	// when something is found there.
 	path  []pathStep
@@ -247,10 +247,10 @@ func setData(c *observe.Content, v *codec.Value) {
 }
 
 // rewrite applies a finder to one side, at the spots that are accepted.
-func (p *pair) rewrite(side int, accepts func(spot) bool, find finder) error {
-	for s := range slots(p.sides[side]) {
-		if s.part != partFixed && accepts(s.spot) {
-			if err := p.rewriteSlot(s, find, p.ledger.witness(side)); err != nil {
+func (p *pair) rewrite(side int, accepts func(observe.Spot) bool, find finder) error {
+	for s := range observe.Slots(p.sides[side]) {
+		if s.Part != observe.PartFixed && accepts(s.Spot) {
+			if err := p.rewriteSlot(s, find, p.changes.editHook(side)); err != nil {
 				return err
 			}
 		}
@@ -258,15 +258,15 @@ func (p *pair) rewrite(side int, accepts func(spot) bool, find finder) error {
 	return nil
 }
 
-func (p *pair) rewriteSlot(s slot, find finder, saw slotWitness) (err error) {
-	inText := func(old string, e edit) { saw(s.spot, "", old, e) }
-	switch c := s.content; {
+func (p *pair) rewriteSlot(s observe.Slot, find finder, saw slotEditHook) (err error) {
+	inText := func(old string, e edit) { saw(s.Spot, "", old, e) }
+	switch c := s.Content; {
 	case c == nil:
-		*s.text = applyEdits(*s.text, find(*s.text, s.key), inText)
+		*s.Text = applyEdits(*s.Text, find(*s.Text, s.Key), inText)
 	case c.Data == nil:
-		c.Bytes, _, err = rewriteLines(p.masks.store, c.Bytes, s.name, find, inText)
+		c.Bytes, _, err = rewriteLines(p.masks.store, c.Bytes, s.Name, find, inText)
 	default:
-		w := valueRewriter{find: find, saw: func(path, old string, e edit) { saw(s.spot, path, old, e) }}
+		w := valueRewriter{find: find, saw: func(path, old string, e edit) { saw(s.Spot, path, old, e) }}
 		if v := w.value(c.Data, ""); v != c.Data {
 			setData(c, v)
 		}
@@ -274,7 +274,7 @@ func (p *pair) rewriteSlot(s slot, find finder, saw slotWitness) (err error) {
 	return err
 }
 
-func (p *pair) rewriteBoth(accepts func(spot) bool, find finder) error {
+func (p *pair) rewriteBoth(accepts func(observe.Spot) bool, find finder) error {
 	p.credentials.follow(find)
 	return errors.Join(p.rewrite(0, accepts, find), p.rewrite(1, accepts, find))
 }
@@ -333,7 +333,7 @@ func (p *pair) filter(r *compiled) error {
 		if c.empty() {
 			continue
 		}
-		p.ledger.matched = true
+		p.changes.matched = true
 		if !p.oneOfMany && c.paired() && c.content[0].Equal(*c.content[1]) {
 			continue
 		}
@@ -344,12 +344,12 @@ func (p *pair) filter(r *compiled) error {
 			}
 			before[side] = content.Bytes
 			if err := p.filterContent(r.Filter, content); err != nil {
-				return fmt.Errorf("on the %s's %s: %w", sideNames[side], c.spot, err)
+				return fmt.Errorf("on the %s's %s: %w", sideNames[side], c.Spot, err)
 			}
 		}
 		if c.paired() && c.content[0].Equal(*c.content[1]) {
 			a, b := firstDifferingLines(before[0], before[1])
-			p.ledger.hide(c.spot, "", a, b)
+			p.changes.hide(c.Spot, "", a, b)
 		}
 	}
 	return nil

@@ -259,13 +259,13 @@ func unknownName(kind, word string, choices []string) error {
 }
 
 // covers reports whether the rule applies at a spot.
-func (r Rule) covers(s spot) bool {
+func (r Rule) covers(s observe.Spot) bool {
 	for _, place := range r.In {
 		if slices.Contains(observe.Channels, place) {
-			if place == s.channel {
+			if place == s.Channel {
 				return true
 			}
-		} else if s.channel == observe.ChannelFiles && matchFile(place, s.name) {
+		} else if s.Channel == observe.ChannelFiles && matchFile(place, s.Name) {
 			return true
 		}
 	}

@@ -57,7 +57,7 @@ func (p *pair) noteFile(side int, f observe.File) {
 		content uint64
 	}
 	digest := maphash.Comparable(digestSeed, identity{f.Type, f.Mode, f.Target, digestContent(f.Content)})
-	p.ledger.note(side, spot{channel: observe.ChannelFiles, name: f.Path}, "", excerpt, digest, "")
+	p.changes.note(side, observe.Spot{Channel: observe.ChannelFiles, Name: f.Path}, "", excerpt, digest, "")
 }
 
 func (p *pair) ignoreChannels(r *compiled) {
@@ -77,7 +77,7 @@ func (p *pair) ignoreChannels(r *compiled) {
 func (p *pair) ignoreExits(side int, o *Observation) {
 	for i := range o.Steps {
 		if step := &o.Steps[i]; step.Exit.Complete() {
-			p.ledger.noteText(side, spot{channel: observe.ChannelExit, step: step.ID}, "", step.Exit.String(), "")
+			p.changes.noteText(side, observe.Spot{Channel: observe.ChannelExit, Step: step.ID}, "", step.Exit.String(), "")
 			step.Exit = observe.Exit{}
 		}
 	}
@@ -93,22 +93,22 @@ func (p *pair) noteChannel(side int, o *Observation, channel string) {
 		}
 	case observe.ChannelTraffic:
 		for i, r := range o.Traffic {
-			p.ledger.note(side, requestSpot(i), "", observe.RequestLine(r), maphash.String(digestSeed, requestText(r)), "")
+			p.changes.note(side, observe.RequestSpot(i), "", observe.RequestLine(r), maphash.String(digestSeed, requestText(r)), "")
 		}
 	case observe.ChannelResponse:
 		for _, step := range o.Steps {
 			if r := step.Response; r != nil {
 				status := observe.JoinWords(strconv.Itoa(r.Status), r.Code, r.Message)
 				whole := requestText(observe.Request{Method: status, Header: r.Header, Trailer: r.Trailer, Body: r.Body}) + contentText(r.Notifications)
-				p.ledger.note(side, spot{channel: channel, step: step.ID}, "", status+" "+headOf(r.Body.Bytes), maphash.String(digestSeed, whole), "")
+				p.changes.note(side, observe.Spot{Channel: channel, Step: step.ID}, "", status+" "+headOf(r.Body.Bytes), maphash.String(digestSeed, whole), "")
 			}
 		}
 	default:
-		for s := range slotsOf(observe.ChannelSlots(o, channel)) {
-			if c := s.content; c == nil {
-				p.ledger.noteText(side, s.spot, "", *s.text, "")
+		for s := range observe.ChannelSlots(o, channel) {
+			if c := s.Content; c == nil {
+				p.changes.noteText(side, s.Spot, "", *s.Text, "")
 			} else if c.Bytes.Len() > 0 || c.Data != nil {
-				p.ledger.noteContent(side, s.spot, *c, "")
+				p.changes.noteContent(side, s.Spot, *c, "")
 			}
 		}
 	}

@@ -36,14 +36,14 @@ func (p *pair) decodeFor(r Rule, path *codec.Path) error {
 
 // editMatches lets change work on what a path selects on one side, in a copy of
 // each document.
-func (p *pair) editMatches(side int, r Rule, path *codec.Path, change func(s spot, matches []codec.Match)) {
-	for s := range slots(p.sides[side]) {
-		c := s.content
-		if c == nil || c.Data == nil || !r.covers(s.spot) || len(selectIn(*c, path)) == 0 {
+func (p *pair) editMatches(side int, r Rule, path *codec.Path, change func(s observe.Spot, matches []codec.Match)) {
+	for s := range observe.Slots(p.sides[side]) {
+		c := s.Content
+		if c == nil || c.Data == nil || !r.covers(s.Spot) || len(selectIn(*c, path)) == 0 {
 			continue
 		}
 		c.Data = c.Data.Clone()
-		change(s.spot, selectIn(*c, path))
+		change(s.Spot, selectIn(*c, path))
 		setData(c, c.Data)
 	}
 }
@@ -54,14 +54,14 @@ func (p *pair) maskPath(r *compiled) error {
 		return err
 	}
 	for side := range p.sides {
-		p.editMatches(side, r.Rule, r.path, func(s spot, matches []codec.Match) {
+		p.editMatches(side, r.Rule, r.path, func(s observe.Spot, matches []codec.Match) {
 			removed, parents := map[*codec.Value]bool{}, map[*codec.Value]bool{}
 			for _, m := range matches {
 				v, result := m.Value, ""
 				if r.Mask != "" {
 					result = "<masked>" + v.Kind.String()
 				}
-				p.ledger.note(side, s, m.Path, v.JSON(), codec.Hash(v), result)
+				p.changes.note(side, s, m.Path, v.JSON(), codec.Hash(v), result)
 				if r.Ignore != "" && m.Parent != nil {
 					removed[v], parents[m.Parent] = true, true
 				} else if v.Kind != codec.Null {
@@ -105,7 +105,7 @@ func (p *pair) tolerate(r *compiled) error {
 		for _, m := range selected(*candidate) {
 			if queue := wanted[m.Path]; len(queue) > 0 {
 				wanted[m.Path] = queue[1:]
-				p.applyTolerance(c.spot, m.Path, queue[0], m.Value, r.tolerance)
+				p.applyTolerance(c.Spot, m.Path, queue[0], m.Value, r.tolerance)
 			}
 		}
 		setData(candidate, candidate.Data)
@@ -126,16 +126,16 @@ func (p *pair) alignedContents(r Rule) []counterparts {
 	}
 	for i := range p.sides[1].Traffic {
 		request := &p.sides[1].Traffic[i]
-		if queue := waiting[observe.RequestLine(*request)]; len(queue) > 0 && r.covers(requestSpot(i)) {
+		if queue := waiting[observe.RequestLine(*request)]; len(queue) > 0 && r.covers(observe.RequestSpot(i)) {
 			waiting[observe.RequestLine(*request)] = queue[1:]
-			list = append(list, counterparts{requestSpot(i), [2]*observe.Content{queue[0], &request.Body}})
+			list = append(list, counterparts{observe.RequestSpot(i), [2]*observe.Content{queue[0], &request.Body}})
 		}
 	}
 	return list
 }
 
 // applyTolerance works on every number at or below a pair of values.
-func (p *pair) applyTolerance(s spot, path string, oracle, candidate *codec.Value, tolerance *big.Rat) {
+func (p *pair) applyTolerance(s observe.Spot, path string, oracle, candidate *codec.Value, tolerance *big.Rat) {
 	for i := range min(len(oracle.Items), len(candidate.Items)) {
 		p.applyTolerance(s, path+"["+strconv.Itoa(i)+"]", oracle.Items[i], candidate.Items[i], tolerance)
 	}
@@ -154,9 +154,9 @@ func (p *pair) applyTolerance(s spot, path string, oracle, candidate *codec.Valu
 	if !isNumber || !alsoNumber {
 		return
 	}
-	p.ledger.matched = true
+	p.changes.matched = true
 	if gap := new(big.Rat).Sub(a, b); gap.Sign() != 0 && gap.Abs(gap).Cmp(tolerance) <= 0 {
-		p.ledger.hide(s, path, oracle.Text, candidate.Text)
+		p.changes.hide(s, path, oracle.Text, candidate.Text)
 		candidate.Text = oracle.Text
 	}
 }

@@ -23,7 +23,7 @@ func permuted[T any](items []T, order []int) []T {
 
 // noteOrder notes how a side's items were moved. A sort hid something if it
 // moved those of the two sides differently.
-func (l *ledger) noteOrder(side int, s spot, path, excerpt string, order []int) {
+func (l *changeLog) noteOrder(side int, s observe.Spot, path, excerpt string, order []int) {
 	var digest uint64
 	for to, from := range order {
 		if to != from {
@@ -47,15 +47,15 @@ func textOrder(texts []string) []int {
 // sortLines keeps a final newline, since its presence is not a matter of order.
 func (p *pair) sortLines(r *compiled) error {
 	for side, o := range p.sides {
-		for s := range slots(o) {
-			c := s.content
-			if c == nil || !r.covers(s.spot) || c.Bytes.Len() == 0 {
+		for s := range observe.Slots(o) {
+			c := s.Content
+			if c == nil || !r.covers(s.Spot) || c.Bytes.Len() == 0 {
 				continue
 			}
 			if c.Data != nil {
 				if c.Format == codec.FormatJSONLines || c.Format == codec.FormatNDJSON {
 					records := *c.Data
-					p.sortArray(side, s.spot, "", &records)
+					p.sortArray(side, s.Spot, "", &records)
 					setData(c, &records)
 				}
 				continue
@@ -70,7 +70,7 @@ func (p *pair) sortLines(r *compiled) error {
 				continue
 			}
 			order := textOrder(lines)
-			p.ledger.noteOrder(side, s.spot, "", text, order)
+			p.changes.noteOrder(side, s.Spot, "", text, order)
 			sorted := io.Reader(strings.NewReader(strings.Join(permuted(lines, order), "\n")))
 			if ended {
 				sorted = io.MultiReader(sorted, strings.NewReader("\n"))
@@ -90,7 +90,7 @@ func (p *pair) sortPath(r *compiled) error {
 		return err
 	}
 	for side := range p.sides {
-		p.editMatches(side, r.Rule, r.path, func(s spot, matches []codec.Match) {
+		p.editMatches(side, r.Rule, r.path, func(s observe.Spot, matches []codec.Match) {
 			// Inner lists come first, because their order decides that of outer ones.
 			for _, m := range slices.Backward(matches) {
 				if isList(m) {
@@ -128,7 +128,7 @@ func (k *sortKey) add(v *codec.Value) {
 	}
 }
 
-func (p *pair) sortArray(side int, s spot, path string, v *codec.Value) {
+func (p *pair) sortArray(side int, s observe.Spot, path string, v *codec.Value) {
 	keys, order := make([]sortKey, len(v.Items)), make([]int, len(v.Items))
 	for i, item := range v.Items {
 		order[i], keys[i].canonical = i, codec.Canonical(item)
@@ -138,7 +138,7 @@ func (p *pair) sortArray(side int, s spot, path string, v *codec.Value) {
 		a, b := &keys[i], &keys[j]
 		return cmp.Or(slices.Compare(a.shape, b.shape), slices.Compare(a.numbers, b.numbers), cmp.Compare(a.canonical, b.canonical))
 	})
-	p.ledger.noteOrder(side, s, path, v.JSON(), order)
+	p.changes.noteOrder(side, s, path, v.JSON(), order)
 	v.Items = permuted(v.Items, order)
 }
 
@@ -149,7 +149,7 @@ func (p *pair) sortTraffic(*compiled) error {
 		}
 		order := textOrder(mapped(o.Traffic, requestText))
 		outline := strings.Join(mapped(o.Traffic[:min(len(o.Traffic), 20)], observe.RequestLine), ", ")
-		p.ledger.noteOrder(side, spot{channel: observe.ChannelTraffic}, "", outline, order)
+		p.changes.noteOrder(side, observe.Spot{Channel: observe.ChannelTraffic}, "", outline, order)
 		o.Traffic = permuted(o.Traffic, order)
 	}
 	return nil

@@ -74,14 +74,14 @@ func (p *pair) maskVolatileAt(side int, c observe.Capture) error {
 		if err := p.decodeFor(Rule{}, path); err != nil {
 			return err
 		}
-		p.editMatches(side, Rule{}, path, func(s spot, matches []codec.Match) {
+		p.editMatches(side, Rule{}, path, func(s observe.Spot, matches []codec.Match) {
 			for _, m := range matches {
 				// The id 1 is not in the number -1.
 				if m.Value.Kind == codec.Number && withoutTrailingZeros(m.Value.Text) != id.text {
 					continue
 				}
 				w := valueRewriter{find: outsideLabels(inText.find), saw: func(inner, old string, e edit) {
-					p.ledger.witness(side)(s, m.Path+inner[1:], old, e)
+					p.changes.editHook(side)(s, m.Path+inner[1:], old, e)
 				}}
 				*m.Value = *w.value(m.Value, "")
 			}
@@ -103,27 +103,27 @@ func outsideLabels(find finder) finder {
 // segment is labelled only where each side has its own id, so /v/1/notes/1 and
 // /v/1/notes/2 agree, and nothing that was equal is touched.
 func (p *pair) maskVolatileSegments(captures [2][]observe.Capture) {
-	isURL := func(s slot) bool {
-		return s.part == partURL || s.part == partHeader && (s.key == "location" || s.key == "content-location")
+	isURL := func(s observe.Slot) bool {
+		return s.Part == observe.PartURL || s.Part == observe.PartHeader && (s.Key == "location" || s.Key == "content-location")
 	}
-	oracle := map[spot]*string{}
-	for s := range slots(p.sides[0]) {
+	oracle := map[observe.Spot]*string{}
+	for s := range observe.Slots(p.sides[0]) {
 		if isURL(s) {
-			oracle[s.spot] = s.text
+			oracle[s.Spot] = s.Text
 		}
 	}
-	for s := range slots(p.sides[1]) {
-		if oracle[s.spot] == nil {
+	for s := range observe.Slots(p.sides[1]) {
+		if oracle[s.Spot] == nil {
 			continue
 		}
-		a, b := strings.Split(*oracle[s.spot], "/"), strings.Split(*s.text, "/")
+		a, b := strings.Split(*oracle[s.Spot], "/"), strings.Split(*s.Text, "/")
 		for i := range min(len(a), len(b)) {
 			if name := sharedCapture(captures, a[i], b[i]); a[i] != b[i] && name != "" {
-				p.ledger.hide(s.spot, "", a[i], b[i])
+				p.changes.hide(s.Spot, "", a[i], b[i])
 				a[i], b[i] = "<"+name+">", "<"+name+">"
 			}
 		}
-		*oracle[s.spot], *s.text = strings.Join(a, "/"), strings.Join(b, "/")
+		*oracle[s.Spot], *s.Text = strings.Join(a, "/"), strings.Join(b, "/")
 	}
 }
 
