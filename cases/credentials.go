@@ -3,7 +3,6 @@ package cases
 import (
 	"cmp"
 	"encoding/base64"
-	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -72,11 +71,7 @@ func (r *redactor) variable(name, value string) string {
 		if !isVariableName(base) || base == "PWD" || len(base) > 40 {
 			base = "CREDENTIAL"
 		}
-		free := base
-		for n := 2; r.taken[free]; n++ {
-			free = fmt.Sprintf("%s_%d", base, n)
-		}
-		r.taken[free], r.variables[value] = true, free
+		r.variables[value] = freeName(base, "_", r.taken)
 	}
 	return "${{ env." + r.variables[value] + " }}"
 }

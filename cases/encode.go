@@ -129,11 +129,11 @@ func (e *encoder) finish(text string) string {
 		const mark = "\x00suite\x00"
 		text = strings.ReplaceAll(placeholder.Fill(text, lookup([]Binding{{"suite", codec.NewString(mark)}}), nil), mark, "${{ suite }}/"+e.suite)
 	}
-	return e.conceal(text)
+	return e.secretsAsVariables(text)
 }
 
-// conceal writes each secret in text as its variable.
-func (e *encoder) conceal(text string) string {
+// secretsAsVariables writes each secret in text as its variable.
+func (e *encoder) secretsAsVariables(text string) string {
 	if e.hide == nil {
 		return text
 	}

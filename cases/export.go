@@ -118,7 +118,7 @@ func Append(path string, s *Suite, c *Case, hide func(string) string) (err error
 		existing = items(caseList(root))
 	}
 	saved := selfContained(c, hide)
-	saved.ID = freeID(saved.ID, takenIDs(file, existing))
+	saved.ID = freeName(saved.ID, "-", takenIDs(file, existing))
 
 	text := file.Text
 	if text != "" && !strings.HasSuffix(text, "\n") {
@@ -199,11 +199,11 @@ func takenIDs(file *source.File, existing []*node) map[string]bool {
 	return taken
 }
 
-// freeID returns id, or id with the lowest number that makes it new, and takes it.
-func freeID(id string, taken map[string]bool) string {
-	free := id
+// freeName returns name, or name with the lowest number that makes it new, and takes it.
+func freeName(name, separator string, taken map[string]bool) string {
+	free := name
 	for n := 2; taken[free]; n++ {
-		free = fmt.Sprintf("%s-%d", id, n)
+		free = fmt.Sprintf("%s%s%d", name, separator, n)
 	}
 	taken[free] = true
 	return free

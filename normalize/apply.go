@@ -224,7 +224,7 @@ func (p *pair) applyMasks() error {
 	packed := p.differingArchives()
 	for side, o := range p.sides {
 		d := p.masks.dictionaryFor(o.Facts)
-		if err := p.masks.conceal(observe.Slots(o), d, p.changes.editHook(side)); err != nil {
+		if err := p.masks.maskSlots(observe.Slots(o), d, p.changes.editHook(side)); err != nil {
 			return err
 		}
 		for i, c := range o.Facts.Captures {
@@ -242,14 +242,14 @@ func (p *pair) applyMasks() error {
 		if other := p.sides[1-side]; other.Facts.Masked && !o.Facts.Masked {
 			// Only the frozen side's recording says which credentials were issued.
 			o.Facts.Recording = nil
-			if err := mintLike(p.masks.concealer, p.masks.names, other, o); err != nil {
+			if err := mintLike(p.masks.slotMasker, p.masks.names, other, o); err != nil {
 				return err
 			}
 		}
 	}
 	if p.replayed != nil {
 		// One request does not tell a credential's number; the comparison checks that.
-		if err := p.replayed.mint(p.masks.concealer, p.sides[0], func(int) string { return "" }); err != nil {
+		if err := p.replayed.mint(p.masks.slotMasker, p.sides[0], func(int) string { return "" }); err != nil {
 			return err
 		}
 	}
@@ -292,11 +292,11 @@ func (p *pair) numberCredentials() error {
 	if len(found.values) > 0 {
 		packed := p.differingArchives()
 		for _, o := range p.sides {
-			found.concealHeaders(observe.Slots(o), found.numbered)
+			found.maskHeaders(observe.Slots(o), found.numbered)
 		}
 		d := found.dictionary(found.numbered)
 		for _, o := range p.sides {
-			if err := p.masks.conceal(observe.Slots(o), d.counting(p.masks.spellings), nil); err != nil {
+			if err := p.masks.maskSlots(observe.Slots(o), d.counting(p.masks.spellings), nil); err != nil {
 				return err
 			}
 		}

@@ -84,7 +84,7 @@ func inflates(blob observe.Blob) bool {
 
 // unpacker reads the members of one archive within a limit.
 type unpacker struct {
-	concealer
+	slotMasker
 	archive
 	total int64
 	// err is a failure of lockstep's own, as opposed to damage in the archive.
@@ -92,8 +92,8 @@ type unpacker struct {
 }
 
 // open returns nil for a blob that is not an archive.
-func (c concealer) open(blob observe.Blob) (*archive, error) {
-	u := unpacker{concealer: c, archive: archive{format: archiveFormat(blob)}}
+func (c slotMasker) open(blob observe.Blob) (*archive, error) {
+	u := unpacker{slotMasker: c, archive: archive{format: archiveFormat(blob)}}
 	var damage error
 	switch u.format {
 	case "":
@@ -229,12 +229,12 @@ func fileType(mode fs.FileMode) observe.FileType {
 	return observe.Device
 }
 
-// concealBlob applies a dictionary to a blob. An archive that holds a match is
+// maskBlob applies a dictionary to a blob. An archive that holds a match is
 // packed again around it, since compression only obscures a secret, and a label
 // of another length would break a tar or zip file.
-func (c concealer) concealBlob(blob observe.Blob, d *dictionary, saw editHook, depth int) (observe.Blob, bool, error) {
+func (c slotMasker) maskBlob(blob observe.Blob, d *dictionary, onEdit editHook, depth int) (observe.Blob, bool, error) {
 	if depth == deepestArchive {
-		return d.rewriteBlob(c.store, blob, saw)
+		return d.rewriteBlob(c.store, blob, onEdit)
 	}
 	a, err := c.open(blob)
 	if errors.As(err, new(*observe.LimitError)) && !d.hasSecrets() {
@@ -245,20 +245,20 @@ func (c concealer) concealBlob(blob observe.Blob, d *dictionary, saw editHook, d
 	}
 	// A tar file is not compressed, so a damaged one can be masked as plain bytes.
 	if a == nil || a.damaged && a.format == "tar" {
-		return d.rewriteBlob(c.store, blob, saw)
+		return d.rewriteBlob(c.store, blob, onEdit)
 	}
 	changed := false
 	for i := range a.members {
 		m := &a.members[i]
 		path, target, inContent := d.rewrite(m.Path), d.rewrite(m.Target), false
-		if m.Content.Bytes, inContent, err = c.concealBlob(m.Content.Bytes, d, saw, depth+1); err != nil {
+		if m.Content.Bytes, inContent, err = c.maskBlob(m.Content.Bytes, d, onEdit, depth+1); err != nil {
 			return observe.Blob{}, false, err
 		}
 		changed = changed || inContent || path != m.Path || target != m.Target
 		m.Path, m.Target = path, target
 	}
 	if !changed {
-		return d.rewriteBlob(c.store, blob, saw)
+		return d.rewriteBlob(c.store, blob, onEdit)
 	}
 	w := c.store.Writer()
 	packErr := a.pack(w, d)

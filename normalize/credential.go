@@ -21,7 +21,7 @@ func holdsCredential(s observe.Spot) bool {
 }
 
 // credentialSpans returns the parts of a header's value that are secret. The
-// rest, which is a scheme or cookie names and attributes, is there to be read.
+// scheme, and the names and attributes of cookies, stay readable.
 func credentialSpans(header, value string) []span {
 	header = strings.ToLower(header)
 	if !strings.HasSuffix(header, "cookie") {
@@ -150,9 +150,19 @@ func (c *credentials) collectAll(list iter.Seq[observe.Slot]) {
 	}
 }
 
-// follow adds what a rule makes of the known values, so that a credential
+// collectUnmasked is collectAll for a run to which masks have not been applied yet.
+func (c *credentials) collectUnmasked(o *Observation, masks *dictionary) {
+	// Listing the slots of facts assigns to them, and o may be shared.
+	for s := range observe.AllSlots(observe.Clone(o)) {
+		if holdsCredential(s.Spot) {
+			c.collect(s.Key, masks.rewrite(*s.Text))
+		}
+	}
+}
+
+// addRewritten adds what a rule makes of the known values, so that a credential
 // which a rule rewrote only in part, and not in its header, is still masked.
-func (c *credentials) follow(find finder) {
+func (c *credentials) addRewritten(find finder) {
 	for _, value := range c.values {
 		rewritten := applyEdits(value, find(value, ""), nil)
 		for _, s := range c.appendUnlabelled(nil, rewritten, span{0, len(rewritten)}) {
@@ -163,8 +173,8 @@ func (c *credentials) follow(find finder) {
 	}
 }
 
-// naming says what a credential reads as: a label, a verbatim text, or with
-// neither the credential itself.
+// naming returns what replaces a credential: a label or a verbatim text. If both
+// are empty, the credential stays.
 type naming func(value string) (label, verbatim string)
 
 func anonymous(string) (label, verbatim string) { return credentialLabel, "" }
@@ -197,8 +207,8 @@ func (c *credentials) dictionary(name naming) *dictionary {
 	return newDictionary(patterns)
 }
 
-// concealHeaders replaces the credentials in their own headers.
-func (c *credentials) concealHeaders(list iter.Seq[observe.Slot], name naming) {
+// maskHeaders replaces the credentials in their own headers.
+func (c *credentials) maskHeaders(list iter.Seq[observe.Slot], name naming) {
 	for s := range list {
 		if !holdsCredential(s.Spot) {
 			continue
@@ -217,13 +227,13 @@ func (c *credentials) concealHeaders(list iter.Seq[observe.Slot], name naming) {
 	}
 }
 
-// conceal replaces the credentials wherever they show.
-func (c *credentials) conceal(with concealer, list iter.Seq[observe.Slot], name naming) error {
+// maskSlots replaces the credentials wherever they show.
+func (c *credentials) maskSlots(with slotMasker, list iter.Seq[observe.Slot], name naming) error {
 	if len(c.values) == 0 {
 		return nil
 	}
-	c.concealHeaders(list, name)
-	return with.conceal(list, c.dictionary(name), nil)
+	c.maskHeaders(list, name)
+	return with.maskSlots(list, c.dictionary(name), nil)
 }
 
 // partOfOne reports whether text was cut out of a credential.
@@ -234,9 +244,9 @@ func (c *credentials) partOfOne(text string) bool {
 // grantBytes is the size above which a reply is not taken for a grant of tokens.
 const grantBytes = 1 << 20
 
-// granted returns the tokens that an upstream handed out under OAuth's names. A
-// side may never send one back, so that no header shows it to be a credential.
-func granted(recording []observe.Exchange) (tokens []string, err error) {
+// grantedTokens returns the tokens that an upstream handed out under OAuth's names. A
+// side may never send one back, and then no header shows that it is a credential.
+func grantedTokens(recording []observe.Exchange) (tokens []string, err error) {
 	note := func(name, value string) {
 		if secret.IsGrant(name) && len(value) >= secret.MinDistinct && !strings.ContainsAny(value, "< ") {
 			tokens = append(tokens, value)

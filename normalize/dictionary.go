@@ -70,16 +70,16 @@ type dictionary struct {
 	// openings has a bit for the hash of each pattern's first four bytes, and is
 	// nil if a pattern is shorter. It rejects most of what starts lets through.
 	openings *[1 << 8]uint64
-	// reach exceeds the width of any match.
+	// reach is more bytes than any match can have.
 	reach int
 	// spellings, if not nil, tells apart matches that would get one label, such
 	// as those with %2f and with %2F.
-	spellings map[spelled][]string
+	spellings map[spellingKey][]string
 	// inPaths is set when the texts are paths of files.
 	inPaths bool
 }
 
-type spelled struct{ value, label string }
+type spellingKey struct{ value, label string }
 
 // newDictionary takes patterns in order of precedence.
 func newDictionary(patterns []pattern) *dictionary {
@@ -125,7 +125,7 @@ func (d *dictionary) startWith(first byte) {
 }
 
 // counting returns a dictionary that numbers the spellings that it meets.
-func (d *dictionary) counting(spellings map[spelled][]string) *dictionary {
+func (d *dictionary) counting(spellings map[spellingKey][]string) *dictionary {
 	other := *d
 	other.spellings = spellings
 	return &other
@@ -142,7 +142,7 @@ func (d *dictionary) find(text, _ string) []edit { return d.scan(text, 0, 0, len
 
 func (d *dictionary) rewrite(text string) string { return applyEdits(text, d.find(text, ""), nil) }
 
-// scan finds the matches that begin from from up to to. No edit begins before floor.
+// scan finds the matches that begin in text[from:to]. No edit begins before floor.
 func (d *dictionary) scan(text string, floor, from, to int) []edit {
 	var edits []edit
 	for i := d.nextStart(text, from, to); i < to; i = d.nextStart(text, i, to) {
@@ -195,23 +195,23 @@ func (d *dictionary) replacement(s *search, floor int) edit {
 	}
 	if p.edges != nil {
 		var unpadded bool
-		if shared, unpadded = widen(p.edges, s.text, floor, &e); unpadded {
+		if shared, unpadded = extendOverEdges(p.edges, s.text, floor, &e); unpadded {
 			names = append(names, "unpadded")
 		}
 	}
 	label := p.label
 	if len(names) > 0 {
 		label += ":" + strings.Join(names, "+") + shared
-		label += d.ordinal(spelled{p.value, label}, s.text[e.start:e.end])
+		label += d.ordinal(spellingKey{p.value, label}, s.text[e.start:e.end])
 	}
 	e.text = "<" + label + ">"
 	return e
 }
 
-// widen extends an edit over the base64 characters at its edges, which hold a few
+// extendOverEdges extends an edit over the base64 characters at its edges, which hold a few
 // bits of the value. It returns the neighbours' bits for the label, since
 // losing those would hide a difference next to the value.
-func widen(b *secret.Edges, text string, floor int, e *edit) (shared string, unpadded bool) {
+func extendOverEdges(b *secret.Edges, text string, floor int, e *edit) (shared string, unpadded bool) {
 	before := e.start - 1
 	for before > e.start-3 && (at(text, before) == '\n' || at(text, before) == '\r') {
 		before--
@@ -241,7 +241,7 @@ func widen(b *secret.Edges, text string, floor int, e *edit) (shared string, unp
 }
 
 // ordinal numbers the second and later spellings that get one label.
-func (d *dictionary) ordinal(key spelled, spelling string) string {
+func (d *dictionary) ordinal(key spellingKey, spelling string) string {
 	if d.spellings == nil {
 		return ""
 	}
@@ -302,6 +302,7 @@ func (s *search) branch(patterns []pattern, depth, i int, used escapes) {
 	}
 }
 
+// offer keeps a match if its pattern allows it and it is the best so far.
 func (s *search) offer(p *pattern, end int, used escapes) {
 	if p.folder && (!s.inPath || end < len(s.text)) {
 		return

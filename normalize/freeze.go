@@ -1,10 +1,13 @@
 package normalize
 
 import (
+	"context"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"html"
+	"io"
 	"net/url"
 	"slices"
 	"strconv"
@@ -46,7 +49,7 @@ func (m *Masker) Freeze(store *observe.Store, o *observe.Observation, options Fr
 	}
 	found := newCredentials(masks.names)
 	found.collectAll(observe.AllSlots(frozen))
-	tokens, err := granted(frozen.Facts.Recording)
+	tokens, err := grantedTokens(frozen.Facts.Recording)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -54,13 +57,13 @@ func (m *Masker) Freeze(store *observe.Store, o *observe.Observation, options Fr
 		found.add(token)
 	}
 	if len(found.values) > 0 {
-		origins, err := m.traceOrigins(masks.concealer, frozen, found, options)
+		origins, err := m.traceOrigins(masks.slotMasker, frozen, found, options)
 		if err != nil {
 			return nil, nil, err
 		}
 		var names placeholders
 		names, withheld = origins.name(frozen, found, tokens)
-		if err := found.conceal(masks.concealer, observe.AllSlots(frozen), names.naming); err != nil {
+		if err := found.maskSlots(masks.slotMasker, observe.AllSlots(frozen), names.naming); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -90,7 +93,7 @@ type origins struct {
 	issued, minted map[string]bool
 }
 
-func (m *Masker) traceOrigins(c concealer, o *observe.Observation, found *credentials, options FreezeOptions) (*origins, error) {
+func (m *Masker) traceOrigins(c slotMasker, o *observe.Observation, found *credentials, options FreezeOptions) (*origins, error) {
 	t := &origins{literal: options.Literal, issued: map[string]bool{}, minted: map[string]bool{}}
 	d := found.dictionary(func(value string) (string, string) { return strconv.Itoa(found.index[value]), "" })
 	// An upstream did not issue a credential that it had received before.
@@ -108,20 +111,16 @@ func (m *Masker) traceOrigins(c concealer, o *observe.Observation, found *creden
 		}
 	}
 	copied := observe.Clone(o)
-	err := errors.Join(c.conceal(observe.FactSlots(&copied.Facts), d, note), c.conceal(observe.Slots(copied), d, note))
+	err := errors.Join(c.maskSlots(observe.FactSlots(&copied.Facts), d, note), c.maskSlots(observe.Slots(copied), d, note))
 	for _, capture := range o.Facts.Captures {
 		if capture.Value != nil {
 			t.minted[capture.Value.Plain()] = true
 		}
 	}
 	if options.Again != nil {
-		standing := newDictionary(slices.Concat(m.standing(options.Again.Facts), lookalikes(found.labels...)))
+		declared := newDictionary(slices.Concat(m.alwaysOnPatterns(options.Again.Facts), lookalikes(found.labels...)))
 		again := newCredentials(found.labels)
-		for s := range observe.AllSlots(observe.Clone(options.Again)) {
-			if holdsCredential(s.Spot) {
-				again.collect(s.Key, standing.rewrite(*s.Text))
-			}
-		}
+		again.collectUnmasked(options.Again, declared)
 		for _, value := range found.values {
 			if _, repeated := again.index[value]; !repeated {
 				t.minted[value] = true
@@ -211,7 +210,7 @@ func (t *origins) isPublic(value, header string) bool {
 // mintLike gives a live side the placeholders that a frozen one has, in the
 // order in which its own credentials appear. The sides then agree if they use
 // what they minted in the same places.
-func mintLike(c concealer, labels []string, frozen, live *observe.Observation) error {
+func mintLike(c slotMasker, labels []string, frozen, live *observe.Observation) error {
 	stored := newCredentials(labels)
 	stored.collectAll(observe.AllSlots(frozen))
 	if !stored.anyMinted() {
@@ -225,7 +224,7 @@ func (c *credentials) anyMinted() bool {
 }
 
 // mint replaces the credentials that were minted, or that c lacks, with numbered placeholders.
-func (c *credentials) mint(with concealer, live *observe.Observation, number func(int) string) error {
+func (c *credentials) mint(with slotMasker, live *observe.Observation, number func(int) string) error {
 	found, names, count := newCredentials(c.labels), placeholders{}, 0
 	found.collectAll(observe.Slots(live))
 	for s := range observe.Slots(live) {
@@ -240,7 +239,7 @@ func (c *credentials) mint(with concealer, live *observe.Observation, number fun
 			}
 		}
 	}
-	return found.conceal(with, observe.AllSlots(live), names.naming)
+	return found.maskSlots(with, observe.AllSlots(live), names.naming)
 }
 
 // Restore returns a frozen recording that can be replayed: the labels in its
@@ -248,7 +247,7 @@ func (c *credentials) mint(with concealer, live *observe.Observation, number fun
 func (m *Masker) Restore(store *observe.Store, recording []observe.Exchange, places []observe.Place) ([]observe.Exchange, error) {
 	facts := observe.Facts{Places: places}
 	var patterns []pattern
-	for _, p := range m.standing(facts) {
+	for _, p := range m.alwaysOnPatterns(facts) {
 		if p.label != "" && p.encoding == "" {
 			patterns = append(patterns, restorations(p.label, p.text)...)
 		}
@@ -257,7 +256,7 @@ func (m *Masker) Restore(store *observe.Store, recording []observe.Exchange, pla
 		patterns = append(patterns, pattern{text: p.verbatim, verbatim: p.text})
 	}
 	recording = observe.CloneRecording(recording)
-	return recording, m.masksOf(store, 0, nil).conceal(observe.ReplySlots(recording), newDictionary(patterns), nil)
+	return recording, m.masksOf(store, 0, nil).maskSlots(observe.ReplySlots(recording), newDictionary(patterns), nil)
 }
 
 func restorations(label, value string) []pattern {
@@ -275,4 +274,51 @@ func restorations(label, value string) []pattern {
 		{text: "<" + label + ":trimmed>", verbatim: strings.TrimSpace(value)},
 		{text: "<" + label + ":lower>", verbatim: strings.ToLower(value)},
 	}
+}
+
+// RequestKeys returns a function whose text is the same for requests which are the
+// same once normalized, so that a recorded reply can be found. The facts are those
+// of the run under way, and of the run that was recorded.
+//
+// A key can depend on a credential: keep it in memory only, and never store it.
+func (m *Masker) RequestKeys(rules []Rule, facts, recorded observe.Facts, o Options) func(observe.Request) string {
+	var usable []Rule
+	for _, rule := range rules {
+		switch {
+		case slices.Contains(rule.IgnoreChannel, observe.ChannelTraffic):
+			// The requests are not compared, but each still needs its own reply.
+		case rule.Tolerance != "" && rule.At != "":
+			usable = append(usable, Rule{Mask: rule.At, In: rule.In})
+		default:
+			usable = append(usable, rule)
+		}
+	}
+	var stored *credentials
+	if recorded.Masked {
+		stored = newCredentials(labelNames(facts, recorded))
+		stored.collectAll(observe.FactSlots(&observe.Facts{Recording: observe.CloneRecording(recorded.Recording)}))
+		if !stored.anyMinted() {
+			stored = nil
+		}
+	}
+	return func(r observe.Request) string {
+		// A recorded request may have been masked already. Its labels are real, and
+		// must match those that a live request is about to get.
+		p := m.newPair(context.Background(), &Observation{Traffic: []observe.Request{r}, Facts: facts}, &Observation{}, o, recorded)
+		p.masks.names, p.masks.spellings, p.replayed = nil, nil, stored
+		if err := p.run(usable); err == nil {
+			// A rule that fails here fails the comparison too, which reports it.
+			r = p.sides[0].Traffic[0]
+		}
+		r.Fault = ""
+		return stableDigest(strings.NewReader(requestText(r)))
+	}
+}
+
+func stableDigest(r io.Reader) string {
+	h := sha256.New()
+	if _, err := io.Copy(h, r); err != nil {
+		return err.Error()
+	}
+	return hex.EncodeToString(h.Sum(nil))
 }

@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -63,25 +64,20 @@ func (m *Masker) For(o *observe.Observation) func(string) string {
 	if o == nil {
 		return m.Text
 	}
-	standing := newDictionary(m.standing(o.Facts))
+	declared := newDictionary(m.alwaysOnPatterns(o.Facts))
 	found := newCredentials(labelNames(o.Facts))
-	// Listing the slots of facts assigns to them, and o may be shared.
-	for s := range observe.AllSlots(observe.Clone(o)) {
-		if holdsCredential(s.Spot) {
-			found.collect(s.Key, standing.rewrite(*s.Text))
-		}
-	}
+	found.collectUnmasked(o, declared)
 	if len(found.values) == 0 {
-		return standing.rewrite
+		return declared.rewrite
 	}
 	undeclared := found.dictionary(anonymous)
-	return func(s string) string { return undeclared.rewrite(standing.rewrite(s)) }
+	return func(s string) string { return undeclared.rewrite(declared.rewrite(s)) }
 }
 
 // Mask returns a copy of an observation that is safe to keep: the always-on
 // masks are applied to all of it, its facts included.
 func (m *Masker) Mask(store *observe.Store, o *observe.Observation) (*observe.Observation, error) {
-	kept, err := m.keep(store, false, o)
+	kept, err := m.maskCopies(store, false, o)
 	if err != nil {
 		return nil, err
 	}
@@ -92,14 +88,15 @@ func (m *Masker) Mask(store *observe.Store, o *observe.Observation) (*observe.Ob
 // credentials are numbered, so that different ones still read differently.
 // Either observation may be nil.
 func (m *Masker) MaskPair(store *observe.Store, oracle, candidate *observe.Observation) (a, b *observe.Observation, err error) {
-	kept, err := m.keep(store, true, oracle, candidate)
+	kept, err := m.maskCopies(store, true, oracle, candidate)
 	if err != nil {
 		return nil, nil, err
 	}
 	return kept[0], kept[1], nil
 }
 
-func (m *Masker) keep(store *observe.Store, numbered bool, list ...*observe.Observation) ([]*observe.Observation, error) {
+// maskCopies returns a masked copy of each observation, and nil for nil.
+func (m *Masker) maskCopies(store *observe.Store, numbered bool, list ...*observe.Observation) ([]*observe.Observation, error) {
 	var facts []observe.Facts
 	for _, o := range list {
 		if o != nil {
@@ -127,7 +124,7 @@ func (m *Masker) keep(store *observe.Store, numbered bool, list ...*observe.Obse
 		if o == nil {
 			continue
 		}
-		if err := found.conceal(masks.concealer, observe.AllSlots(o), name); err != nil {
+		if err := found.maskSlots(masks.slotMasker, observe.AllSlots(o), name); err != nil {
 			return nil, err
 		}
 		sortFiles(o)
@@ -135,9 +132,9 @@ func (m *Masker) keep(store *observe.Store, numbered bool, list ...*observe.Obse
 	return kept, nil
 }
 
-// standing returns the patterns of the always-on masks for some runs. All of
+// alwaysOnPatterns returns the patterns of the always-on masks for some runs. All of
 // them apply to every run, so that equal texts stay equal.
-func (m *Masker) standing(runs ...observe.Facts) []pattern {
+func (m *Masker) alwaysOnPatterns(runs ...observe.Facts) []pattern {
 	var patterns []pattern
 	if m != nil {
 		patterns = slices.Clone(m.secrets)
@@ -193,26 +190,20 @@ func labelNames(runs ...observe.Facts) []string {
 
 // masks are the always-on masks of some runs.
 type masks struct {
-	concealer
+	slotMasker
 	patterns  []pattern
 	names     []string
-	spellings map[spelled][]string
-	// fresh serves every observation that has not been masked before.
-	fresh *dictionary
+	spellings map[spellingKey][]string
+	// forUnmasked is the dictionary for every observation that has not been masked before.
+	forUnmasked *dictionary
 }
 
 func (m *Masker) masksOf(store *observe.Store, limit int64, runs []observe.Facts) *masks {
-	if store == nil {
-		store = new(observe.Store)
-	}
-	if limit == 0 {
-		limit = observe.DefaultLimits().OutputBytes
-	}
 	return &masks{
-		concealer: concealer{store: store, limit: limit},
-		patterns:  m.standing(runs...),
-		names:     labelNames(runs...),
-		spellings: map[spelled][]string{},
+		slotMasker: slotMasker{store: cmp.Or(store, new(observe.Store)), limit: cmp.Or(limit, observe.DefaultLimits().OutputBytes)},
+		patterns:   m.alwaysOnPatterns(runs...),
+		names:      labelNames(runs...),
+		spellings:  map[spellingKey][]string{},
 	}
 }
 
@@ -226,15 +217,15 @@ func (m *masks) dictionaryFor(f observe.Facts) *dictionary {
 		done := labelNames(f)
 		return build(slices.DeleteFunc(slices.Clone(m.names), func(name string) bool { return slices.Contains(done, name) }))
 	}
-	if m.fresh == nil {
-		m.fresh = build(m.names)
+	if m.forUnmasked == nil {
+		m.forUnmasked = build(m.names)
 	}
-	return m.fresh
+	return m.forUnmasked
 }
 
 // applyToAll masks an observation in place, with its facts.
 func (m *masks) applyToAll(o *observe.Observation) error {
-	if err := m.conceal(observe.AllSlots(o), m.dictionaryFor(o.Facts), nil); err != nil {
+	if err := m.maskSlots(observe.AllSlots(o), m.dictionaryFor(o.Facts), nil); err != nil {
 		return err
 	}
 	for i, c := range o.Facts.Captures {
@@ -252,30 +243,30 @@ func (m *masks) applyToAll(o *observe.Observation) error {
 	return nil
 }
 
-// concealer applies a dictionary to every form in which a slot holds its text.
-type concealer struct {
+// slotMasker applies a dictionary to a slot: its text, its bytes, its data or an archive in it.
+type slotMasker struct {
 	store *observe.Store
 	// limit bounds the size of what one archive unpacks to.
 	limit int64
 }
 
-// slotEditHook is a editHook that is also told where the text stands.
+// slotEditHook is an editHook that is also told where the text stands.
 type slotEditHook func(s observe.Spot, path, old string, e edit)
 
-func (c concealer) conceal(list iter.Seq[observe.Slot], d *dictionary, saw slotEditHook) error {
+func (c slotMasker) maskSlots(list iter.Seq[observe.Slot], d *dictionary, onEdit slotEditHook) error {
 	for s := range list {
-		if err := c.concealSlot(s, d, saw); err != nil {
+		if err := c.maskSlot(s, d, onEdit); err != nil {
 			return fmt.Errorf("masking %s: %w", d.rewrite(s.String()), err)
 		}
 	}
 	return nil
 }
 
-func (c concealer) concealSlot(s observe.Slot, d *dictionary, saw slotEditHook) (err error) {
-	if saw == nil {
-		saw = func(observe.Spot, string, string, edit) {}
+func (c slotMasker) maskSlot(s observe.Slot, d *dictionary, onEdit slotEditHook) (err error) {
+	if onEdit == nil {
+		onEdit = func(observe.Spot, string, string, edit) {}
 	}
-	inText := func(old string, e edit) { saw(s.Spot, "", old, e) }
+	inText := func(old string, e edit) { onEdit(s.Spot, "", old, e) }
 	if s.Part == observe.PartFileName {
 		d = d.forPaths()
 	}
@@ -285,10 +276,10 @@ func (c concealer) concealSlot(s observe.Slot, d *dictionary, saw slotEditHook) 
 	}
 	content := s.Content
 	if content.Data == nil {
-		content.Bytes, _, err = c.concealBlob(content.Bytes, d, inText, 0)
+		content.Bytes, _, err = c.maskBlob(content.Bytes, d, inText, 0)
 		return err
 	}
-	w := valueRewriter{find: d.find, saw: func(path, old string, e edit) { saw(s.Spot, path, old, e) }}
+	w := valueRewriter{find: d.find, onEdit: func(path, old string, e edit) { onEdit(s.Spot, path, old, e) }}
 	content.Data = w.value(content.Data, "")
 	// The bytes are not compared, so their spellings are not counted.
 	inBytes := 0

@@ -83,7 +83,7 @@ func RestoreZeros(store *Store, rules []Rule, runs ...*Observation) (restored []
 	}
 	// rewrite calls change for each current time, in order, and puts its result in the fraction's place.
 	rewrite := func(o *Observation, change func(n int, fraction string) string) (*Observation, error) {
-		p := pair{sides: [2]*Observation{observe.Clone(o)}, masks: &masks{concealer: concealer{store: store}}}
+		p := pair{sides: [2]*Observation{observe.Clone(o)}, masks: &masks{slotMasker: slotMasker{store: store}}}
 		c, n := newClock([]observe.Facts{o.Facts}), 0
 		covered := func(s observe.Spot) bool { return slices.ContainsFunc(nows, func(r Rule) bool { return r.covers(s) }) }
 		return p.sides[0], p.rewrite(0, covered, func(text, _ string) []edit {

@@ -38,7 +38,7 @@ type finder func(text, key string) []edit
 // editHook is told of each edit that is made, with the text that it replaces.
 type editHook func(old string, e edit)
 
-func applyEdits(text string, edits []edit, saw editHook) string {
+func applyEdits(text string, edits []edit, onEdit editHook) string {
 	if len(edits) == 0 {
 		return text
 	}
@@ -48,8 +48,8 @@ func applyEdits(text string, edits []edit, saw editHook) string {
 		out.WriteString(text[done:e.start])
 		out.WriteString(e.text)
 		done = e.end
-		if saw != nil {
-			saw(text[e.start:e.end], e)
+		if onEdit != nil {
+			onEdit(text[e.start:e.end], e)
 		}
 	}
 	out.WriteString(text[done:])
@@ -66,7 +66,7 @@ type splicer struct {
 
 // splice applies edits to a window of the source that starts at offset. A
 // Writer keeps its first error for Blob, so writes need no check here.
-func (s *splicer) splice(window string, offset int64, edits []edit, saw editHook) error {
+func (s *splicer) splice(window string, offset int64, edits []edit, onEdit editHook) error {
 	if len(edits) == 0 {
 		return nil
 	}
@@ -76,7 +76,7 @@ func (s *splicer) splice(window string, offset int64, edits []edit, saw editHook
 	}
 	last := edits[len(edits)-1].end
 	s.done = offset + int64(last)
-	_, err := io.WriteString(s.out, applyEdits(window[:last], edits, saw)[first:])
+	_, err := io.WriteString(s.out, applyEdits(window[:last], edits, onEdit)[first:])
 	return err
 }
 
@@ -104,7 +104,7 @@ func (s *splicer) finish() (blob observe.Blob, changed bool, err error) {
 }
 
 // rewriteLines applies a finder to a blob, a block of whole lines at a time.
-func rewriteLines(store *observe.Store, blob observe.Blob, key string, find finder, saw editHook) (observe.Blob, bool, error) {
+func rewriteLines(store *observe.Store, blob observe.Blob, key string, find finder, onEdit editHook) (observe.Blob, bool, error) {
 	s := splicer{store: store, source: blob}
 	for offset := int64(0); offset < blob.Len(); {
 		end := min(offset+ruleBlock, blob.Len())
@@ -116,7 +116,7 @@ func rewriteLines(store *observe.Store, blob observe.Blob, key string, find find
 			block = block[:cut+1]
 		}
 		text := string(block)
-		if err := s.splice(text, offset, find(text, key), saw); err != nil {
+		if err := s.splice(text, offset, find(text, key), onEdit); err != nil {
 			return observe.Blob{}, false, err
 		}
 		offset += int64(len(block))
@@ -126,7 +126,7 @@ func rewriteLines(store *observe.Store, blob observe.Blob, key string, find find
 
 // rewriteBlob applies the dictionary to a blob. Its windows overlap by more
 // than the longest match, so that the result is that of one pass over it all.
-func (d *dictionary) rewriteBlob(store *observe.Store, blob observe.Blob, saw editHook) (observe.Blob, bool, error) {
+func (d *dictionary) rewriteBlob(store *observe.Store, blob observe.Blob, onEdit editHook) (observe.Blob, bool, error) {
 	s := splicer{store: store, source: blob}
 	var buffer []byte
 	for from := int64(0); from < blob.Len(); {
@@ -139,7 +139,7 @@ func (d *dictionary) rewriteBlob(store *observe.Store, blob observe.Blob, saw ed
 		}
 		window := string(buffer)
 		edits := d.scan(window, int(max(s.done-offset, 0)), int(from-offset), int(to-offset))
-		if err := s.splice(window, offset, edits, saw); err != nil {
+		if err := s.splice(window, offset, edits, onEdit); err != nil {
 			return observe.Blob{}, false, err
 		}
 		from = max(to, s.done)
@@ -147,13 +147,13 @@ func (d *dictionary) rewriteBlob(store *observe.Store, blob observe.Blob, saw ed
 	return s.finish()
 }
 
-// valueEditHook is a editHook that is also told the JSONPath of the text.
+// valueEditHook is an editHook that is also told the JSONPath of the text.
 type valueEditHook func(path, old string, e edit)
 
 // valueRewriter applies a finder to the keys, strings and numbers of a document.
 type valueRewriter struct {
-	find finder
-	saw  valueEditHook
+	find   finder
+	onEdit valueEditHook
 	// path leads from the root to the current value. It is turned into text only
 	// when something is found there.
 	path  []pathStep
@@ -169,7 +169,7 @@ type pathStep struct {
 func (w *valueRewriter) text(text, key string) string {
 	edits := w.find(text, key)
 	w.edits += len(edits)
-	if len(edits) == 0 || w.saw == nil {
+	if len(edits) == 0 || w.onEdit == nil {
 		return applyEdits(text, edits, nil)
 	}
 	path := "$"
@@ -180,7 +180,7 @@ func (w *valueRewriter) text(text, key string) string {
 			path += "[" + strconv.Itoa(h.index) + "]"
 		}
 	}
-	return applyEdits(text, edits, func(old string, e edit) { w.saw(path, old, e) })
+	return applyEdits(text, edits, func(old string, e edit) { w.onEdit(path, old, e) })
 }
 
 // value returns v itself if nothing in it changed, and otherwise a copy.
@@ -258,15 +258,15 @@ func (p *pair) rewrite(side int, accepts func(observe.Spot) bool, find finder) e
 	return nil
 }
 
-func (p *pair) rewriteSlot(s observe.Slot, find finder, saw slotEditHook) (err error) {
-	inText := func(old string, e edit) { saw(s.Spot, "", old, e) }
+func (p *pair) rewriteSlot(s observe.Slot, find finder, onEdit slotEditHook) (err error) {
+	inText := func(old string, e edit) { onEdit(s.Spot, "", old, e) }
 	switch c := s.Content; {
 	case c == nil:
 		*s.Text = applyEdits(*s.Text, find(*s.Text, s.Key), inText)
 	case c.Data == nil:
 		c.Bytes, _, err = rewriteLines(p.masks.store, c.Bytes, s.Name, find, inText)
 	default:
-		w := valueRewriter{find: find, saw: func(path, old string, e edit) { saw(s.Spot, path, old, e) }}
+		w := valueRewriter{find: find, onEdit: func(path, old string, e edit) { onEdit(s.Spot, path, old, e) }}
 		if v := w.value(c.Data, ""); v != c.Data {
 			setData(c, v)
 		}
@@ -275,7 +275,7 @@ func (p *pair) rewriteSlot(s observe.Slot, find finder, saw slotEditHook) (err e
 }
 
 func (p *pair) rewriteBoth(accepts func(observe.Spot) bool, find finder) error {
-	p.credentials.follow(find)
+	p.credentials.addRewritten(find)
 	return errors.Join(p.rewrite(0, accepts, find), p.rewrite(1, accepts, find))
 }
 

@@ -80,7 +80,7 @@ func (p *pair) maskVolatileAt(side int, c observe.Capture) error {
 				if m.Value.Kind == codec.Number && withoutTrailingZeros(m.Value.Text) != id.text {
 					continue
 				}
-				w := valueRewriter{find: outsideLabels(inText.find), saw: func(inner, old string, e edit) {
+				w := valueRewriter{find: outsideLabels(inText.find), onEdit: func(inner, old string, e edit) {
 					p.changes.editHook(side)(s, m.Path+inner[1:], old, e)
 				}}
 				*m.Value = *w.value(m.Value, "")
