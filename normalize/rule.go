@@ -251,7 +251,7 @@ func (c *compiled) compileTolerance() error {
 func unknownName(kind, word string, choices []string) error {
 	suggestion, least := "", 3
 	for _, choice := range choices {
-		if d := keys.Distance([]rune(strings.ToLower(word)), []rune(choice)); d < least {
+		if d := keys.Levenshtein([]rune(strings.ToLower(word)), []rune(choice)); d < least {
 			suggestion, least = fmt.Sprintf(" (did you mean %q?)", choice), d
 		}
 	}
