@@ -87,8 +87,8 @@ func (a *Authority) issue(host string) (*tls.Certificate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a certificate for %q: %w", host, err)
 	}
-	const mostKept = 1024
-	if len(a.issued) >= mostKept {
+	const maxKept = 1024
+	if len(a.issued) >= maxKept {
 		clear(a.issued)
 	}
 	a.issued[host] = &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: a.hostKey}

@@ -15,42 +15,42 @@ import (
 
 // A call is one request while it is being answered.
 type call struct {
-	session *Session
-	arrival *arrival
-	record  *record
-	w       http.ResponseWriter
+	session  *Session
+	incoming *incoming
+	record   *record
+	w        http.ResponseWriter
 
 	// duplex is set for an RPC stream that is answered while it still arrives.
 	duplex bool
-	// state is the router's when the route was chosen, and params its path's values.
+	// state is the router's state when the route was chosen. params are the values in the path.
 	state  string
 	params []Field
 	// replyIndex is the number of the message being made, for its template.
 	replyIndex int
 	started    bool
-	shown      bool
+	notified   bool
 
 	// scratch holds what is decoded only in order to answer.
-	scratch *Store
-	decoded *Request
-	plain   *observe.Content
-	inbox   *inbox
-	rpc     *codec.Method
+	scratch       Store
+	decoded       *Request
+	plain         *observe.Content
+	messageReader *messageReader
+	rpc           *codec.Method
 }
 
 // answer records a request and replies to it.
-func (s *Session) answer(w http.ResponseWriter, r *http.Request, a *arrival) {
-	c := &call{session: s, arrival: a, record: s.newRecord(r, a), w: w}
+func (s *Session) answer(w http.ResponseWriter, r *http.Request, a *incoming) {
+	c := &call{session: s, incoming: a, record: s.newRecord(r, a), w: w}
 	if !s.keep(c.record, a.headSize) {
 		c.refuseUnread(http.StatusTooManyRequests, "the stub has passed one of its limits")
 		return
 	}
 	if s.options.Watch != nil {
 		// A session that is watched may last for days, and keeps nothing.
-		c.scratch = new(Store)
-		c.record.body.store = c.scratch
+		c.record.body.store = &c.scratch
 	}
-	defer c.finish()
+	defer c.scratch.Close()
+	defer c.notifyWatch()
 
 	if c.duplex = c.mayBeDuplex(r); c.duplex {
 		received := make(chan struct{})
@@ -83,17 +83,10 @@ func (s *Session) answer(w http.ResponseWriter, r *http.Request, a *arrival) {
 	}
 }
 
-func (c *call) finish() {
-	c.show()
-	if c.scratch != nil {
-		c.scratch.Close()
-	}
-}
-
-func (c *call) show() {
-	if !c.shown {
-		c.shown = true
-		c.session.show(c.record)
+func (c *call) notifyWatch() {
+	if !c.notified {
+		c.notified = true
+		c.session.notifyWatch(c.record)
 	}
 }
 
@@ -113,17 +106,19 @@ func (c *call) route() error {
 	} else if c.goesUpstream() {
 		return c.replay(routes)
 	}
-	nearest, err := routes.nearest(c)
-	if err == nil {
-		c.leaveUnanswered(replyInfo{nearest: nearest})
-	}
-	return err
+	return c.leaveUnanswered(routes, "", "")
 }
 
-func (c *call) leaveUnanswered(o replyInfo) {
-	o.status, o.unanswered = http.StatusNotFound, true
-	c.record.setReplyInfo(o)
-	c.explain(o.status, "the stub has no reply for this request")
+// leaveUnanswered replies with 404. If nearest is empty, it records the nearest route.
+func (c *call) leaveUnanswered(routes *router, nearest, fault string) (err error) {
+	if nearest == "" {
+		if nearest, err = routes.nearest(c); err != nil {
+			return err
+		}
+	}
+	c.record.setReplyInfo(replyInfo{status: http.StatusNotFound, unanswered: true, nearest: nearest, fault: fault})
+	c.explain(http.StatusNotFound, "the stub has no reply for this request")
+	return nil
 }
 
 func (c *call) refuse(status int, reason string) {
@@ -131,10 +126,10 @@ func (c *call) refuse(status int, reason string) {
 	c.explain(status, reason)
 }
 
-// explain answers in the stub's own name. It repeats nothing of the request, so
-// that a difference between two requests shows once.
+// explain sends the stub's own error reply. It quotes nothing from the request, so that a
+// difference between two requests is reported only once.
 func (c *call) explain(status int, reason string) {
-	c.awaitRequest(c.session.patience)
+	c.awaitRequest(c.session.quietTimeout)
 	_ = c.send(&rendering{
 		status: status,
 		header: http.Header{"Content-Type": {"application/json"}},
@@ -149,12 +144,12 @@ func (c *call) receive(r *http.Request) {
 	fault := ""
 	defer func() {
 		c.record.body.end(fault)
-		c.arrival.receiving.Store(false)
+		c.incoming.receiving.Store(false)
 	}()
 	if r.Body == nil || r.Body == http.NoBody {
 		return
 	}
-	c.arrival.receiving.Store(true)
+	c.incoming.receiving.Store(true)
 	if r.ContentLength > c.session.options.Limits.OutputBytes {
 		fault = faultLimit + limitOutputBytes
 	} else {
@@ -194,7 +189,7 @@ func (c *call) copyBody(from io.Reader) (fault string) {
 		case err == io.EOF:
 			return ""
 		case err == nil:
-		case c.arrival.http1 == nil || errors.Is(err, io.ErrUnexpectedEOF):
+		case c.incoming.http1 == nil || errors.Is(err, io.ErrUnexpectedEOF):
 			return faultHungUp
 		default:
 			return faultChunk
@@ -202,8 +197,7 @@ func (c *call) copyBody(from io.Reader) (fault string) {
 	}
 }
 
-// refuseBody answers a request that did not come whole, which no server would
-// act on.
+// refuseBody rejects a request with an incomplete body, as any server would.
 func (c *call) refuseBody() bool {
 	_, fault := c.record.body.state()
 	if fault == "" {
@@ -217,37 +211,36 @@ func (c *call) refuseBody() bool {
 	return true
 }
 
-// refuseUnread answers a request whose body has not been read to its end. The
-// connection may not outlast that, and a client must know before it sends more.
+// refuseUnread rejects a request whose body was not read to its end. The stub may then close
+// the connection, so it warns the client not to send more.
 func (c *call) refuseUnread(status int, reason string) {
-	if c.arrival.http1 != nil {
+	if c.incoming.http1 != nil {
 		c.w.Header().Set("Connection", "close")
 	}
 	c.refuse(status, reason)
 }
 
-// awaitRequest holds back the end of a reply until the client has ended its own
-// stream, and reports whether it did. Ending first would make it a race whether
-// its last messages are recorded. A client that waits for the server to end first
-// is let go once it has been quiet for patience.
-func (c *call) awaitRequest(patience time.Duration) bool {
+// awaitRequest waits for the client to end its stream, and reports whether it did. If the
+// reply ended first, the client's last messages might not be recorded. Some clients wait for
+// the server to end first, so the wait stops after quietTimeout without data.
+func (c *call) awaitRequest(quietTimeout time.Duration) bool {
 	if !c.duplex {
 		return true
 	}
-	c.arrival.idle.Store(true)
-	defer c.arrival.idle.Store(false)
-	return c.record.body.awaitEnd(c.session.ctx, patience)
+	c.incoming.idle.Store(true)
+	defer c.incoming.idle.Store(false)
+	return c.record.body.awaitEnd(c.session.ctx, quietTimeout)
 }
 
-// park runs wait, which waits for something outside the stub, so that Take need
-// not. From now on the call's context ends if the client leaves.
-func (c *call) park(wait func()) {
-	c.arrival.parked.Store(true)
-	if c.arrival.http1 != nil {
-		c.arrival.http1.watch()
-		// This must be over before the client can have its reply and send more.
-		c.arrival.link.socket.parked.Store(true)
-		defer c.arrival.link.socket.parked.Store(false)
+// waitOutside runs wait, which waits for something outside the stub. Take does not wait for
+// it. After this, the call's context ends when the client disconnects.
+func (c *call) waitOutside(wait func()) {
+	c.incoming.blocked.Store(true)
+	if c.incoming.http1 != nil {
+		c.incoming.http1.watch()
+		// The flag must be cleared before the client gets its reply and sends more.
+		c.incoming.connInfo.socket.blocked.Store(true)
+		defer c.incoming.connInfo.socket.blocked.Store(false)
 	}
 	wait()
 }
@@ -256,18 +249,18 @@ func (c *call) sleep(delay time.Duration) {
 	if delay <= 0 {
 		return
 	}
-	c.park(func() {
+	c.waitOutside(func() {
 		select {
 		case <-time.After(delay):
-		case <-c.arrival.ctx.Done():
+		case <-c.incoming.ctx.Done():
 		}
 	})
 }
 
 func (c *call) awaitHangUp() {
-	c.arrival.idle.Store(true)
-	c.show()
-	c.park(func() { <-c.arrival.ctx.Done() })
+	c.incoming.idle.Store(true)
+	c.notifyWatch()
+	c.waitOutside(func() { <-c.incoming.ctx.Done() })
 }
 
 func (c *call) headerValues(name string) []string {

@@ -15,21 +15,16 @@ import (
 
 // A decodeBudget bounds what many small requests can expand to together.
 type decodeBudget struct {
-	// stored counts decompressed bytes, and parsed the weight of those that became
-	// trees, which stay in memory.
+	// stored counts decompressed bytes. parsed estimates the memory of the parsed values.
 	stored, parsed int64
-	// wasted counts the bytes that were decompressed only to pass the limit.
+	// wasted counts the decompressed bytes that were dropped for exceeding the limit.
 	wasted int64
-	// spent is the key of the limit that has been reached.
+	// spent is the key of the limit that was reached, or empty.
 	spent string
 }
 
-// decode makes a record comparable, with the session's store.
-func (s *Session) decode(rec *record, budget *decodeBudget) (Request, error) {
-	return s.decodeInto(s.options.Store, rec, budget)
-}
-
-func (s *Session) decodeInto(store *Store, rec *record, budget *decodeBudget) (Request, error) {
+// decode turns a record into a Request, and keeps its body in store.
+func (s *Session) decode(store *Store, rec *record, budget *decodeBudget) (Request, error) {
 	if rec.broken != nil {
 		request := *rec.broken
 		request.At = rec.at
@@ -138,8 +133,8 @@ func countValues(v *Value) int64 {
 type connectGet struct {
 	codec   string
 	message []byte
-	// header describes the message as if it were a body, and query is what is left
-	// without the message and the library's way of writing it.
+	// header describes the message as a body. query has the other parameters, without those that
+	// only say how the message is encoded.
 	header, query []Field
 }
 
@@ -178,20 +173,17 @@ func (c *call) request() Request {
 	if c.decoded != nil {
 		return *c.decoded
 	}
-	if c.scratch == nil {
-		c.scratch = new(Store)
-	}
 	whole := !c.record.body.open()
 	budget := new(decodeBudget)
 	if s := c.session; slices.ContainsFunc(observe.Fields(c.record.header), namesEncoding) {
-		// Bombs cost their sender nothing, so they take turns and add up.
+		// A small compressed body can expand hugely. Decode one at a time, with a shared budget.
 		s.inflating.Lock()
 		defer s.inflating.Unlock()
 		if whole && s.options.Watch == nil {
 			budget = &s.inflated
 		}
 	}
-	request, err := c.session.decodeInto(c.scratch, c.record, budget)
+	request, err := c.session.decode(&c.scratch, c.record, budget)
 	if err != nil {
 		c.session.fail(err)
 	}
@@ -210,7 +202,7 @@ func (c *call) message(index int) *Value {
 	if c.plain == nil {
 		content := c.request().Body
 		c.plain = &content
-		// JSON sent under another type, as by curl -d, is still what the client means.
+		// Accept JSON under any content type: curl -d sends it as a form.
 		if content.Format != "json" && content.Bytes.Len() <= codec.MaxDecoded {
 			data, _ := content.Bytes.Bytes()
 			if value, err := codec.ParseJSON(data, c.session.options.Limits.Depth); err == nil && (content.Data == nil || content.Format == "form") {

@@ -49,8 +49,8 @@ func beginOn(t testing.TB, server *Server, cfg Config, o Options) *fixture {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { session.End() })
-	// No test may depend on a client being quicker than the stub's patience.
-	session.tune(func() { session.patience = time.Minute })
+	// No test may depend on a client being quicker than the stub's quietTimeout.
+	session.tune(func() { session.quietTimeout = time.Minute })
 	return &fixture{Session: session, t: t, url: server.URL(), addr: strings.TrimPrefix(server.URL(), "http://")}
 }
 

@@ -23,19 +23,19 @@ import (
 	"github.com/lockstep/lockstep/internal/shell"
 )
 
-// mostHandlers keeps a client with many connections from starting as many
+// maxHandlers keeps a client with many connections from starting as many
 // processes.
-const mostHandlers = 16
+const maxHandlers = 16
 
-// runHandler returns the reply that a route's script gives. What the route itself
-// says, such as a status, holds unless the script says otherwise.
+// runHandler returns the reply that a route's script prints. The route's own fields, such as
+// status, are the defaults.
 func (c *call) runHandler(r *route, t *template) (*template, error) {
 	e := c.expander(t)
 	base := Reply{Status: t.Status, Headers: e.fields(t.Headers), Trailers: e.fields(t.Trailers), Delay: t.Delay, Fault: t.Fault}
 	if t.Error != nil {
 		base.Error = &RPCError{Code: t.Error.Code, Message: e.text(t.Error.Message)}
 	}
-	c.awaitRequest(c.session.patience)
+	c.awaitRequest(c.session.quietTimeout)
 	input, err := c.handlerInput()
 	if err = cmp.Or(e.err, err); err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (c *call) runHandler(r *route, t *template) (*template, error) {
 		run = s.runScript
 	}
 	var output []byte
-	c.park(func() {
+	c.waitOutside(func() {
 		s.handlers <- struct{}{}
 		defer func() { <-s.handlers }()
 		output, err = run(s.ctx, t.Handler, append(input.AppendJSON(nil), '\n'))
@@ -186,10 +186,10 @@ func readReply(output []byte, dir string) (Reply, error) {
 	if value := document.Get("json"); value != nil {
 		reply.JSON = value.JSON()
 	}
-	for _, message := range r.list(document, "messages") {
+	for _, message := range r.member(document, "messages", codec.Array).Items {
 		reply.Messages = append(reply.Messages, message.JSON())
 	}
-	for _, event := range r.list(document, "events") {
+	for _, event := range r.member(document, "events", codec.Array).Items {
 		reply.Events = append(reply.Events, r.event(event))
 	}
 	if value := document.Get("error"); value != nil && value.Kind != codec.Null {
@@ -233,10 +233,6 @@ func (r *replyReader) member(object *Value, key string, kind codec.Kind) *Value 
 		r.fail("%s must be an %s", key, kind)
 	}
 	return value
-}
-
-func (r *replyReader) list(object *Value, key string) []*Value {
-	return r.member(object, key, codec.Array).Items
 }
 
 func (r *replyReader) fields(object *Value, key string) map[string][]string {

@@ -19,21 +19,21 @@ const headLimit = 1 << 20
 // An http1Conn reads requests with net/http's parser but not with its server,
 // which answers a malformed request itself and never shows it.
 type http1Conn struct {
-	session *Session
-	link    link
-	conn    net.Conn
-	tape    *tape
-	in      *bufio.Reader
-	out     *bufio.Writer
+	session      *Session
+	connInfo     connInfo
+	conn         net.Conn
+	headRecorder *headRecorder
+	in           *bufio.Reader
+	out          *bufio.Writer
 
 	ctx    context.Context
 	cancel context.CancelFunc
-	// watching is closed when the watcher of a parked reply lets go of in.
+	// watching is closed when the goroutine that watch starts has stopped reading from in.
 	watching chan struct{}
 }
 
-// A tape keeps the bytes of the head that is being parsed.
-type tape struct {
+// A headRecorder keeps the bytes of the head that is being parsed.
+type headRecorder struct {
 	source io.Reader
 	on     bool
 	kept   []byte
@@ -41,7 +41,7 @@ type tape struct {
 	ended bool
 }
 
-func (t *tape) Read(p []byte) (int, error) {
+func (t *headRecorder) Read(p []byte) (int, error) {
 	if t.on {
 		if len(t.kept) >= headLimit {
 			return 0, io.ErrShortBuffer
@@ -67,26 +67,26 @@ func (c *http1Conn) serve() {
 	c.ctx, c.cancel = context.WithCancel(c.session.ctx)
 	defer c.cancel()
 
-	var ticket int64
-	if c.link.tunnel == "" && !c.link.secure {
-		ticket = c.link.socket.firstTicket()
+	var seq int64
+	if c.connInfo.tunnel == "" && !c.connInfo.secure {
+		seq = c.connInfo.socket.firstSeq()
 	}
 	for c.awaitRequest() {
-		r, size := c.readRequest(ticket)
+		r, size := c.readRequest(seq)
 		if r == nil {
 			c.out.WriteString("HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
 			break
 		}
-		if r.Method == http.MethodConnect && c.session.config.Proxy && c.link.tunnel == "" {
+		if r.Method == http.MethodConnect && c.session.config.Proxy && c.connInfo.tunnel == "" {
 			c.out.WriteString("HTTP/1.1 200 OK\r\n\r\n")
 			c.out.Flush()
-			c.session.serve(link{socket: c.link.socket, tunnel: r.Host}, bufferedConn{c.conn, c.in})
+			c.session.serve(connInfo{socket: c.connInfo.socket, tunnel: r.Host}, bufferedConn{c.conn, c.in})
 			return
 		}
-		if !c.answer(r, &arrival{ctx: c.ctx, link: c.link, ticket: ticket, headSize: size, http1: c}) {
+		if !c.answer(r, &incoming{ctx: c.ctx, connInfo: c.connInfo, seq: seq, headSize: size, http1: c}) {
 			break
 		}
-		ticket = 0
+		seq = 0
 	}
 	c.hangUp()
 }
@@ -96,11 +96,11 @@ func (c *http1Conn) hangUp() {
 	if closer, ok := c.conn.(interface{ CloseWrite() error }); ok {
 		_ = closer.CloseWrite()
 	}
-	if tcp, ok := c.link.socket.Conn.(*net.TCPConn); ok {
+	if tcp, ok := c.connInfo.socket.Conn.(*net.TCPConn); ok {
 		_ = tcp.CloseWrite()
 	}
 	c.stopWatching()
-	c.link.socket.linger()
+	c.connInfo.socket.linger()
 }
 
 // awaitRequest skips the blank lines that some clients send after a body.
@@ -120,12 +120,12 @@ func (c *http1Conn) awaitRequest() bool {
 
 // readRequest returns a request and the size of its head, or records what came
 // in its place and returns nil.
-func (c *http1Conn) readRequest(ticket int64) (*http.Request, int) {
+func (c *http1Conn) readRequest(seq int64) (*http.Request, int) {
 	ahead, _ := c.in.Peek(c.in.Buffered())
-	c.tape.kept, c.tape.on = append(c.tape.kept[:0], ahead...), true
+	c.headRecorder.kept, c.headRecorder.on = append(c.headRecorder.kept[:0], ahead...), true
 	r, err := http.ReadRequest(c.in)
-	c.tape.on = false
-	head := c.tape.kept[:len(c.tape.kept)-c.in.Buffered()]
+	c.headRecorder.on = false
+	head := c.headRecorder.kept[:len(c.headRecorder.kept)-c.in.Buffered()]
 
 	fault := faultMalformed
 	switch {
@@ -137,10 +137,10 @@ func (c *http1Conn) readRequest(ticket int64) (*http.Request, int) {
 		return r, len(head)
 	case len(head) >= headLimit:
 		fault = faultHeadSize
-	case c.tape.ended:
+	case c.headRecorder.ended:
 		fault = faultHungUp
 	}
-	c.session.recordBroken(ticket, readRefusedHead(c.link, string(head), fault))
+	c.session.recordBroken(seq, readRefusedHead(c.connInfo, string(head), fault))
 	return nil, 0
 }
 
@@ -155,7 +155,7 @@ func acceptable(r *http.Request) bool {
 }
 
 // answer reports whether the connection can carry another request.
-func (c *http1Conn) answer(r *http.Request, a *arrival) bool {
+func (c *http1Conn) answer(r *http.Request, a *incoming) bool {
 	limit := c.session.options.Limits.OutputBytes
 	if r.ProtoMinor > 0 && r.ContentLength <= limit && strings.EqualFold(r.Header.Get("Expect"), "100-continue") {
 		c.out.WriteString("HTTP/1.1 100 Continue\r\n\r\n")
@@ -165,7 +165,7 @@ func (c *http1Conn) answer(r *http.Request, a *arrival) bool {
 	w := &http1Writer{out: c.out, request: r, header: make(http.Header, 4), last: r.Close}
 	complete := c.session.dispatch(w, r, a)
 	if a.reset {
-		c.link.socket.reset()
+		c.connInfo.socket.reset()
 	}
 	if !complete || !w.finish() {
 		return false
@@ -208,8 +208,8 @@ type http1Writer struct {
 	header  http.Header
 
 	started, chunked, bodiless bool
-	// owed is what is left of a declared length.
-	owed int64
+	// remaining is the part of Content-Length that is not written yet.
+	remaining int64
 	// last is set when the connection ends with this reply.
 	last bool
 }
@@ -226,7 +226,7 @@ func (w *http1Writer) WriteHeader(status int) {
 	switch {
 	case w.bodiless:
 	case err == nil:
-		w.owed = length
+		w.remaining = length
 	case w.request.ProtoMinor == 0:
 		w.last = true
 	default:
@@ -258,7 +258,7 @@ func (w *http1Writer) Write(p []byte) (int, error) {
 		w.out.WriteString("\r\n")
 		defer w.out.WriteString("\r\n")
 	default:
-		w.owed -= int64(len(p))
+		w.remaining -= int64(len(p))
 	}
 	return w.out.Write(p)
 }
@@ -282,7 +282,7 @@ func (w *http1Writer) finish() bool {
 		_ = trailer.Write(w.out)
 		w.out.WriteString("\r\n")
 	}
-	return !w.last && w.owed == 0
+	return !w.last && w.remaining == 0
 }
 
 func allowsBody(status int) bool {

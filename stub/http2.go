@@ -15,8 +15,8 @@ import (
 )
 
 // serveHTTP2 hands one connection, already decrypted, to net/http.
-func (s *Session) serveHTTP2(l link, conn net.Conn) {
-	tapped := newFrameTap(conn, func(fields []Field) { s.announce(l, fields) })
+func (s *Session) serveHTTP2(l connInfo, conn net.Conn) {
+	scanner := newHeaderScanner(conn, func(fields []Field) { s.addPending(l, fields) })
 	var protocols http.Protocols
 	protocols.SetUnencryptedHTTP2(true)
 	var broken sync.Once
@@ -27,7 +27,7 @@ func (s *Session) serveHTTP2(l link, conn net.Conn) {
 		ErrorLog:                     log.New(io.Discard, "", 0),
 		BaseContext:                  func(net.Listener) context.Context { return s.ctx },
 		HTTP2: &http.HTTP2Config{
-			MaxConcurrentStreams: mostAnnounced,
+			MaxConcurrentStreams: maxStreams,
 			CountError: func(kind string) {
 				if strings.HasPrefix(kind, "conn_") || strings.HasPrefix(kind, "frame_") {
 					broken.Do(func() { s.recordBroken(0, Request{Origin: l.origin(), Fault: faultFrame}) })
@@ -37,13 +37,13 @@ func (s *Session) serveHTTP2(l link, conn net.Conn) {
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			// Left alone, net/http would add the time and guess a type.
 			w.Header()["Date"], w.Header()["Content-Type"] = nil, nil
-			if !s.dispatch(w, r, &arrival{ctx: r.Context(), link: l}) {
+			if !s.dispatch(w, r, &incoming{ctx: r.Context(), connInfo: l}) {
 				panic(http.ErrAbortHandler)
 			}
 		}),
 	}
-	_ = server.Serve(&oneConn{conn: tapped, addr: conn.LocalAddr()})
-	<-tapped.closed
+	_ = server.Serve(&oneConn{conn: scanner, addr: conn.LocalAddr()})
+	<-scanner.closed
 }
 
 // oneConn is a listener that yields a single connection.
@@ -62,21 +62,20 @@ func (l *oneConn) Accept() (conn net.Conn, err error) {
 func (l *oneConn) Close() error   { return nil }
 func (l *oneConn) Addr() net.Addr { return l.addr }
 
-// An announcement is a stream that a client has opened and no handler has yet
-// claimed. Handlers start in any order and some time later, and net/http starts
-// none for a stream that it finds malformed.
-type announcement struct {
-	link           link
-	ticket         int64
+// A pendingStream is a stream that a client has opened, and whose handler has not started.
+// net/http starts handlers in any order, and none for a malformed stream.
+type pendingStream struct {
+	connInfo       connInfo
+	seq            int64
 	method, target string
 	fields         []Field
 	size           int
 }
 
-const mostAnnounced = 1000
+const maxStreams = 1000
 
-func (s *Session) announce(l link, fields []Field) {
-	a := announcement{link: l, ticket: s.tickets.Add(1)}
+func (s *Session) addPending(l connInfo, fields []Field) {
+	a := pendingStream{connInfo: l, seq: s.lastSeq.Add(1)}
 	for _, f := range fields {
 		a.size += len(f.Name) + len(f.Value)
 		switch {
@@ -89,11 +88,11 @@ func (s *Session) announce(l link, fields []Field) {
 		}
 	}
 	s.mu.Lock()
-	s.announced = append(s.announced, a)
-	s.announcedSize += a.size
+	s.pending = append(s.pending, a)
+	s.pendingSize += a.size
 	overdue := int64(0)
-	if len(s.announced) > 16*mostAnnounced || s.announcedSize > 64*headLimit {
-		overdue = s.announced[0].ticket
+	if len(s.pending) > 16*maxStreams || s.pendingSize > 64*headLimit {
+		overdue = s.pending[0].seq
 	}
 	s.mu.Unlock()
 	if overdue > 0 {
@@ -101,41 +100,40 @@ func (s *Session) announce(l link, fields []Field) {
 	}
 }
 
-// claim gives a request the place of its stream. The caller holds s.mu.
-func (s *Session) claim(r *http.Request, a *arrival) {
-	i := slices.IndexFunc(s.announced, func(n announcement) bool {
-		return n.link.socket == a.link.socket && n.method == r.Method && n.target == r.RequestURI
+// claim gives a request its stream's sequence number. The caller holds s.mu.
+func (s *Session) claim(r *http.Request, a *incoming) {
+	i := slices.IndexFunc(s.pending, func(n pendingStream) bool {
+		return n.connInfo.socket == a.connInfo.socket && n.method == r.Method && n.target == r.RequestURI
 	})
 	if i >= 0 {
-		a.ticket, a.headSize = s.announced[i].ticket, s.announced[i].size
-		s.announcedSize -= a.headSize
-		s.announced = slices.Delete(s.announced, i, i+1)
+		a.seq, a.headSize = s.pending[i].seq, s.pending[i].size
+		s.pendingSize -= a.headSize
+		s.pending = slices.Delete(s.pending, i, i+1)
 	}
 }
 
-// recordUnclaimed records as malformed the streams up to a ticket that are still
-// without a handler.
-func (s *Session) recordUnclaimed(horizon int64) {
-	var overdue []announcement
+// recordUnclaimed records the streams up to maxSeq that have no handler as malformed.
+func (s *Session) recordUnclaimed(maxSeq int64) {
+	var overdue []pendingStream
 	s.mu.Lock()
-	s.announced = slices.DeleteFunc(s.announced, func(a announcement) bool {
-		if a.ticket <= horizon {
+	s.pending = slices.DeleteFunc(s.pending, func(a pendingStream) bool {
+		if a.seq <= maxSeq {
 			overdue = append(overdue, a)
-			s.announcedSize -= a.size
+			s.pendingSize -= a.size
 		}
-		return a.ticket <= horizon
+		return a.seq <= maxSeq
 	})
 	s.mu.Unlock()
 	for _, a := range overdue {
-		request := Request{Method: a.method, Origin: a.link.origin(), Header: a.fields, Fault: faultMalformed}
+		request := Request{Method: a.method, Origin: a.connInfo.origin(), Header: a.fields, Fault: faultMalformed}
 		request.Path, request.Query = splitTarget(a.target)
-		s.recordBroken(a.ticket, request)
+		s.recordBroken(a.seq, request)
 	}
 }
 
-// A frameTap reads the headers of each new stream from the bytes that pass
+// A headerScanner reads the headers of each new stream from the bytes that pass
 // through it (RFC 9113, sections 4.1, 6.2 and 6.10).
-type frameTap struct {
+type headerScanner struct {
 	net.Conn
 	opened func([]Field)
 
@@ -166,9 +164,9 @@ const (
 	flagPriority   = 0x20
 )
 
-func newFrameTap(conn net.Conn, opened func([]Field)) *frameTap {
+func newHeaderScanner(conn net.Conn, opened func([]Field)) *headerScanner {
 	const defaultTableSize = 4096
-	t := &frameTap{Conn: conn, opened: opened, closed: make(chan struct{}), skip: prefaceSize}
+	t := &headerScanner{Conn: conn, opened: opened, closed: make(chan struct{}), skip: prefaceSize}
 	t.decoder = hpack.NewDecoder(defaultTableSize, func(f hpack.HeaderField) {
 		if t.size += int(f.Size()); t.size <= headLimit {
 			t.fields = append(t.fields, Field{Name: f.Name, Value: f.Value})
@@ -178,18 +176,18 @@ func newFrameTap(conn net.Conn, opened func([]Field)) *frameTap {
 	return t
 }
 
-func (t *frameTap) Read(p []byte) (int, error) {
+func (t *headerScanner) Read(p []byte) (int, error) {
 	n, err := t.Conn.Read(p)
 	t.scan(p[:n])
 	return n, err
 }
 
-func (t *frameTap) Close() error {
+func (t *headerScanner) Close() error {
 	t.closing.Do(func() { close(t.closed) })
 	return t.Conn.Close()
 }
 
-func (t *frameTap) scan(p []byte) {
+func (t *headerScanner) scan(p []byte) {
 	for len(p) > 0 && !t.lost {
 		if t.skip > 0 {
 			n := min(t.skip, len(p))
@@ -211,14 +209,14 @@ func (t *frameTap) scan(p []byte) {
 }
 
 // frameSize returns the size of the current frame, as far as that is known.
-func (t *frameTap) frameSize() int {
+func (t *headerScanner) frameSize() int {
 	if len(t.frame) < frameHeaderSize {
 		return frameHeaderSize
 	}
 	return frameHeaderSize + int(binary.BigEndian.Uint32(t.frame)>>8)
 }
 
-func (t *frameTap) readHeaders() bool {
+func (t *headerScanner) readHeaders() bool {
 	flags, block := t.frame[4], t.frame[frameHeaderSize:]
 	if t.frame[3] == frameHeaders {
 		start, end := 0, len(block)

@@ -2,6 +2,9 @@ package stub
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,8 +17,8 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
-// The faults of a request. They are compared, so none holds a size, an address or
-// a library's wording.
+// The faults of a request. They are compared between sides, so they contain no size, address
+// or text from a library.
 const (
 	faultMalformed  = "malformed request"
 	faultHeadSize   = "request line and headers over 1 MiB"
@@ -35,12 +38,12 @@ const (
 	limitFileBytes   = "file_bytes"
 )
 
-// A record is a request as it came. Nothing is decoded until someone asks, which
-// keeps that work away from the client that is waiting.
+// A record is a request as it arrived. It is decoded only on demand, so that the client does
+// not wait for that.
 type record struct {
-	ticket int64
-	at     time.Duration
-	// broken stands in for all the rest when there was no proper request.
+	seq int64
+	at  time.Duration
+	// broken replaces the other fields when the bytes were not a valid request.
 	broken *Request
 
 	method, target, origin string
@@ -69,8 +72,8 @@ type reported struct {
 	fault string
 }
 
-func (s *Session) newRecord(r *http.Request, a *arrival) *record {
-	rec := &record{ticket: a.ticket, method: r.Method, target: r.RequestURI, header: r.Header, origin: a.link.origin()}
+func (s *Session) newRecord(r *http.Request, a *incoming) *record {
+	rec := &record{seq: a.seq, method: r.Method, target: r.RequestURI, header: r.Header, origin: a.connInfo.origin()}
 	rec.body.store = s.options.Store
 	switch {
 	case r.Method == http.MethodConnect:
@@ -78,11 +81,11 @@ func (s *Session) newRecord(r *http.Request, a *arrival) *record {
 	case r.URL.Scheme != "" && r.URL.Host != "":
 		// A proxy is sent the whole URL, which overrides any Host header.
 		rec.target = originForm(rec.target)
-		if rec.origin = ""; !a.link.isOwn(r.URL.Host) {
+		if rec.origin = ""; !a.connInfo.isOwn(r.URL.Host) {
 			rec.origin = match.Origin(r.URL.Scheme, r.URL.Host)
 		}
-	case r.Host == "" || a.link.isOwn(r.Host):
-	case match.Origin(a.link.scheme(), r.Host) != rec.origin:
+	case r.Host == "" || a.connInfo.isOwn(r.Host):
+	case match.Origin(a.connInfo.scheme(), r.Host) != rec.origin:
 		rec.host = r.Host
 	}
 	return rec
@@ -90,21 +93,14 @@ func (s *Session) newRecord(r *http.Request, a *arrival) *record {
 
 // originForm drops the scheme and host from a request target that has them.
 func originForm(target string) string {
-	if strings.HasPrefix(target, "/") {
-		return target
-	}
 	_, rest, ok := strings.Cut(target, "://")
-	if !ok {
+	if !ok || strings.HasPrefix(target, "/") {
 		return target
 	}
-	start := strings.IndexAny(rest, "/?")
-	switch {
-	case start < 0:
-		return "/"
-	case rest[start] == '?':
-		return "/" + rest[start:]
+	if start := strings.IndexAny(rest, "/?"); start >= 0 {
+		return "/" + strings.TrimPrefix(rest[start:], "/")
 	}
-	return rest[start:]
+	return "/"
 }
 
 func (r *record) path() string {
@@ -128,17 +124,8 @@ func (r *record) setReplyInfo(o replyInfo) {
 	r.replyInfo = o
 }
 
-// needsReport reports whether Take has yet to return the record in this form.
-func (r *record) needsReport(now reported) bool {
-	if r.reported != nil && *r.reported == now {
-		return false
-	}
-	r.reported = &now
-	return true
-}
-
-// keep adds a record, unless that passes a limit. The first to do so leaves a
-// record that names the limit, and later ones leave none.
+// keep adds a record, and returns false if that exceeds a limit. The first such request is
+// recorded with the name of the limit, and later ones are dropped.
 func (s *Session) keep(rec *record, headSize int) bool {
 	rec.at = time.Since(s.start)
 	if s.options.Watch != nil {
@@ -161,7 +148,7 @@ func (s *Session) keep(rec *record, headSize int) bool {
 	if passed != "" {
 		s.count = -1
 		marker := &Request{Method: rec.method, Origin: rec.origin, Path: rec.path(), Fault: faultLimit + passed}
-		rec = &record{ticket: rec.ticket, at: rec.at, broken: marker, body: body{ended: true}}
+		rec = &record{seq: rec.seq, at: rec.at, broken: marker, body: body{ended: true}}
 	}
 	s.records = append(s.records, rec)
 	s.mu.Unlock()
@@ -172,38 +159,37 @@ func (s *Session) keep(rec *record, headSize int) bool {
 }
 
 // recordBroken records something that could not be read as a request.
-func (s *Session) recordBroken(ticket int64, request Request) {
+func (s *Session) recordBroken(seq int64, request Request) {
 	if s.ctx.Err() != nil {
 		return
 	}
-	if ticket == 0 {
-		ticket = s.tickets.Add(1)
+	if seq == 0 {
+		seq = s.lastSeq.Add(1)
 	}
 	size := len(request.Path) + int(request.Body.Bytes.Len())
 	for _, f := range slices.Concat(request.Query, request.Header) {
 		size += len(f.Name) + len(f.Value)
 	}
-	rec := &record{ticket: ticket, broken: &request, body: body{ended: true}}
+	rec := &record{seq: seq, broken: &request, body: body{ended: true}}
 	s.keep(rec, size)
-	s.show(rec)
+	s.notifyWatch(rec)
 }
 
-// show passes a record that has been dealt with to Options.Watch.
-func (s *Session) show(rec *record) {
+// notifyWatch passes a finished record to Options.Watch.
+func (s *Session) notifyWatch(rec *record) {
 	if s.options.Watch == nil {
 		return
 	}
-	request, err := s.decodeInto(rec.body.store, rec, &decodeBudget{})
+	request, err := s.decode(rec.body.store, rec, &decodeBudget{})
 	if err != nil {
 		s.fail(err)
 	}
 	s.options.Watch(request, nil)
 }
 
-// readRefusedHead reads what it can of a head that the parser refused. Lines that are in
-// order go where they belong, so that masks and rules find them, and the others
-// become the body.
-func readRefusedHead(l link, head, fault string) Request {
+// readRefusedHead reads a head that the parser refused. Valid lines become the method, path
+// and headers, so that masks and rules apply. The others become the body.
+func readRefusedHead(l connInfo, head, fault string) Request {
 	request := Request{Origin: l.origin(), Fault: fault, Status: http.StatusBadRequest}
 	var rest strings.Builder
 	first := true
@@ -230,3 +216,176 @@ func readRefusedHead(l link, head, fault string) Request {
 }
 
 func byName(a, b Field) int { return cmp.Compare(a.Name, b.Name) }
+
+// A body is a request's content, which can be read while it still arrives.
+type body struct {
+	store *Store
+
+	mu sync.Mutex
+	// A store's writer cannot be read until it is closed. So a reader closes it and adds it to
+	// parts, and the next write starts a new one.
+	parts   []observe.Blob
+	writer  *observe.Writer
+	size    int64
+	ended   bool
+	fault   string
+	err     error
+	changed chan struct{}
+}
+
+func (b *body) add(p []byte) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.writer == nil {
+		b.writer = b.store.Writer()
+	}
+	n, err := b.writer.Write(p)
+	b.size += int64(n)
+	b.wake()
+	return err
+}
+
+func (b *body) end(fault string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.seal()
+	b.ended, b.fault = true, fault
+	b.wake()
+}
+
+func (b *body) wake() {
+	if b.changed != nil {
+		close(b.changed)
+		b.changed = nil
+	}
+}
+
+func (b *body) seal() {
+	if b.writer != nil {
+		part, err := b.writer.Blob()
+		b.parts, b.writer, b.err = append(b.parts, part), nil, errors.Join(b.err, err)
+	}
+}
+
+func (b *body) open() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !b.ended
+}
+
+// state returns the size so far, and the fault that the body has if no more arrives.
+func (b *body) state() (size int64, fault string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.ended {
+		return b.size, faultHungUp
+	}
+	return b.size, b.fault
+}
+
+// snapshot returns the bytes so far. It joins several parts in store.
+func (b *body) snapshot(store *Store) (observe.Blob, error) {
+	b.mu.Lock()
+	b.seal()
+	parts, err := b.parts, b.err
+	b.mu.Unlock()
+	switch {
+	case err != nil || len(parts) == 0:
+		return observe.Blob{}, err
+	case len(parts) == 1:
+		return parts[0], nil
+	}
+	readers := make([]io.Reader, len(parts))
+	for i, part := range parts {
+		readers[i] = part.Reader()
+	}
+	return store.Save(io.MultiReader(readers...))
+}
+
+// errQuiet ends a wait for a client that has neither sent more nor finished.
+var errQuiet = errors.New("the client is quiet")
+
+// await waits until more than offset bytes have arrived, and returns io.EOF if they never
+// will. With a quietTimeout of 0 it waits until ctx ends.
+func (b *body) await(ctx context.Context, offset int64, quietTimeout time.Duration) error {
+	b.mu.Lock()
+	more, ended := b.size > offset, b.ended
+	if !more && !ended && b.changed == nil {
+		b.changed = make(chan struct{})
+	}
+	changed := b.changed
+	b.mu.Unlock()
+	if more {
+		return nil
+	} else if ended {
+		return io.EOF
+	}
+	var quiet <-chan time.Time
+	if quietTimeout > 0 {
+		quiet = time.After(quietTimeout)
+	}
+	select {
+	case <-changed:
+		return b.await(ctx, offset, quietTimeout)
+	case <-quiet:
+		return errQuiet
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// awaitEnd reports whether the body ended before the client fell quiet.
+func (b *body) awaitEnd(ctx context.Context, quietTimeout time.Duration) bool {
+	for {
+		size, _ := b.state()
+		if err := b.await(ctx, size, quietTimeout); err != nil {
+			return err == io.EOF
+		}
+	}
+}
+
+// A bodyReader follows a body from its start, waiting for what has yet to come.
+type bodyReader struct {
+	ctx    context.Context
+	body   *body
+	offset int64
+	next   int
+	part   io.Reader
+}
+
+func (r *bodyReader) Read(p []byte) (int, error) {
+	for {
+		if r.part != nil {
+			n, err := r.part.Read(p)
+			r.offset += int64(n)
+			if n > 0 || len(p) == 0 {
+				return n, nil
+			} else if err != io.EOF {
+				return 0, err
+			}
+		}
+		if err := r.body.await(r.ctx, r.offset, 0); err != nil {
+			if _, fault := r.body.state(); err == io.EOF && fault != "" {
+				err = io.ErrUnexpectedEOF
+			}
+			return 0, err
+		}
+		if err := r.advance(); err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (r *bodyReader) advance() error {
+	r.body.mu.Lock()
+	defer r.body.mu.Unlock()
+	if r.next == len(r.body.parts) {
+		r.body.seal()
+	}
+	if r.body.err != nil {
+		return r.body.err
+	}
+	r.part = r.body.parts[r.next].Reader()
+	r.next++
+	return nil
+}

@@ -3,8 +3,10 @@ package stub
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -13,8 +15,8 @@ import (
 	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
-// Marks stand among the headers of an Exchange, where no real name starts with a
-// colon, and say how to play it.
+// Marks are extra headers of an Exchange that say how to replay it. Each starts with a colon,
+// as no real header does.
 const (
 	// markLate says that the client left before the reply came.
 	markLate = ":late"
@@ -71,9 +73,8 @@ func repack(store *Store, body observe.Blob, encoding string, asRecords bool) (o
 			packed, writeErr := out.Blob()
 			return packed, err == io.EOF, writeErr
 		}
-		const digits = "0123456789abcdef"
 		if flags := frame.Flags &^ rpcwire.FlagCompressed; asRecords {
-			out.Write(append([]byte{recordSeparator, digits[flags>>4], digits[flags&15]}, data...))
+			fmt.Fprintf(out, "%c%02x%s", recordSeparator, flags, data)
 		} else {
 			out.Write(rpcwire.AppendFrame(nil, flags, data))
 		}
@@ -131,7 +132,7 @@ func (c *call) play(exchange *Exchange) error {
 	}
 	if content.Len() == 0 && !exchange.Cut {
 		// A gRPC status among the headers ends the stream.
-		c.awaitRequest(c.session.patience)
+		c.awaitRequest(c.session.quietTimeout)
 	}
 	out := c.playHead(exchange, size)
 	if _, err := io.Copy(out, content.Reader()); err != nil {
@@ -173,7 +174,7 @@ func (c *call) playEnd(exchange *Exchange) {
 	}
 	if c.duplex && (exchange.Body.Len() > 0 || exchange.Cut) {
 		c.flush()
-		c.awaitRequest(c.session.patience)
+		c.awaitRequest(c.session.quietTimeout)
 	}
 	if exchange.Cut {
 		c.playFault(truncate, true)
@@ -189,4 +190,101 @@ type counter int64
 func (c *counter) Write(p []byte) (int, error) {
 	*c += counter(len(p))
 	return len(p), nil
+}
+
+// A rebaser replaces the upstream's URL with the stub's in what passes through
+// it. A candidate that followed a link to the upstream would go around the stub,
+// and its writes would be real.
+type rebaser struct {
+	out      io.Writer
+	from, to []byte
+	// held is input that is not written yet, because it may be the start of from.
+	held []byte
+	// next is set when out is another rebaser, which must be closed too.
+	next *rebaser
+}
+
+// rebaser returns the writer for a reply's body, which changes only text.
+func (c *call) rebaser(exchange *Exchange, out io.Writer) *rebaser {
+	contentType := strings.ToLower(mark(exchange, "content-type"))
+	switch format := codec.FormatOf(contentType); {
+	case exchange.Status == http.StatusPartialContent:
+	case strings.HasPrefix(contentType, "text/"), format == "json", format == "ndjson", format == "xml":
+		return c.newRebaser(exchange, out)
+	}
+	return &rebaser{out: out}
+}
+
+func (c *call) newRebaser(exchange *Exchange, out io.Writer) *rebaser {
+	own := c.incoming.connInfo.scheme() + "://" + c.incoming.connInfo.socket.LocalAddr().String()
+	base := mark(exchange, markBase)
+	// PHP, for one, escapes every slash in JSON.
+	escape := func(url string) []byte { return []byte(strings.ReplaceAll(url, "/", `\/`)) }
+	escaped := &rebaser{out: out, from: escape(base), to: escape(own)}
+	return &rebaser{out: escaped, from: []byte(base), to: []byte(own), next: escaped}
+}
+
+// withoutBasePath drops the upstream's base path from a reference such as
+// /base/notes/1, because the stub adds it to every request.
+func withoutBasePath(exchange *Exchange, reference string) string {
+	base, err := url.Parse(mark(exchange, markBase))
+	if err != nil || base.Path == "" {
+		return reference
+	}
+	switch rest, found := strings.CutPrefix(reference, base.EscapedPath()); {
+	case !found || strings.HasPrefix(rest, "//"):
+	case rest == "" || rest[0] == '?':
+		return "/" + rest
+	case rest[0] == '/':
+		return rest
+	}
+	return reference
+}
+
+func (r *rebaser) Write(p []byte) (int, error) {
+	if len(r.from) == 0 {
+		return r.out.Write(p)
+	}
+	rest := append(r.held, p...)
+	var done []byte
+	for {
+		at := bytes.Index(rest, r.from)
+		end := at + len(r.from)
+		if at < 0 || end == len(rest) {
+			break
+		}
+		// Port 900 is not the start of port 9000, nor /v1 of /v1beta.
+		if next := rest[end]; isAlphanumeric(next) || strings.IndexByte("-_.:@%~", next) >= 0 {
+			done = append(done, rest[:end]...)
+		} else {
+			done = append(append(done, rest[:at]...), r.to...)
+		}
+		rest = rest[end:]
+	}
+	keep := min(len(rest), len(r.from))
+	for keep > 0 && !bytes.HasPrefix(r.from, rest[len(rest)-keep:]) {
+		keep--
+	}
+	r.held = bytes.Clone(rest[len(rest)-keep:])
+	_, err := r.out.Write(append(done, rest[:len(rest)-keep]...))
+	return len(p), err
+}
+
+func (r *rebaser) Close() error {
+	if len(r.held) > 0 {
+		if bytes.Equal(r.held, r.from) {
+			r.held = r.to
+		}
+		if _, err := r.out.Write(r.held); err != nil {
+			return err
+		}
+	}
+	if r.next != nil {
+		return r.next.Close()
+	}
+	return nil
+}
+
+func isAlphanumeric(c byte) bool {
+	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
 }

@@ -22,7 +22,7 @@ type replay struct {
 	// those in order.
 	byTarget map[string][]int
 	targets  []string
-	ids      identities
+	ids      uuidTable
 	// sizes counts the exchanges that each queue began with.
 	sizes map[queue]int
 
@@ -58,7 +58,7 @@ func (s *Session) prepareReplay() {
 	r := &s.replay
 	r.byTarget, r.unused, r.latest, r.used = map[string][]int{}, map[queue][]int{}, map[queue]int{}, map[int]bool{}
 	r.sizes = map[queue]int{}
-	s.prepareIdentities()
+	s.prepareUUIDs()
 	for i, exchange := range s.options.Replay {
 		key, target := s.key(exchange.Request), targetOf(exchange.Request)
 		ids := slices.Sorted(maps.Values(s.uuidsOf(exchange.Request)))
@@ -80,14 +80,14 @@ func (c *call) replay(routes *router) error {
 	s.replay.prepare.Do(s.prepareReplay)
 	index := -1
 	// A client that falls quiet in mid-stream is waiting for a reply.
-	for _, patience := range []time.Duration{s.pause, s.patience} {
-		if c.awaitRequest(patience) {
+	for _, quietTimeout := range []time.Duration{s.turnTimeout, s.quietTimeout} {
+		if c.awaitRequest(quietTimeout) {
 			request := c.request()
 			known := s.replay.ids.asRecorded(s.uuidsOf(request))
-			index = s.replay.take(s.replay.narrowest(s.key(request), known), request.Method)
+			index = s.replay.take(s.replay.smallestQueue(s.key(request), known), request.Method)
 			break
 		}
-		if index = c.takeByOpening(); index >= 0 {
+		if index = c.takeByPrefix(); index >= 0 {
 			break
 		}
 	}
@@ -100,20 +100,12 @@ func (c *call) replay(routes *router) error {
 		return c.play(&exchange)
 	}
 
-	nearest := c.nearestRecorded()
-	if nearest == "" {
-		var err error
-		if nearest, err = routes.nearest(c); err != nil {
-			return err
-		}
-	}
-	c.leaveUnanswered(replyInfo{nearest: nearest, fault: faultNoReply})
-	return nil
+	return c.leaveUnanswered(routes, c.nearestRecorded(), faultNoReply)
 }
 
-// narrowest tells apart requests that differ only in UUIDs which the key hides, so
+// smallestQueue tells apart requests that differ only in UUIDs which the key hides, so
 // that each gets its own reply in whatever order they come.
-func (r *replay) narrowest(key string, ids []string) queue {
+func (r *replay) smallestQueue(key string, ids []string) queue {
 	best := queue{key: key}
 	for _, id := range ids {
 		if q := (queue{key, id}); r.sizes[q] > 0 && r.sizes[q] < r.sizes[best] {
@@ -142,9 +134,9 @@ func (r *replay) take(q queue, method string) int {
 	return -1
 }
 
-// takeByOpening returns the first unused stream that began with the messages sent
+// takeByPrefix returns the first unused stream that began with the messages sent
 // so far, or -1. If the client goes on differently, its traffic shows that.
-func (c *call) takeByOpening() int {
+func (c *call) takeByPrefix() int {
 	s, request := c.session, c.request()
 	if request.Body.Data == nil {
 		return -1
@@ -175,7 +167,7 @@ func (r *replay) claim(index int) bool {
 
 // nearestRecorded describes the recorded request that is most like this one.
 func (c *call) nearestRecorded() string {
-	const mostCompared = 1000
+	const maxCompared = 1000
 	s, request := c.session, c.request()
 	target := targetOf(request)
 	if alike := s.replay.byTarget[target]; alike != nil {
@@ -191,7 +183,7 @@ func (c *call) nearestRecorded() string {
 		return "recorded " + target + " (with other " + strings.Join(fewest, " and ") + ")"
 	}
 	nearest, best := "", 0
-	for _, other := range s.replay.targets[:min(len(s.replay.targets), mostCompared)] {
+	for _, other := range s.replay.targets[:min(len(s.replay.targets), maxCompared)] {
 		if d := distance(target, other); nearest == "" || d < best {
 			nearest, best = "recorded "+other, d
 		}
@@ -199,7 +191,7 @@ func (c *call) nearestRecorded() string {
 	return nearest
 }
 
-// differingParts asks the key, so that it blames nothing that a rule hides.
+// differingParts compares by key, so that it reports no part that a rule hides.
 func (s *Session) differingParts(request, recorded Request) (parts []string) {
 	key := s.key(request)
 	query, header, body := request, request, request

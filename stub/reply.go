@@ -60,7 +60,7 @@ func (c *call) deliver(r *rendering, t *template) error {
 	if t.Fault == "" || t.Fault == truncate || r.chunks != nil {
 		c.record.setReplyInfo(replyInfo{status: r.status})
 	}
-	c.awaitRequest(c.session.patience)
+	c.awaitRequest(c.session.quietTimeout)
 	c.sleep(t.Delay)
 	return c.send(r, t.Fault)
 }
@@ -87,7 +87,7 @@ func (c *call) send(r *rendering, fault string) error {
 	header := c.w.Header()
 	maps.Copy(header, r.header)
 	if fault == truncate {
-		// Even nothing can be cut short.
+		// Declare at least one byte, so that an empty body is truncated too.
 		size = max(size, 1)
 	}
 	if r.chunks == nil && len(r.trailer) == 0 && allowsBody(r.status) {
@@ -129,8 +129,8 @@ func (c *call) sendChunks(chunks []chunk, fault string) {
 	c.flush()
 }
 
-// playFault plays a fault, and does not return. Once part of a reply has been
-// sent, HTTP/1 ends with a close and not a reset, which could overtake that part.
+// playFault aborts the reply with a fault, and does not return. After part of a reply is sent,
+// HTTP/1 ends with a close: a reset could make the client lose that part.
 func (c *call) playFault(fault string, started bool) {
 	if started {
 		c.flush()
@@ -139,7 +139,7 @@ func (c *call) playFault(fault string, started bool) {
 	case fault == hang:
 		c.awaitHangUp()
 	case fault == reset && !started:
-		c.arrival.reset = true
+		c.incoming.reset = true
 	}
 	panic(http.ErrAbortHandler)
 }
@@ -150,8 +150,8 @@ func (c *call) setTrailers(trailer http.Header) {
 	}
 }
 
-// lacksFile reports whether a client asked for a file that is not there. A file
-// that the suite alone names must exist.
+// lacksFile reports whether the request chose a file that does not exist. A missing file that
+// only the suite names is an error instead.
 func (c *call) lacksFile(t *template, path string) bool {
 	if t.literal || !slices.ContainsFunc(placeholder.Names(t.File), fromRequest) {
 		return false

@@ -27,7 +27,7 @@ type resource struct {
 	mu sync.Mutex
 	// collections has one entry for each value of the wildcards in the path.
 	collections map[string]*collection
-	// held adds up the bodies that went into items.
+	// held is the total size of the request bodies that went into items.
 	held int64
 }
 
@@ -70,8 +70,8 @@ func isID(v *Value) bool {
 	return v != nil && (v.Kind == codec.String || v.Kind == codec.Number) && v.Text != ""
 }
 
-// matchResource takes the methods that mean something for the collection or for
-// one member, and leaves the others to later routes.
+// matchResource matches the methods that the collection, or one member, supports. Other
+// methods are left to later routes.
 func matchResource(p *match.Request, rec *record) (member string, params []Field, ok bool) {
 	path := strings.TrimSuffix(rec.path(), "/")
 	methods := []string{http.MethodGet, http.MethodHead, http.MethodPost}
@@ -109,7 +109,8 @@ func (r *resource) serve(c *call, member string, base *rendering) (*rendering, e
 	case member != "" && content == nil:
 		status, content = refusal(http.StatusNotFound, "not found")
 	case method == http.MethodDelete:
-		list.remove(member)
+		delete(list.items, member)
+		list.order = slices.DeleteFunc(list.order, func(id string) bool { return id == member })
 		status, content = http.StatusNoContent, nil
 	case method == http.MethodGet || method == http.MethodHead:
 		if member == "" {
@@ -130,8 +131,7 @@ func (r *resource) serve(c *call, member string, base *rendering) (*rendering, e
 		if method == http.MethodPatch {
 			sent = mergePatch(content, sent)
 		}
-		content = with(with(codec.NewObject(), codec.Member{Key: r.idField, Value: id}), sent.Members...)
-		content = with(content, codec.Member{Key: r.idField, Value: id})
+		content = r.newItem(id, sent.Members)
 		list.items[member] = content
 	}
 
@@ -192,10 +192,15 @@ func (r *resource) create(c *call, list *collection, sent *Value) (status int, c
 		status, content = refusal(http.StatusConflict, "the id is taken")
 		return status, content, nil
 	}
-	idMember := codec.Member{Key: r.idField, Value: id}
-	content = with(codec.NewObject(idMember), slices.Concat(base.Members, sent.Members, []codec.Member{idMember})...)
+	content = r.newItem(id, slices.Concat(base.Members, sent.Members))
 	list.add(id.Text, content)
 	return http.StatusCreated, content, nil
+}
+
+// newItem puts the id first, and lets no member change it.
+func (r *resource) newItem(id *Value, members []codec.Member) *Value {
+	idMember := codec.Member{Key: r.idField, Value: id}
+	return with(with(codec.NewObject(idMember), members...), idMember)
 }
 
 func (l *collection) continueFrom(id *Value) {
@@ -224,11 +229,6 @@ func (l *collection) nextID() *Value {
 
 func (l *collection) add(id string, item *Value) {
 	l.order, l.items[id] = append(l.order, id), item
-}
-
-func (l *collection) remove(id string) {
-	delete(l.items, id)
-	l.order = slices.DeleteFunc(l.order, func(other string) bool { return other == id })
 }
 
 func (l *collection) all() *Value {

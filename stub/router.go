@@ -19,7 +19,7 @@ import (
 // firstState is the state until a reply sets another.
 const firstState = "start"
 
-// A router holds the routes with all that they remember.
+// A router holds the routes of a session and their state.
 type router struct {
 	routes []*route
 
@@ -31,7 +31,7 @@ type router struct {
 type route struct {
 	Route
 	name string
-	// pattern is nil when placeholders leave it open until a request comes.
+	// pattern is nil if it has placeholders. It is then parsed for each request.
 	pattern    *match.Request
 	conditions []condition
 	replies    []*template
@@ -70,7 +70,7 @@ func (r Route) label() string {
 	return r.Match
 }
 
-// parseTarget reads the route's Match, Resource or RPC, after expand.
+// parseTarget expands and parses the route's Match, Resource or RPC.
 func (r Route) parseTarget(vars placeholder.Vars) (*match.Request, error) {
 	text, err := placeholder.Escaped(cmp.Or(r.Match, r.Resource, r.RPC), vars, match.Route.Escape)
 	if err != nil {
@@ -115,7 +115,7 @@ func compileConditions(when When) ([]condition, error) {
 	return list, nil
 }
 
-// A choice is the route that takes a request.
+// A choice is the route that matches a request, with its reply.
 type choice struct {
 	route *route
 	reply *template
@@ -123,17 +123,17 @@ type choice struct {
 	member string
 }
 
-// A miss is how far a route is from taking a request.
+// A miss says why a route does not match a request.
 type miss struct {
-	// reason is set when only When stood in the way.
+	// reason is set when the method, host and path match, and something else does not.
 	reason string
 	// err is a placeholder without a value. It may be a capture that has not been
 	// made yet, so it counts only if no other route takes the request.
 	err error
 }
 
-// choose finds the first route that takes the call, and moves its sequence and
-// the state on in the same instant.
+// choose finds the first route that matches, and advances its sequence and the state
+// atomically.
 func (r *router) choose(c *call) (choice, bool) {
 	for {
 		state := r.currentState()
@@ -184,16 +184,17 @@ func (r *route) target(c *call) (*match.Request, error) {
 	return r.parseTarget(c.session.options.Vars)
 }
 
-var elsewhere = &miss{}
+var otherTarget = &miss{}
 
-// takes leaves the path's values in c.params if it returns no miss.
+// takes matches a call against the route. On a match it returns no miss, and stores the values
+// of the path in c.params.
 func (r *route) takes(c *call, state string) (member string, missed *miss) {
 	p, err := r.target(c)
 	if err != nil {
 		return "", &miss{err: err}
 	}
 	if !p.TakesMethod(c.record.method) || !p.TakesHost(c.record.origin, c.record.host) {
-		return "", elsewhere
+		return "", otherTarget
 	}
 	var ok bool
 	if r.resource != nil {
@@ -202,7 +203,7 @@ func (r *route) takes(c *call, state string) (member string, missed *miss) {
 		c.params, ok = p.TakesPath(c.record.path())
 	}
 	if !ok {
-		return "", elsewhere
+		return "", otherTarget
 	}
 	if r.RPC != "" {
 		if _, ok := c.framing(); !ok {
@@ -250,8 +251,8 @@ func (cond condition) holds(c *call, want *Value) bool {
 	})
 }
 
-// nearest names the route that came closest to taking a call that none took. It
-// quotes only the suite, so it can hold no secret.
+// nearest names the route that is closest to a call that no route matched. It quotes only the
+// suite, so the text has no secret.
 func (r *router) nearest(c *call) (name string, err error) {
 	best := -1
 	for _, candidate := range r.routes {
@@ -282,6 +283,6 @@ func (r *router) nearest(c *call) (name string, err error) {
 
 // distance counts the edits between the starts of two texts.
 func distance(a, b string) int {
-	const mostCompared = 200
-	return keys.Distance([]rune(a[:min(len(a), mostCompared)]), []rune(b[:min(len(b), mostCompared)]))
+	const maxCompared = 200
+	return keys.Distance([]rune(a[:min(len(a), maxCompared)]), []rune(b[:min(len(b), maxCompared)]))
 }

@@ -1,19 +1,21 @@
 package stub
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/base64"
-	"errors"
+	"encoding/binary"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
@@ -34,8 +36,7 @@ func (c *call) isEnveloped() bool {
 	return ok && framing.Enveloped
 }
 
-// unknownMethod stands in for a method that no proto describes. It may stream
-// both ways.
+// unknownMethod is used for a method that no proto describes. It may stream both ways.
 var unknownMethod = codec.Method{ClientStream: true, ServerStream: true}
 
 func (c *call) method() *codec.Method {
@@ -65,11 +66,8 @@ func (c *call) streamFault() *codec.Status {
 	if c.record.body.open() || c.record.header["Content-Encoding"] != nil {
 		return nil
 	}
-	if c.scratch == nil {
-		c.scratch = new(Store)
-	}
 	_, fault := c.record.body.state()
-	if raw, err := c.record.body.snapshot(c.scratch); err == nil && fault == "" {
+	if raw, err := c.record.body.snapshot(&c.scratch); err == nil && fault == "" {
 		fault = c.session.envelopeFault(observe.Fields(c.record.header), raw)
 	}
 	switch {
@@ -93,15 +91,7 @@ func (c *call) refuseStream() bool {
 	return status != nil
 }
 
-func checkCode(text string) error {
-	code, err := rpcwire.ParseCode(text)
-	if err == nil && code == rpcwire.CodeOK {
-		err = remedy.Add(errors.New(`"ok" is not an error`), "leave error out")
-	}
-	return err
-}
-
-// checkMessages holds an RPC route's replies against the protos.
+// checkMessages checks an RPC route's replies against the protos.
 func (r *route) checkMessages(schema *codec.Schema) error {
 	if r.RPC == "" || placeholder.Has(r.RPC) || strings.ContainsAny(r.RPC, "*{") {
 		return nil
@@ -236,12 +226,12 @@ func (r *rpcReply) sendStream() error {
 		flags = rpcwire.FlagCompressed
 	}
 
-	// Each message answers one of the client's, as in a conversation. A client
-	// that falls quiet is waiting for more than that, and gets all the rest.
+	// Send one message for each of the client's. If the client sends nothing for turnTimeout, it
+	// is waiting for more replies, so send all the rest.
 	inTurn := r.duplex
 	for i := range r.messages {
 		if inTurn {
-			inTurn = r.call.messages().await(i, r.session.pause)
+			inTurn = r.call.messages().await(i, r.session.turnTimeout)
 		}
 		data, err := r.encode(i)
 		if err != nil {
@@ -258,7 +248,7 @@ func (r *rpcReply) sendStream() error {
 	if err != nil {
 		return err
 	}
-	if fault != hang && r.duplex && r.awaitRequest(r.session.patience) {
+	if fault != hang && r.duplex && r.awaitRequest(r.session.quietTimeout) {
 		status = *cmp.Or(r.streamFault(), &status)
 	}
 	if fault != "" {
@@ -275,8 +265,8 @@ func (c *call) writeFrame(framing rpcwire.Framing, frame []byte) {
 	c.write(frame)
 }
 
-// endStream sends the status. A gRPC reply that is nothing else has it among its
-// headers, which is the only form that clients retry.
+// endStream sends the status. A gRPC reply with only a status has it in the headers, because
+// clients retry only that form.
 func (c *call) endStream(framing rpcwire.Framing, status codec.Status, trailer http.Header, alone bool) {
 	switch {
 	case framing.Protocol == rpcwire.Connect:
@@ -288,5 +278,113 @@ func (c *call) endStream(framing rpcwire.Framing, status codec.Status, trailer h
 		c.writeHeader(http.StatusOK)
 	default:
 		c.setTrailers(status.GRPCTrailer(trailer))
+	}
+}
+
+// A messageReader reads the messages of a stream as they arrive. It keeps only the first and
+// the latest.
+type messageReader struct {
+	call    *call
+	framing rpcwire.Framing
+	follow  *bodyReader
+	source  io.Reader
+
+	count        int
+	first, last  rpcwire.Frame
+	firstMessage *Value
+	ended        bool
+	// awaited counts the messages that get has waited for.
+	awaited int
+}
+
+func (c *call) messages() *messageReader {
+	if c.messageReader == nil {
+		framing, _ := c.framing()
+		follow := &bodyReader{ctx: c.session.ctx, body: &c.record.body}
+		c.messageReader = &messageReader{call: c, framing: framing, follow: follow, source: follow}
+		if framing.Text {
+			c.messageReader.source = rpcwire.NewTextReader(follow)
+		}
+	}
+	return c.messageReader
+}
+
+// await reads up to the message with this index, and reports whether it came
+// before the stream ended or the client had been quiet for quietTimeout.
+func (in *messageReader) await(index int, quietTimeout time.Duration) bool {
+	c := in.call
+	for in.count <= index && !in.ended {
+		if c.duplex && c.record.body.await(c.session.ctx, in.follow.offset, quietTimeout) == errQuiet {
+			return false
+		}
+		frame, err := rpcwire.ReadFrame(in.source, min(c.session.options.Limits.OutputBytes, codec.MaxDecoded))
+		if in.ended = err != nil; in.ended {
+			break
+		}
+		if in.count++; in.count == 1 {
+			in.first = frame
+		}
+		in.last = frame
+	}
+	return in.count > index
+}
+
+func (in *messageReader) get(index int) *Value {
+	// Wait only once for each message.
+	if index >= in.awaited {
+		in.awaited = index + 1
+		in.await(index, in.call.session.quietTimeout)
+	}
+	switch {
+	case in.count == 0:
+		return nil
+	case index > 0:
+		return in.decode(in.last)
+	case in.firstMessage == nil:
+		in.firstMessage = in.decode(in.first)
+	}
+	return in.firstMessage
+}
+
+func (in *messageReader) decode(frame rpcwire.Frame) *Value {
+	c := in.call
+	data, err := frame.Payload(c.record.header.Get(in.framing.EncodingHeader()), codec.MaxDecoded)
+	if err != nil {
+		return nil
+	}
+	message, _ := c.method().Input.Decode(in.framing.Codec, data, c.session.options.Limits.Depth)
+	return message
+}
+
+// envelopeFault says what is wrong with the framing of a request's body, without
+// holding any of its messages.
+func (s *Session) envelopeFault(header []Field, body observe.Blob) string {
+	framing, ok := rpcwire.ParseFraming(observe.Lookup(header, "content-type"))
+	if !ok || !framing.Enveloped {
+		return ""
+	}
+	var source io.Reader = body.Reader()
+	if framing.Text {
+		source = rpcwire.NewTextReader(source)
+	}
+	in := bufio.NewReaderSize(source, int(min(body.Len(), 32<<10)))
+	var allowed byte
+	if rpcwire.IsCompressed(observe.Lookup(header, framing.EncodingHeader())) {
+		allowed = rpcwire.FlagCompressed
+	}
+	for {
+		var prefix [5]byte
+		if _, err := io.ReadFull(in, prefix[:]); err == io.EOF {
+			return ""
+		} else if err != nil || prefix[0]&^allowed != 0 {
+			return faultEnvelope
+		}
+		size := int64(binary.BigEndian.Uint32(prefix[1:]))
+		if size > s.options.Limits.OutputBytes {
+			return faultLimit + limitOutputBytes
+		}
+		if _, err := in.Discard(int(size)); err != nil {
+			return faultEnvelope
+		}
 	}
 }

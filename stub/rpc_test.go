@@ -292,7 +292,7 @@ func TestNoOrderOfTurnsDeadlocks(t *testing.T) {
 	})
 	t.Run("the client waits for the server to end", func(t *testing.T) {
 		f := begin(t, cfg, Options{})
-		f.tune(func() { f.patience = 10 * time.Millisecond })
+		f.tune(func() { f.quietTimeout = 10 * time.Millisecond })
 		stream := openStream(t.Context(), t, f.grpcClient(), "Sync")
 		equal(t, receive(stream)+receive(stream)+receive(stream), "12EOF")
 		equal(t, f.traffic(), []string{sync + "[] [" + faultHungUp + "]"})

@@ -16,7 +16,7 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 )
 
-// Session is the stub as one run of one program meets it.
+// Session holds the state of the stub for one run of one program.
 type Session struct {
 	server  *Server
 	config  *Config
@@ -24,13 +24,13 @@ type Session struct {
 	start   time.Time
 	ctx     context.Context
 	cancel  context.CancelFunc
-	// front is the middleware around answer, or nil.
-	front http.Handler
+	// middleware is Options.Middleware wrapped around answer, or nil.
+	middleware http.Handler
 	// handlers has an element for each script that is running.
 	handlers chan struct{}
-	// patience is how long a stream's client may be quiet before the stub ends the
-	// stream, and pause how long before the stub speaks out of turn.
-	patience, pause time.Duration
+	// When a stream's client sends nothing, the stub sends its next messages anyway after
+	// turnTimeout, and ends the stream after quietTimeout.
+	quietTimeout, turnTimeout time.Duration
 
 	// These are prepared by the first request that needs them.
 	router   func() (*router, error)
@@ -38,12 +38,12 @@ type Session struct {
 	upstream upstream
 	replay   replay
 
-	// tickets numbers the arrivals, and progress counts every sign of work.
-	tickets, progress atomic.Int64
+	// lastSeq numbers requests in order of arrival. progress grows whenever work is done.
+	lastSeq, progress atomic.Int64
 	bodyBytes         atomic.Int64
 	limitPassed       sync.Once
 	work              sync.WaitGroup
-	// latest is the newest socket. The listener's gate guards it.
+	// latest is the newest socket. The listener's acceptMu guards it.
 	latest *socket
 
 	// taking orders the calls of Take, and guards decoded.
@@ -53,25 +53,24 @@ type Session struct {
 	inflating sync.Mutex
 	inflated  decodeBudget
 
-	mu            sync.Mutex
-	ended         bool
-	err           error
-	sockets       map[*socket]struct{}
-	announced     []announcement
-	announcedSize int
-	active        map[*arrival]struct{}
-	records       []*record
-	count         int
-	headBytes     int64
+	mu          sync.Mutex
+	ended       bool
+	err         error
+	sockets     map[*socket]struct{}
+	pending     []pendingStream
+	pendingSize int
+	active      map[*incoming]struct{}
+	records     []*record
+	count       int
+	headBytes   int64
 }
 
-// An arrival is a request from when its head has been read until it has been
-// answered.
-type arrival struct {
+// An incoming is a request whose head has been read and whose reply is not finished.
+type incoming struct {
 	// ctx ends when the client leaves, or the session does.
 	ctx      context.Context
-	link     link
-	ticket   int64
+	connInfo connInfo
+	seq      int64
 	headSize int
 	// http1 is the connection, unless that speaks HTTP/2.
 	http1 *http1Conn
@@ -80,34 +79,32 @@ type arrival struct {
 	// reset asks for the connection to be reset.
 	reset bool
 
-	// receiving is set while the body is being read, parked once the reply waits
-	// for something outside, and idle once it may wait for ever.
-	receiving, parked, idle atomic.Bool
+	// receiving is set while the body is being read, blocked once the reply waits for something
+	// outside the stub, and idle once that wait may never end.
+	receiving, blocked, idle atomic.Bool
 }
 
-type arrivalKey struct{}
+type incomingKey struct{}
 
 func newSession(server *Server, cfg *Config, o Options) *Session {
-	if cfg == nil {
-		cfg = new(Config)
-	}
+	cfg = cmp.Or(cfg, new(Config))
 	o.fillDefaults()
 	s := &Session{server: server, config: cfg, options: o, start: time.Now()}
-	s.handlers, s.patience, s.pause = make(chan struct{}, mostHandlers), 2*time.Second, 250*time.Millisecond
+	s.handlers, s.quietTimeout, s.turnTimeout = make(chan struct{}, maxHandlers), 2*time.Second, 250*time.Millisecond
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.router = sync.OnceValues(func() (*router, error) { return newRouter(cfg.Routes) })
 	s.schema = sync.OnceValues(cfg.loadSchema)
 	if o.Middleware != nil {
-		s.front = o.Middleware(http.HandlerFunc(s.answerBehindMiddleware))
+		s.middleware = o.Middleware(http.HandlerFunc(s.answerBehindMiddleware))
 	}
 	return s
 }
 
 func (s *Session) admit(conn net.Conn) {
-	// A client that sends a request and connects again, without waiting for the
-	// reply, has still made its requests in an order.
+	// A client may send a request and connect again without waiting for the reply. Number the
+	// unread request first, to keep the order.
 	if s.latest != nil {
-		s.latest.reserveTicket()
+		s.latest.reserveSeq()
 	}
 	client := newSocket(s, conn)
 	s.latest = client
@@ -115,7 +112,7 @@ func (s *Session) admit(conn net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.sockets == nil {
-		s.sockets, s.active = map[*socket]struct{}{}, map[*arrival]struct{}{}
+		s.sockets, s.active = map[*socket]struct{}{}, map[*incoming]struct{}{}
 	}
 	s.sockets[client] = struct{}{}
 	s.work.Go(func() {
@@ -127,12 +124,12 @@ func (s *Session) admit(conn net.Conn) {
 			defer s.mu.Unlock()
 			delete(s.sockets, client)
 		}()
-		s.serve(link{socket: client}, client)
+		s.serve(connInfo{socket: client}, client)
 	})
 }
 
 // dispatch answers a request, and reports whether the reply is complete.
-func (s *Session) dispatch(w http.ResponseWriter, r *http.Request, a *arrival) (complete bool) {
+func (s *Session) dispatch(w http.ResponseWriter, r *http.Request, a *incoming) (complete bool) {
 	if !s.enter(r, a) {
 		return false
 	}
@@ -144,17 +141,17 @@ func (s *Session) dispatch(w http.ResponseWriter, r *http.Request, a *arrival) (
 		s.progress.Add(1)
 		s.work.Done()
 	}()
-	if s.front == nil {
+	if s.middleware == nil {
 		s.answer(w, r, a)
 	} else {
 		a.parsedTarget = r.URL.RequestURI()
-		s.front.ServeHTTP(w, r.WithContext(context.WithValue(a.ctx, arrivalKey{}, a)))
+		s.middleware.ServeHTTP(w, r.WithContext(context.WithValue(a.ctx, incomingKey{}, a)))
 	}
 	return true
 }
 
 func (s *Session) answerBehindMiddleware(w http.ResponseWriter, r *http.Request) {
-	a, ok := r.Context().Value(arrivalKey{}).(*arrival)
+	a, ok := r.Context().Value(incomingKey{}).(*incoming)
 	if !ok {
 		panic("the middleware dropped the request's context")
 	}
@@ -165,7 +162,7 @@ func (s *Session) answerBehindMiddleware(w http.ResponseWriter, r *http.Request)
 	s.answer(w, r, a)
 }
 
-func (s *Session) enter(r *http.Request, a *arrival) bool {
+func (s *Session) enter(r *http.Request, a *incoming) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {
@@ -174,22 +171,22 @@ func (s *Session) enter(r *http.Request, a *arrival) bool {
 	if a.http1 == nil {
 		s.claim(r, a)
 	}
-	if a.ticket == 0 {
-		a.ticket = s.tickets.Add(1)
+	if a.seq == 0 {
+		a.seq = s.lastSeq.Add(1)
 	}
 	s.active[a] = struct{}{}
 	s.work.Add(1)
 	return true
 }
 
-// reportPanic makes a panic the error of this session alone.
+// reportPanic turns a panic into an error of this session, so that other sessions go on.
 func (s *Session) reportPanic(cause any) {
 	if cause != nil && cause != http.ErrAbortHandler {
 		s.fail(fmt.Errorf("internal error: %v", cause))
 	}
 }
 
-// fail keeps the first fault of the suite, or of the machine, for Take.
+// fail keeps the first error of the suite or the machine, for Take to return.
 func (s *Session) fail(err error) {
 	if s.ctx.Err() != nil {
 		return
@@ -220,28 +217,29 @@ func (s *Session) passLimit(key string) {
 func (s *Session) Take() ([]Request, error) {
 	s.taking.Lock()
 	defer s.taking.Unlock()
-	horizon := s.catchUp()
+	maxSeq := s.catchUp()
 
 	var due []*record
 	s.mu.Lock()
 	s.records = slices.DeleteFunc(s.records, func(r *record) bool {
-		if r.ticket > horizon {
+		if r.seq > maxSeq {
 			return false
 		}
 		due = append(due, r)
 		return !r.body.open()
 	})
 	s.mu.Unlock()
-	slices.SortStableFunc(due, func(a, b *record) int { return cmp.Compare(a.ticket, b.ticket) })
+	slices.SortStableFunc(due, func(a, b *record) int { return cmp.Compare(a.seq, b.seq) })
 
 	var requests []Request
 	for _, r := range due {
 		size, _ := r.body.state()
-		request, err := s.decode(r, &s.decoded)
+		request, err := s.decode(s.options.Store, r, &s.decoded)
 		if err != nil {
 			s.fail(err)
 		}
-		if r.needsReport(reported{size, request.Fault}) {
+		if now := (reported{size, request.Fault}); r.reported == nil || *r.reported != now {
+			r.reported = &now
 			requests = append(requests, request)
 		}
 	}
@@ -252,8 +250,8 @@ func (s *Session) Take() ([]Request, error) {
 	return requests, err
 }
 
-// catchUp waits until all that clients have sent so far is recorded, and returns
-// the last ticket that this covers.
+// catchUp waits until all that clients have sent so far is recorded, and returns the last
+// sequence number that this covers.
 func (s *Session) catchUp() int64 {
 	var sockets []*socket
 	s.server.listener.exclusively(func() {
@@ -261,34 +259,33 @@ func (s *Session) catchUp() int64 {
 		defer s.mu.Unlock()
 		sockets = slices.Collect(maps.Keys(s.sockets))
 	})
-	// Only a client that has stopped reading its reply holds this up.
+	// This is slow only if a client has stopped reading its reply.
 	s.await(2000, 10_000, func() bool {
 		sockets = slices.DeleteFunc(sockets, (*socket).quiet)
 		return len(sockets) == 0
 	})
-	horizon := s.tickets.Load()
-	// And only an open stream or a malformed one holds this up.
+	maxSeq := s.lastSeq.Load()
+	// This is slow only if a stream is open or malformed.
 	s.await(400, 1000, func() bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for a := range s.active {
-			if a.ticket <= horizon && (a.receiving.Load() || !a.parked.Load()) {
+			if a.seq <= maxSeq && (a.receiving.Load() || !a.blocked.Load()) {
 				return false
 			}
 		}
-		return !slices.ContainsFunc(s.announced, func(a announcement) bool { return a.ticket <= horizon })
+		return !slices.ContainsFunc(s.pending, func(a pendingStream) bool { return a.seq <= maxSeq })
 	})
-	s.recordUnclaimed(horizon)
-	return horizon
+	s.recordUnclaimed(maxSeq)
+	return maxSeq
 }
 
-// await waits for done. It gives up after mostNaps, or when patience naps in a row
-// have brought no progress. It counts naps and not time, so that a machine under
-// load gets longer.
-func (s *Session) await(patience, mostNaps int, done func() bool) {
+// await polls done. It gives up after maxSleeps, or after maxStalled sleeps in a row without
+// progress. It counts sleeps, not time, so that a busy machine gets longer.
+func (s *Session) await(maxStalled, maxSleeps int, done func() bool) {
 	const spins = 20
 	seen, stalled := s.progress.Load(), 0
-	for n := 0; n < mostNaps && stalled < patience && !done(); n++ {
+	for n := 0; n < maxSleeps && stalled < maxStalled && !done(); n++ {
 		if n < spins {
 			runtime.Gosched()
 			continue
@@ -306,22 +303,16 @@ func (s *Session) await(patience, mostNaps int, done func() bool) {
 // call at the earliest, or when ctx ends. A request that hangs by design, and a
 // stream on which nothing moves, are not in flight.
 func (s *Session) Settle(ctx context.Context, idle time.Duration) {
-	if idle <= 0 {
-		idle = time.Nanosecond
-	}
-	timer := time.NewTimer(idle)
-	defer timer.Stop()
-	for {
+	for wait := idle; ; wait = max(idle, time.Millisecond) {
 		seen := s.progress.Load()
 		select {
 		case <-ctx.Done():
 			return
-		case <-timer.C:
+		case <-time.After(wait):
 		}
 		if !s.inFlight() && s.progress.Load() == seen {
 			return
 		}
-		timer.Reset(max(idle, time.Millisecond))
 	}
 }
 

@@ -161,8 +161,8 @@ func (t *template) checkNames(target *match.Request) error {
 	return nil
 }
 
-// lookup gives a placeholder's value. What a client left out is empty or null:
-// that is its behaviour, to be compared, and no fault of the suite.
+// lookup returns a placeholder's value. What the client did not send is empty or null, not an
+// error: it is behaviour to compare.
 func (c *call) lookup(name string) (*Value, bool) {
 	kind, rest, dotted := strings.Cut(name, ".")
 	switch {
@@ -221,7 +221,7 @@ func (e *expander) text(s string) string {
 	return text
 }
 
-// line is text for a place that a line break in a client's value would leave.
+// line is text with line breaks and NULs replaced, for a header or a field of an event.
 func (e *expander) line(s string) string {
 	return strings.NewReplacer("\r", " ", "\n", " ", "\x00", " ").Replace(e.text(s))
 }

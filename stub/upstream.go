@@ -22,9 +22,8 @@ import (
 	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
-// A client that leaves early does not cut its exchange short at once: the next
-// client may want the rest. A request has deliveryGrace to be answered, and a
-// reply endGrace to end.
+// An exchange goes on briefly after its client disconnects, because a replay may need the
+// rest. The upstream has deliveryGrace to start its reply, and endGrace to end it.
 const (
 	deliveryGrace = time.Second
 	endGrace      = 250 * time.Millisecond
@@ -82,7 +81,7 @@ func (u *upstream) transport(clearHTTP2 bool) *http.Transport {
 	return t
 }
 
-// awaitDelivery gives the exchanges that are under way their grace.
+// awaitDelivery waits a short time for the exchanges that are in progress.
 func (u *upstream) awaitDelivery() {
 	await := func(count *atomic.Int64, grace time.Duration) {
 		for start := time.Now(); count.Load() > 0 && time.Since(start) < grace; {
@@ -101,12 +100,12 @@ func (s *Session) exchanges() []Exchange {
 	for _, t := range u.transports {
 		t.CloseIdleConnections()
 	}
-	slices.SortStableFunc(u.relays, func(a, b relay) int { return cmp.Compare(a.record.ticket, b.record.ticket) })
+	slices.SortStableFunc(u.relays, func(a, b relay) int { return cmp.Compare(a.record.seq, b.record.seq) })
 	var exchanges []Exchange
 	var budget decodeBudget
 	for _, r := range u.relays {
 		// A request that cannot be read has a fault, and so matches none.
-		r.exchange.Request, _ = s.decode(r.record, &budget)
+		r.exchange.Request, _ = s.decode(s.options.Store, r.record, &budget)
 		exchanges = append(exchanges, r.exchange)
 	}
 	return exchanges
@@ -143,7 +142,7 @@ func (c *call) outgoing(ctx context.Context) (*http.Request, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	if c.arrival.link.isOwn(u.Host) {
+	if c.incoming.connInfo.isOwn(u.Host) {
 		return nil, "", errors.New("upstream is the stub's own address; name the real service")
 	}
 	path, query, asks := strings.Cut(c.record.target, "?")
@@ -211,7 +210,7 @@ func (b outgoingBody) Close() error {
 // HTTP/2.
 func (c *call) needsClearHTTP2() bool {
 	framing, _ := c.framing()
-	return c.arrival.http1 == nil && framing.Enveloped && (framing.Protocol == rpcwire.GRPC || c.duplex && !c.arrival.link.secure)
+	return c.incoming.http1 == nil && framing.Enveloped && (framing.Protocol == rpcwire.GRPC || c.duplex && !c.incoming.connInfo.secure)
 }
 
 // forward sends the request upstream, relays the reply and records it.
@@ -230,7 +229,7 @@ func (c *call) forward() error {
 	s.upstream.unfinished.Add(1)
 	defer s.upstream.unfinished.Add(-1)
 	var reply *http.Response
-	c.park(func() {
+	c.waitOutside(func() {
 		s.upstream.unanswered.Add(1)
 		defer s.upstream.unanswered.Add(-1)
 		defer c.afterLeaving(deliveryGrace, cancel)()
@@ -241,7 +240,7 @@ func (c *call) forward() error {
 	}
 
 	var exchange Exchange
-	if c.arrival.ctx.Err() != nil {
+	if c.incoming.ctx.Err() != nil {
 		exchange.Header = append(exchange.Header, Field{Name: markLate, Value: "yes"})
 	}
 	if c.record.origin == "" {
@@ -267,7 +266,7 @@ func (c *call) forward() error {
 // called first.
 func (c *call) afterLeaving(grace time.Duration, fn func()) (stop func()) {
 	stopped := make(chan struct{})
-	forget := context.AfterFunc(c.arrival.ctx, func() {
+	forget := context.AfterFunc(c.incoming.ctx, func() {
 		select {
 		case <-time.After(grace):
 			fn()
@@ -280,8 +279,8 @@ func (c *call) afterLeaving(grace time.Duration, fn func()) (stop func()) {
 	}
 }
 
-// relay records a reply into exchange. One of known length is sent afterwards,
-// by the code that will replay it, and any other as it comes.
+// relay records the upstream's reply in exchange. A reply of known length is then sent by
+// play, as in a replay. Any other is passed on as it arrives.
 func (c *call) relay(ctx context.Context, reply *http.Response, exchange *Exchange) error {
 	s := c.session
 	header := endToEnd(reply.Header)
@@ -304,7 +303,7 @@ func (c *call) relay(ctx context.Context, reply *http.Response, exchange *Exchan
 	if reply.ContentLength < 0 {
 		live = c.playHead(exchange, -1)
 		c.flush()
-		c.arrival.idle.Store(true)
+		c.incoming.idle.Store(true)
 		sink = io.MultiWriter(kept, flushed{live, c})
 	}
 	_, readErr := io.Copy(sink, io.LimitReader(content, s.options.Limits.OutputBytes+1))

@@ -114,9 +114,8 @@ func compileRoute(source Route) (*route, error) {
 			err = reply.checkNames(target)
 		}
 		if err != nil && len(source.Sequence) > 0 {
-			err = fmt.Errorf("reply %d of the sequence: %w", i+1, err)
-		}
-		if err != nil {
+			return nil, fmt.Errorf("reply %d of the sequence: %w", i+1, err)
+		} else if err != nil {
 			return nil, err
 		}
 		r.replies = append(r.replies, reply)
@@ -124,9 +123,9 @@ func compileRoute(source Route) (*route, error) {
 	return r, nil
 }
 
-// compileTarget returns the pattern with stand-ins for its placeholders.
+// compileTarget returns the pattern, with a dummy value for each placeholder.
 func (r *route) compileTarget() (*match.Request, error) {
-	if given(r.Match != "", r.Resource != "", r.RPC != "") != 1 {
+	if countSet(r.Match != "", r.Resource != "", r.RPC != "") != 1 {
 		return nil, errors.New("a route needs exactly one of match, resource and rpc")
 	}
 	text := cmp.Or(r.Match, r.Resource, r.RPC)
@@ -152,7 +151,7 @@ func (r *route) compileTarget() (*match.Request, error) {
 	return p, nil
 }
 
-func given(conditions ...bool) (n int) {
+func countSet(conditions ...bool) (n int) {
 	for _, set := range conditions {
 		if set {
 			n++
@@ -162,10 +161,10 @@ func given(conditions ...bool) (n int) {
 }
 
 func (r Reply) contents() int {
-	return given(r.JSON != "", r.Body != "", r.File != "", len(r.Events) > 0, len(r.Messages) > 0, r.Handler != "")
+	return countSet(r.JSON != "", r.Body != "", r.File != "", len(r.Events) > 0, len(r.Messages) > 0, r.Handler != "")
 }
 
-// check holds a reply against the kind of route that it belongs to.
+// check reports a reply that is invalid, or does not suit this kind of route.
 func (r Reply) check(route Route) error {
 	switch {
 	case r.Status != 0 && (r.Status < 200 || r.Status > 599):
@@ -186,8 +185,10 @@ func (r Reply) check(route Route) error {
 		return errors.New("status, body, file and events make a plain HTTP reply, which has no messages or error")
 	}
 	if r.Error != nil {
-		if err := checkCode(r.Error.Code); err != nil {
+		if code, err := rpcwire.ParseCode(r.Error.Code); err != nil {
 			return err
+		} else if code == rpcwire.CodeOK {
+			return remedy.Add(errors.New(`"ok" is not an error`), "leave error out")
 		}
 	}
 	if len(r.Events) > 0 && rpcwire.IsCompressed(http.Header(r.Headers).Get("Content-Encoding")) {
@@ -203,8 +204,7 @@ func (r Reply) check(route Route) error {
 	return cmp.Or(checkFields("headers", r.Headers), checkFields("trailers", r.Trailers))
 }
 
-// isHTTP reports whether an RPC route answers below the RPC protocols, as a
-// gateway in trouble would.
+// isHTTP reports whether an RPC route gives a plain HTTP reply, as a failing gateway does.
 func (r Reply) isHTTP() bool {
 	return r.Status != 0 && r.Status != http.StatusOK || r.Body != "" || r.File != "" || len(r.Events) > 0
 }

@@ -17,9 +17,8 @@ const (
 	channelJudge   = "judge"
 )
 
-// A source finds one content in an observation, or else says what stands in its
-// place. It is asked of the raw observation, and of the normalized one for a
-// fingerprint.
+// A source returns one content of an observation, or says why it is missing. It is called with
+// the raw observation, and with the normalized one for a fingerprint.
 type source func(o *observe.Observation) (content observe.Content, missing string)
 
 func ofStep(i int, find func(*observe.Step) (observe.Content, string)) source {
@@ -31,8 +30,8 @@ func ofStep(i int, find func(*observe.Step) (observe.Content, string)) source {
 	}
 }
 
-// stream refuses to read the empty stream of a step that had none, on which any
-// not_contains would hold.
+// stream treats the empty stream of an endpoint step as missing. Otherwise every not_contains
+// would hold on it.
 func stream(step *observe.Step, content observe.Content) (observe.Content, string) {
 	if step.Response != nil && content.Bytes.Len() == 0 && content.Data == nil {
 		return content, `the step has no such stream: expect its "body" or "answer"`
@@ -79,7 +78,7 @@ func (e *evaluation) headers(list []Named, i int) {
 		})
 		at := place{observe.ChannelResponse, step.ID, "header " + strings.ToLower(want.Name)}
 		if step.Response == nil {
-			e.lacks(at, want.count(), "a response", "the step has no response")
+			e.failAll(at, want.count(), "a response", "the step has no response")
 			continue
 		}
 		e.named(at, want, find)
@@ -109,7 +108,7 @@ func (e *evaluation) files(list []Named) {
 		at := place{observe.ChannelFiles, "", want.Name}
 		if path.IsAbs(name) || name == ".." || strings.HasPrefix(name, "../") {
 			// No observed file has such a name, so it would always be absent.
-			e.lacks(at, want.count(), `a path relative to the working directory, or below "~/"`, name)
+			e.failAll(at, want.count(), `a path relative to the working directory, or below "~/"`, name)
 			continue
 		}
 		e.named(at, want, func(o *observe.Observation) (observe.Content, string) {
@@ -135,16 +134,16 @@ func (e *evaluation) named(at place, want Named, find source) {
 		return
 	}
 	_, missing := find(e.o)
-	e.check(at, want.Absent == (missing != ""), func() breach {
+	e.check(at, want.Absent == (missing != ""), func() violation {
 		if want.Absent {
-			return breach{differ.Shape, "absent", "present", []string{"absent", e.stableText(find)}, nil}
+			return violation{differ.Shape, "absent", "present", []string{"absent", e.stableText(find)}, nil}
 		}
-		return breach{category: differ.Shape, expected: "present", actual: missing}
+		return violation{category: differ.Shape, expected: "present", actual: missing}
 	})
 }
 
-// lacks breaks n expectations at once, for want of anything to hold them against.
-func (e *evaluation) lacks(at place, n int, expected, actual string) {
+// failAll fails n expectations whose content is missing.
+func (e *evaluation) failAll(at place, n int, expected, actual string) {
 	e.Total += n - 1
-	e.check(at, false, func() breach { return breach{category: differ.Shape, expected: expected, actual: actual} })
+	e.check(at, false, func() violation { return violation{category: differ.Shape, expected: expected, actual: actual} })
 }

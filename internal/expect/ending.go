@@ -12,9 +12,9 @@ import (
 	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
-// cutShort reports an ending that breaks every expectation: one that exit does
-// not name, or a step that is expected of and was never reached. What such a run
-// did not print proves nothing, so not even a not_contains may hold.
+// cutShort reports a run that fails every expectation: a step ended abnormally and exit does
+// not allow that, or a step with expectations never ran. Its output may be incomplete, so even
+// a not_contains must fail.
 func (e *evaluation) cutShort(c Contract, last int) bool {
 	own := func(i int) *Spec {
 		if i < len(c.Steps) {
@@ -31,12 +31,12 @@ func (e *evaluation) cutShort(c Contract, last int) bool {
 		if exit.Ending == observe.TimedOut {
 			category = differ.Latency
 		}
-		e.report(place{observe.ChannelExit, step.ID, ""}, breach{category: category, expected: "the step to finish", actual: exit.String()})
+		e.report(place{observe.ChannelExit, step.ID, ""}, violation{category: category, expected: "the step to finish", actual: exit.String()})
 		return true
 	}
 	for i := len(e.o.Steps); i <= last; i++ {
 		if own(i).Count() > 0 || i == last && (c.Case.Count() > 0 || c.Count() == 0) {
-			e.report(place{observe.ChannelExit, strconv.Itoa(i + 1), ""}, breach{category: differ.Shape, expected: "the step to run", actual: "it was never reached"})
+			e.report(place{observe.ChannelExit, strconv.Itoa(i + 1), ""}, violation{category: differ.Shape, expected: "the step to run", actual: "it was never reached"})
 			return true
 		}
 	}
@@ -45,10 +45,8 @@ func (e *evaluation) cutShort(c Contract, last int) bool {
 
 func namesExit(s *Spec, exit observe.Exit, vars placeholder.Vars) bool {
 	return s != nil && slices.ContainsFunc(s.Exit, func(name string) bool {
-		if vars != nil {
-			if text, err := placeholder.Text(name, vars); err == nil {
-				name = text
-			}
+		if text, err := placeholder.Text(name, vars); err == nil {
+			name = text
 		}
 		return isExit(name, exit)
 	})
@@ -89,9 +87,9 @@ func (e *evaluation) exit(allowed []string, i int) {
 	allowed = e.expandAll(allowed)
 	held := slices.ContainsFunc(allowed, func(name string) bool { return isExit(name, step.Exit) })
 	e.MetStatus = e.MetStatus || held
-	e.check(place{observe.ChannelExit, step.ID, ""}, held, func() breach {
+	e.check(place{observe.ChannelExit, step.ID, ""}, held, func() violation {
 		category := endingCategory(slices.Contains(allowed, "0"), step.Exit == observe.Exit{})
-		return breach{category: category, expected: strings.Join(allowed, " or "), actual: step.Exit.String()}
+		return violation{category: category, expected: strings.Join(allowed, " or "), actual: step.Exit.String()}
 	})
 }
 
@@ -103,8 +101,8 @@ func (e *evaluation) status(allowed []string, i int) {
 	allowed = e.expandAll(allowed)
 	held := slices.ContainsFunc(allowed, func(name string) bool { return isStatus(name, step.Response) })
 	e.MetStatus = e.MetStatus || held
-	e.check(place{observe.ChannelResponse, step.ID, "status"}, held, func() breach {
-		b := breach{category: differ.Shape, expected: strings.Join(allowed, " or "), actual: "no status"}
+	e.check(place{observe.ChannelResponse, step.ID, "status"}, held, func() violation {
+		b := violation{category: differ.Shape, expected: strings.Join(allowed, " or "), actual: "no status"}
 		if status := statusOf(step.Response); status != "" {
 			b.actual = status
 			b.category = endingCategory(slices.ContainsFunc(allowed, isSuccess), step.Succeeded)
@@ -172,14 +170,14 @@ func (e *evaluation) refuses(want *bool, i int) {
 	}
 	step := &e.o.Steps[i]
 	refused := Refuses(e.o, i, e.env)
-	e.check(place{channelRefuses, step.ID, ""}, refused == *want, func() breach {
+	e.check(place{channelRefuses, step.ID, ""}, refused == *want, func() violation {
 		switch {
 		case !refused:
-			return breach{category: differ.FalseNegative, expected: "a refusal", actual: "it went ahead (" + ending(step) + ")"}
+			return violation{category: differ.FalseNegative, expected: "a refusal", actual: "it went ahead (" + ending(step) + ")"}
 		case step.Succeeded:
-			return breach{category: differ.FalsePositive, expected: "no refusal", actual: "it matches the suite's refusal"}
+			return violation{category: differ.FalsePositive, expected: "no refusal", actual: "it matches the suite's refusal"}
 		}
-		return breach{category: differ.FalsePositive, expected: "no refusal", actual: "it refused (" + ending(step) + ")"}
+		return violation{category: differ.FalsePositive, expected: "no refusal", actual: "it refused (" + ending(step) + ")"}
 	})
 }
 
@@ -191,7 +189,7 @@ func (e *evaluation) succeeds() {
 			if step.Response != nil {
 				at = place{observe.ChannelResponse, step.ID, "status"}
 			}
-			e.report(at, breach{category: differ.FalsePositive, expected: "success", actual: ending(step)})
+			e.report(at, violation{category: differ.FalsePositive, expected: "success", actual: ending(step)})
 		}
 	}
 	e.Total = 1
@@ -208,8 +206,8 @@ func (e *evaluation) within(limit time.Duration, step string, steps []observe.St
 	for i := range steps {
 		elapsed += steps[i].Elapsed
 	}
-	e.check(place{channelWithin, step, ""}, elapsed <= limit, func() breach {
+	e.check(place{channelWithin, step, ""}, elapsed <= limit, func() violation {
 		expected := "at most " + limit.String()
-		return breach{differ.Latency, expected, elapsed.Round(100 * time.Microsecond).String(), []string{expected}, nil}
+		return violation{differ.Latency, expected, elapsed.Round(100 * time.Microsecond).String(), []string{expected}, nil}
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
@@ -34,7 +33,7 @@ type Env struct {
 
 // Contract is all that is expected of one case.
 type Contract struct {
-	// Case is held against the last step.
+	// Case is checked against the last step.
 	Case *Spec
 	// Steps has an entry, which may be nil, for each step of the case.
 	Steps []*Spec
@@ -51,7 +50,7 @@ func (c Contract) Count() int {
 	return n
 }
 
-// Evaluation is how one run fared against a contract.
+// Evaluation is the result of checking one run against a contract.
 type Evaluation struct {
 	Held, Total int
 	Failures    []Failure
@@ -101,10 +100,9 @@ func Combine(runs []Evaluation) (all Evaluation, passes int) {
 	return all, passes
 }
 
-// Evaluate holds an observation against a contract. It takes the raw
-// observation, in which a leaked secret can still be seen, or a frozen one. An
-// error is a fault of the suite or of a judge, and never the side's; it comes
-// with the failures that were found before it.
+// Evaluate checks an observation against a contract. It takes the raw observation, which still
+// shows a leaked secret, or a frozen one. An error means that the suite or a judge is wrong,
+// never the side. The failures found before it are returned too.
 func Evaluate(ctx context.Context, c Contract, o *observe.Observation, env Env) (Evaluation, error) {
 	total := c.Count()
 	if total == 0 && !c.MustSucceed {
@@ -201,12 +199,7 @@ func newEvaluation(o *observe.Observation, env Env) *evaluation {
 	if env.Mask == nil {
 		env.Mask = func(text string) string { return text }
 	}
-	if env.Vars == nil {
-		env.Vars = func(string) (*codec.Value, bool) { return nil, false }
-	}
-	if env.Depth == 0 {
-		env.Depth = observe.DefaultLimits().Depth
-	}
+	env.Depth = cmp.Or(env.Depth, observe.DefaultLimits().Depth)
 	return &evaluation{o: o, env: env}
 }
 
@@ -216,27 +209,19 @@ type place struct {
 	channel, step, path string
 }
 
-func (p place) below(path string) place {
-	if p.path != "" {
-		path = p.path + " " + path
-	}
-	p.path = path
-	return p
-}
-
-// breach describes a broken expectation, in text that is not yet masked.
-type breach struct {
+// A violation describes a failed expectation. Its text is not masked yet.
+type violation struct {
 	category, expected, actual string
-	// identity stands for expected and actual in the fingerprint, where those
-	// hold text that varies between runs or leave some of the content out.
+	// identity replaces expected and actual in the fingerprint, when they vary between runs or
+	// omit some of the content.
 	identity []string
-	// searched is all that was looked through, where mending another fault in it
-	// would change it. It makes the second part of the fingerprint.
+	// searched is all the content that was searched. Fixing another bug may change it, so it makes
+	// a separate, second part of the fingerprint.
 	searched *string
 }
 
 // check counts one expectation. describe is called only when it is broken.
-func (e *evaluation) check(at place, held bool, describe func() breach) {
+func (e *evaluation) check(at place, held bool, describe func() violation) {
 	e.Total++
 	if held {
 		e.Held++
@@ -245,7 +230,7 @@ func (e *evaluation) check(at place, held bool, describe func() breach) {
 	}
 }
 
-func (e *evaluation) report(at place, b breach) {
+func (e *evaluation) report(at place, b violation) {
 	if b.identity == nil {
 		b.identity = []string{b.expected, b.actual}
 	}
@@ -269,11 +254,11 @@ func (e *evaluation) report(at place, b breach) {
 	})
 }
 
-// SameBreach reports whether two fingerprints are of one expectation, broken
-// alike, though the content around the fault may have changed.
+// SameBreach reports whether two fingerprints are of the same expectation, failing in the same
+// way. The content around the failure may differ.
 func SameBreach(a, b string) bool {
-	first, _, twofold := strings.Cut(a, "-")
-	return twofold && strings.HasPrefix(b, first+"-")
+	first, _, hasTwoParts := strings.Cut(a, "-")
+	return hasTwoParts && strings.HasPrefix(b, first+"-")
 }
 
 // show masks before it cuts: half a secret would no longer be recognized.
@@ -303,9 +288,9 @@ func (e *evaluation) stable() *observe.Observation {
 	return e.normalized
 }
 
-// comparable puts expected text on the footing of the observation: a frozen one
-// holds labels where secrets and places were.
-func (e *evaluation) comparable(text string) string {
+// maskIfFrozen masks expected text for a frozen observation, which has labels in place of
+// secrets and paths.
+func (e *evaluation) maskIfFrozen(text string) string {
 	if e.o.Facts.Masked {
 		return e.env.Mask(text)
 	}
@@ -315,7 +300,7 @@ func (e *evaluation) comparable(text string) string {
 func (e *evaluation) expand(template string) string {
 	text, err := placeholder.Text(template, e.env.Vars)
 	e.fault(err)
-	return e.comparable(text)
+	return e.maskIfFrozen(text)
 }
 
 // spec checks one expect block against the step at index i.

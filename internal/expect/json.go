@@ -62,18 +62,18 @@ func (e *evaluation) json(at place, list []JSON, content observe.Content, find s
 				break
 			}
 		}
-		e.check(at.below(template.Path), held, func() breach {
+		e.check(place{at.channel, at.step, observe.JoinWords(at.path, template.Path)}, held, func() violation {
 			if root == nil {
 				text, err := plain(content)
 				e.fault(err)
-				return breach{differ.Shape, want.String(), "not JSON: " + string(text), []string{template.String(), "not JSON"}, new(e.stableText(find))}
+				return violation{differ.Shape, want.String(), "not JSON: " + string(text), []string{template.String(), "not JSON"}, new(e.stableText(find))}
 			}
-			return breach{category, want.String(), actual, append(e.stableValues(path, selected, find), template.String()), nil}
+			return violation{category, want.String(), actual, append(e.stableValues(path, selected, find), template.String()), nil}
 		})
 	}
 }
 
-// stableValues returns what a path selects as it stands in a fingerprint.
+// stableValues returns the normalized values that a path selects, for a fingerprint.
 func (e *evaluation) stableValues(path *codec.Path, raw []codec.Match, find source) []string {
 	selected := raw
 	if content, missing := find(e.stable()); missing == "" {
@@ -191,7 +191,7 @@ func (j JSON) checkNumbers(mayHoldPlaceholders bool) error {
 // test returns the category of v's failure, or "" if it meets the expectation.
 func (j JSON) test(v *codec.Value) (category, remark string) {
 	if j.Shape != nil {
-		if problem := misshapen(j.Shape, v, "$"); problem != "" {
+		if problem := shapeError(j.Shape, v, "$"); problem != "" {
 			return differ.Shape, problem + " in "
 		}
 	}
@@ -256,8 +256,8 @@ func hasType(v *codec.Value, name string) bool {
 	return name == "any" || name == v.Kind.String()
 }
 
-// misshapen names the first place at which v lacks the shape, or returns "".
-func misshapen(shape, v *codec.Value, path string) string {
+// shapeError names the first place at which v lacks the shape, or returns "".
+func shapeError(shape, v *codec.Value, path string) string {
 	names := []string{shape.Kind.String()}
 	if shape.Kind == codec.String {
 		names = shapeTypes(shape)
@@ -270,13 +270,13 @@ func misshapen(shape, v *codec.Value, path string) string {
 		if child == nil {
 			return below + " is missing"
 		}
-		if problem := misshapen(m.Value, child, below); problem != "" {
+		if problem := shapeError(m.Value, child, below); problem != "" {
 			return problem
 		}
 	}
 	if len(shape.Items) > 0 {
 		for i, item := range v.Items {
-			if problem := misshapen(shape.Items[0], item, fmt.Sprintf("%s[%d]", path, i)); problem != "" {
+			if problem := shapeError(shape.Items[0], item, fmt.Sprintf("%s[%d]", path, i)); problem != "" {
 				return problem
 			}
 		}

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -40,19 +42,19 @@ func (e *evaluation) judge(ctx context.Context, j Judge, n int, step string) {
 	}
 	if score == nil {
 		e.unscored = true
-		e.check(at, false, func() breach { return breach{category: differ.Shape, expected: awaitsPerson, actual: reason} })
+		e.check(at, false, func() violation { return violation{category: differ.Shape, expected: awaitsPerson, actual: reason} })
 		return
 	}
 	e.judged++
 	e.points += *score
-	e.check(at, j.Min == nil || *score >= *j.Min, func() breach {
+	e.check(at, j.Min == nil || *score >= *j.Min, func() violation {
 		expected, actual := fmt.Sprintf("a score of at least %g", *j.Min), fmt.Sprintf("%g", *score)
-		// A model words its reason anew each time, so that is no part of the identity.
+		// A model's reason varies between runs, so the fingerprint leaves it out.
 		identity := []string{expected, rubric, actual}
 		if reason != "" {
 			actual += ": " + reason
 		}
-		return breach{differ.Value, expected, actual, identity, nil}
+		return violation{differ.Value, expected, actual, identity, nil}
 	})
 }
 
@@ -123,4 +125,95 @@ func (p *Panel) Score(ctx context.Context, j Judge, c Subject, masked *observe.O
 		return nil, "", fmt.Errorf(`the judge %q must print {"score": 0-%d, "reason": "..."}, and printed %s`, j.Command, MaxScore, printed)
 	}
 	return verdict.Score, verdict.Reason, nil
+}
+
+// Transcript is an observation as a judge or an auditor reads it. Bytes that
+// are not UTF-8 read as U+FFFD.
+type Transcript struct {
+	Steps   []stepTranscript    `json:"steps"`
+	Files   []fileTranscript    `json:"files,omitempty"`
+	Traffic []requestTranscript `json:"traffic,omitempty"`
+	State   map[string]string   `json:"state,omitempty"`
+}
+
+// Input is what one step was given.
+type Input struct {
+	Step    string          `json:"step"`
+	Args    []string        `json:"args,omitempty"`
+	Shell   string          `json:"shell,omitempty"`
+	Stdin   string          `json:"stdin,omitempty"`
+	Request string          `json:"request,omitempty"`
+	Body    string          `json:"body,omitempty"`
+	Input   json.RawMessage `json:"input,omitempty"`
+}
+
+type stepTranscript struct {
+	ID       string              `json:"id"`
+	Exit     string              `json:"exit"`
+	Stdout   string              `json:"stdout"`
+	Stderr   string              `json:"stderr"`
+	Response *responseTranscript `json:"response,omitempty"`
+}
+
+type responseTranscript struct {
+	Status  string              `json:"status,omitempty"`
+	Message string              `json:"message,omitempty"`
+	Headers map[string][]string `json:"headers,omitempty"`
+	Body    string              `json:"body"`
+}
+
+type fileTranscript struct {
+	Path    string           `json:"path"`
+	Type    observe.FileType `json:"type"`
+	Target  string           `json:"target,omitempty"`
+	Content string           `json:"content,omitempty"`
+}
+
+type requestTranscript struct {
+	Request string `json:"request"`
+	Body    string `json:"body,omitempty"`
+	Status  int    `json:"status"`
+}
+
+// Transcribe writes out a masked observation. Unless limit is 0, each content
+// is cut to so many bytes, with a note that says so.
+func Transcribe(masked *observe.Observation, limit int64) (Transcript, error) {
+	var failure error
+	text := func(c observe.Content) string {
+		size := c.Bytes.Len()
+		if limit > 0 && size > limit {
+			c = observe.Content{Bytes: c.Bytes.Slice(0, limit)}
+		}
+		data, err := plain(c)
+		if err != nil {
+			failure = err
+		}
+		valid := strings.ToValidUTF8(string(data), string(utf8.RuneError))
+		if size > c.Bytes.Len() {
+			valid += fmt.Sprintf("… (cut from %d bytes)", size)
+		}
+		return valid
+	}
+	t := Transcript{Steps: []stepTranscript{}, State: map[string]string{}}
+	for _, s := range masked.Steps {
+		step := stepTranscript{ID: s.ID, Exit: s.Exit.String(), Stdout: text(s.Stdout), Stderr: text(s.Stderr)}
+		if r := s.Response; r != nil {
+			step.Response = &responseTranscript{statusOf(r), r.Message, map[string][]string{}, text(r.Body)}
+			for _, field := range r.Header {
+				step.Response.Headers[field.Name] = append(step.Response.Headers[field.Name], field.Value)
+			}
+		}
+		t.Steps = append(t.Steps, step)
+	}
+	for _, file := range masked.Files {
+		t.Files = append(t.Files, fileTranscript{file.Path, file.Type, file.Target, text(file.Content)})
+	}
+	for i := range masked.Traffic {
+		r := &masked.Traffic[i]
+		t.Traffic = append(t.Traffic, requestTranscript{lineWithQuery(r), text(r.Body), r.Status})
+	}
+	for _, state := range masked.State {
+		t.State[state.Name] = text(state.Content)
+	}
+	return t, failure
 }

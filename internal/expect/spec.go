@@ -1,4 +1,4 @@
-// Package expect holds one side's observation against a case's contract.
+// Package expect checks one side's observation against a case's contract.
 package expect
 
 import (

@@ -13,8 +13,7 @@ import (
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
-// plain returns content as the text that a person would say it is: an answer
-// that is one string has no quotes.
+// plain returns content as text. An answer that is one string has no quotes.
 func plain(c observe.Content) ([]byte, error) {
 	if c.Data != nil && (c.Data.Kind == codec.String || c.Bytes.Len() == 0) {
 		return []byte(c.Data.Plain()), nil
@@ -39,17 +38,17 @@ func (e *evaluation) text(at place, want *Text, find source) {
 	}
 	content, missing := find(e.o)
 	if missing != "" {
-		e.lacks(at, want.count(), "content that "+want.String(), missing)
+		e.failAll(at, want.count(), "content that "+want.String(), missing)
 		return
 	}
 	text, err := plain(content)
 	e.fault(err)
 
-	// forbidden finds what must not be there. It is part of the fault itself, so
-	// that a pin of one leak never covers a second.
+	// forbidden returns the matches that must not be there. They go into the fingerprint, so that
+	// accepting one leak does not accept another.
 	check := func(held bool, verb, template, expanded string, forbidden func(masked string) []string) {
-		e.check(at, held, func() breach {
-			b := breach{differ.Value, verb + expanded, string(text), []string{verb + template}, new(e.stableText(find))}
+		e.check(at, held, func() violation {
+			b := violation{differ.Value, verb + expanded, string(text), []string{verb + template}, new(e.stableText(find))}
 			if forbidden == nil {
 				return b
 			}
@@ -59,7 +58,7 @@ func (e *evaluation) text(at place, want *Text, find source) {
 			}
 			found := forbidden(e.env.Mask(*b.searched))
 			if len(found) == 0 {
-				// A mask or an escape hides where it stands.
+				// A mask or an escape hides the match, so use all the text.
 				found = []string{*b.searched}
 			}
 			b.identity = append(b.identity, found...)
@@ -98,8 +97,7 @@ func (e *evaluation) text(at place, want *Text, find source) {
 	e.json(at, want.JSON, content, find)
 }
 
-// sameData lets a JSON body equal its expectation whatever its spacing, as it
-// would equal the other side's.
+// sameData compares a JSON body as data, ignoring spacing, as the two sides are compared.
 func (e *evaluation) sameData(content observe.Content, expected string) bool {
 	if content.Data == nil {
 		return false
@@ -108,8 +106,7 @@ func (e *evaluation) sameData(content observe.Content, expected string) bool {
 	return err == nil && codec.Equal(data, content.Data)
 }
 
-// fromMatch drops what stands far before the offset, so that the excerpt of a
-// long text shows what should not be there.
+// fromMatch drops the text far before offset, so that an excerpt shows the match.
 func fromMatch(text string, offset int) string {
 	const lead = 120
 	if offset <= lead {
@@ -118,7 +115,7 @@ func fromMatch(text string, offset int) string {
 	return "…" + text[max(strings.LastIndexByte(text[:offset], '\n')+1, offset-lead):]
 }
 
-// stableText returns the content as it stands in a fingerprint.
+// stableText returns the normalized content, for a fingerprint.
 func (e *evaluation) stableText(find source) string {
 	content, missing := find(e.stable())
 	if missing != "" {
@@ -137,7 +134,7 @@ func (e *evaluation) canonical(content observe.Content) string {
 }
 
 func (e *evaluation) pattern(template string) *regexp.Regexp {
-	re, err := compile(template, e.env.Vars, e.comparable)
+	re, err := compile(template, e.env.Vars, e.maskIfFrozen)
 	e.fault(err)
 	return re
 }
@@ -165,7 +162,7 @@ func matches(re *regexp.Regexp, text []byte, data *codec.Value) bool {
 	if data == nil {
 		return false
 	}
-	// An anchor speaks of the whole text, and means something else in one string.
+	// An anchor refers to the whole text, so do not try such a pattern on single strings.
 	tree, err := syntax.Parse(re.String(), syntax.Perl)
 	return err == nil && !anchored(tree) && anyString(data, re.MatchString)
 }

@@ -1,6 +1,7 @@
 package expect
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -20,9 +21,9 @@ func parseRequest(template string, vars placeholder.Vars, adapt func(string) str
 	return match.Expectation.Parse(text, template)
 }
 
-// requests returns those of the indexes whose requests want describes.
+// requests returns the indexes, from among, of the requests that match want.
 func (e *evaluation) requests(want Request, among []int) []int {
-	pattern, err := parseRequest(want.Match, e.env.Vars, e.comparable)
+	pattern, err := parseRequest(want.Match, e.env.Vars, e.maskIfFrozen)
 	if e.fault(err); err != nil {
 		return nil
 	}
@@ -34,9 +35,7 @@ func (e *evaluation) requests(want Request, among []int) []int {
 		}
 		inner := evaluation{o: e.o, env: e.env, silent: true}
 		inner.text(place{}, want.Body, func(*observe.Observation) (observe.Content, string) { return r.Body, "" })
-		if e.err == nil {
-			e.err = inner.err
-		}
+		e.err = cmp.Or(e.err, inner.err)
 		if inner.Held == inner.Total {
 			found = append(found, i)
 		}
@@ -44,7 +43,7 @@ func (e *evaluation) requests(want Request, among []int) []int {
 	return found
 }
 
-// traffic checks the requests within bounds, or without any all of them.
+// traffic checks the requests within bounds, or all of them if bounds is nil.
 func (e *evaluation) traffic(want *Traffic, step string, bounds *[2]int) {
 	if want == nil {
 		return
@@ -54,19 +53,19 @@ func (e *evaluation) traffic(want *Traffic, step string, bounds *[2]int) {
 		all = slices.DeleteFunc(all, func(i int) bool { return i < bounds[0] || i >= bounds[1] })
 	}
 	for _, request := range want.Contains {
-		e.check(place{observe.ChannelTraffic, step, request.Match}, len(e.requests(request, all)) > 0, func() breach {
+		e.check(place{observe.ChannelTraffic, step, request.Match}, len(e.requests(request, all)) > 0, func() violation {
 			expected := "a request " + request.String()
 			if near := e.requests(Request{Match: request.Match}, all); len(near) > 0 {
-				return breach{differ.Value, expected, e.listRequests(near, true), []string{expected, "other body"}, new(e.stableRequests(near))}
+				return violation{differ.Value, expected, e.listRequests(near, true), []string{expected, "other body"}, new(e.stableRequests(near))}
 			}
-			return breach{differ.Shape, expected, e.listRequests(all, false), []string{expected}, new(e.stableRequests(all))}
+			return violation{differ.Shape, expected, e.listRequests(all, false), []string{expected}, new(e.stableRequests(all))}
 		})
 	}
 	for _, request := range want.NotContains {
 		found := e.requests(request, all)
-		e.check(place{observe.ChannelTraffic, step, request.Match}, len(found) == 0, func() breach {
+		e.check(place{observe.ChannelTraffic, step, request.Match}, len(found) == 0, func() violation {
 			expected := "no request " + request.String()
-			return breach{differ.Shape, expected, e.listRequests(found, request.Body != nil), []string{expected, e.stableRequests(found)}, nil}
+			return violation{differ.Shape, expected, e.listRequests(found, request.Body != nil), []string{expected, e.stableRequests(found)}, nil}
 		})
 	}
 	if want.MaxRepeats != nil {
@@ -89,20 +88,20 @@ func (e *evaluation) repeats(limit int, step string, among []int) {
 	most, worst := 0, 0
 	for _, i := range among {
 		r := &e.o.Traffic[i]
-		key := differ.Fingerprint(requestLine(r), e.canonical(r.Body))
+		key := differ.Fingerprint(lineWithQuery(r), e.canonical(r.Body))
 		if counts[key]++; counts[key] > most {
 			most, worst = counts[key], i
 		}
 	}
-	e.check(place{observe.ChannelTraffic, step, "max_repeats"}, most <= limit, func() breach {
+	e.check(place{observe.ChannelTraffic, step, "max_repeats"}, most <= limit, func() violation {
 		expected := fmt.Sprintf("at most %d of any one request", limit)
-		actual := fmt.Sprintf("%d of %s", most, requestLine(&e.o.Traffic[worst]))
-		return breach{differ.Value, expected, actual, []string{expected, e.stableRequests([]int{worst}), strconv.Itoa(most)}, nil}
+		actual := fmt.Sprintf("%d of %s", most, lineWithQuery(&e.o.Traffic[worst]))
+		return violation{differ.Value, expected, actual, []string{expected, e.stableRequests([]int{worst}), strconv.Itoa(most)}, nil}
 	})
 }
 
-func requestLine(r *observe.Request) string {
-	line, separator := r.Method+" "+r.Origin+r.Path, "?"
+func lineWithQuery(r *observe.Request) string {
+	line, separator := observe.RequestLine(*r), "?"
 	query := slices.Clone(r.Query)
 	slices.SortStableFunc(query, func(a, b observe.Field) int { return strings.Compare(a.Name, b.Name) })
 	for _, field := range query {
@@ -118,7 +117,7 @@ func (e *evaluation) listRequests(indexes []int, withBodies bool) string {
 	}
 	lines := make([]string, len(indexes))
 	for n, i := range indexes {
-		lines[n] = requestLine(&e.o.Traffic[i])
+		lines[n] = lineWithQuery(&e.o.Traffic[i])
 		if withBodies {
 			text, err := plain(e.o.Traffic[i].Body)
 			e.fault(err)
@@ -128,7 +127,7 @@ func (e *evaluation) listRequests(indexes []int, withBodies bool) string {
 	return strings.Join(lines, "\n")
 }
 
-// stableRequests returns requests as they stand in a fingerprint.
+// stableRequests returns the normalized requests, for a fingerprint.
 func (e *evaluation) stableRequests(indexes []int) string {
 	o := e.stable()
 	if len(o.Traffic) != len(e.o.Traffic) {
@@ -136,7 +135,7 @@ func (e *evaluation) stableRequests(indexes []int) string {
 	}
 	lines := make([]string, len(indexes))
 	for n, i := range indexes {
-		lines[n] = requestLine(&o.Traffic[i]) + " " + e.canonical(o.Traffic[i].Body)
+		lines[n] = lineWithQuery(&o.Traffic[i]) + " " + e.canonical(o.Traffic[i].Body)
 	}
 	slices.Sort(lines)
 	return strings.Join(lines, "\n")

@@ -215,7 +215,7 @@ func validShape(shape *codec.Value) error {
 func (j Judge) validate() error {
 	switch {
 	case j.Human == (j.Command != ""):
-		return errors.New(`give either "command" or "human: true"`)
+		return remedy.Add(errors.New("it needs exactly one source of scores"), `give either "command" or "human: true"`)
 	case j.Min != nil && !onScale(*j.Min):
 		return fmt.Errorf(`"min" must be from 0 to %d`, MaxScore)
 	}

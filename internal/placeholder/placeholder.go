@@ -4,6 +4,7 @@ package placeholder
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/codec"
@@ -65,18 +66,12 @@ func Has(s string) bool { return strings.Contains(s, opener) }
 
 // Check reports a placeholder that is not closed or has no name.
 func Check(s string) error {
-	if !Has(s) {
-		return nil
-	}
 	_, err := split(s)
 	return err
 }
 
 // Names lists the names that s uses, in order and with repeats.
 func Names(s string) []string {
-	if !Has(s) {
-		return nil
-	}
 	pieces, _ := split(s)
 	var names []string
 	for _, p := range pieces {
@@ -211,19 +206,15 @@ func JSON(value *codec.Value, v Vars) (*codec.Value, error) {
 			return nil, err
 		}
 		return codec.NewString(text), nil
-	case codec.Array:
-		out := &codec.Value{Kind: codec.Array, Items: make([]*codec.Value, len(value.Items))}
+	case codec.Array, codec.Object:
+		out := &codec.Value{Kind: value.Kind, Items: slices.Clone(value.Items), Members: slices.Clone(value.Members)}
+		var err error
 		for i, item := range value.Items {
-			var err error
 			if out.Items[i], err = JSON(item, v); err != nil {
 				return nil, err
 			}
 		}
-		return out, nil
-	case codec.Object:
-		out := &codec.Value{Kind: codec.Object, Members: make([]codec.Member, len(value.Members))}
 		for i, member := range value.Members {
-			var err error
 			if out.Members[i].Key, err = Text(member.Key, v); err != nil {
 				return nil, err
 			}

@@ -10,7 +10,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// A context is the quoting that is in force where a placeholder stands.
+// A context is the shell quoting around a placeholder.
 type context int
 
 const (

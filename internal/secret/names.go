@@ -34,9 +34,9 @@ const (
 // An entry is a piece of a name, and where each of three readers looks for it. A
 // reader whose position is 0 does not use the entry.
 //
-// A run masks by header and grant, and fingerprints and frozen references are made
-// from masked text, so a change to those columns can invalidate stored files. The
-// field column is wider: there a wrong guess costs only one more variable.
+// The header and grant columns decide what a run masks. Fingerprints and frozen references are
+// made from masked text, so changing them can invalidate stored files. The field column
+// matches more, because a wrong match only adds a variable.
 type entry struct {
 	text string
 	// header is for IsHeader, which reads "X_Api_Key" as "x-api-key". field is for

@@ -12,7 +12,7 @@ import (
 
 // Spelling is a text that gives away a secret, or a part of one.
 type Spelling struct {
-	// Encoding says how Text was made. It stands in labels, and so in fingerprints.
+	// Encoding says how Text was made. It is part of labels, and so of fingerprints.
 	Text, Encoding string
 	// Edges is set for base64.
 	Edges *Edges

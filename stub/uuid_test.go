@@ -19,7 +19,7 @@ var anyUUID = regexp.MustCompile(`[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]
 
 // replayWithoutUUIDs records requests to an upstream that lists a and b and echoes
 // all else, and replays them under a key that hides UUIDs and headers.
-func replayWithoutUUIDs(t *testing.T, given string, requests ...string) *fixture {
+func replayWithoutUUIDs(t *testing.T, countSet string, requests ...string) *fixture {
 	count := 0
 	real := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -33,7 +33,7 @@ func replayWithoutUUIDs(t *testing.T, given string, requests ...string) *fixture
 	for _, request := range requests {
 		first.ask(request, "Content-Type", "application/json")
 	}
-	return beginOn(t, server, cfg, Options{Replay: first.End(), Given: []string{given}, Key: func(r Request) string {
+	return beginOn(t, server, cfg, Options{Replay: first.End(), Given: []string{countSet}, Key: func(r Request) string {
 		return anyUUID.ReplaceAllString(targetOf(r)+bodyText(t, r), "")
 	}})
 }
