@@ -191,3 +191,14 @@ func readEnvFile(d *decoder, n *node) map[string]string {
 	}
 	return variables
 }
+
+// Variable reads the caller's environment, and then the suite's env_file. CI
+// systems export a secret that a job may not see as an empty variable, so the file
+// overrides an empty variable.
+func (s *Suite) Variable(name string) (value string, set bool) {
+	value, set = os.LookupEnv(name)
+	if fromFile, ok := s.EnvFile[name]; ok && value == "" {
+		return fromFile, true
+	}
+	return value, set
+}

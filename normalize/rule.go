@@ -249,11 +249,9 @@ func (c *compiled) compileTolerance() error {
 // unknownName is the error for a word that is not one of the choices. It suggests
 // the nearest choice that is at most two edits away.
 func unknownName(kind, word string, choices []string) error {
-	suggestion, least := "", 3
-	for _, choice := range choices {
-		if d := keys.Levenshtein([]rune(strings.ToLower(word)), []rune(choice)); d < least {
-			suggestion, least = fmt.Sprintf(" (did you mean %q?)", choice), d
-		}
+	var suggestion string
+	if nearest := keys.Nearest(word, choices); nearest != "" {
+		suggestion = fmt.Sprintf(" (did you mean %q?)", nearest)
 	}
 	return remedy.Add(fmt.Errorf("unknown %s %q%s", kind, word, suggestion), "the %ss are %s", kind, strings.Join(choices, ", "))
 }

@@ -134,7 +134,7 @@ func (h hostScript) run(ctx context.Context, stdin io.Reader, stdout, stderr io.
 	cmd.Dir = s.suite.Dir
 	cmd.Env = cmd.Environ()
 	for name := range s.suite.EnvFile {
-		value, _ := callerVariable(s.suite, name)
+		value, _ := s.suite.Variable(name)
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
 	cmd.Env = append(cmd.Env, values...)

@@ -170,7 +170,7 @@ func (l *launcher) environment(terminal bool, step []cases.Variable) (environmen
 		env.set("PORT", port.Text)
 	}
 	for _, name := range slices.Concat(l.session.suite.Secrets, l.c.PassEnv) {
-		if value, ok := callerVariable(l.session.suite, name); ok {
+		if value, ok := l.session.suite.Variable(name); ok {
 			env.set(name, value)
 		}
 	}

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/lockstep/lockstep/cases"
@@ -14,7 +13,7 @@ import (
 func Masker(suite *cases.Suite) (*normalize.Masker, error) {
 	var secrets []normalize.Secret
 	for _, name := range suite.Secrets {
-		if value, _ := callerVariable(suite, name); value != "" {
+		if value, _ := suite.Variable(name); value != "" {
 			secrets = append(secrets, normalize.Secret{Name: name, Value: value})
 		}
 	}
@@ -25,17 +24,6 @@ func Masker(suite *cases.Suite) (*normalize.Masker, error) {
 // get theirs in Trial.Judge, and reports in Session.Finish. So other code masks a
 // text only before it is cut, quoted or used as a key, or to hide a secret capture.
 func (s *Session) redactError(err error) error { return redact.Error(s.masker.Text, err) }
-
-// callerVariable reads the caller's environment, and then the suite's env_file. CI
-// systems export a secret that a job may not see as an empty variable, so the file
-// overrides an empty variable.
-func callerVariable(suite *cases.Suite, name string) (string, bool) {
-	value, set := os.LookupEnv(name)
-	if fromFile, ok := suite.EnvFile[name]; ok && value == "" {
-		return fromFile, true
-	}
-	return value, set
-}
 
 // checkSecrets refuses the run once, rather than in every case. A case that may be
 // skipped is checked later, when it runs.
@@ -50,7 +38,7 @@ func (s *Session) checkSecrets() error {
 
 func (s *Session) missingSecret(c *cases.Case) error {
 	for _, name := range s.suite.Secrets {
-		if value, _ := callerVariable(s.suite, name); value == "" && caseVariable(c, name).Name == "" {
+		if value, _ := s.suite.Variable(name); value == "" && caseVariable(c, name).Name == "" {
 			return fmt.Errorf("the secret %s is not set: export it, put it in env_file, or skip the cases that need it with \"requires: {env: [%[1]s]}\"", name)
 		}
 	}

@@ -281,7 +281,7 @@ func (s *Session) variables(side string) placeholder.Vars {
 			return codec.NewString(side), side != ""
 		}
 		if variable, ok := strings.CutPrefix(name, "env."); ok {
-			value, set := callerVariable(s.suite, variable)
+			value, set := s.suite.Variable(variable)
 			return codec.NewString(value), set
 		}
 		return nil, false

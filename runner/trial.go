@@ -60,7 +60,7 @@ func (t *Trial) skip(ctx context.Context) string {
 	}
 	var unmet []string
 	for _, name := range needs.Env {
-		if value, _ := callerVariable(t.session.suite, name); value == "" {
+		if value, _ := t.session.suite.Variable(name); value == "" {
 			unmet = append(unmet, "the variable "+name+", which is not set")
 		}
 	}

@@ -122,10 +122,7 @@ func stubVariables(suite *cases.Suite, url string) func(string) (*stub.Value, bo
 	return func(name string) (*stub.Value, bool) {
 		value, ok := known[name]
 		if variable, isEnv := strings.CutPrefix(name, "env."); isEnv {
-			value, ok = os.LookupEnv(variable)
-			if fromFile, inFile := suite.EnvFile[variable]; inFile && value == "" {
-				value, ok = fromFile, true
-			}
+			value, ok = suite.Variable(variable)
 		}
 		return codec.NewString(value), ok
 	}

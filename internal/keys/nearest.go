@@ -20,12 +20,7 @@ func Nearest(word string, choices []string) string {
 }
 
 // Distance counts insertions, deletions, replacements and swaps of neighbours.
-func Distance(a, b []rune) int { return distance(a, b, 1) }
-
-// Levenshtein is Distance, but a swap counts as two replacements.
-func Levenshtein(a, b []rune) int { return distance(a, b, 2) }
-
-func distance(a, b []rune, swapCost int) int {
+func Distance(a, b []rune) int {
 	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j
@@ -40,7 +35,7 @@ func distance(a, b []rune, swapCost int) int {
 			}
 			row[j+1] = min(replace, previous[j+1]+1, row[j]+1)
 			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
-				row[j+1] = min(row[j+1], older[j-1]+swapCost)
+				row[j+1] = min(row[j+1], older[j-1]+1)
 			}
 		}
 	}

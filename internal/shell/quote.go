@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"mvdan.cc/sh/v3/shell"
 	"mvdan.cc/sh/v3/syntax"
 )
 
@@ -43,4 +44,10 @@ func Join(words []string, quote func(string) string) string {
 		quoted[i] = quote(word)
 	}
 	return strings.Join(quoted, " ")
+}
+
+// Split reads back the words of a command line that Join wrote. It runs
+// nothing, and a variable stays as "$NAME".
+func Split(line string) ([]string, error) {
+	return shell.Fields(line, func(name string) string { return "$" + name })
 }

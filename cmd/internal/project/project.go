@@ -7,10 +7,8 @@ package project
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -204,8 +202,8 @@ func MaskerFor(path string) (*normalize.Masker, error) {
 		switch {
 		case err == nil:
 			for _, name := range suite.Secrets {
-				secret := normalize.Secret{Name: name, Value: cmp.Or(os.Getenv(name), suite.EnvFile[name])}
-				if secret.Value != "" && !slices.Contains(secrets, secret) {
+				value, _ := suite.Variable(name)
+				if secret := (normalize.Secret{Name: name, Value: value}); value != "" && !slices.Contains(secrets, secret) {
 					secrets = append(secrets, secret)
 				}
 			}
