@@ -3,8 +3,8 @@ package runner
 import (
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 // tail returns the last lines of a script's output, indented, to end a message
@@ -48,6 +48,6 @@ func describeExit(e observe.Exit) string {
 
 // readable makes invisible bytes visible.
 func readable(text string) string {
-	excerpt, _ := differ.Excerpt([]byte(text))
+	excerpt, _ := textdiff.Excerpt([]byte(text))
 	return excerpt
 }

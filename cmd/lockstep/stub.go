@@ -16,9 +16,9 @@ import (
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/internal/codec"
-	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/shell"
+	"github.com/lockstep/lockstep/internal/textdiff"
 	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/stub"
 )
@@ -178,7 +178,7 @@ func (p *trafficPrinter) describe(request stub.Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	excerpt, cut := differ.Excerpt(body)
+	excerpt, cut := textdiff.Excerpt(body)
 	for line := range strings.Lines(excerpt) {
 		lines = append(lines, "  | "+strings.TrimSuffix(line, "\n"))
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/cause"
-	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 // The categories of a difference or a broken expectation.
@@ -75,9 +74,6 @@ type Pin struct {
 
 // Fingerprint returns a short digest of parts that is the same everywhere.
 func Fingerprint(parts ...string) string { return cause.Digest(parts...) }
-
-// Excerpt returns the start of data in the form that a Difference shows text.
-func Excerpt(data []byte) (text string, cut bool) { return textdiff.Excerpt(data) }
 
 // Group is a set of differences with one cause.
 type Group = cause.Group

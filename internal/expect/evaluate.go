@@ -10,6 +10,7 @@ import (
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
 // MaxScore is the top of the scale on which cases are scored.
@@ -263,7 +264,7 @@ func SameBreach(a, b string) bool {
 
 // show masks before it cuts: half a secret would no longer be recognized.
 func (e *evaluation) show(text string) string {
-	shown, _ := differ.Excerpt([]byte(e.env.Mask(text)))
+	shown, _ := textdiff.Excerpt([]byte(e.env.Mask(text)))
 	return cmp.Or(shown, "(empty)")
 }
 
