@@ -1,0 +1,40 @@
+package codec
+
+import (
+	"bytes"
+	"fmt"
+	"mime"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// DecodeCharset returns a body as UTF-8, read as a browser reads the charset that its
+// content type declares. A body that declares none, or UTF-8, is returned as it is.
+// An unknown charset is an error, and so are bytes that the charset does not have.
+func DecodeCharset(contentType string, body []byte) ([]byte, error) {
+	_, parameters, _ := mime.ParseMediaType(contentType) // A malformed type declares nothing.
+	name := parameters["charset"]
+	if name == "" {
+		return body, nil
+	}
+	charset, _ := htmlindex.Get(name) // It is nil for an unknown name.
+	return toUTF8(charset, name, body)
+}
+
+func toUTF8(charset encoding.Encoding, name string, data []byte) ([]byte, error) {
+	switch charset {
+	case nil:
+		return nil, fmt.Errorf("unknown charset %q", name)
+	case unicode.UTF8:
+		return data, nil
+	}
+	// A decoder gives U+FFFD for every bad byte, which would make different bytes equal.
+	text, err := charset.NewDecoder().Bytes(data)
+	if err != nil || bytes.ContainsRune(text, utf8.RuneError) {
+		return nil, fmt.Errorf("not valid in the charset %q", name)
+	}
+	return text, nil
+}
