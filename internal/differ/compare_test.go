@@ -109,10 +109,10 @@ func TestUnreadableOutputIsAnError(t *testing.T) {
 }
 
 func TestExcerpt(t *testing.T) {
-	if text, cut := Excerpt([]byte("é\xff")); text != `é\xff` || cut {
+	if text, cut := textdiff.Excerpt([]byte("é\xff")); text != `é\xff` || cut {
 		t.Errorf("got %q, %v", text, cut)
 	}
-	if text, cut := Excerpt([]byte("x" + strings.Repeat("é", textdiff.ExcerptBytes))); !cut || !strings.HasSuffix(text, "é…") {
+	if text, cut := textdiff.Excerpt([]byte("x" + strings.Repeat("é", textdiff.ExcerptBytes))); !cut || !strings.HasSuffix(text, "é…") {
 		t.Errorf("a cut within a character gave %q, %v", text[len(text)-12:], cut)
 	}
 }
