@@ -126,7 +126,7 @@ func defineCaseKeys() {
 		field("cleanup", scriptType(), func(c *Case) *string { return &c.Cleanup }, "A script that always runs last, even after a timeout or an interrupt.").at(late),
 		field("timeout", durationType(), func(c *Case) *time.Duration { return &c.Timeout }, timeoutDoc),
 		field("settle", durationType(), func(c *Case) *time.Duration { return &c.Settle }, "How long a side must be quiet after the last step, before its files, traffic and state are taken."),
-		field("repeat", integerType(1, math.MaxInt), func(c *Case) *int { return &c.Repeat }, "Runs of each side, for check and gate."),
+		field("repeat", integerType(1, math.MaxInt), func(c *Case) *int { return &c.Repeat }, "Runs of each side. The candidate must be right in all of them."),
 		field("recheck", optionalCountType(), func(c *Case) **int { return &c.Recheck }, "How often the oracle runs again to find noise. The default is 1."),
 		field("live", optionalBoolType(), func(c *Case) **bool { return &c.Live }, "Whether the case may change something that lockstep did not start."),
 		field("serial", optionalBoolType(), func(c *Case) **bool { return &c.Serial }, "Run in the suite's order, with nothing else in flight."),
@@ -184,7 +184,7 @@ func readCase(d *decoder, n, own *node) *Case {
 
 	if steps := n.Get("steps"); steps != nil {
 		c.Steps = readSteps(d, steps, n)
-		d.refuseKeys(own, "a case with steps", "put it in one of the steps", "capture", "eventually")
+		d.refuseKeys(own, "a case with steps", "put it in one of the steps", "capture", "eventually", "recorded")
 		if !slices.ContainsFunc(c.Steps, func(s Step) bool { return s.StartsProgram() }) {
 			d.refuseKeys(own, "steps that start no program", "it is for args and shell", processKeys...)
 		}

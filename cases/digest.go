@@ -56,7 +56,7 @@ func (s *Suite) InputDigest(c *Case) (digest string, err error) {
 	given.Env = slices.SortedFunc(slices.Values(c.Env), func(a, b Variable) int { return cmp.Compare(a.Name, b.Name) })
 	given.Steps = slices.Clone(c.Steps)
 	for i := range given.Steps {
-		given.Steps[i].Expect, given.Steps[i].Timeout, given.Steps[i].Eventually = nil, 0, 0
+		given.Steps[i].Expect, given.Steps[i].Timeout, given.Steps[i].Eventually, given.Steps[i].Recorded = nil, 0, 0, nil
 	}
 	if c.Stub != nil {
 		// A frozen reference holds the upstream's replies, wherever that was.

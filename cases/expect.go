@@ -131,11 +131,17 @@ func readAllowed(d *decoder, n *node) []string { return each(someItems(d, n), d.
 func readEndings(d *decoder, n *node) []string {
 	endings := readAllowed(d, n)
 	for i, ending := range endings {
-		if name := strings.TrimPrefix(strings.ToUpper(ending), "SIG"); slices.Contains(signalNames, name) {
-			endings[i] = "SIG" + name
-		}
+		endings[i] = endingName(ending)
 	}
 	return endings
+}
+
+// endingName gives the name of a signal its prefix, and leaves other endings as they are.
+func endingName(ending string) string {
+	if name := strings.TrimPrefix(strings.ToUpper(ending), "SIG"); slices.Contains(signalNames, name) {
+		return "SIG" + name
+	}
+	return ending
 }
 
 func readEquals(d *decoder, n *node, text *expect.Text) {

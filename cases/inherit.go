@@ -135,7 +135,7 @@ func concat(at *node, first, second []*node) *node {
 func isAtom(path string, base, over *node) bool {
 	first, rest, _ := strings.Cut(path, ".")
 	switch first {
-	case "stdin", "signal":
+	case "stdin", "signal", "recorded":
 		return true
 	case "files", "capture", "matrix":
 		return rest != ""

@@ -33,6 +33,7 @@ type Step struct {
 	Eventually  time.Duration
 	Capture     []Capture
 	Expect      *Expect
+	Recorded    *Recorded
 }
 
 // TTY says which streams are terminals.
@@ -116,7 +117,7 @@ func defineStepKeys() {
 		actionKeys = append(actionKeys, string(kinds[i].kind))
 	}
 	actionKeys = append(actionKeys, "steps")
-	signal := signalKeys.asPointer().reads(readSignal).as(keys.Text, keys.Ref("signal"))
+	signal := signalKeys.asPointer().reads(readSignal)
 	stepKeys.add(
 		custom[Step]("stdin", "The standard input. It is empty by default.", keys.Text, keys.Ref("data")).foundBy(given).at(middle).
 			reads(func(d *decoder, n *node, s *Step) { readContent(d, n, &dataKeys, &s.Stdin, &s.Stdin) }).
@@ -125,13 +126,14 @@ func defineStepKeys() {
 			}),
 		field("tty", typeOf(readTTY, writeTTY, keys.Boolean, keys.OneOrMany(keys.Enum(streamNames...))), func(s *Step) *TTY { return &s.TTY }, "Whether the streams are terminals, or which are.").at(middle),
 		field("close_stdout", switchType(), func(s *Step) *bool { return &s.CloseStdout }, "Make stdout a pipe whose reader has gone.").at(middle),
-		field("signal", signal, func(s *Step) **Signal { return &s.Signal }, "A signal to send, in short as its name.").at(middle),
+		field("signal", signal, func(s *Step) **Signal { return &s.Signal }, "A signal to send, and when.").at(middle),
 		field("env", envType(), func(s *Step) *[]Variable { return &s.Env }, envDoc).at(late),
 		field("timeout", durationType(), func(s *Step) *time.Duration { return &s.Timeout }, timeoutDoc).at(late),
 		field("expect", expectType(), func(s *Step) **Expect { return &s.Expect }, expectDoc).at(late).last(),
 		custom[Step]("capture", "Names to values of the output, for later steps. In short, a JSONPath.", keys.MapOf(keys.Either(keys.Text, keys.Ref("capture")))).
 			reads(readCaptures).writes(writeCaptures),
 		field("eventually", durationType(), func(s *Step) *time.Duration { return &s.Eventually }, "Repeat until expect holds, for at most this long.").at(late),
+		recordedKey(),
 	)
 	for _, k := range stepKeys.entries {
 		if k.stage == middle {
@@ -160,7 +162,9 @@ func readSteps(d *decoder, list, parent *node) []Step {
 		d.mapping(own, stepKeys.names)
 		checkAction(d, own)
 		n, step := own, &steps[i]
-		if parent != nil {
+		if parent == nil {
+			d.refuseKeys(own, "a login step", `use "expect"`, "recorded")
+		} else {
 			inherited := parent.Derive(source.Map)
 			for _, p := range parent.Pairs {
 				if slices.Contains(processKeys, p.Key.Text) || isTemplate(p) && own.Get(p.Key.Text) != nil {

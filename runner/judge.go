@@ -143,8 +143,8 @@ func (j *judgement) observeSide(ctx context.Context, side Side, runs *[]*Observa
 	sum, seconds := *summary, 0.0
 	for _, step := range o.Steps {
 		seconds += step.Elapsed.Seconds()
-		sum.Alive = sum.Alive || step.Succeeded
 	}
+	sum.Alive = sum.Alive || j.Alive(o)
 	sum.Seconds += (seconds - sum.Seconds) / float64(len(*runs))
 	return o, nil
 }

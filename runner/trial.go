@@ -89,11 +89,15 @@ func (t *Trial) skip(ctx context.Context) string {
 
 // Observe runs the case on a side, from setup to cleanup. The observation is
 // raw: it must be masked before any of it is shown or kept. When only the
-// cleanup failed, the observation comes with the error.
+// cleanup failed, or the oracle did not end as "recorded" says, the observation
+// comes with the error.
 func (t *Trial) Observe(ctx context.Context, side Side) (*Observation, error) {
 	o, err := side.Observe(ctx, t)
 	if o != nil && t.recorded == nil && t.hasUpstream() && side == t.session.recorder() {
 		t.saveRecording(o.Facts)
+	}
+	if o != nil && side == t.session.oracle {
+		err = errors.Join(t.checkRecorded(o), err)
 	}
 	return o, t.session.redactError(err)
 }
