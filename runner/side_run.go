@@ -76,8 +76,7 @@ func (l *liveSide) newRun(t *Trial) (*sideRun, error) {
 func (l *liveSide) needsSandbox(c *cases.Case) bool {
 	side := &l.config
 	usesSandbox := func(step cases.Step) bool { return driverOf(&step).usesSandbox(side) }
-	return side.URL == "" || len(c.Files)+len(c.Fixtures)+len(c.Observe)+len(side.Observe) > 0 ||
-		c.Setup != "" || c.Cleanup != "" || side.Setup != "" || side.Cleanup != "" ||
+	return side.URL == "" || len(c.Files)+len(c.Fixtures) > 0 || l.hasScripts(c) ||
 		slices.ContainsFunc(c.Steps, usesSandbox) || slices.ContainsFunc(side.Login, usesSandbox)
 }
 
