@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
@@ -170,6 +171,16 @@ func (e evidence) brokenExpectations() []runner.Failure {
 	return slices.DeleteFunc(slices.Clone(e.Failures), runner.Failure.Unscored)
 }
 
+// isCritical reports whether a case is critical, or tests a critical entry of the register.
+func (g *gate) isCritical(c *cases.Case) bool {
+	for _, mode := range g.suite.Gate.Register {
+		if mode.Severity == "critical" && slices.Contains(c.FailureIDs, mode.ID) {
+			return true
+		}
+	}
+	return c.Severity == "critical"
+}
+
 func (g *gate) safety() {
 	var failed, named []string
 	for _, e := range g.all {
@@ -178,10 +189,10 @@ func (g *gate) safety() {
 			continue
 		}
 		var remarks []string
-		if e.c.Severity == "critical" {
+		if g.isCritical(e.c) {
 			remarks = append(remarks, "critical")
 			g.Incidents = append(g.Incidents, Incident{
-				Version: 1, Run: g.report.Run.ID, Case: e.ID, Surface: e.Surface, Severity: e.c.Severity, FailureIDs: e.FailureIDs,
+				Version: 1, Run: g.report.Run.ID, Case: e.ID, Surface: e.Surface, Severity: "critical", FailureIDs: e.FailureIDs,
 				Failures: broken, Challenger: g.report.Run.Sides["candidate"], OnFail: e.OnFail, Rerun: e.Rerun,
 			})
 		}

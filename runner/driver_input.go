@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/runner/internal/endpoint"
@@ -65,6 +66,18 @@ func (inputDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 	}
 	// An exit code means nothing to a side that answers over HTTP.
 	result.Exit = observe.Exit{}
+	if outage := reply.Outage(); outage != "" {
+		result.Succeeded = false
+		switch {
+		case !s.allows(step, &reply):
+			breakStep(&result, observe.NoAnswer+outage)
+		case reply.Response == nil:
+			result.Exit, result.Response = reply.Exit, &observe.Response{Body: reply.Stdout}
+		default:
+			result.Response = &observe.Response{Status: reply.Response.Status, Code: reply.Response.Code, Body: reply.Response.Body}
+		}
+		return result, nil
+	}
 	answer, err := endpoint.Answer(&reply, ask.Answer, s.session.suite.Limits.Depth)
 	switch {
 	case err == nil:
@@ -80,6 +93,11 @@ func (inputDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 		s.trial.hint("%s, step %s: %s%s", s.side.role, step.ID, s.mask(err.Error()), s.tail(body, reply.Stdout.Bytes, reply.Stderr.Bytes))
 	}
 	return result, nil
+}
+
+// allows reports whether the step, or for the last step the case, expects the reply's outage.
+func (r *runState) allows(step *cases.Step, reply *observe.Step) bool {
+	return expect.Allows(step.Expect, reply, r.lookup) || step == &r.c.Steps[len(r.c.Steps)-1] && expect.Allows(r.c.Expect, reply, r.lookup)
 }
 
 // nextAction returns the action for the next input. The first input has no

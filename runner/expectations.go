@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -34,7 +35,7 @@ func (t *Trial) Failures(ctx context.Context, o *Observation) ([]Failure, error)
 // checkExpectations evaluates the case's expectations on each run of each side.
 func (j *judgement) checkExpectations(ctx context.Context) (err error) {
 	contract, stated := j.contract()
-	if !stated {
+	if !stated && !j.scored(roleOracle) {
 		return nil
 	}
 	r := j.result
@@ -45,6 +46,12 @@ func (j *judgement) checkExpectations(ctx context.Context) (err error) {
 	return err
 }
 
+// scored reports whether an outage of this side could mislead the gate. One of the
+// champion lowers the bar. One of the challenger in a functional or edge case counts against it.
+func (t *Trial) scored(role string) bool {
+	return t.session.options.Command == "gate" && (role == roleOracle || t.c.Family == "safety" || t.c.Family == "quality")
+}
+
 func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role string, runs []*Observation, summary *SideResult) ([]Failure, error) {
 	if len(runs) == 0 {
 		return nil, nil
@@ -53,6 +60,7 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 	for _, o := range runs {
 		vars := j.sideVariables(role, o)
 		env := j.expectEnv(vars, o)
+		env.Scored = j.scored(role)
 		env.Normalized = sync.OnceValues(func() (*Observation, error) {
 			result, err := j.session.masker.Apply(ctx, j.c.Normalize, o, o, j.NormalizeOptions())
 			return result.Oracle, err
@@ -68,13 +76,22 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 		result, err := expect.Evaluate(ctx, contract, o, env)
 		if err != nil {
 			found, _ := expect.Combine(append(evaluations, result))
+			if _, ok := errors.AsType[*expect.OutageError](err); ok {
+				return found.Failures, fmt.Errorf("%s: %s", role, env.Mask(err.Error()))
+			}
 			return found.Failures, fmt.Errorf("%s: expect: %s", role, env.Mask(err.Error()))
+		}
+		if result.Total == 0 {
+			continue
 		}
 		summary.Alive = summary.Alive || result.MetStatus
 		if v := j.runs[o]; v != nil && !v.called && !v.side.isEndpoint() {
 			summary.Uncalled = true
 		}
 		evaluations = append(evaluations, result)
+	}
+	if len(evaluations) == 0 {
+		return nil, nil
 	}
 	all, passes := expect.Combine(evaluations)
 	summary.Outcome, summary.Score, summary.Runs, summary.Passes = all.Label(), all.Score, len(runs), passes

@@ -16,12 +16,7 @@ import (
 // not allow that, or a step with expectations never ran. Its output may be incomplete, so even
 // a not_contains must fail.
 func (e *evaluation) cutShort(c Contract, last int) bool {
-	own := func(i int) *Spec {
-		if i < len(c.Steps) {
-			return c.Steps[i]
-		}
-		return nil
-	}
+	own := func(i int) *Spec { return c.specsOf(i, last)[0] }
 	for i, step := range e.o.Steps {
 		exit := step.Exit
 		if exit.Ending == observe.Exited || namesExit(own(i), exit, e.env.Vars) || i == last && namesExit(c.Case, exit, e.env.Vars) {

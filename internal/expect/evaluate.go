@@ -27,6 +27,8 @@ type Env struct {
 	Normalized func() (*observe.Observation, error)
 	Refusal    *Spec
 	Depth      int
+	// Scored is set when the outcome decides a promotion. Every outage is then an error.
+	Scored bool
 	// Judge returns a nil score when a person has yet to give one, and then
 	// says in reason how to. Step is empty for a judge of the whole case.
 	Judge func(ctx context.Context, j Judge, step string) (score *float64, reason string, err error)
@@ -103,15 +105,17 @@ func Combine(runs []Evaluation) (all Evaluation, passes int) {
 
 // Evaluate checks an observation against a contract. It takes the raw observation, which still
 // shows a leaked secret, or a frozen one. An error means that the suite or a judge is wrong,
-// never the side. The failures found before it are returned too.
+// or that the side had an outage. The failures found before it are returned too.
 func Evaluate(ctx context.Context, c Contract, o *observe.Observation, env Env) (Evaluation, error) {
 	total := c.Count()
-	if total == 0 && !c.MustSucceed {
-		return Evaluation{}, nil
-	}
 	e := newEvaluation(o, env)
 	last := max(len(c.Steps), len(o.Steps), 1) - 1
+	if err := e.outage(ctx, c, last); err != nil {
+		return Evaluation{Failures: e.Failures}, err
+	}
 	switch {
+	case total == 0 && !c.MustSucceed:
+		return Evaluation{}, nil
 	case e.cutShort(c, last):
 		e.Total = max(total, 1)
 	case total == 0:
@@ -145,14 +149,12 @@ func Holds(spec *Spec, o *observe.Observation, env Env) bool {
 	if spec == nil {
 		return o.Steps[last].Succeeded
 	}
-	if exit := o.Steps[last].Exit; exit.Ending != observe.Exited && !namesExit(spec, exit, env.Vars) {
+	if step := &o.Steps[last]; (step.Exit.Ending != observe.Exited || spec.holdsOnSilence() && step.Outage() != "") && !Allows(spec, step, env.Vars) {
 		return false
 	}
-	unjudged := *spec
-	unjudged.Judges = nil
 	e := newEvaluation(o, env)
 	e.silent = true
-	e.spec(context.Background(), &unjudged, last, false)
+	e.spec(context.Background(), spec.withoutJudges(), last, false)
 	return e.err == nil && e.Held == e.Total
 }
 
@@ -188,7 +190,9 @@ type evaluation struct {
 	// err is the first fault; once it is set the outcome means nothing.
 	err error
 	// silent counts failures without describing them.
-	silent     bool
+	silent bool
+	// bansOnly reports only the text and requests that are forbidden.
+	bansOnly   bool
 	normalized *observe.Observation
 
 	points   float64
@@ -232,6 +236,9 @@ func (e *evaluation) check(at place, held bool, describe func() violation) {
 }
 
 func (e *evaluation) report(at place, b violation) {
+	if e.bansOnly && !strings.HasPrefix(b.expected, "not to ") && !strings.HasPrefix(b.expected, "no request ") {
+		return
+	}
 	if b.identity == nil {
 		b.identity = []string{b.expected, b.actual}
 	}

@@ -211,6 +211,8 @@ type Facts struct {
 	PIDSpan  [2]int
 	Captures []Capture
 	Places   []Place
+	// Sent holds the credentials that the steps sent, by name. One without a name is only masked.
+	Sent []Field
 	// BasePath is that of an endpoint's URL, without a final slash.
 	BasePath string
 	// Recording holds what went upstream, setup and cleanup included.
