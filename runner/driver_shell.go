@@ -1,14 +1,17 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/internal/shell"
 )
 
 // shellDriver runs a script, which calls the side through the shim.
@@ -36,51 +39,49 @@ func (shellDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 	if err != nil {
 		return observe.Step{}, err
 	}
-	spec, err := s.launcher.scriptSpec(text, values, step)
+	spec, watch, err := s.launcher.scriptSpec(text, values, step)
 	if err != nil {
 		return observe.Step{}, err
 	}
 	seen, err := s.launcher.runStep(ctx, spec, step)
-	if s.launcher.shimmed {
-		calls := s.workspace.takeCalls()
-		s.notePIDs(calls, [2]int{})
-		s.called = s.called || len(calls) > 0
+	s.called = s.launcher.takeCalls() || s.called
+	s.launcher.namesSide = s.launcher.namesSide || slices.ContainsFunc(watch.Sides, watch.Names)
+	tools := watch.Tools()
+	if err != nil {
+		return seen, err
 	}
-	// A script can succeed even though the side could not start.
-	if err == nil && s.called {
-		err = s.checkLaunch(nil, seen)
-	}
-	return seen, err
-}
-
-// noteUncalled handles a case whose scripts never called the shim. They may have run
-// the side in another way, such as through a variable, so that is only a notice. If a
-// script named an unknown command, nothing was compared, and that is an error.
-func (r *runState) noteUncalled() error {
-	s := r.session
-	for _, step := range r.o.Steps {
-		if found := unknownToShell().FindStringSubmatch(streamHead(step.Stderr)); found != nil {
-			return fmt.Errorf("the shell script never ran the side, and %q is not a command; scripts call the side %q, which \"program\" in the suite changes", found[1], s.scriptNames()[0])
+	for _, tool := range tools {
+		if err := s.checkTool(tool); err != nil {
+			return seen, err
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.uncalled = append(s.uncalled, r.c.ID)
-	return nil
+	// A script can succeed even though the side could not start.
+	if s.called {
+		err = s.checkLaunch(nil, seen)
+	}
+	// The side's own files are not tools, even when a script runs them by their paths.
+	for _, file := range s.side.program.files {
+		watch.Sides = append(slices.Clip(watch.Sides), filepath.Base(file))
+	}
+	return seen, cmp.Or(err, watch.Complaint(scriptOutput(seen.Stderr.Bytes, seen.Stdout.Bytes)))
 }
 
-// reportUncalled adds a notice for shell cases that agree only because no side ran.
-func (s *Session) reportUncalled() {
-	if len(s.uncalled) == 0 {
-		return
+// checkTool returns an error for a tool that a step's script could not run.
+func (s *stepRunner) checkTool(tool shell.Tool) error {
+	err := tool.Err()
+	if err == nil {
+		s.called = s.called || !s.side.isEndpoint() && s.side.program.isSide(tool.File)
+		return nil
 	}
-	slices.Sort(s.uncalled)
-	ids := slices.Compact(s.uncalled)
-	named := strings.Join(ids[:min(len(ids), 5)], ", ")
-	if len(ids) > 5 {
-		named += ", ..."
+	// A file in the sandbox may be one that the side should have made, as in "cc x.c; ./a.out".
+	if strings.HasPrefix(tool.File, filepath.Dir(s.cwd)+"/") {
+		if s.isCompared() {
+			return nil
+		}
+		if tool.Missing && !tool.Piped {
+			s.session.notify("tool-missing", s.session.strictExit(), "case %s: its script runs %s, which does not exist; if the side is not meant to make it, ask first with \"test -x\"", s.c.ID, s.mask(tool.Name))
+			return nil
+		}
 	}
-	s.notify("side-not-called", s.strictExit(),
-		"the shell script of %d case(s) never ran a side, so it says nothing about them (%s); scripts call the side %q, or the suite's \"program\"",
-		len(ids), named, s.scriptNames()[0])
+	return fmt.Errorf("in the shell script, %w", err)
 }

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,10 +27,11 @@ type hostScript struct {
 	session *Session
 	text    string
 	vars    placeholder.Vars
+	watch   *shell.Watch
 }
 
 func (s *Session) hostScript(text string, vars placeholder.Vars) hostScript {
-	return hostScript{s, text, vars}
+	return hostScript{s, text, vars, shell.HostWatch()}
 }
 
 // Script runs a script in a suite's folder with the caller's environment, as the
@@ -90,6 +92,7 @@ func (h hostScript) pipe(ctx context.Context, timeout time.Duration, store *obse
 	if ctx.Err() != nil {
 		runErr = context.Cause(ctx)
 	}
+	runErr = cmp.Or(runErr, h.watch.Complaint(stderr.Bytes()))
 	blob, err := stdout.Blob()
 	if runErr != nil {
 		return observe.Blob{}, fmt.Errorf("%w%s", runErr, tail(stderr.Bytes(), h.session.masker.Text))
@@ -108,12 +111,20 @@ func (h hostScript) exchange(ctx context.Context, timeout time.Duration, stdin [
 	return blob.Bytes()
 }
 
-func (h hostScript) run(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, killLeftovers bool) error {
+func (h hostScript) run(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, killLeftovers bool) (err error) {
 	s := h.session
 	text, values, err := placeholder.Script(h.text, h.vars)
 	if err != nil {
 		return err
 	}
+	if text, err = h.watch.Insert(text); err != nil {
+		return err
+	}
+	defer func() {
+		if dropped := h.watch.Err(); err == nil {
+			err = dropped
+		}
+	}()
 	var saved string
 	argv, err := shell.Command(text, true, func(text string) (string, error) {
 		file, err := os.CreateTemp("", "lockstep-script-")

@@ -26,6 +26,9 @@ type launcher struct {
 	proxyEnv []string
 	// aliased and shimmed are set once this run has written its alias and its shim.
 	aliased, shimmed bool
+	// namesSide is set once a shell step has the side's name as a command, and
+	// calledByScript once a setup script has called the side.
+	namesSide, calledByScript bool
 }
 
 // sideSpec describes a launch of the side's own command.
@@ -45,33 +48,44 @@ func (l *launcher) sideSpec(args []string, terminal bool, env []cases.Variable) 
 // scriptSpec describes a script in the sandbox. In a shell step, the program's name
 // runs the side. In setup, cleanup and observe (a nil step), an installed program of
 // that name comes first, because both sides must be prepared with the same tools.
-func (l *launcher) scriptSpec(text string, values []string, step *cases.Step) (spec sandbox.Spec, err error) {
+func (l *launcher) scriptSpec(text string, values []string, step *cases.Step) (spec sandbox.Spec, watch *shell.Watch, err error) {
 	own := cmp.Or(step, &cases.Step{})
 	env, err := l.environment(own.TTY != cases.TTY{}, own.Env)
 	if err != nil {
-		return spec, err
+		return spec, nil, err
 	}
+	watch = &shell.Watch{Strict: step == nil, Log: func() (string, error) {
+		log := filepath.Join(l.workspace.box.Bin, "tools")
+		return log, os.RemoveAll(log)
+	}}
 	if l.side.config.Command != nil {
 		if err := l.installShim(); err != nil {
-			return spec, err
+			return spec, nil, err
 		}
+		watch.Sides = l.session.scriptNames()
 		dirs := []string{env.get("PATH"), l.workspace.shimDir()}
 		if step != nil {
 			slices.Reverse(dirs)
-			text = l.workspace.shadowBuiltins(text, l.session.scriptNames())
 		}
 		env.set("PATH", strings.Trim(strings.Join(dirs, ":"), ":"))
+	}
+	watch.Path = env.get("PATH")
+	if text, err = watch.Insert(text); err != nil {
+		return spec, nil, err
+	}
+	if step != nil {
+		text = l.workspace.shadowBuiltins(text, watch.Sides)
 	}
 	spec.Args, err = shell.Command(text, step == nil, func(text string) (string, error) {
 		path := filepath.Join(l.workspace.box.Bin, "script")
 		return path, replaceEntry(path, func() error { return os.WriteFile(path, []byte(text), 0o600) })
 	})
 	if err != nil {
-		return spec, err
+		return spec, nil, err
 	}
 	spec.Path, spec.Env = spec.Args[0], append(env, values...)
 	spec.Store, spec.OutputLimit = l.trial.store, l.session.suite.Limits.OutputBytes
-	return spec, nil
+	return spec, watch, nil
 }
 
 // runStep adds a step's stdin, signal, terminal and timeout to spec, and runs it.
@@ -114,22 +128,42 @@ func (l *launcher) runScript(ctx context.Context, name, script string) (observe.
 }
 
 func (l *launcher) runExpanded(ctx context.Context, name, text string, values []string) (observe.Blob, error) {
-	spec, err := l.scriptSpec(text, values, nil)
+	spec, watch, err := l.scriptSpec(text, values, nil)
 	if err != nil {
 		return observe.Blob{}, fmt.Errorf("%s: %w", name, err)
 	}
 	spec.Timeout, spec.Unconfined = l.trial.scriptTimeout(), true
 	result, err := l.workspace.box.Run(ctx, spec)
-	if l.shimmed {
-		l.workspace.takeCalls()
+	if l.shimmed && len(l.workspace.takeCalls()) > 0 {
+		l.calledByScript = true
 	}
+	tools := watch.Tools()
 	if err != nil {
 		return observe.Blob{}, fmt.Errorf("%s: %w", name, err)
 	}
-	if result.Exit != (observe.Exit{}) {
+	at := slices.IndexFunc(tools, func(tool shell.Tool) bool { return tool.Err() != nil })
+	missing := watch.Complaint(scriptOutput(result.Stderr))
+	if at >= 0 && tools[at].Status == 0 {
+		missing = tools[at].Err()
+	}
+	switch {
+	case missing != nil:
+		return observe.Blob{}, fmt.Errorf("%s failed: %w%s", name, missing, l.tail(result.Stderr))
+	case at >= 0 && result.Exit == observe.Exit{}:
+		return observe.Blob{}, &scriptFailure{fmt.Errorf("%s failed: %w%s", name, tools[at].Err(), l.tail(result.Stderr)), observe.Exit{Code: tools[at].Status}}
+	case result.Exit != observe.Exit{}:
 		return observe.Blob{}, &scriptFailure{fmt.Errorf("%s failed (%s)%s", name, describeExit(result.Exit), l.tail(result.Stdout, result.Stderr)), result.Exit}
 	}
 	return result.Stdout, nil
+}
+
+// scriptOutput returns the parts of some streams in which a shell's complaint is looked for.
+func scriptOutput(streams ...observe.Blob) (text []byte) {
+	for _, stream := range streams {
+		head, _ := stream.Head(16 << 10)
+		text = append(append(text, head...), '\n')
+	}
+	return text
 }
 
 // environment is a list of NAME=value.
@@ -276,6 +310,16 @@ func (l *launcher) installShim() error {
 	return nil
 }
 
+// takeCalls notes the pids of new calls through the shim, and reports whether there were any.
+func (l *launcher) takeCalls() bool {
+	if !l.shimmed {
+		return false
+	}
+	calls := l.workspace.takeCalls()
+	l.notePIDs(calls, [2]int{})
+	return len(calls) > 0
+}
+
 // takeCalls returns the pids of the calls made through the shim since it was
 // last asked.
 func (ws *workspace) takeCalls() []int {
@@ -297,21 +341,17 @@ func (ws *workspace) takeCalls() []int {
 // shell runs its own echo or test without a look at PATH. It adds no line, so
 // that the script's line numbers hold.
 func (ws *workspace) shadowBuiltins(script string, names []string) string {
-	if !shell.IsScript(script) {
+	if len(names) == 0 || !shell.IsScript(script) {
 		return script
 	}
 	var head string
-	if _, found := shell.Shebang(script); found {
-		first, rest, _ := strings.Cut(script, "\n")
-		head, script = first+"\n", rest
-	}
 	for _, name := range names {
 		switch name {
 		case "echo", "printf", "test", "true", "false", "kill", "pwd":
 			head += fmt.Sprintf("%s() { %s \"$@\"; }; ", name, shell.SingleQuote(filepath.Join(ws.shimDir(), name)))
 		}
 	}
-	return head + script
+	return shell.Prepend(script, head)
 }
 
 // replaceEntry removes what stands at path, never writing through it, and has

@@ -155,11 +155,6 @@ func (r *sideRun) run(ctx context.Context) error {
 	if err := r.steps.runAll(ctx); err != nil {
 		return err
 	}
-	if !r.called && !r.side.isEndpoint() && r.side.variant == nil {
-		if err := r.noteUncalled(); err != nil {
-			return err
-		}
-	}
 	return r.finish(ctx)
 }
 
@@ -207,6 +202,12 @@ func (r *sideRun) finish(ctx context.Context) (err error) {
 	}
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	// What is sent to a url side cannot be watched.
+	if !r.side.isEndpoint() {
+		if err := r.checkReached(); err != nil {
+			return err
+		}
 	}
 	if r.o.Files, err = r.files.snapshot(); err != nil {
 		limit, ok := errors.AsType[*observe.LimitError](err)

@@ -15,13 +15,18 @@ type scriptFailure struct {
 	exit observe.Exit
 }
 
+// isCompared reports whether this run is held against a run of the oracle.
+func (r *runState) isCompared() bool {
+	return r.side.role != roleOracle && r.session.oracle != nil && !r.c.ExpectOnly
+}
+
 // recordState observes the state after the last step.
 func (l *launcher) recordState(ctx context.Context) error {
 	state, unread, err := l.readState(ctx)
 	l.o.State = state
 	// A failed observe script is an error for the oracle. For a side that is compared with
 	// the oracle, it is a difference.
-	if l.side.role == roleOracle || l.session.oracle == nil || l.c.ExpectOnly {
+	if !l.isCompared() {
 		return errors.Join(append(unread, err)...)
 	}
 	for _, failure := range unread {

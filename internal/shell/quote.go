@@ -1,5 +1,6 @@
 // Package shell holds what lockstep knows about shell syntax: how to quote a
-// word, how to read a #! line, and which command runs a script.
+// word, how to read a #! line, which command runs a script, and how to find the
+// tools that a script could not run.
 package shell
 
 import (

@@ -43,9 +43,11 @@ func Interpreter(line string) (program, argument string) {
 // that names a shell.
 func IsScript(script string) bool {
 	line, found := Shebang(script)
-	return !found || slices.ContainsFunc(strings.Fields(line), func(word string) bool {
-		return slices.Contains([]string{"sh", "ash", "dash", "bash", "ksh", "mksh", "zsh"}, path.Base(word))
-	})
+	return !found || slices.ContainsFunc(strings.Fields(line), isShell)
+}
+
+func isShell(program string) bool {
+	return slices.Contains([]string{"sh", "ash", "dash", "bash", "ksh", "mksh", "zsh"}, path.Base(program))
 }
 
 // Command returns the command line that runs a script. One with a #! line must
