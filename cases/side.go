@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -38,6 +39,8 @@ type Side struct {
 
 	// dir is the folder from which the command's words name files.
 	dir string
+	// located maps each word that Locate made absolute to the word as written.
+	located map[string]string
 }
 
 // TLS holds the paths of PEM files for a url side.
@@ -167,7 +170,7 @@ func (s *Side) setCommand(words []string, serve bool, dir string) error {
 	if program := words[0]; strings.Contains(program, "/") && !strings.HasPrefix(program, "${{") && !filepath.IsAbs(program) {
 		words[0] = filepath.Join(placeholder.Literal(dir), program)
 	}
-	if s.dir = dir; serve {
+	if s.dir, s.located = dir, nil; serve {
 		s.Serve = words
 	} else {
 		s.Command = words
@@ -184,10 +187,17 @@ func (s *Side) Locate() {
 		for i, word := range *words {
 			if s.dir != "" && strings.ContainsAny(word, "/.") && !filepath.IsAbs(word) && isRegular(s.dir+"/"+word) {
 				(*words)[i] = placeholder.Literal(filepath.Join(s.dir, word))
+				// Copies of a side share the map.
+				located := map[string]string{(*words)[i]: word}
+				maps.Copy(located, s.located)
+				s.located = located
 			}
 		}
 	}
 }
+
+// Located maps each word that Locate made absolute to the word as it was written.
+func (s Side) Located() map[string]string { return maps.Clone(s.located) }
 
 // String returns the side's command, URL or tag as a flag would give it, and
 // "" for a side that has none. Placeholders and secrets are as written.

@@ -28,6 +28,8 @@ type connection struct {
 	*runState
 	launcher *launcher
 
+	// target is the address of an endpoint.
+	target  *url.URL
 	http    *endpoint.Conversation
 	stdio   *endpoint.Stdio
 	process *sandbox.Process
@@ -62,8 +64,11 @@ func (c *connection) hangUp() {
 	c.stdio = nil
 }
 
-// connect makes an endpoint ready for the run's first request.
+// connect makes the side ready for the run's first step.
 func (c *connection) connect(ctx context.Context) error {
+	if err := c.checkNamedFiles(); err != nil {
+		return err
+	}
 	var client *endpoint.Client
 	var base string
 	var err error
@@ -88,6 +93,7 @@ func (c *connection) connect(ctx context.Context) error {
 		return err
 	}
 	c.noteAddress(target)
+	c.target = target
 	if c.side.variant != nil && c.side.variant.Front != nil {
 		if client, err = c.startProxy(target, client); err != nil {
 			return err

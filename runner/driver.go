@@ -51,6 +51,7 @@ var drivers = map[cases.Kind]driver{
 func driverOf(step *cases.Step) driver { return drivers[step.Kind()] }
 
 func (s *stepRunner) act(ctx context.Context, step *cases.Step) (observe.Step, error) {
+	defer s.conn.watchContact(step)()
 	return driverOf(step).run(ctx, s, step)
 }
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -121,6 +122,8 @@ func (l *launcher) startServer(ctx context.Context) error {
 	}
 	// Expectations are read when the workspace may have moved on to another port.
 	l.bind("port", number(ws.port))
+	// The other side has another port if either is reused or frozen, or could not bind this one.
+	l.o.Facts.Places = append(l.o.Facts.Places, observe.Place{Text: strconv.Itoa(ws.port), Label: "<port>"})
 	launch := slices.Concat(spec.Args, spec.Env)
 	if old := ws.server; old != nil {
 		if slices.Equal(old.launch, launch) {
@@ -238,16 +241,23 @@ type betweenCases struct {
 	stub         *stub.Session
 }
 
+// watchBetweenCases checks what a run has left outside the sandbox, and begins to
+// watch its server if that lives on.
 func (r *sideRun) watchBetweenCases() (err error) {
+	var overwritten error
+	// A run without steps has an error already, which may be this one.
+	if len(r.o.Steps) > 0 {
+		overwritten = r.side.named.check(r.session)
+	}
 	if r.workspace.server == nil || r.workspace.server.death != "" {
-		return nil
+		return overwritten
 	}
 	i := &betweenCases{session: r.session, role: r.side.role, caseID: r.c.ID, start: time.Now()}
 	watch := func(observe.Request, error) { i.report(i.session.strictExit(), "called the stub") }
 	if i.stub, err = r.workspace.stub.Begin(nil, stub.Options{Limits: r.session.suite.Limits, Watch: watch}); err == nil {
 		r.workspace.betweenCases = i
 	}
-	return err
+	return errors.Join(overwritten, err)
 }
 
 // report adds one notice for each kind of activity, however often it happens.

@@ -161,3 +161,9 @@ func TestAServerThatLeavesNothingBehindIsNotWaitedFor(t *testing.T) {
 		t.Errorf("%s: %s", r.Verdict, r.Reason)
 	}
 }
+
+func TestThePortIsMasked(t *testing.T) {
+	t.Parallel()
+	suite := load(t, servedSides(t, "new", ", reuse: true")+`cases: [{id: a, shell: 'echo "port $PORT"'}, {id: b, shell: 'echo "${{ side }} $PORT"'}]`)
+	expectOutcomes(t, run(t, suite, runner.Options{}), map[string]string{"a": "same", "b": "differs stdout"})
+}

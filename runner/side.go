@@ -38,6 +38,9 @@ type liveSide struct {
 	startErr error
 	info     func() SideInfo
 
+	// named is shared by all sides of a session.
+	named *namedFiles
+
 	// kept is the workspace of a side that reuses its server.
 	kept *workspace
 	// These reveal a server that never becomes ready, so that later cases do not each
@@ -71,7 +74,7 @@ func (s *Session) Variant(v Variant) (Side, error) {
 	if !ok {
 		return nil, errors.New("a frozen oracle cannot be run, and so cannot be mutated; give the real one with --oracle")
 	}
-	side := &liveSide{session: s, role: "mutant", origin: roleOracle, config: oracle.config, variant: &v}
+	side := &liveSide{session: s, role: "mutant", origin: roleOracle, config: oracle.config, variant: &v, named: oracle.named}
 	if v.Command == "" {
 		side.program, side.startErr, side.info = oracle.program, oracle.startErr, oracle.info
 		return side, s.redactError(side.startErr)
@@ -124,7 +127,10 @@ func (s *Session) chooseSide(role, origin string) (Side, error) {
 	case !isNamed(config):
 		return nil, fmt.Errorf("there is no %s: name it with \"%[1]s:\" in the suite or with --%[1]s", origin)
 	}
-	side := &liveSide{session: s, role: role, origin: origin, config: config}
+	side := &liveSide{session: s, role: role, origin: origin, config: config, named: new(namedFiles)}
+	if len(s.sides) > 0 {
+		side.named = s.sides[0].named
+	}
 	s.sides = append(s.sides, side)
 	s.reuse = s.reuse || side.reuses()
 	return side, nil
@@ -155,6 +161,7 @@ func (s *Session) resolveSides() {
 	}
 	for _, side := range s.sides {
 		side.resolve()
+		side.named.watch(side)
 		s.places = append(s.places, side.program.places...)
 	}
 }
@@ -237,7 +244,9 @@ func (l *liveSide) client(address string) (*endpoint.Client, error) {
 	return client, nil
 }
 
+// closeClients ends the side's part in a session, after its servers were stopped.
 func (l *liveSide) closeClients() {
+	l.named.close(l.session)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, client := range l.clients {
