@@ -64,7 +64,7 @@ func (m *Masker) Apply(ctx context.Context, rules []Rule, oracle, candidate *Obs
 		side.Facts = observe.Facts{Start: f.Start, End: f.End, PIDs: f.PIDs, PIDSpan: f.PIDSpan, Masked: true}
 	}
 	// Each side numbers its own labels, so equal text could get different numbers. Keep it equal.
-	if oracle.Facts.Masked == candidate.Facts.Masked && observe.Equal(oracle, candidate) && !observe.Equal(p.sides[0], p.sides[1]) {
+	if !p.spellingDiffers && oracle.Facts.Masked == candidate.Facts.Masked && observe.Equal(oracle, candidate) && !observe.Equal(p.sides[0], p.sides[1]) {
 		p.sides[1] = p.sides[0]
 	}
 	return Outcome{Oracle: p.sides[0], Candidate: p.sides[1], Hidden: p.hidden, Matched: p.matched}, nil
@@ -85,6 +85,8 @@ type pair struct {
 	replayed *credentials
 	// oneOfMany is set when the sides will be compared with those of other pairs.
 	oneOfMany bool
+	// spellingDiffers is set when equal data differs because its spelling counts.
+	spellingDiffers bool
 	// decoded holds the masks for text that is readable only after decoding.
 	decoded *dictionary
 	changes changeLog
@@ -121,6 +123,7 @@ func (p *pair) run(written []Rule) error {
 	}
 	p.dropDefaultHeaders(rules)
 	p.normalizePathEscapes()
+	p.noteLayout()
 	if err := p.maskVolatile(); err != nil {
 		return err
 	}
@@ -130,6 +133,7 @@ func (p *pair) run(written []Rule) error {
 	sortFiles(p.sides[0])
 	sortFiles(p.sides[1])
 	p.reconcile()
+	p.settleSpelling(rules)
 	return nil
 }
 

@@ -1,8 +1,10 @@
 package normalize
 
 import (
+	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -57,13 +59,19 @@ func (p *pair) headerRule(r *compiled) {
 	}
 }
 
-// dropDefaultHeaders removes or normalizes what the program's author did not choose.
+// dropDefaultHeaders removes or normalizes what the program's author did not choose,
+// and lists what that hid.
 func (p *pair) dropDefaultHeaders(rules []*compiled) {
-	for _, o := range p.sides {
+	sizes := p.answeredSizes()
+	written := map[observe.Spot][]observe.Field{}
+	kept := map[observe.Spot][]observe.Field{}
+	for side, o := range p.sides {
 		for _, m := range messages(o) {
-			kept := (*m.fields)[:0]
-			for _, f := range *m.fields {
-				asked := slices.ContainsFunc(rules, func(r *compiled) bool { return namesHeader(r.CompareHeaders, f.Name) && r.covers(m.Spot) })
+			before := *m.fields
+			*m.fields = nil
+			for _, f := range before {
+				asked := f.Name == "content-length" && sizes[m.Spot] ||
+					slices.ContainsFunc(rules, func(r *compiled) bool { return namesHeader(r.CompareHeaders, f.Name) && r.covers(m.Spot) })
 				if !asked && f.Name == "content-type" {
 					f.Value = canonicalContentType(f.Value, m.Channel)
 				}
@@ -71,12 +79,74 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 					f.Value = sortCookies(f.Value)
 				}
 				if asked || !chosenByLibrary(f) {
-					kept = append(kept, f)
+					*m.fields = append(*m.fields, f)
 				}
 			}
-			*m.fields = kept
+			if side == 0 {
+				written[m.Spot], kept[m.Spot] = before, *m.fields
+			} else if oracle, paired := written[m.Spot]; paired && !slices.Equal(oracle, before) {
+				p.noteHeaders(m.Spot, [2][]observe.Field{oracle, before}, [2][]observe.Field{kept[m.Spot], *m.fields})
+			}
 		}
 	}
+}
+
+// answeredSizes finds the successful responses that state a length and have no body.
+// They answer HEAD, where the length is what the client asked for.
+func (p *pair) answeredSizes() map[observe.Spot]bool {
+	sizes := map[observe.Spot]bool{}
+	for i := range min(len(p.sides[0].Steps), len(p.sides[1].Steps)) {
+		bare, stated := true, false
+		for _, o := range p.sides {
+			r := o.Steps[i].Response
+			bare = bare && r != nil && r.Status/100 == 2 && r.Status != http.StatusNoContent && o.Steps[i].Exit.Complete() &&
+				r.Body.Bytes.Len() == 0 && observe.Lookup(r.Header, "content-encoding") == ""
+			stated = stated || bare && strings.Trim(observe.Lookup(r.Header, "content-length"), "0") != ""
+		}
+		if bare && stated {
+			sizes[observe.Spot{Channel: observe.ChannelResponse, Step: p.sides[0].Steps[i].ID, Part: observe.PartHeader}] = true
+		}
+	}
+	return sizes
+}
+
+// noteHeaders lists the headers that differed as written, and agree as kept.
+func (p *pair) noteHeaders(s observe.Spot, written, kept [2][]observe.Field) {
+	names := mapped(slices.Concat(written[0], written[1]), func(f observe.Field) string { return f.Name })
+	slices.Sort(names)
+	for _, s.Key = range slices.Compact(names) {
+		a, b := observe.Joined(written[0], s.Key), observe.Joined(written[1], s.Key)
+		if a == b || observe.Joined(kept[0], s.Key) != observe.Joined(kept[1], s.Key) {
+			continue
+		}
+		kind := "ignored header"
+		switch {
+		case s.Key == "content-length" && a != "" && b != "", s.Key == "date" && isClock(a, p.runs[0]) && isClock(b, p.runs[1]):
+			// The body is compared, and each side told the right time.
+			continue
+		case s.Key == "cookie":
+			kind, a, b = "cookie order", cookieNames(a), cookieNames(b)
+		case s.Key == "content-type" && codec.FormatOf(a) == codec.FormatMultipart:
+			kind = "multipart boundary"
+		case s.Key == "content-type":
+			kind = "content type spelling"
+		case strings.HasSuffix(s.Key, "content-encoding") || s.Key == "grpc-encoding":
+			kind = "compression"
+		}
+		p.hideBuiltIn(kind, s, "", a, b)
+	}
+}
+
+// isClock reports whether an HTTP date is about the time of a run.
+func isClock(date string, run observe.Facts) bool {
+	t, err := http.ParseTime(date)
+	return err == nil && t.After(run.Start.Add(-time.Minute)) && t.Before(run.End.Add(time.Minute))
+}
+
+func cookieNames(header string) string {
+	return strings.Join(mapped(strings.Split(header, "; "), func(cookie string) string {
+		return cookie[:strings.IndexByte(cookie, '=')+1] + "…"
+	}), "; ")
 }
 
 // sortCookies undoes the order that a library's cookie jar chose. Of two cookies with one
@@ -95,17 +165,27 @@ func sortCookies(header string) string {
 // and older libraries escape a tilde. It runs after the masks, which need the text
 // as it was sent.
 func (p *pair) normalizePathEscapes() {
-	for _, o := range p.sides {
-		for i := range o.Traffic {
-			pieces := strings.Split(o.Traffic[i].Path, "%")
-			for j := 1; j < len(pieces); j++ {
-				if piece := pieces[j]; len(piece) >= 2 && all(piece[:2], isHex) {
-					pieces[j] = strings.ToUpper(piece[:2]) + piece[2:]
-				}
-			}
-			o.Traffic[i].Path = strings.ReplaceAll(strings.Join(pieces, "%"), "%7E", "~")
+	oracle, candidate := p.sides[0].Traffic, p.sides[1].Traffic
+	for i := range min(len(oracle), len(candidate)) {
+		if a, b := oracle[i].Path, candidate[i].Path; a != b && canonicalEscapes(a) == canonicalEscapes(b) {
+			p.hideBuiltIn("URL escapes", observe.RequestSpot(i), "path", a, b)
 		}
 	}
+	for _, o := range p.sides {
+		for i := range o.Traffic {
+			o.Traffic[i].Path = canonicalEscapes(o.Traffic[i].Path)
+		}
+	}
+}
+
+func canonicalEscapes(path string) string {
+	pieces := strings.Split(path, "%")
+	for i := 1; i < len(pieces); i++ {
+		if piece := pieces[i]; len(piece) >= 2 && all(piece[:2], isHex) {
+			pieces[i] = strings.ToUpper(piece[:2]) + piece[2:]
+		}
+	}
+	return strings.ReplaceAll(strings.Join(pieces, "%"), "%7E", "~")
 }
 
 func chosenByLibrary(f observe.Field) bool {

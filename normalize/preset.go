@@ -48,6 +48,8 @@ type Hides struct {
 	Styling bool
 	// WhiteSpace is set if it is meant to ignore white space, among other things.
 	WhiteSpace bool
+	// Packing is set if all that it hides is how an archive was packed.
+	Packing bool
 }
 
 // presetTable lists the presets in the order that messages and the schema use.
@@ -66,7 +68,8 @@ var presetTable = sync.OnceValue(func() []preset {
 		// Ids are numbered by first appearance, which means nothing in an unordered list.
 		{name: "uuid", phase: afterSorting, apply: (*pair).numberUUIDs, finder: inAnyRun(findUUIDs), rank: 2},
 	}, formats, []preset{
-		{name: "archives", phase: beforeMasks, apply: (*pair).openArchives},
+		{name: numberSpelling, apply: (*pair).applyLater},
+		{name: "archives", phase: beforeMasks, apply: (*pair).openArchives, hides: Hides{Packing: true}},
 		{name: "ansi", apply: (*pair).removeStyling, finder: inAnyRun(findEscapeSequences), hides: Hides{Styling: true}},
 		{name: "crlf", apply: (*pair).removeWhiteSpace, finder: inAnyRun(findCarriageReturns), hides: Hides{WhiteSpace: true}},
 		{name: "trailing_space", apply: (*pair).removeWhiteSpace, finder: inAnyRun(findTrailingSpace), hides: Hides{WhiteSpace: true}},

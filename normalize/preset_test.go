@@ -45,6 +45,9 @@ func TestEveryPresetIsComplete(t *testing.T) {
 			if !strings.Contains(manual, "| `"+p.name+"` |") {
 				t.Error("docs/normalizing.md has no row for it")
 			}
+			if p.name == numberSpelling {
+				return // It hides nothing; see TestSpellings.
+			}
 			runs, ok := examples[p.name]
 			if !ok {
 				t.Fatal("add an example to presetExamples")

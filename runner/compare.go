@@ -115,11 +115,22 @@ func isBelow(link, base string) bool {
 	return ok && strings.HasPrefix(link, "/") && !strings.HasPrefix(link, "//") && (rest == "" || strings.ContainsAny(rest[:1], "/?#"))
 }
 
-// plainlyEqual reports whether two observations agree without masks or rules. A frozen
-// observation has labels in place of its paths and secrets. A live side that prints the
-// label itself is not equal to it.
+// plainlyEqual reports whether two observations agree without masks, rules or built-in
+// equivalences. A frozen observation has labels in place of its paths and secrets. A live
+// side that prints the label itself is not equal to it.
 func plainlyEqual(a, b *Observation) bool {
-	return observe.Equal(a, b) && (a.Facts.Masked == b.Facts.Masked || !mayHoldLabel(a))
+	return observe.Equal(a, b) && spelledAlike(a, b) && (a.Facts.Masked == b.Facts.Masked || !mayHoldLabel(a))
+}
+
+// spelledAlike is for equal observations, whose data can still be written in two ways.
+func spelledAlike(a, b *Observation) bool {
+	alike := func(x, y observe.Content) bool { return x.Data == nil || x.Bytes.Equal(y.Bytes) }
+	return slices.EqualFunc(a.Steps, b.Steps, func(x, y observe.Step) bool {
+		return alike(x.Stdout, y.Stdout) &&
+			(x.Response == nil || alike(x.Response.Body, y.Response.Body) && alike(x.Response.Notifications, y.Response.Notifications))
+	}) && slices.EqualFunc(a.Traffic, b.Traffic, func(x, y observe.Request) bool {
+		return alike(x.Body, y.Body) && slices.Equal(x.Query, y.Query)
+	})
 }
 
 // mayHoldLabel is false only for the commonest observation: short, plain text on

@@ -343,6 +343,10 @@ func (cc *caseCheck) dryRun(ctx context.Context, t target) (rule *normalize.Rule
 		return nil, false, ctx.Err()
 	}
 	for i := range cc.rules {
+		// The token is in an archive's own headers, such as a member's date, and not in a member.
+		if cc.rules[i].Hides().Packing && hides(cc.rules[i:i+1]) {
+			return nil, false, ctx.Err()
+		}
 		if (rule == nil || declares(&cc.rules[i], t)) && hides(cc.rules[i:i+1]) {
 			if rule = &cc.rules[i]; declares(rule, t) {
 				break

@@ -12,6 +12,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/normalize"
 )
 
 // TestRelease holds today's lockstep to the files that the release b9d8a3b wrote.
@@ -92,8 +93,9 @@ func printSummary(ts *testscript.TestScript, negated bool, args []string) {
 		findings("quirk", c.Quirks)
 		hidden := map[string]bool{}
 		for _, h := range c.Hidden {
-			// The sides can have the same time or process id by chance.
-			if h.Rule != "now" && h.Rule != "pid" {
+			// The sides can have the same time or process id by chance. The release
+			// did not list built-in equivalences.
+			if h.Rule != "now" && h.Rule != "pid" && h.Rule != normalize.BuiltIn {
 				hidden[h.Channel+" by "+h.Rule] = true
 			}
 		}

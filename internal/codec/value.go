@@ -34,6 +34,8 @@ func (k Kind) String() string { return kindNames[k] }
 // strings any bytes.
 type Value struct {
 	Kind Kind
+	// Spelling is set by lockstep while it compares. Leave it zero.
+	Spelling Spelling `json:"-"`
 	// Text is a string's content or the literal of a number or boolean. A mask
 	// may put a label such as "<masked>" here on any kind, so that the value is
 	// hidden while its type still counts.
@@ -93,7 +95,8 @@ func (v *Value) Clone() *Value {
 }
 
 func (v *Value) copyTo(clone *Value) {
-	clone.Kind, clone.Text = v.Kind, v.Text
+	*clone = *v
+	clone.Items, clone.Members = nil, nil
 	if len(v.Items) > 0 {
 		values := make([]Value, len(v.Items))
 		clone.Items = make([]*Value, len(v.Items))
@@ -137,7 +140,7 @@ func Equal(a, b *Value) bool {
 
 func (v *Value) canonicalText() string {
 	switch {
-	case v.Kind == Number:
+	case v.Kind == Number && !v.Spelling.exact:
 		return canonicalNumber(v.Text)
 	case v.Kind == Null && v.Text == "null":
 		return ""

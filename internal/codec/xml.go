@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"mime"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/ianaindex"
 
 	"github.com/lockstep/lockstep/internal/rpcwire"
 )
@@ -18,14 +21,55 @@ import (
 const (
 	xmlSpace = " \t\r\n"
 	textKey  = "#text"
+	// bindingKey and a prefix name the namespace that a value of the element relies on.
+	bindingKey   = "@xmlns:"
+	xmlNamespace = "http://www.w3.org/XML/1998/namespace"
 	// A type named without a prefix is in the default namespace.
 	schemaTypeKey = "@{http://www.w3.org/2001/XMLSchema-instance}type"
 )
 
 var declaration = sync.OnceValue(func() *regexp.Regexp {
 	is := func(values string) string { return `\s*=\s*("(` + values + `)"|'(` + values + `)')` }
-	return regexp.MustCompile(`^version` + is(`1\.0`) + `(\s+encoding` + is(`(?i:utf-8)`) + `)?(\s+standalone` + is(`yes|no`) + `)?\s*$`)
+	return regexp.MustCompile(`^version` + is(`1\.0`) + `(\s+encoding` + is(`[A-Za-z][\w.-]*`) + `)?(\s+standalone` + is(`yes|no`) + `)?\s*$`)
 })
+
+var xmlPatterns = sync.OnceValue(func() (p struct{ charset, surrogate *regexp.Regexp }) {
+	p.charset = regexp.MustCompile(`^<\?xml\s[^>]*\sencoding\s*=\s*["']([^"']*)`)
+	p.surrogate = regexp.MustCompile(`&#(?:x0*[dD][89a-fA-F][0-9a-fA-F]{2}|0*5(?:529[6-9]|5[3-9]\d\d|6\d{3}|7[0-2]\d\d|73[0-3]\d|734[0-3]));`)
+	return p
+})
+
+// XMLCharset returns the encoding that a document declares, or "" for none and for UTF-8.
+func XMLCharset(body []byte) string {
+	found := xmlPatterns().charset.FindSubmatch(bytes.TrimPrefix(body, []byte(byteOrderMark)))
+	if found == nil || strings.EqualFold(string(found[1]), "utf-8") {
+		return ""
+	}
+	return string(found[1])
+}
+
+// xmlText returns a document as UTF-8. It looks names up in IANA's list as XML parsers
+// do: to a browser, US-ASCII and ISO-8859-1 are both windows-1252.
+func xmlText(body []byte, contentType string) (text []byte, err error) {
+	text = body
+	if name := XMLCharset(body); name != "" {
+		charset, _ := ianaindex.IANA.Encoding(name) // It is nil for an unknown name.
+		if text, err = toUTF8(charset, name, body); err != nil {
+			return nil, err
+		}
+	}
+	// Some readers go by the content type, and others by the declaration.
+	if _, parameters, _ := mime.ParseMediaType(contentType); parameters["charset"] != "" {
+		if other, err := DecodeCharset(contentType, body); err == nil && !bytes.Equal(other, text) {
+			return nil, errors.New("the content type and the document name different charsets")
+		}
+	}
+	// encoding/xml checks neither comments nor instructions.
+	if !utf8.Valid(text) || bytes.ContainsFunc(text, func(r rune) bool { return r < ' ' && !strings.ContainsRune(xmlSpace, r) || r == 0xFFFE || r == 0xFFFF }) {
+		return nil, errors.New("a character that XML does not allow")
+	}
+	return bytes.TrimPrefix(text, []byte(byteOrderMark)), nil
+}
 
 // decodeXML maps a document onto an object. An element with nothing but text is
 // a string. Any other is an object of "@attribute", children by local name (a
@@ -33,11 +77,12 @@ var declaration = sync.OnceValue(func() *regexp.Regexp {
 // when it has children of several names. Prefixes, the order of attributes,
 // comments, the declaration and indentation are dropped.
 func decodeXML(body []byte, o DecodeOptions) (*Value, error) {
-	if !utf8.Valid(body) {
-		return nil, errNotUTF8
+	body, err := xmlText(body, o.contentType)
+	if err != nil {
+		return nil, err
 	}
-	body = bytes.TrimPrefix(body, []byte(byteOrderMark))
 	p := xmlParser{body: body, decoder: xml.NewDecoder(bytes.NewReader(body)), maxDepth: o.Depth, bindings: map[string][]string{}}
+	p.decoder.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil }
 	children, err := p.content(xmlScope{})
 	if err != nil {
 		return nil, err
@@ -90,16 +135,21 @@ func (p *xmlParser) content(scope xmlScope) ([]Member, error) {
 		if err != nil {
 			return nil, rpcwire.UnexpectedEOF(err)
 		}
+		raw := p.body[start:p.decoder.InputOffset()]
+		// encoding/xml reads every such reference as U+FFFD.
+		if bytes.Contains(raw, []byte("&#")) && !bytes.HasPrefix(raw, []byte("<!")) && xmlPatterns().surrogate.Match(raw) {
+			return nil, errors.New("a reference to half of a surrogate pair")
+		}
 		switch token := token.(type) {
 		case xml.CharData:
-			if raw := p.body[start:p.decoder.InputOffset()]; scope.depth == 0 && len(bytes.Trim(raw, xmlSpace)) > 0 {
+			if scope.depth == 0 && len(bytes.Trim(raw, xmlSpace)) > 0 {
 				return nil, errors.New("text outside the root element")
 			}
 			text = append(text, token...)
 		case xml.StartElement:
 			flush()
-			if breaksInQuotes(p.body[start:p.decoder.InputOffset()]) {
-				return nil, errors.New("an attribute holds a raw tab or line break")
+			if err := checkQuotes(raw); err != nil {
+				return nil, err
 			}
 			child, err := p.element(token, scope)
 			if err != nil {
@@ -113,6 +163,9 @@ func (p *xmlParser) content(scope xmlScope) ([]Member, error) {
 			flush()
 			return children, nil
 		case xml.ProcInst:
+			if len(token.Inst) > 0 && len(raw) == len("<??>")+len(token.Target)+len(token.Inst) {
+				return nil, errors.New("no space after the target of an instruction")
+			}
 			// A declaration that is malformed, or anywhere but at the very start, is an
 			// error to most parsers.
 			if token.Target != "xml" || start > 0 || !declaration().Match(token.Inst) {
@@ -126,21 +179,23 @@ func (p *xmlParser) content(scope xmlScope) ([]Member, error) {
 	}
 }
 
-// breaksInQuotes finds what XML reads as a space, and encoding/xml reads like
-// the character reference.
-func breaksInQuotes(tag []byte) bool {
+// checkQuotes finds two things in a start tag that encoding/xml lets pass. XML reads a raw
+// line break in a value as a space, and needs a space between attributes.
+func checkQuotes(tag []byte) error {
 	var quote byte
-	for _, c := range tag {
+	for i, c := range tag {
 		switch {
 		case quote == 0 && (c == '"' || c == '\''):
 			quote = c
 		case c == quote:
-			quote = 0
+			if quote = 0; strings.IndexByte(xmlSpace+"/>", tag[i+1]) < 0 {
+				return errors.New("no space between attributes")
+			}
 		case quote != 0 && c < ' ':
-			return true
+			return errors.New("an attribute holds a raw tab or line break")
 		}
 	}
-	return false
+	return nil
 }
 
 func declaredPrefix(name xml.Name) (string, bool) {
@@ -148,6 +203,12 @@ func declaredPrefix(name xml.Name) (string, bool) {
 		return name.Local, true
 	}
 	return "", name.Space == "" && name.Local == "xmlns"
+}
+
+// mayBind applies the constraints of "Namespaces in XML".
+func mayBind(prefix, namespace string) bool {
+	return prefix != "xmlns" && namespace != "http://www.w3.org/2000/xmlns/" && (prefix == "xml") == (namespace == xmlNamespace) &&
+		(prefix == "" || namespace != "" && !strings.ContainsAny(prefix[:1], "0123456789-."))
 }
 
 func (p *xmlParser) resolve(prefix string) (string, error) {
@@ -165,8 +226,15 @@ func (p *xmlParser) element(start xml.StartElement, parent xmlScope) (*Value, er
 	if scope.depth > p.maxDepth {
 		return nil, errTooDeep
 	}
+	declared := map[string]bool{}
 	for _, a := range start.Attr {
 		if prefix, ok := declaredPrefix(a.Name); ok {
+			if declared[prefix] || !mayBind(prefix, a.Value) {
+				return nil, fmt.Errorf("the prefix %q cannot be declared so", prefix)
+			}
+			if declared[prefix] = true; prefix == "xml" {
+				continue
+			}
 			p.bindings[prefix] = append(p.bindings[prefix], a.Value)
 			defer func() { p.bindings[prefix] = p.bindings[prefix][:len(p.bindings[prefix])-1] }()
 		} else if a.Name == (xml.Name{Space: "xml", Local: "space"}) {
@@ -231,10 +299,10 @@ func (p *xmlParser) prefixesInValues(attributes, children []Member) []Member {
 		}
 		prefix, _, found := strings.Cut(strings.TrimLeft(m.Value.Text, xmlSpace), ":")
 		if bound := p.bindings[prefix]; found && prefix != "" && len(bound) > 0 {
-			used = append(used, Member{"@xmlns:" + prefix, NewString(bound[len(bound)-1])})
+			used = append(used, Member{bindingKey + prefix, NewString(bound[len(bound)-1])})
 		} else if !found && m.Key == schemaTypeKey {
 			namespace, _ := p.resolve("")
-			used = append(used, Member{"@xmlns:", NewString(namespace)})
+			used = append(used, Member{bindingKey, NewString(namespace)})
 		}
 	}
 	return used

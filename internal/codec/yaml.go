@@ -2,15 +2,18 @@ package codec
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"math/big"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -31,23 +34,37 @@ func decodeYAMLDocuments(text []byte, o DecodeOptions) (*Value, error) {
 	return readYAML(text, o.Depth, math.MaxInt)
 }
 
-// readYAML lists from one to most documents, each a mapping or a list. Nearly
-// any text is a YAML scalar, and reading it as one would drop its line breaks.
+// version12 finds the directive "%YAML 1.2", which the library refuses.
+var version12 = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`((?:\A\x{FEFF}?|\n\.\.\.\s*\n)(?:[ \t]*(?:[#%].*)?\r?\n)*%YAML[ \t]+1\.)2`)
+})
+
+// readYAML lists from one to most documents. Each is a mapping, a list or null, and not
+// all are null. Nearly any text is a YAML scalar, and reading it as one would drop its
+// line breaks.
 func readYAML(text []byte, depth, most int) (*Value, error) {
+	if bytes.Contains(text, []byte("%YAML")) {
+		text = version12().ReplaceAll(text, []byte("${1}1"))
+	}
 	// Aliases can make a small text stand for a huge tree.
 	r := yamlReader{budget: 100_000 + 10*len(text), maxDepth: depth}
 	documents := NewArray()
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		err := decoder.Decode(&document)
-		if errors.Is(err, io.EOF) && len(documents.Items) > 0 {
+		if errors.Is(err, io.EOF) && slices.ContainsFunc(documents.Items, func(v *Value) bool { return v.Kind != Null }) {
 			return documents, nil
 		}
-		if err != nil || len(documents.Items) == most || len(document.Content) != 1 || document.Content[0].Kind == yaml.ScalarNode {
+		if err != nil || len(documents.Items) == most || len(document.Content) != 1 {
 			return nil, errNotYAML
 		}
-		if documents.Items = append(documents.Items, r.value(document.Content[0], 1)); r.budget < 0 {
-			return nil, errTooBigForData
+		root := document.Content[0]
+		if root.Kind == yaml.ScalarNode && root.ShortTag() != "!!null" {
+			return nil, errNotYAML
+		}
+		r.firstLine = root.Line
+		if documents.Items = append(documents.Items, r.value(root, 1)); r.budget < 0 {
+			return nil, errNotYAML
 		}
 	}
 }
@@ -55,28 +72,34 @@ func readYAML(text []byte, depth, most int) (*Value, error) {
 type yamlReader struct {
 	// budget counts the nodes that may yet be read, and is negative after a failure.
 	budget, maxDepth int
+	// firstLine is that of the document. The library lets an alias name an anchor of
+	// an earlier document, which other readers refuse.
+	firstLine int
 }
 
 func (r *yamlReader) value(n *yaml.Node, depth int) *Value {
-	if r.budget--; r.budget < 0 || depth > r.maxDepth {
+	if r.budget--; r.budget < 0 || depth > r.maxDepth || n.Line < r.firstLine {
 		r.budget = -1
 		return &Value{}
 	}
 	var v *Value
+	var known []string
 	switch n.Kind {
 	case yaml.AliasNode:
 		return r.value(n.Alias, depth+1)
 	case yaml.SequenceNode:
-		v = NewArray()
+		v, known = NewArray(), []string{"!!seq"}
 		for _, item := range n.Content {
 			v.Items = append(v.Items, r.value(item, depth+1))
 		}
 	case yaml.MappingNode:
-		v = r.mapping(n, depth)
+		v, known = r.mapping(n, depth), []string{"!!map"}
 	default:
-		v = scalarValue(n)
+		v, known = scalarValue(n), []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp"}
+		v.Spelling.reading = readingOf(n, v.Kind)
 	}
-	if !slices.Contains([]string{"!!map", "!!seq", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp"}, n.ShortTag()) {
+	if !slices.Contains(known, n.ShortTag()) {
+		v.Spelling.keyReading = tagged
 		return NewObject().Add(n.ShortTag(), v)
 	}
 	return v
@@ -87,15 +110,21 @@ func (r *yamlReader) mapping(n *yaml.Node, depth int) *Value {
 	var merged []Member
 	for i := 0; i+1 < len(n.Content); i += 2 {
 		value := r.value(n.Content[i+1], depth+1)
-		if n.Content[i].ShortTag() == "!!merge" && (value.Kind == Object || value.Kind == Array) {
-			for _, source := range append(value.Items, value) {
-				merged = append(merged, source.Members...)
+		sources := []*Value{value}
+		if value.Kind == Array {
+			sources = value.Items
+		}
+		if n.Content[i].ShortTag() == "!!merge" {
+			for _, source := range sources {
+				if merged = append(merged, source.Members...); source.Kind != Object {
+					r.budget = -1 // Only a mapping can be merged.
+				}
 			}
 			continue
 		}
 		key := r.value(n.Content[i], depth+1)
-		if key.Kind != String {
-			key = NewString("? " + key.JSON()) // The keys 1 and "1" differ.
+		if value.Spelling.keyReading = key.Spelling.reading; key.Kind != String {
+			key, value.Spelling.keyReading = NewString("? "+key.JSON()), cmp.Or(key.Spelling.reading, tagged) // The keys 1 and "1" differ.
 		}
 		v.Add(key.Text, value)
 	}
@@ -107,12 +136,17 @@ func (r *yamlReader) mapping(n *yaml.Node, depth int) *Value {
 	return v
 }
 
+// scalarValue keeps text that does not fit its tag as it is, so that it equals only itself.
 func scalarValue(n *yaml.Node) *Value {
-	switch n.ShortTag() {
+	lower := strings.ToLower(n.Value)
+	switch tag := n.ShortTag(); tag {
 	case "!!null":
-		return &Value{Kind: Null}
+		if lower == "~" || lower == "null" {
+			return &Value{Kind: Null}
+		}
+		return &Value{Kind: Null, Text: n.Value}
 	case "!!bool":
-		return NewBool(strings.EqualFold(n.Value, "true"))
+		return &Value{Kind: Bool, Text: lower}
 	case "!!int", "!!float":
 		// Readers disagree on whether 010 is eight or ten, so it equals only itself.
 		text := strings.TrimPrefix(n.Value, "+")
@@ -121,6 +155,14 @@ func scalarValue(n *yaml.Node) *Value {
 			text = whole.String()
 		} else if strings.HasPrefix(text, ".") && skipDigits(text, 1) > 1 {
 			text = "0" + text
+		} else if strings.HasSuffix(text, ".") {
+			text += "0"
+		} else if strings.HasSuffix(lower, ".inf") || lower == ".nan" {
+			text = strings.ToLower(text)
+		}
+		if n.Style&yaml.TaggedStyle != 0 && IsNumber(text) && isFloat(text) != (tag == "!!float") {
+			// "!!float 1" is 1.0, and "!!int 1.0" is no number.
+			text = map[string]string{"!!float": text + ".0", "!!int": "!!int " + text}[tag]
 		}
 		return &Value{Kind: Number, Text: text}
 	}

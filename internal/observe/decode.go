@@ -95,7 +95,7 @@ func DecodeBody(store *Store, header []Field, raw Blob, o BodyOptions) (Content,
 		return tooLarge()
 	}
 	body := raw
-	if encoding := joined(header, "content-encoding"); raw.Len() > 0 && rpcwire.IsCompressed(encoding) {
+	if encoding := Joined(header, "content-encoding"); raw.Len() > 0 && rpcwire.IsCompressed(encoding) {
 		var whole bool
 		var err error
 		body, whole, err = decompress(store, encoding, raw, limit)
@@ -145,8 +145,8 @@ func DataContent(data *codec.Value, format string) Content {
 	return Content{Bytes: NewBlob(data.AppendJSON(nil)), Data: data, Format: format}
 }
 
-// joined returns all values of a header as one list.
-func joined(fields []Field, name string) string {
+// Joined returns all values of a header as one list.
+func Joined(fields []Field, name string) string {
 	var values []string
 	for _, f := range fields {
 		if f.Name == name {
