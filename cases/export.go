@@ -132,6 +132,47 @@ func Append(path string, s *Suite, c *Case, hide func(string) string) (err error
 	return atomicfile.Write(path, must(file.Encode(text)))
 }
 
+// AppendAll adds the cases and the secrets of s to the YAML suite at path, whose
+// own text and comments stay as they are. The ids must not be taken.
+func AppendAll(path string, s *Suite) (err error) {
+	defer catch(&err)
+	defer lockFolder(filepath.Dir(path))()
+	limit := observe.DefaultLimits().SuiteBytes
+	file := must(source.Decode(path, must(source.Read(path, limit))))
+	file = file.WithText(strings.TrimSuffix(file.Text, "\n") + "\n")
+	root := must(file.Parse(limit))
+	if root == nil || root.Kind != source.Map || root.Flow {
+		return file.Errorf(0, 0, "cases cannot be added to this file").Hint("write the suite with a key on each line")
+	}
+	if trees := list(s.Cases, s.encoderFor(path, nil).testCase); trees != nil {
+		file = file.WithText(insert(file, root, trees.Items...))
+	}
+	for _, name := range s.Secrets {
+		file = file.WithText(withSecret(file, must(file.Parse(limit)), name))
+	}
+	return atomicfile.Write(path, must(file.Encode(file.Text)))
+}
+
+// withSecret returns the text of a suite that also declares the secret name.
+func withSecret(file *source.File, root *node, name string) string {
+	declared, entry := root.Get("secrets"), codec.QuoteYAML(name)
+	switch {
+	case root.Find("secrets").Key == nil:
+		at := file.OffsetOf(root.Find("cases").Key)
+		return file.Text[:at] + "secrets: [" + entry + "]\n" + file.Text[at:]
+	case slices.ContainsFunc(items(declared), func(n *node) bool { return n.Text == name }):
+		return file.Text
+	case declared == nil || declared.Kind != source.List || len(declared.Items) == 0:
+		fail(file.Errorf(0, 0, "cannot add %s to the secrets", name).Hint("write them as a list, or remove the key if there are none"))
+	case declared.Flow:
+		entry += ", "
+	default:
+		entry += "\n" + strings.Repeat(" ", int(declared.Column)-1) + "- "
+	}
+	at := file.OffsetOf(declared.Items[0])
+	return file.Text[:at] + entry + file.Text[at:]
+}
+
 // lockFolder keeps other lockstep processes from rewriting a file in dir at the
 // same time. Where there are no locks, the rewrite goes ahead without one.
 func lockFolder(dir string) (unlock func()) {
@@ -209,14 +250,14 @@ func freeName(name, separator string, taken map[string]bool) string {
 	return free
 }
 
-// insert returns the text of file with one more case. The parser does not say
+// insert returns the text of file with more cases. The parser does not say
 // where a value ends, so each place that might be right is tried, and the first
-// is taken at which the file reads as before with just that case added.
-func insert(file *source.File, root *node, tree *Value) string {
+// is taken at which the file reads as before with just those cases added.
+func insert(file *source.File, root *node, trees ...*Value) string {
 	limit := observe.DefaultLimits().SuiteBytes
 	count := len(items(caseList(root)))
 	asTyped := func(n *node) string { return n.Text }
-	for _, text := range insertions(file, root, tree) {
+	for _, text := range insertions(file, root, trees) {
 		after, err := file.WithText(text).Parse(limit)
 		if err != nil || after == nil {
 			continue
@@ -225,8 +266,8 @@ func insert(file *source.File, root *node, tree *Value) string {
 		if after.Kind == source.Map {
 			added = after.Get("cases")
 		}
-		if added == nil || len(added.Items) != count+1 || !slices.EqualFunc(added.Items[:count], items(caseList(root)), source.Equal) ||
-			!codec.Equal(tree, convert(added.Items[count], asTyped, typed)) {
+		if added == nil || len(added.Items) != count+len(trees) || !slices.EqualFunc(added.Items[:count], items(caseList(root)), source.Equal) ||
+			!slices.EqualFunc(trees, added.Items[count:], func(tree *Value, n *node) bool { return codec.Equal(tree, convert(n, asTyped, typed)) }) {
 			continue
 		}
 		if !slices.ContainsFunc(root.Pairs, func(p source.Pair) bool {
@@ -239,7 +280,7 @@ func insert(file *source.File, root *node, tree *Value) string {
 	return ""
 }
 
-func insertions(file *source.File, root *node, tree *Value) []string {
+func insertions(file *source.File, root *node, trees []*Value) []string {
 	text, cases, named := file.Text, caseList(root), root.Find("cases")
 	// The list ends before the key that follows it.
 	end := len(text)
@@ -248,17 +289,21 @@ func insertions(file *source.File, root *node, tree *Value) []string {
 	}
 	var texts []string
 	if cases != nil && cases.Flow || root.Flow {
-		closer, entry := "]", codec.FlowYAML(tree)
-		if _, err := file.ParseJSON(); err == nil {
-			must(0, checkText([]byte(tree.JSON())))
-			entry = tree.JSON()
+		_, notJSON := file.ParseJSON()
+		entries := make([]string, len(trees))
+		for i, tree := range trees {
+			if entries[i] = codec.FlowYAML(tree); notJSON == nil {
+				entries[i] = tree.JSON()
+				must(0, checkText([]byte(entries[i])))
+			}
 		}
+		closer, entry := "]", strings.Join(entries, ", ")
 		if cases == nil {
 			closer, entry = "}", `"cases": [`+entry+"]"
 		} else if len(cases.Items) == 0 && !root.Flow {
 			if start := file.OffsetOf(cases); strings.HasPrefix(text[start:], "[]") {
 				comment, rest, _ := strings.Cut(text[start+2:], "\n")
-				texts = append(texts, strings.TrimRight(text[:start], " ")+comment+"\n"+codec.BlockYAML(codec.NewArray(tree), int(root.Column)+1)+rest)
+				texts = append(texts, strings.TrimRight(text[:start], " ")+comment+"\n"+codec.BlockYAML(codec.NewArray(trees...), int(root.Column)+1)+rest)
 			}
 		}
 		space := " "
@@ -278,7 +323,7 @@ func insertions(file *source.File, root *node, tree *Value) []string {
 	} else if named.Key == nil {
 		lead = strings.Repeat(" ", int(root.Column)-1) + "cases:\n"
 	}
-	entry := lead + codec.BlockYAML(codec.NewArray(tree), indent)
+	entry := lead + codec.BlockYAML(codec.NewArray(trees...), indent)
 	// Comments and blank lines before the next key belong to that key.
 	for at := strings.LastIndexByte(text[:end], '\n') + 1; at > 0 && len(texts) < 50; {
 		texts = append(texts, text[:at]+entry+text[at:])

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/secret"
 )
 
 // importBytes bounds a recording, which is held in memory.
@@ -39,7 +40,7 @@ func Import(path string, options ImportOptions) (suite *Suite, notes []string, e
 	if err != nil {
 		return nil, nil, err
 	}
-	im := &importer{options: options, redactor: newRedactor(), suite: &Suite{Dir: dir, Limits: observe.DefaultLimits(), Gate: defaultGate()}}
+	im := &importer{options: options, redactor: secret.NewRedactor(), suite: &Suite{Dir: dir, Limits: observe.DefaultLimits(), Gate: defaultGate()}}
 	if err := im.run(path, data); err != nil {
 		// Any line of a recording may hold a credential.
 		if fault, ok := errors.AsType[*Error](err); ok {
@@ -53,7 +54,7 @@ func Import(path string, options ImportOptions) (suite *Suite, notes []string, e
 type importer struct {
 	options  ImportOptions
 	file     *source.File
-	redactor *redactor
+	redactor *secret.Redactor
 	suite    *Suite
 	notes    []string
 	// omitted lists, by reason, the places that gave no case or only part of one.
@@ -74,7 +75,7 @@ func (im *importer) run(path string, data []byte) (err error) {
 	}
 	// The first pass only shows the redactor every credential.
 	for range 2 {
-		im.redactor.endLearning()
+		im.redactor.EndLearning()
 		im.suite.Cases, im.omitted, im.reasons, im.ids = nil, map[string][]string{}, nil, map[string]int{}
 		convert()
 	}
@@ -89,7 +90,7 @@ func (im *importer) run(path string, data []byte) (err error) {
 		return im.file.Errorf(0, 0, "there is nothing to import").Hint("%s", cmp.Or(strings.Join(im.notes, "; "), "give a HAR file, or a text file with a command on each line"))
 	}
 	var variables []string
-	if variables, im.suite.Secrets = im.redactor.names(); variables != nil {
+	if variables, im.suite.Secrets = im.redactor.Names(); variables != nil {
 		im.notes = append(im.notes, "credentials were not written; set these variables to run the cases: "+strings.Join(variables, ", "))
 	}
 	im.suite.Sources = append(im.suite.Sources, im.file.Path)

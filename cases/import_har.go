@@ -34,6 +34,7 @@ type harEntry struct {
 		PostData         *harContent
 	}
 	Response struct {
+		Status           int
 		Headers, Cookies []harField
 		Content          harContent
 	}
@@ -105,12 +106,16 @@ func (im *importer) fromHAR() func() {
 				im.omit("left out, as not plain HTTP requests", place)
 			case len(im.options.Hosts) > 0 && !slices.ContainsFunc(im.options.Hosts, entry.wentTo):
 				// Another host's credentials may turn up in this one's requests.
-				other := &importer{redactor: im.redactor.learner(), omitted: map[string][]string{}}
+				other := &importer{redactor: im.redactor.Learner(), omitted: map[string][]string{}}
 				other.request(entry, place)
 			default:
 				if r := im.request(entry, place); r != nil {
 					c := newCase("")
-					c.Steps[0].Request, c.Tags = r, []string{im.redactor.replaceKnown(entry.url.Hostname())}
+					// Status 0 is a request that got no reply. A 304 answered a conditional header, which is not imported.
+					if status := entry.Response.Status; status >= 200 && status < 600 && status != 304 {
+						c.Steps[0].Recorded = &Recorded{Status: strconv.Itoa(status)}
+					}
+					c.Steps[0].Request, c.Tags = r, []string{im.redactor.ReplaceKnown(entry.url.Hostname())}
 					if placeholder.Has(c.Tags[0]) {
 						c.Tags = nil
 					}
@@ -176,24 +181,24 @@ func (im *importer) checkHosts(all []harEntry) {
 
 // learnReply notes the credentials that a reply hands out.
 func (im *importer) learnReply(e *harEntry) {
-	scratch := im.redactor.learner()
+	scratch := im.redactor.Learner()
 	for _, c := range slices.Concat(e.Response.Cookies, e.Request.Cookies) {
-		scratch.cookie(string(c.Name), string(c.Value))
+		scratch.Cookie(string(c.Name), string(c.Value))
 	}
 	for _, h := range e.Response.Headers {
 		if name := strings.ToLower(string(h.Name)); name == "set-cookie" {
 			// Firefox joins them with line breaks.
 			for line := range strings.Lines(string(h.Value)) {
 				name, value, _ := strings.Cut(strings.SplitN(strings.TrimSpace(line), ";", 2)[0], "=")
-				scratch.cookie(name, value)
+				scratch.Cookie(name, value)
 			}
 		} else if !strings.HasPrefix(name, "access-control-") {
-			scratch.field(name, string(h.Value))
+			scratch.Field(name, string(h.Value))
 		}
 	}
 	if content := e.Response.Content; strings.Contains(content.MimeType, "json") && len(content.Text) < 1<<16 {
 		if value, err := codec.ParseJSON([]byte(content.bytes()), 0); err == nil {
-			scratch.json("", value)
+			scratch.JSON("", value)
 		}
 	}
 }
@@ -211,9 +216,9 @@ func isIncidental(name string) bool {
 // request converts an entry, and returns nil for one that cannot be written.
 func (im *importer) request(e *harEntry, place string) *Request {
 	v, t := im.redactor, cutTarget(e.Request.URL)
-	r := &Request{Method: strings.ToUpper(e.Request.Method), Path: v.text(t.path)}
+	r := &Request{Method: strings.ToUpper(e.Request.Method), Path: v.Text(t.path)}
 	if r.Query = im.parameters(t.query); r.Query == nil && t.query != "" {
-		r.Path += "?" + v.text(t.query)
+		r.Path += "?" + v.Text(t.query)
 	}
 	var cookies []string
 	for _, h := range e.Request.Headers {
@@ -225,7 +230,7 @@ func (im *importer) request(e *harEntry, place string) *Request {
 		case !httpguts.ValidHeaderFieldValue(value):
 			im.omit("imported without a header that cannot be sent", place)
 		default:
-			r.Headers = append(r.Headers, Field{Name: name, Value: v.field(name, value)})
+			r.Headers = append(r.Headers, Field{Name: name, Value: v.Field(name, value)})
 		}
 	}
 	if cookies == nil {
@@ -234,12 +239,12 @@ func (im *importer) request(e *harEntry, place string) *Request {
 		}
 	}
 	if header := strings.Join(cookies, "; "); header != "" {
-		r.Headers = append(r.Headers, Field{Name: "Cookie", Value: v.cookies(header)})
+		r.Headers = append(r.Headers, Field{Name: "Cookie", Value: v.Cookies(header)})
 	}
 	if user := e.url.User; user != nil && e.header("authorization") == "" {
 		password, _ := user.Password()
 		pair := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
-		r.Headers = append(r.Headers, Field{Name: "Authorization", Value: v.field("authorization", "Basic "+pair)})
+		r.Headers = append(r.Headers, Field{Name: "Authorization", Value: v.Field("authorization", "Basic "+pair)})
 	}
 	if body := e.Request.PostData; body != nil && (body.Text != "" || len(body.Params) > 0) {
 		if !im.body(r, e, place) {
@@ -256,7 +261,7 @@ func (im *importer) request(e *harEntry, place string) *Request {
 func (im *importer) parameters(text string) []Field {
 	fields := parseQuery(text)
 	for i, f := range fields {
-		fields[i] = Field{Name: im.redactor.replaceKnown(f.Name), Value: im.redactor.field(f.Name, f.Value)}
+		fields[i] = Field{Name: im.redactor.ReplaceKnown(f.Name), Value: im.redactor.Field(f.Name, f.Value)}
 	}
 	return fields
 }
@@ -312,12 +317,12 @@ func (im *importer) body(r *Request, e *harEntry, place string) bool {
 	switch {
 	case strings.HasSuffix(mediaType, "json"):
 		if value, err := codec.ParseJSON([]byte(text), 0); err == nil && isWritable(value) {
-			r.JSON, implied = v.json("", value), "application/json"
+			r.JSON, implied = v.JSON("", value), "application/json"
 		}
 	case mediaType == "application/x-www-form-urlencoded":
 		if r.Form = im.parameters(text); text == "" {
 			for _, p := range body.Params {
-				r.Form = append(r.Form, Field{Name: v.replaceKnown(string(p.Name)), Value: v.field(string(p.Name), string(p.Value))})
+				r.Form = append(r.Form, Field{Name: v.ReplaceKnown(string(p.Name)), Value: v.Field(string(p.Name), string(p.Value))})
 			}
 		}
 		if r.Form != nil {
@@ -336,13 +341,13 @@ func (im *importer) body(r *Request, e *harEntry, place string) bool {
 			if p.FileName != "" && (p.Value == "" || p.Value == "(binary)") {
 				im.omit("imported without an uploaded file's content, which the recording lacks", place)
 			}
-			r.Multipart = append(r.Multipart, Part{Name: v.replaceKnown(string(p.Name)), Filename: v.replaceKnown(p.FileName), ContentType: v.replaceKnown(p.ContentType), Data: data})
+			r.Multipart = append(r.Multipart, Part{Name: v.ReplaceKnown(string(p.Name)), Filename: v.ReplaceKnown(p.FileName), ContentType: v.ReplaceKnown(p.ContentType), Data: data})
 			implied = contentType
 		}
 	}
 	r.Headers = slices.DeleteFunc(r.Headers, func(h Field) bool { return strings.EqualFold(h.Name, "content-type") })
 	if contentType != implied && httpguts.ValidHeaderFieldValue(contentType) {
-		r.Headers = append(r.Headers, Field{Name: "Content-Type", Value: v.replaceKnown(contentType)})
+		r.Headers = append(r.Headers, Field{Name: "Content-Type", Value: v.ReplaceKnown(contentType)})
 	}
 	if len(r.Headers) == 0 {
 		r.Headers = nil
@@ -351,7 +356,7 @@ func (im *importer) body(r *Request, e *harEntry, place string) bool {
 		return true
 	}
 	for _, p := range body.Params {
-		v.learner().field(string(p.Name), string(p.Value))
+		v.Learner().Field(string(p.Name), string(p.Value))
 	}
 	data, safe := im.content("", text)
 	r.Body = &data
@@ -359,7 +364,7 @@ func (im *importer) body(r *Request, e *harEntry, place string) bool {
 }
 
 func (im *importer) content(name, text string) (data Data, safe bool) {
-	written := im.redactor.field(name, text)
+	written := im.redactor.Field(name, text)
 	if data = literalData([]byte(text)); data.Bytes != nil {
 		return data, placeholder.Names(written) == nil
 	}

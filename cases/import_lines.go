@@ -137,18 +137,18 @@ func (im *importer) command(command commandLine, program string) {
 		var marked []string
 		previous := ""
 		script := replaceWords(command.text, func(word string) string {
-			name := optionName(previous, word)
+			name := secret.OptionName(previous, word)
 			if previous = word; filepath.Base(word) == program {
 				return program
 			}
 			if secret.IsCredential(name, word) && im.locate(word) == "" {
 				// Marked, since a short one would not be found by its value.
-				marked = append(marked, im.redactor.field(name, word))
+				marked = append(marked, im.redactor.Field(name, word))
 				return mark
 			}
 			return word
 		})
-		script = im.redactor.text(script)
+		script = im.redactor.Text(script)
 		for _, variable := range marked {
 			script = strings.Replace(script, mark, shell.Quote(variable), 1)
 		}
@@ -190,30 +190,19 @@ func (im *importer) simple(c *Case, command commandLine, program string) bool {
 	for i, word := range words {
 		name := ""
 		if i > 0 {
-			name = optionName(text(words[i-1]), text(word))
+			name = secret.OptionName(text(words[i-1]), text(word))
 		}
 		if secret.IsCredential(name, text(word)) && im.locate(text(word)) != "" {
 			name = ""
 		}
-		step.Args = append(step.Args, im.redactor.field(name, text(word)))
+		step.Args = append(step.Args, im.redactor.Field(name, text(word)))
 	}
 	for _, assign := range call.Assigns {
 		c.Env = slices.DeleteFunc(c.Env, func(v Variable) bool { return v.Name == assign.Name.Value })
-		c.Env = append(c.Env, Variable{Name: assign.Name.Value, Value: im.redactor.field(assign.Name.Value, text(assign.Value))})
+		c.Env = append(c.Env, Variable{Name: assign.Name.Value, Value: im.redactor.Field(assign.Name.Value, text(assign.Value))})
 	}
 	c.Steps[0].Args, c.Steps[0].Stdin = step.Args, step.Stdin
 	return true
-}
-
-// optionName returns the name of the option to which word is the value, if any.
-func optionName(previous, word string) string {
-	switch {
-	case !strings.HasPrefix(previous, "-"), strings.Contains(previous, "="), strings.HasPrefix(word, "-"):
-		return ""
-	case (previous == "-u" || previous == "--user") && strings.Contains(word, ":"):
-		return "user password"
-	}
-	return previous
 }
 
 // locate finds what a word names, beside the list or in the current folder.

@@ -21,6 +21,7 @@ cases:
       method: POST
       path: /login
       form: {user: ann, password: "${{ env.PASSWORD }}"}
+    recorded: {status: 200}
   - id: get-v1-notes
     tags: [api.example.test]
     request:
@@ -31,6 +32,7 @@ cases:
         authorization: Bearer ${{ env.ACCESS_TOKEN }}
         accept: application/json
         Cookie: ${{ env.COOKIE }}
+    recorded: {status: 200}
   - id: post-v1-notes
     tags: [api.example.test]
     request:
@@ -44,9 +46,11 @@ cases:
         auth: {clientSecret: "${{ env.CLIENT_SECRET }}"}
         note: uses ${{ env.ACCESS_TOKEN }}
         link: https://x.test/?sig=${{ env.SIG }}
+    recorded: {status: 200}
   - id: get-reset
     tags: [api.example.test]
     request: GET /reset/${{ env.RESET_TOKEN }}?raw&token=${{ env.TOKEN }}
+    recorded: {status: 200}
   - id: post-upload
     tags: [api.example.test]
     request:
@@ -56,6 +60,7 @@ cases:
         title: Plan
         csrf: ${{ env.CSRF }}
         doc: {text: "", filename: a.txt, content_type: text/plain}
+    recorded: {status: 200}
   - id: put-v1-a-2Fb
     tags: [api.example.test]
     request:
@@ -63,6 +68,7 @@ cases:
       path: /v1/a%2Fb
       headers: {Authorization: "Basic ${{ env.BASIC_AUTH }}", Content-Type: text/xml}
       body: "<r><Password>${{ env.PASSWORD_2 }}</Password><n>1</n></r>"
+    recorded: {status: 200}
   - id: put-blob
     tags: [api.example.test]
     request:
@@ -70,6 +76,7 @@ cases:
       path: /blob
       headers: {Content-Type: application/octet-stream}
       body: {base64: AP8=}
+    recorded: {status: 200}
   - id: post-form
     tags: [api.example.test]
     request:
@@ -77,3 +84,4 @@ cases:
       path: /form
       headers: {Cookie: "${{ env.COOKIE }}"}
       form: {count: "3"}
+    recorded: {status: 200}
