@@ -1,0 +1,84 @@
+package record
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/cmd/internal/project"
+)
+
+// bookkeeping matches what shells and test runners set for themselves. Much of it
+// differs from test to test, and would make equal calls into different cases.
+// Python sets LC_CTYPE when it starts without a locale.
+var bookkeeping = regexp.MustCompile(`^(_|SHLVL|PWD|OLDPWD|MAKEFLAGS|MFLAGS|MAKELEVEL|MAKEOVERRIDES|MAKE_TERM\w+|` +
+	`(PYTEST|BATS|PYENV|RBENV|npm|NEXTEST|JEST|VITEST|TAP|HARNESS|CTEST)_\w*|BASH_FUNC_.*|INIT_CWD|CRAMTMP|TESTFILE|` +
+	`__CF_USER_TEXT_ENCODING|__PYVENV_LAUNCHER__)=|^LC_CTYPE=C.UTF-8$`)
+
+var variableName = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+
+// changedEnv returns the variables that the tests set or changed, as NAME=value.
+func (c *call) changedEnv() (changed []string) {
+	for _, pair := range c.Env {
+		name, value, _ := strings.Cut(pair, "=")
+		if before, set := os.LookupEnv(name); (!set || before != value) && variableName.MatchString(pair) && !bookkeeping.MatchString(pair) {
+			changed = append(changed, pair)
+		}
+	}
+	slices.Sort(changed)
+	return changed
+}
+
+// variables returns what the case must set and unset, with its paths marked.
+func (l *layout) variables() (env []cases.Variable) {
+	set := func(name, value string) { env = append(env, cases.Variable{Name: name, Value: value}) }
+	unset := func(name string) { env = append(env, cases.Variable{Name: name, Unset: true}) }
+	locale := false
+	for _, pair := range l.changedEnv() {
+		name, value, _ := strings.Cut(pair, "=")
+		locale = locale || name == "LANG" || strings.HasPrefix(name, "LC_")
+		if name != "PATH" && name != "HOME" && name != "TMPDIR" {
+			set(name, l.mark(value))
+		}
+	}
+	// The sandbox sets these itself.
+	for _, name := range []string{"HOME", "LC_ALL", "TERM", "TZ"} {
+		isSet := slices.ContainsFunc(l.Env, func(pair string) bool { return strings.HasPrefix(pair, name+"=") })
+		if !isSet && (os.Getenv(name) != "" || name == "LC_ALL" && locale) {
+			unset(name)
+		}
+	}
+	if l.Home != "" && l.mark(l.Home) != homeMark {
+		set("HOME", l.mark(l.Home))
+	}
+	if l.tempHoldsInput {
+		set("TMPDIR", l.mark(l.Tmp))
+	}
+	if path := l.searchPath(); path != "" {
+		set("PATH", path+pathMark)
+	}
+	slices.SortStableFunc(env, func(a, b cases.Variable) int { return strings.Compare(a.Name, b.Name) })
+	return env
+}
+
+// searchPath returns the folders that the tests added to PATH, and from which the
+// call ran a program, each with a colon after it.
+func (l *layout) searchPath() (path string) {
+	for _, dir := range filepath.SplitList(l.getenv("PATH")) {
+		dir = resolve(l.Dir, dir)
+		if !slices.Contains(l.Executed, dir) || slices.Contains(l.Path, dir) || l.isSystem(dir) {
+			continue
+		}
+		real := project.RealPath(dir)
+		if slices.ContainsFunc(l.Entries, func(e *entry) bool { return filepath.Dir(e.Path) == real && e.Loaded && l.rootOf(e.Path) != nil }) {
+			dir = l.mark(real)
+		} else if within(real, l.Root) {
+			dir = projectMark + real[len(l.Root):]
+		}
+		path += dir + ":"
+	}
+	return path
+}
