@@ -74,7 +74,7 @@ func (c *connection) connect(ctx context.Context) error {
 	var err error
 	switch {
 	case c.side.config.Serve != nil:
-		if err := c.launcher.startServer(ctx); err != nil {
+		if err := c.startAndCompareFiles(ctx); err != nil {
 			return err
 		}
 		client, base = c.workspace.server.client, "http://"+c.workspace.servedAddress()
@@ -100,7 +100,17 @@ func (c *connection) connect(ctx context.Context) error {
 		}
 	}
 	c.http = client.Conversation(c.trial.store, c.lookup)
+	if s, role, id := c.session, c.side.role, c.c.ID; c.side.variant == nil {
+		c.http.Notify = func(kind, text string) { s.notifyOnce(kind, role, "case "+id+": the "+role+" "+text) }
+	}
 	return nil
+}
+
+// notifyOnce gives the first notice of its kind about a side, which fails a strict run.
+func (s *Session) notifyOnce(kind, role, text string) {
+	if _, told := s.lateActivity.LoadOrStore(role+" "+kind, true); !told {
+		s.notify(kind, s.strictExit(), "%s", text)
+	}
 }
 
 // startProxy puts a variant's proxy before an endpoint, and returns a client for it.
@@ -157,6 +167,11 @@ func (c *connection) exchange(ctx context.Context, step *cases.Step, send func(c
 	ctx, cancel := context.WithTimeout(ctx, c.trial.timeout(step))
 	defer cancel()
 	result, err := send(ctx)
+	if c.http != nil && c.loggingIn {
+		c.http.EndStep(-1)
+	} else if c.http != nil {
+		c.http.EndStep(len(c.o.Steps))
+	}
 	c.answered = c.answered || err == nil && !refused(result.Exit)
 	return result, err
 }

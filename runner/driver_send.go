@@ -108,10 +108,13 @@ func (c *connection) checkStart(ctx context.Context) error {
 	return nil
 }
 
-// endSession adds what the side has sent since its last reply to the last send step.
+// endSession adds to the steps what the side has sent since their replies.
 func (s *stepRunner) endSession(ctx context.Context) error {
 	if s.conn.stdio != nil {
 		return s.settleStdio(ctx, &s.o.Steps[len(s.o.Steps)-1])
+	}
+	if s.conn.http != nil {
+		s.conn.http.AddAfterReplies(s.o.Steps)
 	}
 	for i := len(s.o.Steps) - 1; i >= 0 && s.conn.handshakeDone; i-- {
 		if s.c.Steps[i].Send != nil {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/runner/internal/endpoint"
@@ -93,7 +95,7 @@ func (ws *workspace) serverDeath(ctx context.Context) string {
 // prepare makes a workspace ready for a run. It may change the port, so it must come
 // before the run reads that.
 func (ws *workspace) prepare() error {
-	ws.endBetweenCases()
+	ws.reportBetweenCases()
 	if ws.server != nil && ws.serverDeath(context.Background()) != "" {
 		if err := ws.killServer(); err != nil {
 			return err
@@ -268,7 +270,16 @@ func (i *betweenCases) report(exit int, activity string) {
 	}
 }
 
+// endBetweenCases gives a reused server, after its last case, the time that a fresh one gets.
 func (ws *workspace) endBetweenCases() {
+	if ws.betweenCases != nil {
+		time.Sleep(freshSettle - time.Since(ws.betweenCases.start))
+		ws.server.client.Drain()
+	}
+	ws.reportBetweenCases()
+}
+
+func (ws *workspace) reportBetweenCases() {
 	i := ws.betweenCases
 	if i == nil {
 		return
@@ -284,13 +295,14 @@ func (ws *workspace) endBetweenCases() {
 }
 
 func changedSince(start time.Time, roots ...string) (changed bool) {
-	now := time.Now()
 	for _, root := range roots {
-		filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
-			if err != nil {
+		filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+			var info unix.Stat_t
+			if err != nil || unix.Lstat(path, &info) != nil {
 				return nil
 			}
-			if info, err := entry.Info(); err == nil && info.ModTime().After(start) && !info.ModTime().After(now) {
+			// Unlike the time of modification, this one moves with the mode, and cannot be set.
+			if time.Unix(info.Ctim.Unix()).After(start) {
 				changed = true
 				return fs.SkipAll
 			}

@@ -167,3 +167,30 @@ func TestThePortIsMasked(t *testing.T) {
 	suite := load(t, servedSides(t, "new", ", reuse: true")+`cases: [{id: a, shell: 'echo "port $PORT"'}, {id: b, shell: 'echo "${{ side }} $PORT"'}]`)
 	expectOutcomes(t, run(t, suite, runner.Options{}), map[string]string{"a": "same", "b": "differs stdout"})
 }
+
+func TestTheFirstFilesOfReusedServersAreCompared(t *testing.T) {
+	t.Parallel()
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, row := range []struct {
+		reason, write, more string
+		told                bool
+	}{
+		{"other content", `echo $SERVE_AS > key`, "", true},
+		{"only the surroundings differ", `echo $PWD $PORT > key`, "", false},
+		{"a rule ignores the file", `echo $SERVE_AS > key`, "normalize: [{ignore_files: key}]", false},
+	} {
+		suite := load(t, fmt.Sprintf(`
+oracle: {serve: [sh, -c, '%[2]s; exec "$0"', %[1]q], env: {SERVE_AS: old}, reuse: true}
+candidate: {serve: [sh, -c, '%[2]s; exec "$0"', %[1]q], env: {SERVE_AS: new}, reuse: true}
+cases: [{id: a, request: GET /self, %[3]s}]
+`, self, row.write, row.more))
+		report := run(t, suite, runner.Options{})
+		expectOutcomes(t, report, map[string]string{"a": "same"})
+		if strings.Contains(fmt.Sprint(report.Notices), "different files as they started (key)") != row.told {
+			t.Errorf("%s: %v", row.reason, report.Notices)
+		}
+	}
+}

@@ -43,6 +43,8 @@ type liveSide struct {
 
 	// kept is the workspace of a side that reuses its server.
 	kept *workspace
+	// startup is what its server wrote as it first started, in a session that reuses a server.
+	startup startupFiles
 	// These reveal a server that never becomes ready, so that later cases do not each
 	// wait for the timeout.
 	wasReady      atomic.Bool
@@ -250,6 +252,7 @@ func (l *liveSide) closeClients() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, client := range l.clients {
+		client.Drain()
 		client.Close()
 	}
 	l.clients = nil

@@ -21,8 +21,6 @@ import (
 	"net/http/cookiejar"
 	"net/url"
 	"os"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -147,6 +145,19 @@ func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
 	return c.http1().RoundTrip(request)
 }
 
+// Drain closes the idle connections, and waits briefly for the last bytes on them.
+func (c *Client) Drain() {
+	var draining []*afterReply
+	for conn := c.pool.pop(); conn != nil; conn = c.pool.pop() {
+		conn.drain()
+		draining = append(draining, conn.after)
+	}
+	deadline := time.Now().Add(drainWait)
+	for _, after := range draining {
+		after.await(deadline)
+	}
+}
+
 // Close closes the connections that are not in use.
 func (c *Client) Close() {
 	c.pool.close()
@@ -181,6 +192,10 @@ func (c *Client) Ready(ctx context.Context, path string) error {
 // Conversation is one side's part in one case, with its cookies and its MCP
 // session. Its steps run one at a time.
 type Conversation struct {
+	// Notify, if set, is told what the server did that was not compared. The text has
+	// no subject. It may be called from any goroutine, until the Client is closed.
+	Notify func(kind, text string)
+
 	client *Client
 	store  *observe.Store
 	vars   placeholder.Vars
@@ -188,6 +203,9 @@ type Conversation struct {
 	jar     *cookiejar.Jar
 	session session
 	remote  remoteSession
+	// replies are those over HTTP/1.1. The first assigned of them know their step.
+	replies  []*afterReply
+	assigned int
 }
 
 // Conversation starts one. Placeholders are looked up in vars at each step.
@@ -233,51 +251,25 @@ func setDefault(header http.Header, name, value string) {
 func (v *Conversation) do(ctx context.Context, r request) (*http.Response, error) {
 	r = v.withJar(r)
 	response, err := v.client.do(ctx, &r)
-	if err == nil && response.Header["Set-Cookie"] != nil {
-		if v.jar == nil {
-			v.jar, _ = cookiejar.New(nil) // It fails on no options.
-		}
-		v.jar.SetCookies(v.cookieURL(r), response.Cookies())
+	if err != nil {
+		return nil, err
 	}
-	return response, err
+	if body, ok := response.Body.(*replyBody); ok {
+		v.replies = append(v.replies, body.conn.after)
+		if body.tunnel {
+			v.notify("upgraded", `switched protocols; only the bytes that it then sent unasked were compared, so use a client in a "shell" step to compare more`)
+		}
+	}
+	if lines := response.Header["Set-Cookie"]; lines != nil {
+		v.keepCookies(r, lines)
+	}
+	return response, nil
 }
 
-func (v *Conversation) withJar(r request) request {
-	if v.jar != nil {
-		r.header = withCookies(r.header, v.jar.Cookies(v.cookieURL(r)))
+func (v *Conversation) notify(kind, text string) {
+	if v.Notify != nil {
+		v.Notify(kind, text)
 	}
-	return r
-}
-
-// cookieURL claims https whatever the scheme: a service under test often runs
-// without the TLS that its Secure cookies expect, and they go nowhere else.
-func (v *Conversation) cookieURL(r request) *url.URL {
-	u := &url.URL{Scheme: "https", Host: v.client.base.Host}
-	u.Path, _, _ = strings.Cut(r.target, "?")
-	if host := r.header.Get("Host"); host != "" {
-		u.Host = host
-	}
-	return u
-}
-
-// withCookies adds the cookies that header does not name itself.
-func withCookies(header http.Header, cookies []*http.Cookie) http.Header {
-	pairs := slices.Clone(header["Cookie"])
-	own := (&http.Request{Header: header}).Cookies()
-	for _, cookie := range cookies {
-		if slices.ContainsFunc(own, func(c *http.Cookie) bool { return c.Name == cookie.Name }) {
-			continue
-		}
-		if cookie.Quoted {
-			cookie.Value = `"` + cookie.Value + `"`
-		}
-		pairs = append(pairs, cookie.Name+"="+cookie.Value)
-	}
-	if len(pairs) > len(header["Cookie"]) {
-		header = header.Clone()
-		header.Set("Cookie", strings.Join(pairs, "; "))
-	}
-	return header
 }
 
 // Refused is the Detail of a step whose connection was refused.

@@ -11,6 +11,8 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
 	"net/url"
 	"os"
 	"slices"
@@ -41,6 +43,8 @@ type request struct {
 	header         http.Header
 	body           []byte
 	http2          bool
+	// interim, if set, is given each 1xx reply before the final one.
+	interim func(status int, header http.Header)
 }
 
 // do sends a request once. HTTP/1.1 is written here, because net/http's client
@@ -65,6 +69,12 @@ func (c *Client) doHTTP2(ctx context.Context, r *request) (*http.Response, error
 	if len(r.body) > 0 {
 		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(r.body)), int64(len(r.body))
 	}
+	if r.interim != nil {
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{Got1xxResponse: func(status int, header textproto.MIMEHeader) error {
+			r.interim(status, http.Header(header))
+			return nil
+		}})
+	}
 	return c.http2().RoundTrip(out.WithContext(ctx))
 }
 
@@ -84,6 +94,7 @@ func (c *Client) doHTTP1(ctx context.Context, r *request) (*http.Response, error
 func (c *Client) exchange(ctx context.Context, conn *connection, r *request) (*http.Response, error) {
 	body := &replyBody{pool: &c.pool, conn: conn, written: make(chan error, 1)}
 	body.unwatch = context.AfterFunc(ctx, func() { conn.raw.Close() })
+	conn.after = &afterReply{conn: conn}
 	out := r.encode(c.base.Host)
 	// A failed write shows when the reply is read, unless the server has answered
 	// early, as it may with 413.
@@ -96,7 +107,7 @@ func (c *Client) exchange(ctx context.Context, conn *connection, r *request) (*h
 	} else {
 		go write()
 	}
-	response, err := conn.readHead(r.method)
+	response, err := conn.readHead(r)
 	if err != nil {
 		reused := !conn.idleSince.IsZero()
 		if err == io.EOF && reused && len(conn.head) == 0 && len(out) <= smallRequest && conn.resetAfterClose() {
@@ -106,12 +117,17 @@ func (c *Client) exchange(ctx context.Context, conn *connection, r *request) (*h
 		body.Close()
 		return nil, err
 	}
-	tunnel := response.StatusCode == http.StatusSwitchingProtocols || r.method == http.MethodConnect && response.StatusCode < 300
-	if tunnel {
+	body.tunnel = response.StatusCode == http.StatusSwitchingProtocols || r.method == http.MethodConnect && response.StatusCode < 300
+	if body.tunnel {
 		response.Body = http.NoBody
+		conn.readTunnel()
 	}
+	// A server that wrongly sends a body with such a reply often writes it a moment later.
+	status, length := response.StatusCode, response.Header.Get("Content-Length")
+	mayHaveBody := r.method == http.MethodHead ||
+		(status == http.StatusNoContent || status == http.StatusNotModified) && (length != "" && length != "0" || response.TransferEncoding != nil)
 	conn.lastClass = min(response.StatusCode/100, statusClasses-1)
-	body.reusable = !tunnel && !response.Close && !strings.EqualFold(r.header.Get("Connection"), "close")
+	body.reusable = !mayHaveBody && !c.pool.sendsExtra.Load() && !response.Close && !strings.EqualFold(r.header.Get("Connection"), "close")
 	body.source, response.Body = response.Body, body
 	return response, nil
 }
@@ -151,6 +167,8 @@ type connection struct {
 	head    []byte
 	failure error
 
+	// after belongs to the last request.
+	after     *afterReply
 	idleSince time.Time
 	lastClass int
 }
@@ -190,7 +208,7 @@ func (c *connection) Read(p []byte) (int, error) {
 }
 
 // readHead reads up to the body of the final reply, past any 1xx.
-func (c *connection) readHead(method string) (*http.Response, error) {
+func (c *connection) readHead(r *request) (*http.Response, error) {
 	c.inHead, c.head = true, c.head[:0]
 	defer func() { c.inHead = false }()
 	// An HTTP/2 server opens with a short frame: SETTINGS, or GOAWAY.
@@ -200,7 +218,7 @@ func (c *connection) readHead(method string) (*http.Response, error) {
 		return nil, c.failure
 	}
 	for {
-		response, err := http.ReadResponse(c.reader, &http.Request{Method: method})
+		response, err := http.ReadResponse(c.reader, &http.Request{Method: r.method})
 		if err != nil {
 			if c.failure != nil {
 				return nil, c.failure
@@ -208,6 +226,9 @@ func (c *connection) readHead(method string) (*http.Response, error) {
 			return nil, errMalformed
 		}
 		if response.StatusCode/100 == 1 && response.StatusCode != http.StatusSwitchingProtocols {
+			if r.interim != nil {
+				r.interim(response.StatusCode, response.Header)
+			}
 			continue
 		}
 		// net/http invents a Cache-Control to go with Pragma.
@@ -223,12 +244,12 @@ func (c *connection) readHead(method string) (*http.Response, error) {
 
 // replyBody gives its connection back if it was read to the end.
 type replyBody struct {
-	source          io.Reader
-	pool            *pool
-	conn            *connection
-	unwatch         func() bool
-	written         chan error
-	reusable, ended bool
+	source                  io.Reader
+	pool                    *pool
+	conn                    *connection
+	unwatch                 func() bool
+	written                 chan error
+	reusable, tunnel, ended bool
 }
 
 func (b *replyBody) Read(p []byte) (int, error) {
@@ -243,11 +264,18 @@ func (b *replyBody) Close() error {
 		return nil
 	}
 	b.conn = nil
-	if b.unwatch() && b.reusable && b.ended && conn.reader.Buffered() == 0 && len(b.written) == 1 && <-b.written == nil {
+	switch {
+	case !b.unwatch() || !b.ended || b.tunnel:
+		return conn.raw.Close()
+	case conn.reader.Buffered() > 0:
+		b.pool.sendsExtra.Store(true)
+		conn.drain()
+	case b.reusable && len(b.written) == 1 && <-b.written == nil:
 		b.pool.put(conn)
-		return nil
+	default:
+		conn.drain()
 	}
-	return conn.raw.Close()
+	return nil
 }
 
 // lockstep never repeats a request that the server may have read. So it must not send
@@ -270,13 +298,16 @@ type pool struct {
 	closed bool
 
 	staysOpen, closesSilently [statusClasses]atomic.Bool
+	// sendsExtra is set once bytes have followed a reply. They could be taken for the next
+	// reply, so no connection is used twice after that.
+	sendsExtra atomic.Bool
 }
 
 func (p *pool) put(c *connection) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed || p.closesSilently[c.lastClass].Load() {
-		c.raw.Close()
+		c.drain()
 		return
 	}
 	c.idleSince = time.Now()
@@ -290,7 +321,7 @@ func (p *pool) reap() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for len(p.idle) > 0 && time.Since(p.idle[0].idleSince) >= maxIdle {
-		p.idle[0].raw.Close()
+		p.idle[0].drain()
 		p.idle = p.idle[1:]
 	}
 	if p.reaper = nil; len(p.idle) > 0 {
@@ -323,9 +354,19 @@ func (p *pool) take() *connection {
 		default:
 			p.closesSilently[c.lastClass].Store(true)
 		}
-		c.raw.Close()
+		c.drain()
 	}
 	return nil
+}
+
+// drainIfNoisy drains the connection of a reply, if it is idle and something has come on it.
+func (p *pool) drainIfNoisy(after *afterReply) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.Index(p.idle, after.conn); i >= 0 && after.conn.after == after && !after.conn.quiet() {
+		p.idle = slices.Delete(p.idle, i, i+1)
+		after.conn.drain()
+	}
 }
 
 func (p *pool) close() {

@@ -30,6 +30,19 @@ func (v *Conversation) Request(ctx context.Context, spec *cases.Request, sideHea
 	if err != nil {
 		return step, err
 	}
+	var interim []observe.Field
+	r.interim = func(status int, header http.Header) {
+		text := strconv.Itoa(status)
+		for _, f := range observe.Fields(header) {
+			if f.Name != "date" && f.Name != "server" && f.Name != "content-length" {
+				text += "; " + f.Name + ": " + f.Value
+			}
+		}
+		// Libraries and timing decide whether a client is told to go on, or to wait.
+		if text != "100" && text != "102" {
+			interim = append(interim, observe.Field{Name: interimField, Value: text})
+		}
+	}
 	start := time.Now()
 	response, err := v.do(ctx, r)
 	if err != nil {
@@ -39,7 +52,7 @@ func (v *Conversation) Request(ctx context.Context, spec *cases.Request, sideHea
 	if err != nil {
 		return step, err
 	}
-	reply := &observe.Response{Status: response.StatusCode, Header: observe.Fields(response.Header), Trailer: observe.Fields(response.Trailer)}
+	reply := &observe.Response{Status: response.StatusCode, Header: append(observe.Fields(response.Header), interim...), Trailer: observe.Fields(response.Trailer)}
 	step = observe.Step{Exit: exit, Response: reply, Elapsed: time.Since(start)}
 	reply.Body, err = v.decodeBody(&step, reply.Header, raw, observe.BodyOptions{})
 	step.Succeeded = step.Exit.Complete() && reply.Status < 400

@@ -159,12 +159,12 @@ func TestWhatIsSent(t *testing.T) {
 }
 
 func TestWhatIsObserved(t *testing.T) {
-	step := get(t, converse(t, Config{URL: serveRaw(t, "HTTP/1.1 103 Early Hints\r\n\r\n"+
+	step := get(t, converse(t, Config{URL: serveRaw(t, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n"+
 		"HTTP/1.1 302 Found\r\nLocation: /next\r\nX-A: 2\r\nX-A: 1\r\nPragma: no-cache\r\nContent-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n"+
 		"3\r\n[1]\r\n0\r\nX-Sum: 9\r\n\r\n")}), "/")
 	want := &observe.Response{
 		Status:  302,
-		Header:  observe.Fields(http.Header{"Location": {"/next"}, "X-A": {"2", "1"}, "Pragma": {"no-cache"}, "Content-Type": {"application/json"}}),
+		Header:  observe.Fields(http.Header{interimField: {"103; link: </a.css>"}, "Location": {"/next"}, "X-A": {"2", "1"}, "Pragma": {"no-cache"}, "Content-Type": {"application/json"}}),
 		Trailer: []observe.Field{{Name: "x-sum", Value: "9"}},
 		Body:    observe.DataContent(parse("[1]"), "json"),
 	}
