@@ -71,6 +71,7 @@ func (s *Suite) InputDigest(c *Case) (digest string, err error) {
 		}
 	}
 	e := &encoder{
+		forDigest: true,
 		path: func(path string) string {
 			expanded, err := placeholder.Text(path, s.staticVars(lookup(c.Matrix)))
 			if err != nil {

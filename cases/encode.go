@@ -29,6 +29,8 @@ type encoder struct {
 	// that cannot be are collected in unfilled.
 	matrix   []Binding
 	unfilled []string
+	// forDigest is set when the tree is hashed, and not saved.
+	forDigest bool
 }
 
 func unlessBare(v *Value) *Value { return onlyIf(len(v.Members) > 0, v) }

@@ -98,3 +98,15 @@ func TestFormatReadsBackAnyText(t *testing.T) {
 		}
 	})
 }
+
+func TestExportKeepsAnEmptyStreamAndTheRecordedEnding(t *testing.T) {
+	extract(t, "-- lockstep.yaml --\ncases: [{id: a, recorded: {exit: INT}, stub: {routes: [{match: GET /, events: []}]}}]\n")
+	s, err := Load("lockstep.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := export(t, s, "out.yaml", s.Cases).Cases[0]
+	if c.Stub.Routes[0].Events == nil || *c.Steps[0].Recorded != (Recorded{Exit: "SIGINT"}) {
+		t.Errorf("got the route %+v and the step %+v", c.Stub.Routes[0], c.Steps[0])
+	}
+}

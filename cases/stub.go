@@ -78,6 +78,11 @@ func defineReplyKeys() {
 		return d.text(n)
 	})
 	events := stream(eventKeys.asType().orShort(func(d *decoder, n *node) stub.Event { return stub.Event{Data: d.text(n)} }))
+	listed := events.write
+	// Stored input digests were made without the empty list.
+	events.write = func(e *encoder, all []stub.Event) *Value {
+		return cmp.Or(listed(e, all), onlyIf(all != nil && !e.forDigest, codec.NewArray()))
+	}
 	message := typeOf(func(d *decoder, n *node) []string { return []string{d.json(n)} }, nil, keys.Anything)
 	messages := stream(jsonType()).as(keys.ListOf(keys.Anything)).writes(func(e *encoder, messages []string) *Value {
 		return cmp.Or(list(messages, e.json), onlyIf(messages != nil, codec.NewArray()))

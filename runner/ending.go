@@ -42,15 +42,16 @@ func (t *Trial) expectationsOf(i int) []*expect.Spec {
 // failsAsNamed reports whether "expect" or "recorded" names the way in which step i failed.
 func (t *Trial) failsAsNamed(o *Observation, i int) bool {
 	step := &o.Steps[i]
-	if i < len(t.c.Steps) && t.c.Steps[i].Recorded != nil && t.endsAsRecorded(o, i) {
+	if !step.Succeeded && i < len(t.c.Steps) && t.c.Steps[i].Recorded != nil && t.endsAsRecorded(o, i) {
 		return true
 	}
 	return slices.ContainsFunc(t.expectationsOf(i), func(spec *expect.Spec) bool {
-		// A JSON-RPC error has neither an exit code nor a status, so only its body can name it.
-		if hasNoStatus(step) && spec.Body != nil && mentionsError(spec.Body) {
+		// A JSON-RPC error, or one in a stream, has no status of its own, so only its body can name it.
+		inBody := hasNoStatus(step) || step.Succeeded
+		if inBody && spec.Body != nil && mentionsError(spec.Body) {
 			return t.holds(expect.Spec{Body: spec.Body}, o, i)
 		}
-		return step.Exit != observe.Exit{} && t.holds(expect.Spec{Exit: spec.Exit}, o, i) || t.holds(expect.Spec{Status: spec.Status}, o, i)
+		return !step.Succeeded && (step.Exit != observe.Exit{} && t.holds(expect.Spec{Exit: spec.Exit}, o, i) || t.holds(expect.Spec{Status: spec.Status}, o, i))
 	})
 }
 
@@ -118,4 +119,32 @@ func endingOf(step *observe.Step) string {
 		return "an answer"
 	}
 	return "an error reply"
+}
+
+// noteAgreedFailure marks a case whose sides agree on a failure that the case does not ask for.
+func (j *judgement) noteAgreedFailure() error {
+	r := j.result
+	if r.Verdict != Same && r.Verdict != Fixed {
+		return nil
+	}
+	failed := func(step *observe.Step) bool { return !step.Succeeded || step.Outage() != "" }
+	for run, oracle := range j.oracle {
+		candidate := j.candidate[run]
+		for i := range min(len(oracle.Steps), len(candidate.Steps)) {
+			if !failed(&oracle.Steps[i]) || !failed(&candidate.Steps[i]) || j.failsAsNamed(oracle, i) || j.mustRefuse(i) {
+				continue
+			}
+			r.BothFailed = true
+			if err := j.noteOutage(oracle, &oracle.Steps[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// mustRefuse reports whether step i has "refuses: true". Any failure meets that, so it
+// does not show that a side works.
+func (t *Trial) mustRefuse(i int) bool {
+	return slices.ContainsFunc(t.expectationsOf(i), func(spec *expect.Spec) bool { return spec.Refuses != nil && *spec.Refuses })
 }

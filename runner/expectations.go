@@ -84,7 +84,6 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 		if result.Total == 0 {
 			continue
 		}
-		summary.Alive = summary.Alive || result.MetStatus
 		if v := j.runs[o]; v != nil && !v.called && !v.side.isEndpoint() {
 			summary.Uncalled = true
 		}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,9 +23,18 @@ type judgement struct {
 	oracle, candidate []*Observation
 	// shown is the comparison whose observations a report outlines.
 	shown Comparison
-	// cleanupErr is a failed cleanup: the sides can still be compared, but the case
-	// cannot pass.
+	// differing holds each run that found a difference which no earlier run did.
+	differing []differingRun
+	// cleanupErr is a failed cleanup, or an oracle that did not end as recorded: the
+	// sides can still be compared, but the case cannot pass.
 	cleanupErr error
+}
+
+// differingRun is one run of both sides, whose differences are Result.Differences[from:to].
+type differingRun struct {
+	Comparison
+	oracle   *Observation
+	from, to int
 }
 
 // Judge runs the case on both sides and gives its verdict.
@@ -38,7 +48,7 @@ func (t *Trial) Judge(ctx context.Context) *Result {
 	}}
 	r := j.result
 	if err := errors.Join(guard(func() error { return j.decide(ctx) }), j.cleanupErr); err != nil {
-		r.Verdict, r.Reason = Error, j.mask(err.Error())
+		r.Verdict, r.Reason, r.BothFailed, r.Outage = Error, j.mask(err.Error()), false, ""
 	}
 	r.Seconds = time.Since(started).Seconds()
 	if err := guard(func() error { return j.publish(ctx) }); err != nil {
@@ -101,15 +111,27 @@ func (j *judgement) decide(ctx context.Context) error {
 		return err
 	}
 	r.Verdict = verdict(r, compared)
-	return nil
+	return j.noteAgreedFailure()
+}
+
+// repeats returns how often each side runs.
+func (j *judgement) repeats() int {
+	s := j.session
+	times := max(cmp.Or(s.options.Runs, j.c.Repeat), 1)
+	switch {
+	case times == 1 || s.mode.repeat:
+	case s.mode.study:
+		return 1
+	case !s.repeatable(j.c) && !s.options.AllowLive:
+		j.hint("the case is live or may change a reused server, so it ran once and not %d times; \"live: false\" or --allow-live allows more", times)
+		return 1
+	}
+	return times
 }
 
 func (j *judgement) observeBoth(ctx context.Context) error {
-	s, runs := j.session, 1
-	if s.mode.repeat {
-		runs = max(1, j.c.Repeat)
-	}
-	for range runs {
+	s := j.session
+	for range j.repeats() {
 		if s.oracle != nil {
 			o, err := j.observeSide(ctx, s.oracle, &j.oracle, &j.result.Oracle)
 			if err != nil {
@@ -135,7 +157,10 @@ func (j *judgement) observeSide(ctx context.Context, side Side, runs *[]*Observa
 	if o == nil {
 		return nil, err
 	}
-	j.cleanupErr = errors.Join(j.cleanupErr, err)
+	// Each repeat may give the same error.
+	if err != nil && (j.cleanupErr == nil || !strings.Contains(j.cleanupErr.Error(), err.Error())) {
+		j.cleanupErr = errors.Join(j.cleanupErr, err)
+	}
 	*runs = append(*runs, o)
 	if *summary == nil {
 		*summary = &SideResult{}
@@ -175,6 +200,8 @@ func (j *judgement) incompleteOracle(o *Observation) error {
 
 func (j *judgement) compare(ctx context.Context) error {
 	r, rules := j.result, j.c.Normalize
+	// all sums up the runs, so that a rule is credited once for the case.
+	all, compared := Comparison{matched: make([]bool, len(rules))}, false
 	for i, oracle := range j.oracle {
 		equal := plainlyEqual(oracle, j.candidate[i])
 		// Most cases end here, without masks or rules having been run.
@@ -188,11 +215,24 @@ func (j *judgement) compare(ctx context.Context) error {
 		if equal {
 			comparison.Differences, comparison.Hidden = nil, nil
 		}
-		j.session.rules.note(rules, comparison, j.session.masker)
-		if len(r.Differences) == 0 {
-			j.shown, r.Hidden = comparison, comparison.Hidden
+		compared, all.Hidden = true, append(all.Hidden, comparison.Hidden...)
+		for n := range min(len(rules), len(comparison.matched)) {
+			all.matched[n] = all.matched[n] || comparison.matched[n]
+		}
+		known := len(r.Differences)
+		if known == 0 {
+			j.shown = comparison
+			if len(comparison.Differences) > 0 || len(r.Hidden) == 0 {
+				r.Hidden = comparison.Hidden
+			}
 		}
 		r.Differences = union(r.Differences, comparison.Differences, func(d Difference) string { return d.Fingerprint })
+		if len(r.Differences) > known {
+			j.differing = append(j.differing, differingRun{comparison, oracle, known, len(r.Differences)})
+		}
+	}
+	if compared {
+		j.session.rules.note(rules, all, j.session.masker)
 	}
 	return nil
 }
@@ -265,6 +305,11 @@ func (j *judgement) recheck(ctx context.Context) error {
 		return nil
 	}
 	runs := slices.Clone(j.oracle)
+	for _, repeat := range j.oracle {
+		if err := j.markNoise(ctx, repeat); err != nil {
+			return err
+		}
+	}
 	for ; times > 0 && slices.ContainsFunc(r.Differences, confirmed); times-- {
 		again, err := j.Observe(ctx, s.oracle)
 		if again != nil {
@@ -274,23 +319,38 @@ func (j *judgement) recheck(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("on the recheck, %w", err)
 		}
-		if observe.Equal(j.oracle[0], again) {
+		if !observe.Equal(j.oracle[0], again) {
+			runs = append(runs, again)
+		}
+		if err := j.markNoise(ctx, again); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(r.Differences, func(d Difference) bool { return d.Noisy }) {
+		j.suggest(ctx, runs)
+	}
+	return nil
+}
+
+// markNoise marks the differences that lie where again, another run of the oracle,
+// differs from the oracle. Each is judged against the run that found it, so that
+// noise in one run cannot excuse a wrong result in another.
+func (j *judgement) markNoise(ctx context.Context, again *Observation) error {
+	for _, run := range j.differing {
+		differences := j.result.Differences[run.from:run.to]
+		if again == run.oracle || !slices.ContainsFunc(differences, confirmed) || observe.Equal(run.oracle, again) {
 			continue
 		}
-		runs = append(runs, again)
-		self, err := s.masker.Apply(ctx, j.c.Normalize, j.oracle[0], again, j.NormalizeOptions())
+		self, err := j.session.masker.Apply(ctx, j.c.Normalize, run.oracle, again, j.NormalizeOptions())
 		if err != nil {
 			return err
 		}
 		if observe.Equal(self.Oracle, self.Candidate) {
 			continue
 		}
-		if err := differ.MarkNoise(r.Differences, j.shown.Oracle, j.shown.Candidate, self.Candidate, j.given()...); err != nil {
+		if err := differ.MarkNoise(differences, run.Oracle, run.Candidate, self.Candidate, j.given()...); err != nil {
 			return err
 		}
-	}
-	if slices.ContainsFunc(r.Differences, func(d Difference) bool { return d.Noisy }) {
-		j.suggest(ctx, runs)
 	}
 	return nil
 }

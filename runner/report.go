@@ -33,6 +33,7 @@ func (s *Session) Finish(ctx context.Context, results []*Result) *Report {
 		redact.Fields(s.masker, r)
 		report.Cases = append(report.Cases, r)
 	}
+	s.checkOracle(ctx, report)
 	if ctx.Err() != nil {
 		report.Run.Partial = true
 		s.notify("interrupted", 2, "the run was interrupted")
@@ -74,6 +75,7 @@ func (s *Session) runInfo() RunInfo {
 		Selected:    s.selected,
 		Strict:      s.options.Strict,
 		Sanity:      s.options.Sanity,
+		Repeat:      s.options.Runs,
 		Started:     s.started.UTC(),
 	}
 	for _, arg := range s.options.Args {
@@ -106,10 +108,7 @@ func (s *Session) checkLeaks(ctx context.Context) {
 	}
 }
 
-const (
-	noticeDead    = "dead-oracle"
-	noticeNothing = "nothing-ran"
-)
+const noticeNothing = "nothing-ran"
 
 // Tally works out Summary, Groups and the notices that follow from the cases.
 func (r *Report) Tally() {
@@ -118,27 +117,25 @@ func (r *Report) Tally() {
 		r.Summary[string(verdict)] = 0
 	}
 	var differing []differ.Case
-	oracleRan, oracleAlive := false, false
 	for _, c := range r.Cases {
 		r.Summary[string(c.Verdict)]++
 		if c.Verdict == Differs || c.Verdict == Noisy {
 			differing = append(differing, differ.Case{ID: c.ID, Differences: c.Differences})
 		}
-		if c.Oracle != nil {
-			oracleRan = true
-			oracleAlive = oracleAlive || c.Oracle.Alive
+		if c.BothFailed {
+			r.Summary["both_failed"]++
 		}
 	}
 	r.Groups = append([]Group{}, differ.Groups(differing)...)
 
-	r.Notices = slices.DeleteFunc(r.Notices, func(n Notice) bool { return n.Kind == noticeDead || n.Kind == noticeNothing })
+	r.Notices = slices.DeleteFunc(r.Notices, func(n Notice) bool {
+		return n.Kind == noticeNothing || n.Kind == noticeEquivalences || n.Kind == noticeOutage
+	})
 	if r.Run.Shard == nil && len(r.Cases) > 0 && r.Summary[string(Skipped)] == len(r.Cases) {
 		r.Notices = append(r.Notices, Notice{Kind: noticeNothing, Exit: 2, Text: "every selected case was skipped, so nothing was compared"})
 	}
-	if len(r.Cases) >= 3 && len(r.Cases) == r.Run.SuiteCases && oracleRan && !oracleAlive {
-		r.Notices = append(r.Notices, Notice{Kind: noticeDead, Exit: 2, Text: "the oracle is dead: it succeeded in no case, so agreeing with it shows nothing. " +
-			"Check its command and environment; if the cases are meant to fail, say so with \"expect: {exit: N}\" or \"status\""})
-	}
+	r.tallyOracle()
+	r.Notices = slices.Concat(r.Notices, r.outageNotices(), equivalenceNotices(r.Cases))
 }
 
 // ExitCode returns 0 if the run passed, 1 if it found something, and 2 if it

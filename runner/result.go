@@ -43,7 +43,7 @@ const (
 type Report struct {
 	Version int     `json:"version"`
 	Run     RunInfo `json:"run"`
-	// Summary has a count for every verdict, and "total".
+	// Summary has a count for every verdict, "total", and "both_failed" unless that is 0.
 	Summary map[string]int `json:"summary"`
 	Cases   []*Result      `json:"cases"`
 	Groups  []Group        `json:"groups"`
@@ -74,6 +74,8 @@ type RunInfo struct {
 	Selected   int  `json:"selected"`
 	Strict     bool `json:"strict,omitempty"`
 	Sanity     bool `json:"sanity,omitempty"`
+	// Repeat is the value of --repeat.
+	Repeat int `json:"repeat,omitempty"`
 	// Partial is set when cases were left out by an interrupt or --fail-fast.
 	Partial bool      `json:"partial"`
 	Started time.Time `json:"started"`
@@ -123,6 +125,11 @@ type Result struct {
 	// Index is the case's place in the suite, from 0.
 	Index   int     `json:"index"`
 	Verdict Verdict `json:"verdict"`
+	// BothFailed is set when the sides agree although a step failed on both, and
+	// neither "expect" nor "recorded" says that it should.
+	BothFailed bool `json:"both_failed,omitempty"`
+	// Outage is set with BothFailed if the failure was an outage, such as "status 503".
+	Outage string `json:"outage,omitempty"`
 	// Reason explains a skip or an error.
 	Reason     string   `json:"reason"`
 	File       string   `json:"file,omitempty"`
@@ -165,7 +172,7 @@ type SideResult struct {
 	// in which all held.
 	Runs   int `json:"runs,omitempty"`
 	Passes int `json:"passes,omitempty"`
-	// Alive is set when a step succeeded or met an exit or status expectation.
+	// Alive is set when a step succeeded, or failed as "expect" or "recorded" says.
 	Alive bool `json:"alive"`
 	// Uncalled is set when expectations were held against shell scripts that never
 	// ran the side.

@@ -49,6 +49,7 @@ type Session struct {
 	workers   []*worker
 	authority func() (*stub.Authority, error)
 	rules     ruleUsage
+	failures  oracleFailures
 	journal   *journal
 	panel     *expect.Panel
 	// recordings outlive their trials in a study, and so need a store that does.
@@ -286,8 +287,10 @@ type Options struct {
 	Check bool
 	// OracleOnly neither builds nor needs the candidate.
 	OracleOnly bool
-	// Repeat honours each case's repeat.
+	// Repeat honours the repeat of a live case too.
 	Repeat bool
+	// Runs, unless 0, replaces the repeat of every case.
+	Runs int
 	// Study is for a caller that runs a case many times and in any order: a
 	// reused server is started afresh each time, and what an upstream answered
 	// is kept for the whole session.

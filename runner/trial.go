@@ -97,6 +97,7 @@ func (t *Trial) Observe(ctx context.Context, side Side) (*Observation, error) {
 		t.saveRecording(o.Facts)
 	}
 	if o != nil && side == t.session.oracle {
+		t.noteFailure(o)
 		err = errors.Join(t.checkRecorded(o), err)
 	}
 	return o, t.session.redactError(err)
@@ -233,8 +234,22 @@ func (s *Session) live(c *cases.Case) bool {
 		slices.ContainsFunc(s.sides, hasCleanup) || slices.ContainsFunc(s.suite.Secrets, isSet)
 }
 
+// repeatable reports whether one more run of a case changes nothing: neither outside
+// lockstep, nor in a server that later cases will meet.
+func (s *Session) repeatable(c *cases.Case) bool {
+	writes := func(side *liveSide) bool {
+		return side.reuses() && slices.ContainsFunc(c.Steps, func(step cases.Step) bool {
+			return step.StartsProgram() || driverOf(&step).mayWrite(&step, &side.config)
+		})
+	}
+	return !s.live(c) && (c.Live != nil || !slices.ContainsFunc(s.sides, writes))
+}
+
 func (s *Session) writesToURL(c *cases.Case) bool {
 	for _, side := range s.sides {
+		if side.config.URL != "" && side.hasScripts(c) {
+			return true
+		}
 		for i := range c.Steps {
 			if step := &c.Steps[i]; side.config.URL != "" && driverOf(step).mayWrite(step, &side.config) {
 				return true

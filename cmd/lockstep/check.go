@@ -12,7 +12,7 @@ func checkCommand() *cli.Command {
 Examples:
   lockstep check e2e --candidate ./bin/notes
   lockstep check --family safety --junit safety.xml`,
-		Flags:  without(caseFlags(), "oracle", "recheck", "allow-live"),
+		Flags:  append(without(caseFlags(), "oracle", "recheck", "allow-live"), repeatFlag()),
 		Action: runSuite,
 	}
 }

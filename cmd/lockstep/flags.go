@@ -59,6 +59,11 @@ func runningFlags() []cli.Flag {
 	}
 }
 
+// repeatFlag is for the commands that judge the candidate, but for gate, whose suite sets its evidence.
+func repeatFlag() cli.Flag {
+	return &cli.IntFlag{Category: "Running", Name: "repeat", DefaultText: "the case's, or 1", Usage: "run each side `N` times; the candidate must be right in all of them"}
+}
+
 func outputFlags() []cli.Flag {
 	const category = "Output"
 	var flags []cli.Flag
@@ -84,7 +89,7 @@ func without(flags []cli.Flag, names ...string) []cli.Flag {
 }
 
 // selectionOf reads the selection flags.
-func selectionOf(c *cli.Context) (cases.Selection, *cases.Shard, error) {
+func selectionOf(c *cli.Context, p *project.Project) (cases.Selection, *cases.Shard, error) {
 	selection := cases.Selection{
 		Cases:    c.StringSlice("case"),
 		Tags:     c.StringSlice("tag"),
@@ -94,7 +99,7 @@ func selectionOf(c *cli.Context) (cases.Selection, *cases.Shard, error) {
 	}
 	if c.IsSet("failed") {
 		var err error
-		if selection.Failed, err = project.FailedIn(c.String("failed")); err != nil {
+		if selection.Failed, err = p.FailedIn(c.String("failed")); err != nil {
 			return selection, nil, fmt.Errorf("--failed: %w", err)
 		}
 	}
@@ -106,12 +111,13 @@ func selectionOf(c *cli.Context) (cases.Selection, *cases.Shard, error) {
 }
 
 // optionsOf reads the selection and running flags.
-func optionsOf(c *cli.Context) (options runner.Options, err error) {
+func optionsOf(c *cli.Context, p *project.Project) (options runner.Options, err error) {
 	options = runner.Options{
 		Command:   c.Command.Name,
 		Args:      callOf(c).typed,
 		Jobs:      c.Int("jobs"),
 		Timeout:   parseTimeout(c.String("timeout")),
+		Runs:      c.Int("repeat"),
 		AllowLive: c.Bool("allow-live"),
 		FailFast:  c.Bool("fail-fast"),
 		Confine:   c.Bool("confine"),
@@ -124,6 +130,8 @@ func optionsOf(c *cli.Context) (options runner.Options, err error) {
 		return options, errors.New("--jobs must be 1 or more")
 	case c.IsSet("timeout") && options.Timeout <= 0:
 		return options, errors.New("--timeout takes a duration longer than 0, such as 500ms, 30s or 2m")
+	case c.IsSet("repeat") && options.Runs < 1:
+		return options, errors.New("--repeat must be 1 or more")
 	case c.Int("recheck") < 0:
 		return options, errors.New("--recheck must be 0 or more")
 	case c.IsSet("keep") && options.Keep == "":
@@ -132,7 +140,7 @@ func optionsOf(c *cli.Context) (options runner.Options, err error) {
 	if c.IsSet("recheck") {
 		options.Recheck = new(c.Int("recheck"))
 	}
-	options.Selection, options.Shard, err = selectionOf(c)
+	options.Selection, options.Shard, err = selectionOf(c, p)
 	return options, err
 }
 

@@ -54,7 +54,7 @@ func prepare(c *cli.Context) (*invocation, error) {
 
 func applyFlags(c *cli.Context, p *project.Project) (*invocation, error) {
 	callOf(c).masker = p.Masker
-	options, err := optionsOf(c)
+	options, err := optionsOf(c, p)
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,7 @@ func list(c *cli.Context) error {
 		return err
 	}
 	suite := p.Suite
-	selection, shard, err := selectionOf(c)
+	selection, shard, err := selectionOf(c, p)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ Examples:
   lockstep run --case 'add/*' --keep out
   lockstep run --sanity --junit parity.xml
   lockstep run --oracle sort --candidate 'busybox sort' --stdin names.txt -- -f`,
-		Flags: append(caseFlags(),
+		Flags: append(caseFlags(), repeatFlag(),
 			toggle("Sides", "sanity", "put the oracle on both sides"),
 			&cli.StringFlag{Category: oneOff, Name: "stdin", Usage: "give both sides `FILE` as input, or - for the caller's"},
 			&cli.StringSliceFlag{Category: oneOff, Name: "file", KeepSpace: true, Usage: "copy `PATH` into the working directory"},

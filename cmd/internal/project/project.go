@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	"github.com/lockstep/lockstep/baseline"
 	"github.com/lockstep/lockstep/cases"
@@ -146,6 +147,12 @@ func (p *Project) rerunCommand(overrides Overrides) func(id string) []string {
 	if overrides.Timeout != "" {
 		words = append(words, "--timeout", overrides.Timeout)
 	}
+	if p.Options.Runs > 0 {
+		words = append(words, "--repeat", strconv.Itoa(p.Options.Runs))
+		if p.Options.AllowLive {
+			words = append(words, "--allow-live")
+		}
+	}
 	if p.Options.Sanity {
 		words = append(words, "--sanity")
 	}
@@ -168,24 +175,6 @@ func (p *Project) rerunCommand(overrides Overrides) func(id string) []string {
 func (p *Project) Run(ctx context.Context) (*report.Document, error) {
 	result, err := runner.Run(ctx, p.Suite, p.Options)
 	return &report.Document{Report: result}, err
-}
-
-// FailedIn returns the ids of the cases that did not pass in a JSON report.
-func FailedIn(path string) ([]string, error) {
-	earlier, err := report.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	var ids []string
-	for _, r := range earlier.Cases {
-		if report.Failing(r) {
-			ids = append(ids, r.ID)
-		}
-	}
-	if len(ids) == 0 {
-		return nil, fmt.Errorf("no case failed in %s, so there is nothing to run", path)
-	}
-	return ids, nil
 }
 
 // MaskerFor returns a masker for cases that will be written to path. It has the

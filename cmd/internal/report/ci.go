@@ -67,6 +67,8 @@ func (d *Document) checks() []check {
 
 func (c check) fails() bool { return c.status >= failed }
 
+func (c check) bothFailed() bool { return c.result != nil && c.result.BothFailed }
+
 func (d *Document) caseCheck(r *runner.Result) check {
 	c := check{class: cmp.Or(r.Surface, r.File, "cases"), name: r.ID, kind: string(r.Verdict), message: headline(r), result: r}
 	switch {
@@ -219,7 +221,7 @@ func JUnit(w io.Writer, d *Document) error {
 			element("error", why, c)
 		case c.status == skipped:
 			fmt.Fprintf(out, ">\n      <skipped message=%s/>\n    </testcase>\n", attribute(c.summary()))
-		case c.kind == string(runner.Known):
+		case c.kind == string(runner.Known) || c.bothFailed():
 			element("system-out", "", c)
 		default:
 			out.WriteString("/>\n")
@@ -260,6 +262,9 @@ func TAP(w io.Writer, d *Document) error {
 		switch c.status {
 		case succeeded:
 			fmt.Fprintf(out, "ok %d - %s\n", i+1, name)
+			if c.bothFailed() {
+				out.WriteString("# " + bothFailedMark + "\n")
+			}
 		case skipped:
 			fmt.Fprintf(out, "ok %d - %s # SKIP %s\n", i+1, name, escapeCI(c.summary()))
 		default:

@@ -147,6 +147,8 @@ func (d *Document) counts() string {
 type share struct {
 	Agree int `json:"agree"`
 	Ran   int `json:"ran"`
+	// BothFailed counts those of Agree that agree on a failure.
+	BothFailed int `json:"-"`
 }
 
 func (s *share) add(r *runner.Result) {
@@ -156,10 +158,29 @@ func (s *share) add(r *runner.Result) {
 	case runner.Same, runner.Passed, runner.Fixed:
 		s.Agree++
 	}
+	if r.BothFailed {
+		s.BothFailed++
+	}
 	s.Ran++
 }
 
 func (s share) percent() string { return percent(s.Agree, s.Ran) }
+
+// String is such as "8 of 8; 7 agree on a failure".
+func (s share) String() string {
+	return fmt.Sprintf("%d of %d%s", s.Agree, s.Ran, agreedFailures(s.BothFailed))
+}
+
+// agreedFailures ends a summary, and is empty for 0.
+func agreedFailures(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; %d agree on a failure", n)
+}
+
+// bothFailedMark stands beside a case that agrees on a failure.
+const bothFailedMark = "both sides failed"
 
 // parityName is empty where a percentage would mislead: for a command that has
 // no candidate, and for a run that was cut short, had a dead oracle or
@@ -208,7 +229,7 @@ func (d *Document) parityBySurface() section {
 	shares := d.surfaces()
 	for _, name := range slices.Sorted(maps.Keys(shares)) {
 		s := shares[name]
-		table.add(name, s.percent(), fmt.Sprintf("%d of %d", s.Agree, s.Ran))
+		table.add(name, s.percent(), s.String())
 	}
 	return table
 }

@@ -105,6 +105,8 @@ type sideView struct {
 type shareView struct {
 	Name    string `json:"name"`
 	Percent string `json:"percent"`
+	// Remark follows the counts.
+	Remark string `json:"remark,omitempty"`
 	share
 }
 
@@ -136,7 +138,7 @@ func (d *Document) runView() runView {
 		}
 	}
 	for name, s := range d.surfaces() {
-		v.Surfaces = append(v.Surfaces, shareView{visible(name), s.percent(), s})
+		v.Surfaces = append(v.Surfaces, shareView{Name: visible(name), Percent: s.percent(), share: s})
 	}
 	slices.SortFunc(v.Surfaces, func(a, b shareView) int { return strings.Compare(a.Name, b.Name) })
 	for _, g := range d.groups() {
@@ -152,7 +154,7 @@ func (d *Document) runView() runView {
 		{"Selftest", d.selftestSections()},
 		{"Contracts", filled(d.disagreements(), d.quirks())},
 		{"Masks", filled(d.ruleUse(), d.idleRules())},
-		{"Run", filled(d.record(), d.skips(), d.hints(false), d.staleEntries())},
+		{"Run", filled(d.record(), d.bothFailed(), d.skips(), d.hints(false), d.staleEntries())},
 	} {
 		if len(tab.Sections) > 0 {
 			tab.Sections = each(tab.Sections, section.visible)
@@ -171,12 +173,12 @@ func (d *Document) runView() runView {
 func (d *Document) headlineShare() *shareView {
 	name, s := d.parityName(), d.parity()
 	for _, score := range d.Scores {
-		name, s = "of mutants caught", share{s.Agree + score.Caught, s.Ran + score.Total}
+		name, s = "of mutants caught", share{Agree: s.Agree + score.Caught, Ran: s.Ran + score.Total}
 	}
 	if s.Ran == 0 {
 		return nil
 	}
-	return &shareView{name, s.percent(), s}
+	return &shareView{name, s.percent(), agreedFailures(s.BothFailed), s}
 }
 
 func (s section) visible() section {
@@ -194,6 +196,8 @@ type caseView struct {
 	Severity string   `json:"severity,omitempty"`
 	Tags     []string `json:"tags,omitempty"`
 	Rerun    string   `json:"rerun,omitempty"`
+	// Mark stands beside the id.
+	Mark string `json:"mark,omitempty"`
 	// Texts are the reason, hints, logs and the like, each under its title.
 	Texts       []section     `json:"texts,omitempty"`
 	Differences []pairView    `json:"differences,omitempty"`
@@ -243,6 +247,9 @@ func viewCase(r *runner.Result) caseView {
 		ID: visible(r.ID), Verdict: string(r.Verdict), Tone: verdictTone(r.Verdict), Position: visible(position(r)),
 		Surface: visible(r.Surface), Family: visible(r.Family), Severity: visible(r.Severity), Tags: each(r.Tags, visible),
 		Rerun: pastable(r.Rerun), Failures: each(r.Failures, viewFailure), Quirks: each(r.Quirks, viewFailure),
+	}
+	if r.BothFailed {
+		v.Mark = bothFailedMark
 	}
 	oracle, candidate := cmp.Or(r.Oracle, &runner.SideResult{}), cmp.Or(r.Candidate, &runner.SideResult{})
 	v.Texts = filled(

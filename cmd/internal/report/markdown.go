@@ -26,7 +26,7 @@ func Markdown(w io.Writer, d *Document) error {
 		m.add("**" + noticeLabel(n) + "**\n\n" + fenced(Safe(n.Text)))
 	}
 	if overall := d.parity(); overall.Ran > 0 {
-		m.add(fmt.Sprintf("**%s %s** (%d of %d)", d.parityName(), overall.percent(), overall.Agree, overall.Ran))
+		m.add(fmt.Sprintf("**%s %s** (%s)", d.parityName(), overall.percent(), overall))
 	}
 	for _, s := range slices.Concat(filled(d.record(), d.parityBySurface(), causes(d.groups())), d.scorecards(), d.detailSections(false)) {
 		m.section(s)

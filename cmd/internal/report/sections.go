@@ -34,7 +34,7 @@ func filled(sections ...section) []section {
 
 // detailSections returns the sections that follow the failing cases.
 func (d *Document) detailSections(verbose bool) []section {
-	return filled(d.disagreements(), d.quirks(), d.skips(), d.hints(verbose), d.staleEntries(), d.ruleUse(), d.idleRules())
+	return filled(d.disagreements(), d.quirks(), d.bothFailed(), d.skips(), d.hints(verbose), d.staleEntries(), d.ruleUse(), d.idleRules())
 }
 
 func causes(groups []runner.Group) section {
@@ -155,6 +155,15 @@ func (d *Document) quirks() section {
 		for _, f := range r.Quirks {
 			s.add(r.ID, failurePlace(f), cell(f.Expected), cell(f.Actual))
 		}
+	}
+	return s
+}
+
+func (d *Document) bothFailed() section {
+	s := section{Title: "Both sides failed", Tone: doubtful}
+	if list := filter(d.Cases, func(r *runner.Result) bool { return r.BothFailed }); len(list) > 0 {
+		s.Lead = []string{phrase.List(ids(list), excerpt.names)}
+		s.Notes = []string{`If a step should fail, say how with "expect" or "recorded". If not, the case compares only an error.`}
 	}
 	return s
 }

@@ -153,7 +153,7 @@ func noticeLabel(n runner.Notice) string {
 func (p *printer) conclusion(d *Document, quiet bool) {
 	if overall := d.parity(); overall.Ran > 0 && !quiet {
 		p.block()
-		p.line(p.paint(bold, d.parityName()+" "+overall.percent()), fmt.Sprintf(" (%d of %d)", overall.Agree, overall.Ran))
+		p.line(p.paint(bold, d.parityName()+" "+overall.percent()), " ("+overall.String()+")")
 		if surfaces := d.parityBySurface(); len(surfaces.Rows) > 0 {
 			p.table(surfaces.Header, surfaces.Rows)
 		}
@@ -162,6 +162,9 @@ func (p *printer) conclusion(d *Document, quiet bool) {
 		p.line(p.paint(bold, caught.Percent+" "+caught.Name), fmt.Sprintf(" (%d of %d)", caught.Agree, caught.Ran))
 	}
 	counts := d.counts()
+	if quiet || d.parity().Ran == 0 {
+		counts += agreedFailures(d.Summary["both_failed"])
+	}
 	if d.Run.Command == "explore" && len(d.Cases) == 0 && !d.Run.Partial {
 		counts = "no new difference"
 	}

@@ -16,6 +16,9 @@ func (p *printer) caseHeading(r *runner.Result) {
 	verdict := string(r.Verdict)
 	p.line(p.paint(toneStyles[verdictTone(r.Verdict)], verdict), padding(verdict, 9),
 		p.paint(bold, r.ID), padding(r.ID, positionColumn-1), "  ", p.paint(faint, position(r)))
+	if r.BothFailed {
+		p.field("note:", bothFailedMark)
+	}
 }
 
 // result prints a case. With a group, it shows only the differences of that cause.

@@ -91,6 +91,8 @@ func TestSchemaAndLoaderAgree(t *testing.T) {
 		{"an unknown family", one("family: fast"), false},
 		{"an unknown preset", one("normalize: [clock]"), false},
 		{"an unknown fault", one("stub: {routes: [{match: GET /, fault: melt}]}"), false},
+		{"a signal must say when", one("signal: INT"), false},
+		{"how a step ended", one("steps: [{args: [], recorded: {exit: INT}}, {request: GET /, recorded: {status: 404}}]"), true},
 		{"no repeat at all", one("repeat: 0"), false},
 	}
 	for _, preset := range mappings()["rule"].Properties["preset"].AnyOf[0].Enum {
@@ -108,7 +110,7 @@ func TestSchemaAndLoaderAgree(t *testing.T) {
 }
 
 // TestWhatLoadsIsValid gives each key values of every form, so that an editor
-// never marks a suite that works.
+// never marks a suite that works, nor offers a form that does not.
 func TestWhatLoadsIsValid(t *testing.T) {
 	inCase := func(keys string) string { return "cases: [{id: a, matrix: {m: [1]}, " + keys + "}]" }
 	inSuite := func(keys string) string { return keys + "\ncases: [{id: a}]" }
@@ -135,7 +137,10 @@ func TestWhatLoadsIsValid(t *testing.T) {
 		for key := range mappings[name].Properties {
 			for _, value := range values {
 				text := []byte(strings.Replace(place, "KEY", key+": "+value, 1))
-				if load(t, dir, text) != nil {
+				if err := load(t, dir, text); err != nil {
+					if wrongForm := strings.Contains(err.Error(), " but found a "); wrongForm && validate(t, schema, text) == nil {
+						t.Errorf("the schema offers a form that the loader refuses, %s.%s: %s", name, key, value)
+					}
 					continue
 				}
 				loaded++

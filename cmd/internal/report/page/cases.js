@@ -106,7 +106,7 @@ function drawRows() {
   const last = first + Math.ceil(innerHeight / rowHeight) + 20;
   byId("rows").replaceChildren(...matches.slice(first, last).map((item, offset) => {
     const index = first + offset;
-    const row = element("div", "row", badge(item.verdict), clipped("code", item.id));
+    const row = element("div", "row", badge(item.verdict), clipped("code", item.id), item.mark && element("span", "muted", item.mark));
     Object.assign(row, { id: `row-${index}`, role: "option", ariaSelected: index === chosen, ariaPosInSet: index + 1, ariaSetSize: matches.length });
     Object.assign(row.style, { top: `${index * rowHeight}px`, height: `${rowHeight}px` });
     row.addEventListener("click", () => visit(index));

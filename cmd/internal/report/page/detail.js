@@ -26,7 +26,7 @@ function drawCase(shown, showGroup) {
   for (const text of shown.texts ?? []) view.append(element("h3", "", text.title), element("pre", "", text.lead?.join("\n")));
   pairs("Hidden by masks", ["oracle", "candidate"], shown.hidden);
   if (view.childElementCount === 1) {
-    view.append(element("h3", "", "Outcome"), shown.verdict === "same" ? "Every channel agrees." : "Nothing to report.");
+    view.append(element("h3", "", "Outcome"), shown.verdict === "same" ? `Every channel agrees${shown.mark ? `, but ${shown.mark}` : ""}.` : "Nothing to report.");
   }
   return view;
 }

@@ -8,10 +8,10 @@
  * @typedef {{path: string, change?: string}} FileEntry
  * @typedef {{request: string, status: number, seconds: number}} Call
  * @typedef {{oracle?: Call, candidate?: Call, change?: string}} Exchange
- * @typedef {{id: string, verdict: string, tone: string, position?: string, surface?: string, family?: string,
+ * @typedef {{id: string, verdict: string, tone: string, mark?: string, position?: string, surface?: string, family?: string,
  *   severity?: string, tags?: string[], rerun?: string, texts?: Section[], differences?: Pair[], failures?: Pair[],
  *   quirks?: Pair[], hidden?: Pair[], files?: FileEntry[], traffic?: Exchange[]}} Case
- * @typedef {{name: string, percent: string, agree: number, ran: number}} Share
+ * @typedef {{name: string, percent: string, remark?: string, agree: number, ran: number}} Share
  * @typedef {{id: string, title: string, cases: number, clears: number}} Group
  * @typedef {{case: string, channel: string, status: string, text: string}} Mutant
  * @typedef {{command: string, sides: {role: string, name: string}[], status: string, tone: string, counts: string,

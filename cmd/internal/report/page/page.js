@@ -44,7 +44,7 @@ function drawSummary() {
   Object.assign(chart, { role: "img", ariaLabel: ofMutants ? `${headline.percent} ${headline.name}` : run.counts });
   byId("summary").append(
     element("p", "", element("span", "figure", headline?.percent ?? counted(cases.length, "case")),
-      headline && element("span", "muted", `${headline.name}, ${figure(headline.agree)} of ${figure(headline.ran)}`)),
+      headline && element("span", "muted", `${headline.name}, ${figure(headline.agree)} of ${figure(headline.ran)}${headline.remark ?? ""}`)),
     chart,
     element("div", "legend", ...verdicts.map((verdict) => toggle("verdict", verdict, verdict, `${figure(tally.get(verdict) ?? 0)} ${verdict}`))),
     element("div", "ranking", ...(surfaces ?? []).map((surface) => toggle("facet", `surface: ${surface.name}`, "",
