@@ -81,7 +81,6 @@ func (e *evaluation) exit(allowed []string, i int) {
 	step := &e.o.Steps[i]
 	allowed = e.expandAll(allowed)
 	held := slices.ContainsFunc(allowed, func(name string) bool { return isExit(name, step.Exit) })
-	e.MetStatus = e.MetStatus || held
 	e.check(place{observe.ChannelExit, step.ID, ""}, held, func() violation {
 		category := endingCategory(slices.Contains(allowed, "0"), step.Exit == observe.Exit{})
 		return violation{category: category, expected: strings.Join(allowed, " or "), actual: step.Exit.String()}
@@ -95,7 +94,6 @@ func (e *evaluation) status(allowed []string, i int) {
 	step := &e.o.Steps[i]
 	allowed = e.expandAll(allowed)
 	held := slices.ContainsFunc(allowed, func(name string) bool { return isStatus(name, step.Response) })
-	e.MetStatus = e.MetStatus || held
 	e.check(place{observe.ChannelResponse, step.ID, "status"}, held, func() violation {
 		b := violation{category: differ.Shape, expected: strings.Join(allowed, " or "), actual: "no status"}
 		if status := statusOf(step.Response); status != "" {

@@ -59,8 +59,6 @@ type Evaluation struct {
 	Failures    []Failure
 	// Score is nil without expectations, and while a person has yet to give one.
 	Score *float64
-	// MetStatus is set when an explicit exit or status expectation held.
-	MetStatus bool
 }
 
 // Label returns "pass", "partial" or "fail".
@@ -82,7 +80,6 @@ func Combine(runs []Evaluation) (all Evaluation, passes int) {
 	for _, run := range runs {
 		all.Held += run.Held
 		all.Total += run.Total
-		all.MetStatus = all.MetStatus || run.MetStatus
 		if run.Held == run.Total {
 			passes++
 		}

@@ -225,12 +225,6 @@ func TestContracts(t *testing.T) {
 	}
 }
 
-func TestAnExpectedFailureShowsTheSideAlive(t *testing.T) {
-	if !evaluate(t, Spec{Exit: list("1")}, ended(observe.Exit{Code: 1})).MetStatus || evaluate(t, Spec{Refuses: new(true)}, ended(observe.Exit{Code: 1})).MetStatus {
-		t.Error("only exit and status may set MetStatus")
-	}
-}
-
 func TestNoPartOfASecretSurvivesTheCut(t *testing.T) {
 	spec := Spec{Stdout: &Text{Equals: new("${{ env.TOKEN }}"), NotContains: list("${{ env.TOKEN }}"), JSON: []JSON{{Path: "$", Equals: value(`"${{ env.TOKEN }}"`)}}}}
 	for padding := 1960; padding < 2010; padding++ {
