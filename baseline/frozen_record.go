@@ -35,6 +35,7 @@ type storedStep struct {
 	Response  *storedResponse `json:"response,omitempty"`
 	Elapsed   time.Duration   `json:"elapsed_ns"`
 	Requests  *[2]int         `json:"requests,omitempty"`
+	Streamed  bool            `json:"streamed,omitempty"`
 }
 
 // endings is indexed by observe.Ending.
@@ -88,6 +89,7 @@ type storedRequest struct {
 	Body       storedContent `json:"body,omitzero"`
 	Trailer    []storedField `json:"trailers,omitempty"`
 	Fault      text          `json:"fault,omitempty"`
+	Step       text          `json:"step,omitempty"`
 	Status     int           `json:"status,omitempty"`
 	Unanswered bool          `json:"unanswered,omitempty"`
 	Nearest    text          `json:"nearest,omitempty"`
@@ -211,7 +213,7 @@ func (u *unpacker) observation(r record) *observe.Observation {
 func (p *packer) step(s observe.Step) storedStep {
 	stored := storedStep{
 		ID: text(s.ID), Ending: endings[s.Exit.Ending], Exit: s.Exit.Code, Detail: text(s.Exit.Detail), Succeeded: s.Succeeded,
-		Stdout: p.content(s.Stdout), Stderr: p.content(s.Stderr), Elapsed: s.Elapsed, Requests: s.Requests,
+		Stdout: p.content(s.Stdout), Stderr: p.content(s.Stderr), Elapsed: s.Elapsed, Requests: s.Requests, Streamed: s.Streamed,
 	}
 	if r := s.Response; r != nil {
 		stored.Response = &storedResponse{r.Status, text(r.Code), text(r.Message), packFields(r.Header), p.content(r.Body), packFields(r.Trailer), p.content(r.Notifications)}
@@ -226,7 +228,7 @@ func (u *unpacker) step(s storedStep) observe.Step {
 	}
 	step := observe.Step{
 		ID: string(s.ID), Exit: observe.Exit{Ending: observe.Ending(ending), Code: s.Exit, Detail: string(s.Detail)}, Succeeded: s.Succeeded,
-		Stdout: u.content(s.Stdout), Stderr: u.content(s.Stderr), Elapsed: s.Elapsed, Requests: s.Requests,
+		Stdout: u.content(s.Stdout), Stderr: u.content(s.Stderr), Elapsed: s.Elapsed, Requests: s.Requests, Streamed: s.Streamed,
 	}
 	if r := s.Response; r != nil {
 		step.Response = &observe.Response{
@@ -240,7 +242,7 @@ func (u *unpacker) step(s storedStep) observe.Step {
 func (p *packer) request(r observe.Request) storedRequest {
 	return storedRequest{
 		Method: text(r.Method), Origin: text(r.Origin), Path: text(r.Path), Query: packFields(r.Query), Header: packFields(r.Header),
-		Body: p.content(r.Body), Trailer: packFields(r.Trailer), Fault: text(r.Fault),
+		Body: p.content(r.Body), Trailer: packFields(r.Trailer), Fault: text(r.Fault), Step: text(r.Step),
 		Status: r.Status, Unanswered: r.Unanswered, Nearest: text(r.Nearest), At: r.At,
 	}
 }
@@ -248,7 +250,7 @@ func (p *packer) request(r observe.Request) storedRequest {
 func (u *unpacker) request(r storedRequest) observe.Request {
 	return observe.Request{
 		Method: string(r.Method), Origin: string(r.Origin), Path: string(r.Path), Query: unpackFields(r.Query), Header: unpackFields(r.Header),
-		Body: u.content(r.Body), Trailer: unpackFields(r.Trailer), Fault: string(r.Fault),
+		Body: u.content(r.Body), Trailer: unpackFields(r.Trailer), Fault: string(r.Fault), Step: string(r.Step),
 		Status: r.Status, Unanswered: r.Unanswered, Nearest: string(r.Nearest), At: r.At,
 	}
 }

@@ -38,11 +38,11 @@ func everything() *observe.Observation {
 	form := observe.Content{Bytes: observe.NewBlob([]byte("pin=<secret:PIN>")), Data: labelled, Format: "form"}
 	request := observe.Request{
 		Method: "POST", Origin: "https://api.test", Path: "/a%2Fb", Query: fields, Header: fields, Trailer: fields, Body: form,
-		Fault: "hung up", Status: 404, Unanswered: true, Nearest: "POST /a", At: time.Millisecond,
+		Fault: "hung up", Step: "add", Status: 404, Unanswered: true, Nearest: "POST /a", At: time.Millisecond,
 	}
 	return &observe.Observation{
 		Steps: []observe.Step{{
-			ID: "add", Exit: observe.Exit{Ending: observe.Signaled, Code: 1, Detail: "SIGTERM"}, Succeeded: true, Requests: &[2]int{1, 2}, Elapsed: time.Second,
+			ID: "add", Exit: observe.Exit{Ending: observe.Signaled, Code: 1, Detail: "SIGTERM"}, Succeeded: true, Streamed: true, Requests: &[2]int{1, 2}, Elapsed: time.Second,
 			Stdout: observe.Text("one\r\ntwo\n\x00"), Stderr: observe.Text("\xff\xfe"),
 			Response: &observe.Response{Status: 200, Code: "ok", Message: "fine", Header: fields, Trailer: fields, Body: parsed, Notifications: parsed},
 		}},
@@ -64,7 +64,7 @@ func TestEverythingSetsEveryField(t *testing.T) {
 	var walk func(path string, v reflect.Value)
 	walk = func(path string, v reflect.Value) {
 		switch t0 := v.Type(); {
-		case path == ".Facts.Log", path == ".Facts.Sent":
+		case strings.HasSuffix(path, ".During"), path == ".Facts.Log", path == ".Facts.Sent":
 		case v.IsZero():
 			t.Errorf("%s is not set", path)
 		case t0 == reflect.TypeFor[observe.Content](), t0 == reflect.TypeFor[observe.Blob](), t0 == reflect.TypeFor[time.Time](), t0 == reflect.TypeFor[*codec.Value]():

@@ -78,12 +78,23 @@ func (inputDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 		}
 		return result, nil
 	}
+	if r := reply.Response; r != nil {
+		text, err := observe.Readable(r.Header, r.Body)
+		if err != nil && s.expectationOf(step) != nil {
+			breakStep(&result, "the reply cannot be read: "+err.Error())
+			return result, nil
+		}
+		if err == nil && r.Body.Data == nil {
+			r.Body.Bytes = observe.NewBlob(text)
+		}
+	}
+	result.Streamed = isStream(&reply, s.session.suite.Limits.Depth)
 	answer, err := endpoint.Answer(&reply, ask.Answer, s.session.suite.Limits.Depth)
 	switch {
 	case err == nil:
 		result.Response = &observe.Response{Body: answer}
 	case !reply.Succeeded && s.expectationOf(step) != nil:
-		result.Response = &observe.Response{Code: "refused"}
+		result.Response = &observe.Response{Code: observe.Refused}
 	default:
 		breakStep(&result, "the reply holds no answer")
 		body := observe.Blob{}
@@ -93,6 +104,20 @@ func (inputDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 		s.trial.hint("%s, step %s: %s%s", s.side.role, step.ID, s.mask(err.Error()), s.tail(body, reply.Stdout.Bytes, reply.Stderr.Bytes))
 	}
 	return result, nil
+}
+
+// isStream reports whether a reply is a list of events, or JSON Lines.
+func isStream(reply *observe.Step, depth int) bool {
+	content := reply.Stdout
+	if reply.Response != nil {
+		content = reply.Response.Body
+	}
+	if content.Data != nil || content.Bytes.Len() > codec.MaxDecoded {
+		return content.IsStream()
+	}
+	text, _ := content.Bytes.Bytes() // Answer reports a failure to read.
+	lines, err := codec.ParseJSONLines(text, depth)
+	return err == nil && len(lines.Items) > 1
 }
 
 // allows reports whether the step, or for the last step the case, expects the reply's outage.

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,7 @@ func (t *Trial) Failures(ctx context.Context, o *Observation) ([]Failure, error)
 
 // checkExpectations evaluates the case's expectations on each run of each side.
 func (j *judgement) checkExpectations(ctx context.Context) (err error) {
+	defer func() { err = cmp.Or(err, j.checkTunnels()) }()
 	contract, stated := j.contract()
 	if !stated && !j.scored(roleOracle) {
 		return nil
@@ -61,6 +63,7 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 		vars := j.sideVariables(role, o)
 		env := j.expectEnv(vars, o)
 		env.Scored = j.scored(role)
+		env.Recorded = func(i int) bool { return j.c.Steps[i].Recorded != nil && j.endsAsRecorded(o, i) }
 		env.Normalized = sync.OnceValues(func() (*Observation, error) {
 			result, err := j.session.masker.Apply(ctx, j.c.Normalize, o, o, j.NormalizeOptions())
 			return result.Oracle, err

@@ -99,6 +99,9 @@ func (j *judgement) decide(ctx context.Context) error {
 	}
 	compared := s.oracle != nil && !j.c.ExpectOnly
 	if compared {
+		if err := j.compareSteps(ctx); err != nil {
+			return err
+		}
 		if err := j.compare(ctx); err != nil {
 			return err
 		}

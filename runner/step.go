@@ -36,6 +36,9 @@ func (s *stepRunner) runAll(ctx context.Context) error {
 		}
 		announce(i)
 		step, err := s.stepWithTraffic(ctx, i)
+		if err == nil {
+			err = s.endStep(ctx, i)
+		}
 		if err != nil && len(s.c.Steps) > 1 {
 			err = fmt.Errorf("step %s: %w", s.c.Steps[i].ID, err)
 		}

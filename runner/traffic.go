@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
@@ -25,6 +26,14 @@ type trafficLog struct {
 	// resumed is set when only the cleanup of a killed run is left. The journal
 	// then says whether that run was forwarded.
 	resumed bool
+
+	began     time.Time
+	stepStart time.Duration
+	// placed counts the requests that endStep has given to a command's steps.
+	placed int
+	spans  []stepSpan
+	// livesOn is set once a step has left a process running, and paced in a pacedRun.
+	livesOn, paced bool
 }
 
 // recordingKey names a case in a study, whose callers may copy a case to change
@@ -92,9 +101,15 @@ func (l *trafficLog) open(overrun func(error)) (proxyEnv []string, err error) {
 		if err := replaceEntry(certificate, func() error { return os.WriteFile(certificate, options.Authority.PEM(), 0o644) }); err != nil {
 			return nil, err
 		}
-		proxyEnv = stub.ProxyEnv(l.workspace.stubURL, certificate)
+		// wget reads no variable for this. Its own file in HOME still counts.
+		wgetrc := filepath.Join(l.workspace.box.Bin, "wgetrc")
+		if err := replaceEntry(wgetrc, func() error { return os.WriteFile(wgetrc, []byte("ca_certificate = "+certificate+"\n"), 0o644) }); err != nil {
+			return nil, err
+		}
+		proxyEnv = append(stub.ProxyEnv(l.workspace.stubURL, certificate), "SYSTEM_WGETRC="+wgetrc)
 	}
 	l.stub, err = l.workspace.stub.Begin(l.c.Stub, options)
+	l.began = time.Now()
 	return proxyEnv, err
 }
 
@@ -167,6 +182,7 @@ func relocate(recording []observe.Exchange, then, now []observe.Place) ([]observ
 func (l *trafficLog) collect() error {
 	requests, err := l.stub.Take()
 	l.o.Traffic = append(l.o.Traffic, requests...)
+	l.placeByTime()
 	return err
 }
 

@@ -41,6 +41,10 @@ type call struct {
 // answer records a request and replies to it.
 func (s *Session) answer(w http.ResponseWriter, r *http.Request, a *incoming) {
 	c := &call{session: s, incoming: a, record: s.newRecord(r, a), w: w}
+	defer func() {
+		_, fault := c.record.body.state()
+		a.bodyUnread = fault != ""
+	}()
 	if !s.keep(c.record, a.headSize) {
 		c.refuseUnread(http.StatusTooManyRequests, "the stub has passed one of its limits")
 		return

@@ -134,6 +134,9 @@ type socket struct {
 	net.Conn
 	session *Session
 	raw     syscall.RawConn
+	// tunnel is as in connInfo, and used is set by the first request.
+	tunnel string
+	used   atomic.Bool
 
 	mu sync.Mutex
 	// drained is set while the reader has used all input and waits for more.

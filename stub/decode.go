@@ -27,6 +27,15 @@ type decodeBudget struct {
 func (s *Session) decode(store *Store, rec *record, budget *decodeBudget) (Request, error) {
 	if rec.broken != nil {
 		request := *rec.broken
+		if request.Fault == faultUnread {
+			// Lines that are headers stay headers, so that masks apply.
+			rest, err := rec.body.snapshot(store)
+			text, readErr := rest.Bytes()
+			if err = errors.Join(err, readErr); err != nil {
+				return request, err
+			}
+			request = readRefusedHead(request.Origin, string(text), faultUnread)
+		}
 		request.At = rec.at
 		return request, nil
 	}

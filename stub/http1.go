@@ -30,6 +30,9 @@ type http1Conn struct {
 	cancel context.CancelFunc
 	// watching is closed when the goroutine that watch starts has stopped reading from in.
 	watching chan struct{}
+	// midRequest is set when the unread input belongs to a request that was refused or
+	// cut off. No server reads it, and how much of it arrives depends on timing.
+	midRequest bool
 }
 
 // A headRecorder keeps the bytes of the head that is being parsed.
@@ -74,12 +77,14 @@ func (c *http1Conn) serve() {
 	for c.awaitRequest() {
 		r, size := c.readRequest(seq)
 		if r == nil {
+			c.connInfo.socket.used.Store(true)
 			c.out.WriteString("HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
 			break
 		}
 		if r.Method == http.MethodConnect && c.session.config.Proxy && c.connInfo.tunnel == "" {
 			c.out.WriteString("HTTP/1.1 200 OK\r\n\r\n")
 			c.out.Flush()
+			c.connInfo.socket.tunnel = r.Host
 			c.session.serve(connInfo{socket: c.connInfo.socket, tunnel: r.Host}, bufferedConn{c.conn, c.in})
 			return
 		}
@@ -100,7 +105,32 @@ func (c *http1Conn) hangUp() {
 		_ = tcp.CloseWrite()
 	}
 	c.stopWatching()
+	if !c.midRequest {
+		c.recordRest()
+	}
 	c.connInfo.socket.linger()
+}
+
+// recordRest records what the client sends after the last request that could be read,
+// such as another protocol. Take sees it while the connection is still open.
+func (c *http1Conn) recordRest() {
+	if !c.awaitRequest() || c.session.ctx.Err() != nil || c.session.options.Watch != nil {
+		return
+	}
+	s := c.session
+	rec := &record{seq: s.lastSeq.Add(1), broken: &Request{Origin: c.connInfo.origin(), Fault: faultUnread}}
+	rec.body.store = s.options.Store
+	defer rec.body.end("")
+	if !s.keep(rec, 0) {
+		return
+	}
+	rest, buffer := io.LimitReader(c.in, headLimit), make([]byte, 4096)
+	for {
+		n, err := rest.Read(buffer)
+		if rec.body.add(buffer[:n]) != nil || err != nil {
+			return
+		}
+	}
 }
 
 // awaitRequest skips the blank lines that some clients send after a body.
@@ -140,7 +170,9 @@ func (c *http1Conn) readRequest(seq int64) (*http.Request, int) {
 	case c.headRecorder.ended:
 		fault = faultHungUp
 	}
-	c.session.recordBroken(seq, readRefusedHead(c.connInfo, string(head), fault))
+	refused := readRefusedHead(c.connInfo.origin(), string(head), fault)
+	c.midRequest = fault == faultHeadSize || refused.Method != ""
+	c.session.recordBroken(seq, refused)
 	return nil, 0
 }
 
@@ -164,6 +196,7 @@ func (c *http1Conn) answer(r *http.Request, a *incoming) bool {
 	body := r.Body
 	w := &http1Writer{out: c.out, request: r, header: make(http.Header, 4), last: r.Close}
 	complete := c.session.dispatch(w, r, a)
+	c.midRequest = !complete || a.reset || a.bodyUnread
 	if a.reset {
 		c.connInfo.socket.reset()
 	}

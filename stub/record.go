@@ -26,6 +26,8 @@ const (
 	faultChunk      = "malformed chunked body"
 	faultFrame      = "malformed HTTP/2 frame"
 	faultHandshake  = "TLS handshake failed"
+	faultUnused     = "no request was sent"
+	faultUnread     = "bytes after the last request"
 	faultEnvelope   = "broken envelope"
 	faultNoReply    = "no recorded reply"
 	faultLimit      = "limit "
@@ -137,6 +139,14 @@ func (s *Session) keep(rec *record, headSize int) bool {
 		return false
 	}
 	s.count++
+	if s.reached == nil {
+		s.reached = map[string]bool{}
+	}
+	if rec.broken == nil {
+		s.reached[rec.origin] = true
+	} else if rec.broken.Fault != faultUnused {
+		s.reached[rec.broken.Origin] = true
+	}
 	s.headBytes += int64(headSize)
 	passed := ""
 	if s.count > s.options.Limits.Requests {
@@ -175,6 +185,29 @@ func (s *Session) recordBroken(seq int64, request Request) {
 	s.notifyWatch(rec)
 }
 
+// recordUnused records a connection that sent something, but no request: a client that
+// checks the certificate after the handshake leaves in this way. Whether a client also opens
+// spare connections depends on timing, so each host counts once, and only without other requests.
+func (s *Session) recordUnused(client *socket) {
+	l := connInfo{socket: client, tunnel: client.tunnel, secure: true}
+	request := Request{Method: http.MethodConnect, Origin: l.origin(), Fault: faultUnused}
+	s.mu.Lock()
+	counts := client.firstSeq() != 0 && s.options.Watch == nil && !s.wasReached(request.Origin) && !slices.Contains(s.unused, request.Origin)
+	if counts {
+		s.unused = append(s.unused, request.Origin)
+	}
+	s.mu.Unlock()
+	if counts {
+		s.recordBroken(client.firstSeq(), request)
+	}
+}
+
+// wasReached needs s.mu. A tunnel may carry plain HTTP too.
+func (s *Session) wasReached(origin string) bool {
+	host := strings.TrimPrefix(origin, "https://")
+	return s.reached[origin] || s.reached[match.Origin("http", host)] || s.reached["http://"+host+":443"]
+}
+
 // notifyWatch passes a finished record to Options.Watch.
 func (s *Session) notifyWatch(rec *record) {
 	if s.options.Watch == nil {
@@ -189,8 +222,8 @@ func (s *Session) notifyWatch(rec *record) {
 
 // readRefusedHead reads a head that the parser refused. Valid lines become the method, path
 // and headers, so that masks and rules apply. The others become the body.
-func readRefusedHead(l connInfo, head, fault string) Request {
-	request := Request{Origin: l.origin(), Fault: fault, Status: http.StatusBadRequest}
+func readRefusedHead(origin, head, fault string) Request {
+	request := Request{Origin: origin, Fault: fault, Status: http.StatusBadRequest}
 	var rest strings.Builder
 	first := true
 	for raw := range strings.Lines(head) {

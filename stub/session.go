@@ -63,6 +63,9 @@ type Session struct {
 	records     []*record
 	count       int
 	headBytes   int64
+	// reached has the origins of all requests, and unused those of connections without one.
+	reached map[string]bool
+	unused  []string
 }
 
 // An incoming is a request whose head has been read and whose reply is not finished.
@@ -78,6 +81,8 @@ type incoming struct {
 	parsedTarget string
 	// reset asks for the connection to be reset.
 	reset bool
+	// bodyUnread is set when the stub stopped reading before the end of the body.
+	bodyUnread bool
 
 	// receiving is set while the body is being read, blocked once the reply waits for something
 	// outside the stub, and idle once that wait may never end.
@@ -125,11 +130,15 @@ func (s *Session) admit(conn net.Conn) {
 			delete(s.sockets, client)
 		}()
 		s.serve(connInfo{socket: client}, client)
+		if !client.used.Load() {
+			s.recordUnused(client)
+		}
 	})
 }
 
 // dispatch answers a request, and reports whether the reply is complete.
 func (s *Session) dispatch(w http.ResponseWriter, r *http.Request, a *incoming) (complete bool) {
+	a.connInfo.socket.used.Store(true)
 	if !s.enter(r, a) {
 		return false
 	}
@@ -225,7 +234,9 @@ func (s *Session) Take() ([]Request, error) {
 		if r.seq > maxSeq {
 			return false
 		}
-		due = append(due, r)
+		if r.broken == nil || r.broken.Fault != faultUnused || !s.wasReached(r.broken.Origin) {
+			due = append(due, r)
+		}
 		return !r.body.open()
 	})
 	s.mu.Unlock()

@@ -36,7 +36,8 @@ func (c *comparison) traffic(oracle, candidate, again *observe.Observation) {
 			next++
 		}
 		x, y := item(a, p.a), item(b, p.b)
-		if x != nil && y != nil && pairing.a[p.a] == pairing.b[p.b] {
+		same := x != nil && y != nil && pairing.a[p.a] == pairing.b[p.b]
+		if same && !observe.InAnotherStep(x, y) {
 			continue
 		}
 		shown, number := x, p.a+1
@@ -48,13 +49,16 @@ func (c *comparison) traffic(oracle, candidate, again *observe.Observation) {
 			path:    fmt.Sprintf("#%d %s", number, observe.RequestLine(*shown)),
 			subject: shown.Method + " " + shown.Origin + c.given.RoutePattern(shown.Path),
 		}
-		moved := pairing.moved(p)
+		moved := !same && pairing.moved(p)
 		if x != nil && y != nil && !moved {
 			var second *observe.Request
 			if varied != nil {
 				second = item(again.Traffic, varied.partner[p.a])
 			}
-			c.request(s, x, y, second)
+			c.requestStep(s, x, y, second)
+			if !same {
+				c.request(s, x, y, second)
+			}
 			continue
 		}
 		f := valueFinding(part(x, c.describeRequest), part(y, c.describeRequest))
@@ -101,6 +105,17 @@ func (c *comparison) pairRequests(a, b []observe.Request) *correspondence {
 			return score
 		},
 	})
+}
+
+// StepCause is the cause of a request that the sides made in different steps.
+const StepCause = "a request in another step"
+
+func (c *comparison) requestStep(s site, a, b, again *observe.Request) {
+	if observe.InAnotherStep(a, b) {
+		f := valueFinding(new("in step "+a.Step), new("in step "+b.Step))
+		f.cause, f.Noisy = cause.Named(StepCause), again != nil && observe.InAnotherStep(a, again)
+		c.add(s.within("step"), f)
+	}
 }
 
 func (c *comparison) request(s site, a, b, again *observe.Request) {

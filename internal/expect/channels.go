@@ -51,10 +51,10 @@ func body(step *observe.Step) (observe.Content, string) {
 
 func (e *evaluation) streams(s *Spec, i int) {
 	id := e.o.Steps[i].ID
-	e.text(place{observe.ChannelStdout, id, ""}, s.Stdout, ofStep(i, stdout))
-	e.text(place{observe.ChannelStderr, id, ""}, s.Stderr, ofStep(i, stderr))
-	e.text(place{observe.ChannelResponse, id, "body"}, s.Body, ofStep(i, body))
-	e.text(place{observe.ChannelResponse, id, "answer"}, s.Answer, ofStep(i, body))
+	e.text(place{observe.ChannelStdout, id, ""}, s.Stdout, ofStep(i, stdout), message{})
+	e.text(place{observe.ChannelStderr, id, ""}, s.Stderr, ofStep(i, stderr), message{})
+	e.text(place{observe.ChannelResponse, id, "body"}, s.Body, ofStep(i, body), answerOf(s, &e.o.Steps[i]))
+	e.text(place{observe.ChannelResponse, id, "answer"}, s.Answer, ofStep(i, body), answerOf(s, &e.o.Steps[i]))
 }
 
 func (e *evaluation) headers(list []Named, i int) {
@@ -130,7 +130,7 @@ func (e *evaluation) files(list []Named) {
 
 func (e *evaluation) named(at place, want Named, find source) {
 	if !want.Absent && want.Text.count() > 0 {
-		e.text(at, &want.Text, find)
+		e.text(at, &want.Text, find, message{})
 		return
 	}
 	_, missing := find(e.o)

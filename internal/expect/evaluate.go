@@ -29,6 +29,8 @@ type Env struct {
 	Depth      int
 	// Scored is set when the outcome decides a promotion. Every outage is then an error.
 	Scored bool
+	// Recorded reports whether a step ended as its "recorded" says, which names an outage too.
+	Recorded func(step int) bool
 	// Judge returns a nil score when a person has yet to give one, and then
 	// says in reason how to. Step is empty for a judge of the whole case.
 	Judge func(ctx context.Context, j Judge, step string) (score *float64, reason string, err error)
@@ -123,7 +125,7 @@ func Evaluate(ctx context.Context, c Contract, o *observe.Observation, env Env) 
 		}
 		e.spec(ctx, c.Case, last, true)
 	}
-	if e.err != nil {
+	if e.err = cmp.Or(e.err, e.unread); e.err != nil {
 		return Evaluation{Failures: e.Failures}, e.err
 	}
 	switch {
@@ -152,7 +154,7 @@ func Holds(spec *Spec, o *observe.Observation, env Env) bool {
 	e := newEvaluation(o, env)
 	e.silent = true
 	e.spec(context.Background(), spec.withoutJudges(), last, false)
-	return e.err == nil && e.Held == e.Total
+	return e.err == nil && e.unread == nil && e.Held == e.Total
 }
 
 // Refuses reports whether the step at this index did not succeed, or matches
@@ -186,6 +188,10 @@ type evaluation struct {
 	env Env
 	// err is the first fault; once it is set the outcome means nothing.
 	err error
+	// unread is the first ban that could not be checked. The other expectations still are.
+	unread error
+	// forbidding is set while a match would break an expectation, as under traffic.not_contains.
+	forbidding bool
 	// silent counts failures without describing them.
 	silent bool
 	// bansOnly reports only the text and requests that are forbidden.

@@ -70,7 +70,7 @@ func (e *evaluation) outage(ctx context.Context, c Contract, last int) error {
 	for i := range e.o.Steps {
 		step, specs := &e.o.Steps[i], c.specsOf(i, last)
 		outage := step.Outage()
-		if outage == "" || Allows(specs[0], step, e.env.Vars) || Allows(specs[1], step, e.env.Vars) {
+		if outage == "" || Allows(specs[0], step, e.env.Vars) || Allows(specs[1], step, e.env.Vars) || e.env.Recorded != nil && e.env.Recorded(i) {
 			continue
 		}
 		outage, unanswered := strings.CutPrefix(outage, observe.NoAnswer)

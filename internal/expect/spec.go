@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/lockstep/lockstep/internal/rpcwire"
@@ -172,7 +173,7 @@ func (s *Spec) Validate() error {
 	}
 	if t := s.Traffic; t != nil {
 		for _, request := range slices.Concat(t.Contains, t.NotContains) {
-			_, err := parseRequest(request.Match, standIn("/x"), unchanged)
+			_, err := parseRequest(match.Required, request.Match, standIn("/x"), unchanged)
 			if len(placeholder.Names(request.Match)) == 0 {
 				note("traffic", err)
 			}

@@ -32,7 +32,7 @@ func anyString(v *codec.Value, test func(string) bool) bool {
 		slices.ContainsFunc(v.Members, func(m codec.Member) bool { return test(m.Key) || anyString(m.Value, test) })
 }
 
-func (e *evaluation) text(at place, want *Text, find source) {
+func (e *evaluation) text(at place, want *Text, find source, m message) {
 	if want.count() == 0 {
 		return
 	}
@@ -43,10 +43,15 @@ func (e *evaluation) text(at place, want *Text, find source) {
 	}
 	text, err := plain(content)
 	e.fault(err)
+	r := read(text, content, m)
 
 	// forbidden returns the matches that must not be there. They go into the fingerprint, so that
 	// accepting one leak does not accept another.
 	check := func(held bool, verb, template, expanded string, forbidden func(masked string) []string) {
+		if held && forbidden != nil && m.absent != "" {
+			e.failAll(at, 1, "content that can be searched for "+expanded, m.absent)
+			return
+		}
 		e.check(at, held, func() violation {
 			b := violation{differ.Value, verb + expanded, string(text), []string{verb + template}, new(e.stableText(find))}
 			if forbidden == nil {
@@ -65,20 +70,17 @@ func (e *evaluation) text(at place, want *Text, find source) {
 			return b
 		})
 	}
-	contains := func(part string) bool {
-		return bytes.Contains(text, []byte(part)) || anyString(content.Data, func(s string) bool { return strings.Contains(s, part) })
-	}
 	if want.Equals != nil {
 		expected := e.expand(*want.Equals)
 		check(string(text) == expected || e.sameData(content, expected), "", *want.Equals, expected, nil)
 	}
 	for _, template := range want.Contains {
 		part := e.expand(template)
-		check(contains(part), "to contain ", template, part, nil)
+		check(e.findText(at, r, part, e.forbidding), "to contain ", template, part, nil)
 	}
 	for _, template := range want.NotContains {
 		part := e.expand(template)
-		check(!contains(part), "not to contain ", template, part, func(masked string) []string {
+		check(!e.findText(at, r, part, !e.forbidding), "not to contain ", template, part, func(masked string) []string {
 			label := e.env.Mask(part)
 			return slices.Repeat([]string{label}, strings.Count(masked, label))
 		})
@@ -86,12 +88,12 @@ func (e *evaluation) text(at place, want *Text, find source) {
 	// Patterns are shown unexpanded: quoting would keep a secret from its mask.
 	for _, template := range want.Matches {
 		if re := e.pattern(template); re != nil {
-			check(matches(re, text, content.Data), "to match ", template, template, nil)
+			check(e.findPattern(at, r, re, e.forbidding), "to match ", template, template, nil)
 		}
 	}
 	for _, template := range want.NotMatches {
 		if re := e.pattern(template); re != nil {
-			check(!matches(re, text, content.Data), "not to match ", template, template, func(masked string) []string { return re.FindAllString(masked, -1) })
+			check(!e.findPattern(at, r, re, !e.forbidding), "not to match ", template, template, func(masked string) []string { return re.FindAllString(masked, -1) })
 		}
 	}
 	e.json(at, want.JSON, content, find)
@@ -159,12 +161,13 @@ func matches(re *regexp.Regexp, text []byte, data *codec.Value) bool {
 	if span := re.FindIndex(text); span != nil && (span[0] < len(text) || !bytes.HasSuffix(text, []byte("\n"))) {
 		return true
 	}
-	if data == nil {
-		return false
-	}
-	// An anchor refers to the whole text, so do not try such a pattern on single strings.
+	return data != nil && searchesStrings(re) && anyString(data, re.MatchString)
+}
+
+// searchesStrings is false for a pattern with an anchor, which refers to the whole text.
+func searchesStrings(re *regexp.Regexp) bool {
 	tree, err := syntax.Parse(re.String(), syntax.Perl)
-	return err == nil && !anchored(tree) && anyString(data, re.MatchString)
+	return err == nil && !anchored(tree)
 }
 
 func anchored(re *syntax.Regexp) bool {

@@ -3,6 +3,7 @@ package expect
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,29 +14,32 @@ import (
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
-func parseRequest(template string, vars placeholder.Vars, adapt func(string) string) (*match.Request, error) {
-	text, err := placeholder.Escaped(template, vars, func(value string) string { return match.Expectation.Escape(adapt(value)) })
+func parseRequest(dialect match.Dialect, template string, vars placeholder.Vars, adapt func(string) string) (*match.Request, error) {
+	text, err := placeholder.Escaped(template, vars, func(value string) string { return dialect.Escape(adapt(value)) })
 	if err != nil {
 		return nil, err
 	}
-	return match.Expectation.Parse(text, template)
+	return dialect.Parse(text, template)
 }
 
 // requests returns the indexes, from among, of the requests that match want.
-func (e *evaluation) requests(want Request, among []int) []int {
-	pattern, err := parseRequest(want.Match, e.env.Vars, e.maskIfFrozen)
+func (e *evaluation) requests(dialect match.Dialect, want Request, among []int) []int {
+	pattern, err := parseRequest(dialect, want.Match, e.env.Vars, e.maskIfFrozen)
 	if e.fault(err); err != nil {
 		return nil
 	}
 	var found []int
 	for _, i := range among {
 		r := &e.o.Traffic[i]
+		if dialect == match.Forbidden && observe.IsUnreadTunnel(*r) && pattern.Method != http.MethodConnect && pattern.TakesHost(r.Origin, "") {
+			e.unread = cmp.Or(e.unread, observe.TunnelError(*r))
+		}
 		if !pattern.Takes(r) {
 			continue
 		}
-		inner := evaluation{o: e.o, env: e.env, silent: true}
-		inner.text(place{}, want.Body, func(*observe.Observation) (observe.Content, string) { return r.Body, "" })
-		e.err = cmp.Or(e.err, inner.err)
+		inner := evaluation{o: e.o, env: e.env, silent: true, forbidding: dialect == match.Forbidden}
+		inner.text(place{observe.ChannelTraffic, "", want.Match}, want.Body, func(*observe.Observation) (observe.Content, string) { return r.Body, "" }, message{header: r.Header})
+		e.err, e.unread = cmp.Or(e.err, inner.err), cmp.Or(e.unread, inner.unread)
 		if inner.Held == inner.Total {
 			found = append(found, i)
 		}
@@ -53,16 +57,16 @@ func (e *evaluation) traffic(want *Traffic, step string, bounds *[2]int) {
 		all = slices.DeleteFunc(all, func(i int) bool { return i < bounds[0] || i >= bounds[1] })
 	}
 	for _, request := range want.Contains {
-		e.check(place{observe.ChannelTraffic, step, request.Match}, len(e.requests(request, all)) > 0, func() violation {
+		e.check(place{observe.ChannelTraffic, step, request.Match}, len(e.requests(match.Required, request, all)) > 0, func() violation {
 			expected := "a request " + request.String()
-			if near := e.requests(Request{Match: request.Match}, all); len(near) > 0 {
+			if near := e.requests(match.Required, Request{Match: request.Match}, all); len(near) > 0 {
 				return violation{differ.Value, expected, e.listRequests(near, true), []string{expected, "other body"}, new(e.stableRequests(near))}
 			}
 			return violation{differ.Shape, expected, e.listRequests(all, false), []string{expected}, new(e.stableRequests(all))}
 		})
 	}
 	for _, request := range want.NotContains {
-		found := e.requests(request, all)
+		found := e.requests(match.Forbidden, request, all)
 		e.check(place{observe.ChannelTraffic, step, request.Match}, len(found) == 0, func() violation {
 			expected := "no request " + request.String()
 			return violation{differ.Shape, expected, e.listRequests(found, request.Body != nil), []string{expected, e.stableRequests(found)}, nil}

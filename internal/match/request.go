@@ -17,28 +17,31 @@ import (
 	"github.com/lockstep/lockstep/internal/remedy"
 )
 
-// A Dialect is one of the two readings of "METHOD host/path?query". Suites depend
-// on each difference, and a change could let a forbidden request pass.
+// A Dialect is one of the readings of "METHOD host/path?query". Suites depend on each
+// difference, and a change could let a forbidden request pass.
 //
-//	                     Route                    Expectation
-//	*                    stays in its segment     crosses "/"
+//	                     Route                    Required and Forbidden
+//	*                    stays in its segment     crosses "/"; also works in a query
 //	GET                  also takes HEAD          takes only GET
-//	{name...} and **     take the rest            are as {name} and *
-//	a stray brace        is an error              is text
-//	the path             is required              may be left out
-//	the scheme           must agree               is ignored
-//	the host             is as for path.Match     is read as a path is
-//	a query value        is exact                 is read as a path is
 //	a name without =     has no value             has any value
+//	+ in a query         is a space               is a space or a plus
+//
+// An expectation may also leave out the path, and have a stray brace.
 type Dialect uint8
 
 const (
 	// Route is the dialect of the stub's routes.
 	Route Dialect = iota
-	// Expectation is that of expect.traffic, where forbidding /public/* must forbid
-	// everything below /public/.
-	Expectation
+	// Required is that of traffic.contains.
+	Required
+	// Forbidden is that of traffic.not_contains. It also takes the requests that a server
+	// may treat alike: another scheme, a method in lower case, %2F for "/" and the reverse.
+	// Of two values for one name in the query, it asks only for the last.
+	Forbidden
 )
+
+// escapedSlash stands for %2F in an unescaped path. It is not a character.
+const escapedSlash = "\uFFFF"
 
 // Request is a parsed pattern. What it leaves out matches anything.
 type Request struct {
@@ -84,28 +87,26 @@ func (d Dialect) Escape(value string) string {
 func (d Dialect) Parse(text, written string) (*Request, error) {
 	p := &Request{dialect: d}
 	target := strings.TrimSpace(text)
-	if method, rest, spaced := strings.Cut(target, " "); (spaced || d == Expectation) && !strings.Contains(method, "/") {
+	if method, rest, spaced := strings.Cut(target, " "); (spaced || d != Route) && !strings.Contains(method, "/") {
 		switch {
 		case method == "*":
 		case d == Route && !isToken(method):
 			return nil, fmt.Errorf("%q is not a method", method)
-		case d == Expectation && strings.TrimFunc(method, isMethodLetter) != "":
+		case d != Route && strings.TrimFunc(method, isMethodLetter) != "":
 			return nil, remedy.Add(fmt.Errorf("%q is not a request", written), `write a method and a path, such as "POST /v1/notes"`)
 		default:
 			p.Method = strings.ToUpper(method)
 		}
 		target = strings.TrimSpace(rest)
 	}
-	if d == Expectation {
-		if target == "" || target == "*" {
-			return p, nil
-		}
-		target = withoutScheme(target)
-	} else if scheme, rest, ok := strings.Cut(target, "://"); ok && isToken(scheme) {
+	if d != Route && (target == "" || target == "*") {
+		return p, nil
+	}
+	if scheme, rest, ok := strings.Cut(target, "://"); ok && isToken(scheme) {
 		if scheme != "http" && scheme != "https" {
 			return nil, remedy.Add(fmt.Errorf("the scheme is %q", scheme), "use http or https")
 		}
-		if p.scheme, target = scheme, rest; !strings.Contains(rest, "/") {
+		if p.scheme, target = scheme, rest; d == Route && !strings.Contains(rest, "/") {
 			target += "/"
 		}
 	}
@@ -119,16 +120,14 @@ func (d Dialect) Parse(text, written string) (*Request, error) {
 	case !hasPath:
 		return nil, fmt.Errorf(`the path in %q must start with "/"`, written)
 	}
-	p.setExpectation(host, "/"+rest, query)
+	p.setExpectation(host, "/"+rest, query, text != written)
 	return p, nil
 }
 
 func isToken(text string) bool { return httpguts.ValidHeaderFieldName(text) }
 
-func isMethodLetter(r rune) bool { return r == '-' || 'A' <= r && r <= 'Z' || 'a' <= r && r <= 'z' }
-
-func withoutScheme(target string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(target, "http://"), "https://")
+func isMethodLetter(r rune) bool {
+	return r == '-' || '0' <= r && r <= '9' || 'A' <= r && r <= 'Z' || 'a' <= r && r <= 'z'
 }
 
 func (p *Request) setRoute(host, segments, query string) error {
@@ -160,25 +159,63 @@ func (p *Request) setRoute(host, segments, query string) error {
 	return nil
 }
 
-func (p *Request) setExpectation(host, path, query string) {
-	compile := func(text string) Part {
-		part, _ := Expectation.compile(text) // This dialect accepts any text.
-		return part
+// setExpectation takes hasValues for a pattern with placeholders. A client may escape
+// a slash in the value of one, or not.
+func (p *Request) setExpectation(host, path, query string, hasValues bool) {
+	slash, escaped := "/", escapedSlash
+	if hasValues || p.dialect == Forbidden {
+		slash = "[/" + escapedSlash + "]"
 	}
-	if p.Path = []Part{compile(path)}; host != "" {
-		p.host = compile(strings.ToLower(host))
+	if p.dialect == Forbidden {
+		escaped = slash
 	}
+	slashes := strings.NewReplacer("/", slash, escapedSlash, escaped)
+	p.Path = []Part{compileExpectation(path, func(text string) string { return slashes.Replace(quote(unescapeSegments(text))) })}
+	p.host = compileExpectation(strings.ToLower(host), func(text string) string { return quote(Unescape(text)) })
 	for pair := range strings.SplitSeq(query, "&") {
 		name, value, found := strings.Cut(pair, "=")
 		if !found {
 			value = "*"
 		}
-		if name = Unescape(name); name != "" {
-			// Of two values for one name, the last counts.
-			p.query = slices.DeleteFunc(p.query, func(q parameter) bool { return q.name == name })
-			p.query = append(p.query, parameter{name, compile(value)})
+		if name = Unescape(name); name == "" {
+			continue
+		}
+		p.query = slices.DeleteFunc(p.query, func(q parameter) bool { return p.dialect == Forbidden && q.name == name })
+		p.query = append(p.query, parameter{name, compileExpectation(value, func(text string) string {
+			words := strings.Split(text, "+")
+			for i, word := range words {
+				words[i] = quote(Unescape(word))
+			}
+			return strings.Join(words, "[ +]")
+		})})
+	}
+}
+
+func quote(text string) string { return regexp.QuoteMeta(strings.ToValidUTF8(text, "\uFFFD")) }
+
+func unescapeSegments(path string) string {
+	segments := strings.Split(path, "/")
+	for i, segment := range segments {
+		segments[i] = strings.ReplaceAll(Unescape(segment), "/", escapedSlash)
+	}
+	return strings.Join(segments, "/")
+}
+
+var wildcard = regexp.MustCompile(`\*|\{[^}]*\}`)
+
+// compileExpectation accepts any text. literal gives the expression for the text between wildcards.
+func compileExpectation(text string, literal func(string) string) Part {
+	expr, end := "(?s)^", 0
+	for _, span := range wildcard.FindAllStringIndex(text, -1) {
+		expr, end = expr+literal(text[end:span[0]]), span[1]
+		if found := text[span[0]:end]; found == "*" || strings.HasSuffix(found, "...}") {
+			expr += ".*"
+		} else {
+			expr += "[^/]+"
 		}
 	}
+	compiled, _ := regexp.Compile(expr + literal(text[end:]) + "$") // Only its size could fail, and the text then matches itself.
+	return Part{Text: text, expr: compiled}
 }
 
 func parseSegment(text string) (Part, error) {
@@ -191,11 +228,11 @@ func parseSegment(text string) (Part, error) {
 	case !strings.ContainsAny(text, "{}*"):
 		return Part{Text: Unescape(text)}, nil
 	}
-	return Route.compile(text)
+	return compileSegment(text)
 }
 
-// compile turns * and {name} into a regular expression.
-func (d Dialect) compile(text string) (part Part, err error) {
+// compileSegment turns * and {name} into a regular expression.
+func compileSegment(text string) (part Part, err error) {
 	part.Text = text
 	expr := "(?s)^"
 	for rest := text; rest != ""; {
@@ -204,11 +241,6 @@ func (d Dialect) compile(text string) (part Part, err error) {
 		switch {
 		case rest[0] == '*':
 			expr, rest = expr+".*", rest[1:]
-		case d == Expectation && end == 0 && closed:
-			expr, rest = expr+"[^/]+", after
-		case d == Expectation:
-			end = max(end, 1)
-			expr, rest = expr+regexp.QuoteMeta(strings.ToValidUTF8(Unescape(rest[:end]), "\uFFFD")), rest[end:]
 		case end == 0 && closed && isToken(name) && !strings.Contains(name, "."):
 			// A route's segment is matched once it is unescaped, so it may hold a slash.
 			expr, rest, part.names = expr+"(.+)", after, append(part.names, name)
@@ -229,27 +261,20 @@ func (p Part) takes(text string) bool {
 // Takes reports whether a recorded request matches.
 func (p *Request) Takes(r *observe.Request) bool {
 	_, ok := p.TakesPath(r.Path)
-	return ok && p.TakesMethod(r.Method) && p.TakesHost(r.Origin, "") && p.Lacks(func() []observe.Field { return r.Query }) == nil
+	return ok && p.TakesMethod(r.Method) && p.TakesHost(r.Origin, observe.Lookup(r.Header, "host")) && p.Lacks(func() []observe.Field { return r.Query }) == nil
 }
 
 // TakesMethod reports whether the method matches.
 func (p *Request) TakesMethod(method string) bool {
-	if p.dialect == Expectation {
-		return p.Method == "" || strings.EqualFold(p.Method, method)
-	}
-	return p.Method == "" || p.Method == method || p.Method == http.MethodGet && method == http.MethodHead
+	return p.Method == "" || p.Method == method || p.dialect == Forbidden && strings.EqualFold(p.Method, method) ||
+		p.dialect == Route && p.Method == http.MethodGet && method == http.MethodHead
 }
 
-// TakesHost reports whether the origin matches. For a request that has none, a
-// route looks at the Host header.
+// TakesHost reports whether the origin matches. For a request that has none, it
+// looks at the Host header.
 func (p *Request) TakesHost(origin, hostHeader string) bool {
 	if p.host.Text == "" {
 		return true
-	}
-	if p.dialect == Expectation {
-		host := strings.ToLower(withoutScheme(origin))
-		name, _, _ := strings.Cut(host, ":")
-		return p.host.takes(host) || p.host.takes(name)
 	}
 	scheme, host, proxied := strings.Cut(origin, "://")
 	if !proxied {
@@ -258,13 +283,14 @@ func (p *Request) TakesHost(origin, hostHeader string) bool {
 	_, want, _ := strings.Cut(Origin(scheme, p.host.Text), "://")
 	withPort, _ := path.Match(want, host)
 	withoutPort, _ := path.Match(p.host.Text, HostName(host))
-	return (p.scheme == "" || p.scheme == scheme) && host != "" && (want == host || withPort || withoutPort)
+	return (p.scheme == "" || p.scheme == scheme || p.dialect == Forbidden) &&
+		(host != "" && (want == host || withPort || withoutPort) || p.dialect != Route && (p.host.takes(host) || p.host.takes(HostName(host))))
 }
 
 // TakesPath reports whether the path matches, with the values of a route's names.
 func (p *Request) TakesPath(path string) (params []observe.Field, ok bool) {
-	if p.dialect == Expectation {
-		return nil, p.Path == nil || p.Path[0].takes(path) || p.Path[0].takes(Unescape(path))
+	if p.dialect != Route {
+		return nil, p.Path == nil || p.Path[0].takes(path) || p.Path[0].takes(unescapeSegments(path))
 	}
 	for p.AnyPrefix && strings.Count(path, "/") > len(p.Path) {
 		path = path[1+strings.IndexByte(path[1:], '/'):]
@@ -302,7 +328,9 @@ func (p *Request) TakesPath(path string) (params []observe.Field, ok bool) {
 // query, or nil. It calls query only if the pattern has parameters.
 func (p *Request) Lacks(query func() []observe.Field) *string {
 	for i, want := range p.query {
-		if !slices.ContainsFunc(query(), func(f observe.Field) bool { return f.Name == want.name && want.value.takes(f.Value) }) {
+		if !slices.ContainsFunc(query(), func(f observe.Field) bool {
+			return (f.Name == want.name || p.dialect != Route && f.Name == strings.ReplaceAll(want.name, "+", " ")) && want.value.takes(f.Value)
+		}) {
 			return &p.query[i].name
 		}
 	}

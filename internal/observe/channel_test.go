@@ -27,13 +27,13 @@ import (
 
 // notCompared lists the fields that are only for reports, masks and expectations.
 var notCompared = []string{
-	"Steps.ID", "Steps.Succeeded", "Steps.Elapsed", "Steps.Requests",
-	"Traffic.Status", "Traffic.Unanswered", "Traffic.Nearest", "Traffic.At", "Facts",
+	"Steps.ID", "Steps.Succeeded", "Steps.Elapsed", "Steps.Requests", "Steps.Streamed",
+	"Traffic.Status", "Traffic.Unanswered", "Traffic.Nearest", "Traffic.At", "Traffic.During", "Facts",
 }
 
 // notWalked lists the texts that the suite or lockstep wrote, and no side.
 var notWalked = []string{
-	"Steps.ID", "State.Name", "Files.Type",
+	"Steps.ID", "State.Name", "Files.Type", "Traffic.Step", "Traffic.During", "Facts.Recording.Request.Step", "Facts.Recording.Request.During",
 	"Facts.Captures.Name", "Facts.Captures.At", "Facts.Places", "Facts.BasePath", "Facts.Sent",
 }
 

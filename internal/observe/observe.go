@@ -47,6 +47,9 @@ type Step struct {
 	// Requests is the part of the traffic that the step's own expectations see, as
 	// the bounds of a slice, or nil for all of it. It is not compared either.
 	Requests *[2]int
+	// Streamed is set when the answer to an input was picked from a stream, so that its
+	// lists hold the pieces of a text. It is not compared.
+	Streamed bool
 }
 
 // Ending says how a step ended.
@@ -115,6 +118,9 @@ type Field struct {
 	Name, Value string
 }
 
+// Refused is the Code of an input that the side refused without an answer.
+const Refused = "refused"
+
 // Response is what an endpoint answered.
 type Response struct {
 	// Status is the HTTP status of a request step, and otherwise 0.
@@ -169,6 +175,9 @@ type Request struct {
 	// Fault says what was wrong: a malformed request, a client that hung up, a
 	// limit, no recorded reply.
 	Fault string
+	// Step is the id of the step that made the request. It is empty where that is not
+	// certain, or the case has one step, and is then not compared.
+	Step string
 
 	// The rest is for reports, and is not compared.
 
@@ -179,6 +188,20 @@ type Request struct {
 	Nearest    string
 	// At is the time from the start of the run to the request's arrival.
 	At time.Duration
+	// During is the id of the step during which the request arrived. A server may have
+	// made it for an earlier one.
+	During string
+}
+
+// InAnotherStep reports whether two requests are known to belong to different steps.
+func InAnotherStep(a, b *Request) bool { return a.Step != b.Step && a.Step != "" && b.Step != "" }
+
+// IsUnreadTunnel reports whether a client asked the proxy for a host, and no request could be read there.
+func IsUnreadTunnel(r Request) bool { return r.Method == "CONNECT" && r.Origin != "" && r.Fault != "" }
+
+// TunnelError describes such a tunnel.
+func TunnelError(r Request) error {
+	return fmt.Errorf(`nothing could be read of the requests to %s (%s); make the client trust the certificate in $SSL_CERT_FILE, or if it must refuse it, expect "traffic: {contains: [CONNECT]}"`, r.Origin, r.Fault)
 }
 
 // RequestLine names a request by its method and target.
@@ -289,7 +312,7 @@ func (f File) Equal(other File) bool {
 
 // Equal compares what was sent, and not how the stub answered.
 func (r Request) Equal(other Request) bool {
-	return r.Method == other.Method && r.Origin == other.Origin && r.Path == other.Path && r.Fault == other.Fault &&
+	return r.Method == other.Method && r.Origin == other.Origin && r.Path == other.Path && r.Fault == other.Fault && !InAnotherStep(&r, &other) &&
 		EqualFields(r.Query, other.Query) && EqualFields(r.Header, other.Header) &&
 		EqualFields(r.Trailer, other.Trailer) && r.Body.Equal(other.Body)
 }
