@@ -27,6 +27,8 @@ var badInput = []struct {
 }{
 	{"a port probe is no request", "", nil},
 	{"not HTTP", "hello\r\n", []string{"  hello\r\n [malformed request]"}},
+	{"more of another protocol", "SSH-2.0\r\nkeys", []string{"  SSH-2.0\r\n [malformed request]", "  keys [" + faultUnread + "]"}},
+	{"bytes after the last request", post + "Connection: close\r\n\r\nmore", []string{"POST /n", "  more [" + faultUnread + "]"}},
 	{"a space in the target", "GET /a b HTTP/1.1\r\nHost: @\r\n\r\n", []string{"GET /a b [malformed request]"}},
 	{"a bad escape", "GET /%zz HTTP/1.1\r\nHost: @\r\n\r\n", []string{"GET /%zz [malformed request]"}},
 	{"raw bytes in the target stay raw", "GET /é HTTP/1.1\r\nHost: @\r\n\r\n", []string{"GET /é"}},
@@ -69,6 +71,16 @@ func TestBadInputIsRecordedWhateverItsTiming(t *testing.T) {
 			equal(t, f.ask("GET /n"), "200")
 		})
 	}
+}
+
+func TestATunnelWithoutARequestIsRecordedOnce(t *testing.T) {
+	f := begin(t, Config{Proxy: true}, Options{})
+	tunnel := func(host string) string { return "CONNECT " + host + " HTTP/1.1\r\nHost: " + host + "\r\n\r\n" }
+	f.raw(tunnel("spare.test:80"))
+	f.raw(tunnel("spare.test:80") + "GET / HTTP/1.1\r\nHost: spare.test\r\n\r\n")
+	f.raw(tunnel("left.test:443"))
+	f.raw(tunnel("left.test:443"))
+	equal(t, f.traffic(), []string{"GET http://spare.test/", "CONNECT https://left.test [" + faultUnused + "]"})
 }
 
 func TestEndlessHeadIsCut(t *testing.T) {
