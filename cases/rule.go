@@ -30,6 +30,7 @@ func defineRuleKeys() {
 	})
 	ruleKeys.define("rule",
 		field("preset", wordType().as(keys.Enum(normalize.Presets()...)), func(r *rule) *string { return &r.Preset }, "A built-in rule.").alternative(),
+		field("offset", wordType(), func(r *rule) *string { return &r.Offset }, "How far from the run the times are that the preset now masks, such as 1h or -30d."),
 		field("replace", patternType(), func(r *rule) *string { return &r.Replace }, "A regular expression to replace.").alternative(),
 		field("with", textType(), func(r *rule) *string { return &r.With }, "What replace puts in its place.").foundBy(written).
 			writes(func(e *encoder, r *rule) *Value {
@@ -38,6 +39,7 @@ func defineRuleKeys() {
 		field("mask", pathType(), func(r *rule) *string { return &r.Mask }, "A JSONPath whose value is hidden. Its presence and type still count.").alternative(),
 		field("ignore", pathType(), func(r *rule) *string { return &r.Ignore }, "A JSONPath to leave out.").alternative(),
 		field("unordered", pathType(), func(r *rule) *string { return &r.Unordered }, "A JSONPath to a list whose order does not count.").alternative(),
+		field("matching", patternType(), func(r *rule) *string { return &r.Matching }, "A regular expression for the lines, items or requests whose order does not count."),
 		field("tolerance", wordType().writes((*encoder).numeral), func(r *rule) *string { return &r.Tolerance }, "How far two numbers may be apart.").alternative(),
 		field("at", pathType(), func(r *rule) *string { return &r.At }, "The JSONPath at which tolerance applies."),
 		field("ignore_files", many(filledType()), func(r *rule) *[]string { return &r.IgnoreFiles }, "Globs of files to leave out.").alternative(),

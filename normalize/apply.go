@@ -26,6 +26,9 @@ type (
 // alwaysOn is the Rule of a Hidden entry that an always-on mask caused.
 const alwaysOn = "always-on mask"
 
+// volatileCapture is the same for the label of a volatile capture.
+const volatileCapture = "volatile capture"
+
 // Options are what rules need besides the observations.
 type Options struct {
 	Store *Store
@@ -54,6 +57,7 @@ func (m *Masker) Apply(ctx context.Context, rules []Rule, oracle, candidate *Obs
 	p := m.newPair(ctx, oracle, candidate, o)
 	err := p.run(rules)
 	if err == nil {
+		p = p.withFewerRules(rules, func() *pair { return m.newPair(ctx, oracle, candidate, o) })
 		err = p.numberCredentials()
 	}
 	if err != nil {
@@ -92,13 +96,18 @@ type pair struct {
 	changes changeLog
 	hidden  []Hidden
 	matched []bool
+	// unsure holds what rules hid if the sides agree there in the end.
+	unsure []unsureHidden
+	// leftOut holds the indexes of rules that are not applied.
+	leftOut  []int
+	filtered map[filterRun]observe.Blob
 }
 
 func (m *Masker) newPair(ctx context.Context, a, b *Observation, o Options, others ...observe.Facts) *pair {
 	p := &pair{ctx: ctx, options: o, sides: [2]*Observation{observe.Clone(a), observe.Clone(b)}}
 	p.runs = append([]observe.Facts{a.Facts, b.Facts}, others...)
 	p.masks = m.masksOf(o.Store, o.OutputBytes, p.runs)
-	p.credentials = newCredentials(p.masks.names)
+	p.credentials, p.filtered = newCredentials(p.masks.names), map[filterRun]observe.Blob{}
 	p.options.Depth = cmp.Or(o.Depth, observe.DefaultLimits().Depth)
 	return p
 }
@@ -114,8 +123,17 @@ func (p *pair) run(written []Rule) error {
 		}
 	}
 	p.matched = make([]bool, len(rules))
-	early, late := schedule(rules)
+	if err := p.checkSecretCaptures(); err != nil {
+		return err
+	}
+	early, _ := schedule(rules)
 	if err := p.applyRules(rules, early); err != nil {
+		return err
+	}
+	// Only now are the members of archives known.
+	p.markEarlyFilters(rules)
+	filters, late := schedule(rules)
+	if err := p.applyRules(rules, slices.DeleteFunc(filters, func(i int) bool { return rules[i].Filter == "" })); err != nil {
 		return err
 	}
 	if err := p.applyMasks(); err != nil {
@@ -134,6 +152,7 @@ func (p *pair) run(written []Rule) error {
 	sortFiles(p.sides[1])
 	p.reconcile()
 	p.settleSpelling(rules)
+	p.creditUnsure()
 	return nil
 }
 
@@ -169,11 +188,23 @@ func schedule(rules []*compiled) (early, late []int) {
 func (r Rule) sorts() bool { return r.Unordered != "" || presetNamed(r.Preset).phase == sorting }
 
 func (p *pair) applyRules(rules []*compiled, order []int) error {
-	for _, i := range order {
+	paired := false
+	order = slices.DeleteFunc(order, func(i int) bool { return slices.Contains(p.leftOut, i) })
+	for n, i := range order {
 		if err := p.ctx.Err(); err != nil {
 			return err
 		}
 		r := rules[i].written
+		if r.Tolerance != "" && !paired {
+			// The tolerances are last, and all of them decide which items belong together.
+			for _, i := range order[n:] {
+				if err := p.decodeNumbers(rules[i]); err != nil {
+					return ruleError(rules[i].written, err)
+				}
+			}
+			paired = true
+			p.pairUnordered(mapped(order, func(i int) *compiled { return rules[i] }))
+		}
 		if err := p.applyRule(rules[i]); err != nil {
 			return ruleError(r, err)
 		}
@@ -210,14 +241,15 @@ func (p *pair) applyRule(r *compiled) error {
 
 // settle attributes the recorded changes to a rule, and reports whether it matched.
 func (p *pair) settle(rule, source, reason string) bool {
-	hidden, matched := p.changes.settle()
+	hidden, unsure, matched := p.changes.settle()
 	for _, h := range hidden {
 		h.Rule, h.Source, h.Reason = rule, source, reason
-		// A sort runs more than once.
-		if !slices.ContainsFunc(p.hidden, func(old Hidden) bool {
-			return old.Rule == h.Rule && old.Channel == h.Channel && old.Step == h.Step && old.Path == h.Path
-		}) {
-			p.hidden = append(p.hidden, h)
+		p.addHidden(h)
+	}
+	for _, u := range unsure {
+		// A label that only one side got hides nothing by itself.
+		if u.Rule, u.Source, u.Reason = rule, source, reason; rule != alwaysOn && rule != volatileCapture {
+			p.unsure = append(p.unsure, u)
 		}
 	}
 	return matched

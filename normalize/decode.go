@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -104,6 +105,9 @@ func (p *pair) decode(r Rule, parse parser, wanted func(observe.Content) bool) e
 		if d.paired() && !d.content[0].Equal(*d.content[1]) && d.parsed[0].Equal(d.parsed[1]) {
 			a, b := firstDifferingLines(d.content[0].Bytes, d.content[1].Bytes)
 			p.changes.hide(d.Spot, "", a, b)
+		} else if wanted == nil && d.paired() && punctuationOf(d.content[0].Bytes) != punctuationOf(d.content[1].Bytes) {
+			a, b := firstDifferingLines(d.content[0].Bytes, d.content[1].Bytes)
+			p.changes.mayHide(d.Spot, a, b)
 		}
 		for side, content := range d.content {
 			if content == nil {
@@ -117,6 +121,16 @@ func (p *pair) decode(r Rule, parse parser, wanted func(observe.Content) bool) e
 		p.changes.matched = p.changes.matched || wanted == nil
 	}
 	return nil
+}
+
+// punctuationOf returns the start of a document without its words and numbers, which leaves its formatting.
+func punctuationOf(blob observe.Blob) string {
+	return strings.Map(func(r rune) rune {
+		if r >= utf8.RuneSelf || isAlnum(byte(r)) || r == '.' || r == '-' {
+			return -1
+		}
+		return r
+	}, headOf(blob))
 }
 
 // parseCounterparts reports false unless each content that is there can become

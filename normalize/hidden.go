@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -44,7 +45,16 @@ var digestSeed = maphash.MakeSeed()
 type changeLog struct {
 	entries map[changeKey]*changeEntry
 	order   []*changeEntry
+	unsure  []unsureHidden
 	matched bool
+}
+
+// unsureHidden is a change that did not make the sides agree by itself. It counts
+// if they agree at its spot after all rules, or if both have its result there.
+type unsureHidden struct {
+	Hidden
+	spot   observe.Spot
+	result string
 }
 
 type changeKey struct {
@@ -119,8 +129,13 @@ func (l *changeLog) hide(s observe.Spot, path, oracle, candidate string) {
 	l.note(1, s, path, candidate, 1, "=")
 }
 
+// mayHide notes a difference of which a rule removed a part at most.
+func (l *changeLog) mayHide(s observe.Spot, oracle, candidate string) {
+	l.unsure = append(l.unsure, unsureHidden{Hidden: Hidden{Channel: s.Channel, Step: s.Step, Path: s.Path(), Oracle: oracle, Candidate: candidate}, spot: s})
+}
+
 // settle returns what was hidden, with the Rule unset, and empties the record.
-func (l *changeLog) settle() (hidden []Hidden, matched bool) {
+func (l *changeLog) settle() (hidden []Hidden, unsure []unsureHidden, matched bool) {
 	counts := map[string]int{}
 	for _, e := range l.paired() {
 		a, b := e.notes[0], e.notes[1]
@@ -130,10 +145,9 @@ func (l *changeLog) settle() (hidden []Hidden, matched bool) {
 		}
 		// A match on only one side is still a difference, unless the rule removes matches.
 		hid := i < len(a) && i < len(b) || e.result == "" && len(a) != len(b)
-		if !hid || counts[e.Channel] == hiddenPerChannel {
+		if !hid && len(a) == len(b) || counts[e.Channel] == hiddenPerChannel {
 			continue
 		}
-		counts[e.Channel]++
 		h := Hidden{Channel: e.Channel, Step: e.Step, Path: observe.JoinWords(e.Spot.Path(), e.path)}
 		if i < len(a) {
 			h.Oracle = a[i].excerpt
@@ -141,11 +155,55 @@ func (l *changeLog) settle() (hidden []Hidden, matched bool) {
 		if i < len(b) {
 			h.Candidate = b[i].excerpt
 		}
-		hidden = append(hidden, h)
+		if hid {
+			counts[e.Channel]++
+			hidden = append(hidden, h)
+		} else if len(l.unsure) < notesPerPlace {
+			l.unsure = append(l.unsure, unsureHidden{h, e.Spot, e.result})
+		}
 	}
-	matched = l.matched
+	unsure, matched = l.unsure, l.matched
 	*l = changeLog{}
-	return hidden, matched
+	return hidden, unsure, matched
+}
+
+func (p *pair) addHidden(h Hidden) {
+	// A sort runs more than once.
+	if !slices.ContainsFunc(p.hidden, func(old Hidden) bool {
+		return old.Rule == h.Rule && old.Channel == h.Channel && old.Step == h.Step && old.Path == h.Path
+	}) {
+		p.hidden = append(p.hidden, h)
+	}
+}
+
+// creditUnsure gives a rule that has no entry in a channel the first of its changes that counts.
+func (p *pair) creditUnsure() {
+	if len(p.unsure) == 0 {
+		return
+	}
+	agree := observe.Equal(p.sides[0], p.sides[1])
+	contents := map[observe.Spot]counterparts{}
+	for _, c := range p.contents(Rule{}, true) {
+		contents[c.Spot] = c
+	}
+	for _, u := range p.unsure {
+		c := contents[u.spot]
+		has := func(side int) int { return strings.Count(headOf(c.content[side].Bytes), u.result) }
+		counts := agree || c.paired() && (c.content[0].Equal(*c.content[1]) || u.result != "" && has(0) > 0 && has(0) == has(1))
+		if counts && !slices.ContainsFunc(p.hidden, func(h Hidden) bool { return h.Rule == u.Rule && h.Channel == u.Channel }) {
+			p.addHidden(u.Hidden)
+		}
+	}
+}
+
+// differingParts returns the starts of two contents, less the ends that they share.
+func differingParts(a, b observe.Blob) [2]string {
+	x, y := headOf(a), headOf(b)
+	n := len(commonPrefix([]string{x, y}))
+	for x, y = x[n:], y[n:]; x != "" && y != "" && x[len(x)-1] == y[len(y)-1]; {
+		x, y = x[:len(x)-1], y[:len(y)-1]
+	}
+	return [2]string{x, y}
 }
 
 // paired joins the entries that only one side has. They are in files, requests or

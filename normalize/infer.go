@@ -39,6 +39,14 @@ func (m *Masker) Infer(ctx context.Context, rules []Rule, runs []*Observation, o
 	if v.matches(findNow(v.pair.runs)) {
 		proposed = append(proposed, now)
 	}
+	for _, s := range v.samples {
+		for _, r := range v.offsets(s) {
+			// So is a time in minutes that is whole hours away.
+			if !s.varies() && len(proposed) < maxRulesPerPlace && !slices.ContainsFunc(proposed, func(old Rule) bool { return old.Offset == r.Offset }) {
+				proposed = append(proposed, r)
+			}
+		}
+	}
 	fixed := len(proposed)
 	if proposed, v, err = in.search(proposed); err != nil {
 		return nil, nil, err
@@ -145,7 +153,7 @@ func (v *sampleSet) matches(find finder) bool {
 
 // propose returns the narrowest new rule that covers noise in a sample.
 func (v *sampleSet) propose(s *sample, isNew func(Rule) bool) (Rule, bool) {
-	for _, candidates := range [...]func(*sample) []Rule{v.reordering, v.presets, v.narrowPaths, v.patterns, v.anyPaths} {
+	for _, candidates := range [...]func(*sample) []Rule{v.reordering, v.offsets, v.presets, v.narrowPaths, v.patterns, v.anyPaths} {
 		for _, r := range candidates(s) {
 			if isNew(r) && r.Validate() == nil && v.safeToShow(r) {
 				return r, true
@@ -157,7 +165,7 @@ func (v *sampleSet) propose(s *sample, isNew func(Rule) bool) (Rule, bool) {
 
 // safeToShow keeps a credential out of a rule's pattern, path or scope.
 func (v *sampleSet) safeToShow(r Rule) bool {
-	text := strings.Join(append([]string{r.With, r.Mask, r.Unordered}, r.In...), " ")
+	text := strings.Join(append([]string{r.With, r.Mask, r.Unordered, r.Matching}, r.In...), " ")
 	words := splitWords(text)
 	return utf8.ValidString(text) && !strings.Contains(text, "${{") &&
 		v.pair.credentials.dictionary(anonymous).rewrite(text) == text &&
@@ -214,28 +222,30 @@ func (v *sampleSet) reordering(s *sample) []Rule {
 	case s.kind == sampleShuffled && s.jsonPath == "" && s.Part == observe.PartContent:
 		return []Rule{{Preset: "sort_lines", In: scopeOf(s)}}
 	case s.kind == sampleShuffled && s.jsonPath == "":
-		return []Rule{{Preset: "unordered_traffic"}}
+		return sortingItems(s, Rule{Preset: "unordered_traffic"})
 	case s.kind == sampleShuffled:
-		return []Rule{{Unordered: s.general, In: scopeOf(s)}}
+		return sortingItems(s, Rule{Unordered: s.general, In: scopeOf(s)})
 	case s.kind != sampleText || s.Part != observe.PartContent || isBinary(s) || v.documents(s, codec.FormatJSON) != nil:
 		return nil
 	}
-	for _, blank := range [...]func(string) string{func(text string) string { return text }, withoutDigitWords} {
-		if shuffled(mapped(s.texts, func(text string) []string { return strings.Split(blank(text), "\n") })) {
-			return []Rule{{Preset: "sort_lines", In: scopeOf(s)}}
+	for _, blank := range [...]func(string) string{asItIs, withoutDigitWords} {
+		if shuffled(mapped(s.texts, func(text string) []string { return splitLines(blank(text)) })) {
+			return v.sortingLines(s, blank)
 		}
 	}
 	return nil
 }
 
 // withoutDigitWords drops the words that are most likely to be noise.
-func withoutDigitWords(text string) string {
+func withoutDigitWords(text string) string { return replaceDigitWords(text, "") }
+
+func replaceDigitWords(text, with string) string {
 	var edits []edit
 	numbers(text, func(start, end int) int {
 		for isAlnum(at(text, start-1)) {
 			start--
 		}
-		edits = append(edits, edit{start: start, end: skip(text, end, isAlnum)})
+		edits = append(edits, edit{start: start, end: skip(text, end, isAlnum), text: with})
 		return edits[len(edits)-1].end
 	})
 	return applyEdits(text, edits, nil)
@@ -357,13 +367,18 @@ func (v *sampleSet) patterns(s *sample) (rules []Rule) {
 	if s.kind > sampleLeaf || isBinary(s) {
 		return nil
 	}
+	if before, _, ok := firstToken(s.texts); ok && v.endsInClock(before) {
+		return nil
+	}
 	for _, r := range tokenRules(s, v.pair.credentials) {
 		c, err := compile(r, nil, false)
 		if err != nil {
 			continue
 		}
 		if s.Part == observe.PartContent && s.kind == sampleText && v.tally(c.find, func(other *sample) bool { return other == s }).shuffled {
-			return []Rule{{Preset: "sort_lines", In: scopeOf(s)}}
+			return v.sortingLines(s, func(line string) string {
+				return strings.Join(mapped(c.find(line, ""), func(e edit) string { return line[e.start:e.end] }), " ")
+			})
 		}
 		if scope, _, ok := v.narrowScope(s, c.find); ok {
 			r.In = scope

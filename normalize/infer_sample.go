@@ -38,6 +38,8 @@ type sample struct {
 	// for each index.
 	jsonPath, general string
 	texts             []string
+	// items holds each run's list, for one that is shuffled.
+	items [][]string
 }
 
 func (s *sample) varies() bool { return !allEqual(s.texts) }
@@ -145,6 +147,7 @@ func (v *sampleSet) addTraffic(runs []*Observation) {
 		if lists := mapped(runs, func(o *Observation) []string { return mapped(o.Traffic, text) }); shuffled(lists) {
 			s.Key = "order"
 			v.add(s, sampleShuffled, mapped(lists, func(list []string) string { return strings.Join(list, "\n") }))
+			v.samples[len(v.samples)-1].items = mapped(runs, func(o *Observation) []string { return mapped(o.Traffic, requestOutline) })
 			return
 		}
 	}
@@ -303,6 +306,7 @@ func (v *sampleSet) addItems(s sample, lists []*codec.Value) {
 	if len(moved) > 0 {
 		order := s
 		order.kind, order.texts = sampleShuffled, mapped(whole, func(items []string) string { return strings.Join(items, ",") })
+		order.items = mapped(lists, func(list *codec.Value) []string { return mapped(list.Items, itemText) })
 		v.samples = append(v.samples, &order)
 	}
 	start := len(v.samples)

@@ -3,9 +3,11 @@ package normalize
 import (
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -60,7 +62,7 @@ var presetTable = sync.OnceValue(func() []preset {
 		formats = append(formats, preset{name: f.Name, apply: decode, hides: Hides{WhiteSpace: true}})
 	}
 	return slices.Concat([]preset{
-		{name: "now", apply: (*pair).labelMatches, finder: findNow, hides: Hides{RunOnly: true}},
+		{name: "now", apply: (*pair).labelNow, finder: findNow, hides: Hides{RunOnly: true}},
 		{name: "timestamp", apply: (*pair).labelMatches, finder: findTimestamps, rank: 4},
 		{name: "duration", apply: (*pair).labelMatches, finder: inAnyRun(findDurations), rank: 5},
 		{name: "pid", apply: (*pair).labelMatches, finder: findPIDs, hides: Hides{RunOnly: true}, rank: 1},
@@ -107,13 +109,43 @@ func (p *pair) labelMatches(r *compiled) error {
 // removeWhiteSpace changes only contents: in a file name or a header, white space
 // is not layout.
 func (p *pair) removeWhiteSpace(r *compiled) error {
-	return p.rewriteBoth(func(s observe.Spot) bool { return s.Part == observe.PartContent && r.covers(s) }, r.preset.finder(p.runs))
+	find := r.preset.finder(p.runs)
+	// The end of a string in data is not the end of a line.
+	inData := func(text, key string) []edit { return find(text[:strings.LastIndexByte(text, '\n')+1], key) }
+	return p.rewriteText(r, func(s observe.Slot) finder {
+		switch {
+		case s.Part != observe.PartContent:
+			return nil
+		case s.Content.Data != nil:
+			return inData
+		}
+		return find
+	})
+}
+
+// rewriteText applies the finder that is chosen for each slot, if any. It leaves out
+// binary content, in which the bytes of a line end or an escape sequence are data.
+func (p *pair) rewriteText(r *compiled, choose func(observe.Slot) finder) error {
+	p.credentials.addRewritten(r.preset.finder(p.runs))
+	for side, o := range p.sides {
+		for s := range observe.Slots(o) {
+			if s.Part == observe.PartFixed || !r.covers(s.Spot) || s.Content != nil && s.Content.Data == nil && differ.IsBinary(s.Content.Bytes) {
+				continue
+			}
+			if find := choose(s); find != nil {
+				if err := p.rewriteSlot(s, find, p.changes.editHook(side)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // removeStyling masks secrets again afterwards, because an escape sequence inside
 // a secret, as grep prints around a match, hid it from the always-on masks.
 func (p *pair) removeStyling(r *compiled) error {
-	if err := p.rewriteBoth(r.covers, r.preset.finder(p.runs)); err != nil {
+	if err := p.rewriteText(r, func(observe.Slot) finder { return findEscapeSequences }); err != nil {
 		return err
 	}
 	secrets := newDictionary(slices.DeleteFunc(slices.Clone(p.masks.patterns), func(p pattern) bool { return !p.private }))

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/match"
@@ -104,11 +106,12 @@ func findDurations(text, _ string) (edits []edit) {
 func durationEnd(text string, start int) int {
 	for i, compound := start, false; ; compound = true {
 		i = skipPart(text, skipPart(text, skip(text, i, isDigit), "."), "e-")
-		if at(text, i) == ' ' {
+		spaced := at(text, i) == ' '
+		if spaced {
 			i++
 		}
 		for _, micro := range [...]string{"µs", "μs"} {
-			if strings.HasPrefix(text[i:], micro) {
+			if strings.HasPrefix(text[i:], micro) && !isLetter(at(text, i+len(micro))) {
 				return i + len(micro)
 			}
 		}
@@ -124,12 +127,28 @@ func durationEnd(text string, start int) int {
 			}
 		case "ns", "us", "ms", "s", "usec", "msec", "sec", "secs", "second", "seconds", "millis", "millisecond",
 			"milliseconds", "microseconds", "nanoseconds", "min", "mins", "minute", "minutes":
-			if !isWord(at(text, end)) {
+			if !isWord(at(text, end)) && !(spaced && startsNextField(text, i, end)) {
 				return end
 			}
 		}
 		return start
 	}
+}
+
+// startsNextField reports whether a word after a number is no unit, as in
+// "3 us-east-1", "5 ms=12" and "max 7 min 3".
+func startsNextField(text string, start, end int) bool {
+	next, _ := utf8.DecodeRuneInString(text[end:])
+	if next == '=' || unicode.Is(unicode.Latin, next) || next == '-' && isLetter(at(text, end+1)) {
+		return true
+	}
+	value := skip(text, end, func(c byte) bool { return c == ' ' || c == ':' })
+	if text[start:end] != "min" || !isDigit(at(text, value)) {
+		return false
+	}
+	// In "2 min 3 s", the next number has a unit too.
+	unit := skip(text, value, func(c byte) bool { return isDigit(c) || c == '.' || c == ' ' })
+	return at(text, unit) != 's'
 }
 
 // findAddresses leaves short constants such as 0xff alone.

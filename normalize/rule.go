@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -20,7 +21,8 @@ import (
 )
 
 // Rule is one entry of a normalize list. Exactly one of the fields from Preset
-// to Filter is set; With belongs to Replace, and At to Tolerance.
+// to Filter is set; With belongs to Replace, At to Tolerance, Offset to the preset
+// now, and Matching to a rule that ignores order.
 type Rule struct {
 	Preset         string
 	Replace, With  string
@@ -33,6 +35,12 @@ type Rule struct {
 	CompareHeaders []string
 	IgnoreChannel  []string
 	Filter         string
+
+	// Offset is how far from the run the times are that now masks, such as "1h" or "-30d".
+	Offset string
+	// Matching is a regular expression for the lines, items or requests whose order is
+	// free. Those in which it matches the same text, short of their end, keep their order.
+	Matching string
 
 	// In limits the rule to channels, or to files that match globs.
 	In     []string
@@ -69,6 +77,12 @@ func (r Rule) String() string {
 	}
 	if r.At != "" {
 		entries = append(entries, entry{"at", codec.QuoteYAMLRule(r.At)})
+	}
+	if r.Offset != "" {
+		entries = append(entries, entry{"offset", codec.QuoteYAMLRule(r.Offset)})
+	}
+	if r.Matching != "" {
+		entries = append(entries, entry{"matching", codec.QuoteYAMLRule(r.Matching)})
 	}
 	if len(r.In) > 0 {
 		entries = append(entries, entry{"in", list(r.In)})
@@ -110,6 +124,7 @@ type compiled struct {
 	pattern   *regexp.Regexp
 	path      *codec.Path
 	tolerance *big.Rat
+	offset    time.Duration
 }
 
 func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
@@ -135,6 +150,13 @@ func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
 		return nil, unknownName("preset", r.Preset, Presets())
 	case r.Replace != "":
 		return c, c.compilePattern()
+	case r.Offset != "" && !(trial && placeholder.Has(r.Offset)):
+		c.offset, err = parseOffset(c.Offset)
+		return c, err
+	case r.Matching != "":
+		if c.pattern, err = regexp.Compile(c.Matching); err != nil {
+			return nil, fmt.Errorf("matching: %w (the syntax is RE2, without lookaround or backreferences)", err)
+		}
 	case r.Ignore == "$":
 		return nil, remedy.Add(errors.New(`"ignore: $" would ignore every document`), "use ignore_channel or ignore_files")
 	case r.Tolerance != "" && !(trial && placeholder.Has(r.Tolerance)):
@@ -153,6 +175,10 @@ func (r Rule) checkKeys() error {
 		return errors.New(`"with" belongs to a "replace" rule`)
 	case r.At != "" && r.Tolerance == "":
 		return errors.New(`"at" belongs to a "tolerance" rule`)
+	case r.Offset != "" && r.Preset != "now":
+		return errors.New(`"offset" belongs to the preset "now"`)
+	case r.Matching != "" && !r.sorts():
+		return errors.New(`"matching" belongs to "unordered", or to the preset "sort_lines" or "unordered_traffic"`)
 	}
 	for _, name := range r.IgnoreChannel {
 		if !slices.Contains(observe.Channels, name) {
@@ -174,8 +200,9 @@ func (c *compiled) expand(vars placeholder.Vars) (err error) {
 		}
 	}
 	expand(&c.Replace, regexp.QuoteMeta)
+	expand(&c.Matching, regexp.QuoteMeta)
 	expand(&c.With, func(s string) string { return strings.ReplaceAll(s, "$", "$$") })
-	for _, text := range []*string{&c.Mask, &c.Ignore, &c.Unordered, &c.At, &c.Tolerance} {
+	for _, text := range []*string{&c.Mask, &c.Ignore, &c.Unordered, &c.At, &c.Tolerance, &c.Offset} {
 		expand(text, func(s string) string { return s })
 	}
 	for _, globs := range []*[]string{&c.In, &c.IgnoreFiles} {

@@ -9,6 +9,9 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
+// maskedLabel is the name of the label that a mask rule leaves.
+const maskedLabel = "masked"
+
 // selectIn returns what a path selects in a content. In a list of records, such
 // as JSON Lines or a stream of messages, a path that finds nothing in the list
 // is tried on each record.
@@ -59,13 +62,13 @@ func (p *pair) maskPath(r *compiled) error {
 			for _, m := range matches {
 				v, result := m.Value, ""
 				if r.Mask != "" {
-					result = "<masked>" + v.Kind.String()
+					result = "<" + maskedLabel + ">" + v.Kind.String()
 				}
 				p.changes.note(side, s, m.Path, v.JSON(), codec.Hash(v), result)
 				if r.Ignore != "" && m.Parent != nil {
 					removed[v], parents[m.Parent] = true, true
 				} else if v.Kind != codec.Null {
-					*v = codec.Value{Kind: v.Kind, Text: "<masked>"}
+					*v = codec.Value{Kind: v.Kind, Text: "<" + maskedLabel + ">"}
 				}
 			}
 			for parent := range parents {
@@ -77,24 +80,28 @@ func (p *pair) maskPath(r *compiled) error {
 	return nil
 }
 
+// selected returns what the rule's path selects, or without a path the whole document.
+func (r *compiled) selected(c observe.Content) []codec.Match {
+	if r.path == nil {
+		return []codec.Match{{Value: c.Data, Path: "$"}}
+	}
+	return selectIn(c, r.path)
+}
+
+// decodeNumbers turns the contents that a tolerance applies to into data.
+func (p *pair) decodeNumbers(r *compiled) error {
+	return p.decode(r.Rule, p.parseJSON, func(c observe.Content) bool { return len(r.selected(c)) > 0 })
+}
+
 // tolerate gives the candidate the oracle's number where the two are close.
 // Rounding both instead would make 0.49 and 0.51 differ.
 func (p *pair) tolerate(r *compiled) error {
-	selected := func(c observe.Content) []codec.Match {
-		if r.path == nil {
-			return []codec.Match{{Value: c.Data, Path: "$"}}
-		}
-		return selectIn(c, r.path)
-	}
-	if err := p.decode(r.Rule, p.parseJSON, func(c observe.Content) bool { return len(selected(c)) > 0 }); err != nil {
-		return err
-	}
 	for _, c := range p.alignedContents(r.Rule) {
 		if !c.paired() || c.content[0].Data == nil || c.content[1].Data == nil {
 			continue
 		}
 		wanted := map[string][]*codec.Value{}
-		for _, m := range selected(*c.content[0]) {
+		for _, m := range r.selected(*c.content[0]) {
 			wanted[m.Path] = append(wanted[m.Path], m.Value)
 		}
 		if len(wanted) == 0 {
@@ -102,7 +109,7 @@ func (p *pair) tolerate(r *compiled) error {
 		}
 		candidate := c.content[1]
 		candidate.Data = candidate.Data.Clone()
-		for _, m := range selected(*candidate) {
+		for _, m := range r.selected(*candidate) {
 			if queue := wanted[m.Path]; len(queue) > 0 {
 				wanted[m.Path] = queue[1:]
 				p.applyTolerance(c.Spot, m.Path, queue[0], m.Value, r.tolerance)
@@ -155,7 +162,7 @@ func (p *pair) applyTolerance(s observe.Spot, path string, oracle, candidate *co
 		return
 	}
 	p.changes.matched = true
-	if gap := new(big.Rat).Sub(a, b); gap.Sign() != 0 && gap.Abs(gap).Cmp(tolerance) <= 0 {
+	if a.Cmp(b) != 0 && within(oracle, candidate, tolerance) {
 		p.changes.hide(s, path, oracle.Text, candidate.Text)
 		candidate.Text = oracle.Text
 	}

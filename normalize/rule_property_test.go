@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -134,25 +133,6 @@ func coveredPairs() []coveredPair {
 
 func anyCoveredPair() *rapid.Generator[coveredPair] { return rapid.SampledFrom(coveredPairs()) }
 
-// mayMakeDiffer reports whether adding a rule is known to make agreeing sides differ.
-// The other rule is one that they agree under, and ahead says that the added rule
-// is written before it. TestWhenAddingARuleMakesSidesDiffer has an example of each.
-func mayMakeDiffer(added, other Rule, ahead bool) bool {
-	// A tolerance applies last, wherever it is written.
-	ahead = ahead || other.Tolerance != ""
-	byIndex := func(r Rule) bool { return strings.HasSuffix(r.Ignore, "[0]") }
-	switch {
-	case len(added.CompareHeaders) > 0:
-		return true // It exists to compare more.
-	case added.Replace == `\d*` || added.Filter != "":
-		return ahead // It destroys the text that the other rule looks for.
-	case added.Preset == "sort_lines":
-		return ahead && other.Preset == "json" // The sorted lines of a document do not parse.
-	}
-	// After a sort an index means another item, and after a removal other items are sorted.
-	return ahead && (byIndex(added) && other.Unordered != "" || added.Unordered != "" && byIndex(other))
-}
-
 func TestAddingARuleKeepsAgreeingSidesSame(t *testing.T) {
 	var spots []observe.Spot
 	onEveryChannel(func(s observe.Slot) string { spots = append(spots, s.Spot); return "" })
@@ -176,10 +156,8 @@ func TestAddingARuleKeepsAgreeingSidesSame(t *testing.T) {
 			return // The rule does not reach that spot, as json does not reach a header.
 		}
 		added, at := rule.Draw(t, "added"), rapid.IntRange(0, len(rules)).Draw(t, "at")
-		for i, other := range rules {
-			if mayMakeDiffer(added, other, at <= i) {
-				return
-			}
+		if len(added.CompareHeaders) > 0 {
+			return // It exists to compare more.
 		}
 		tested++
 		rules = slices.Insert(rules, at, added)
@@ -192,13 +170,12 @@ func TestAddingARuleKeepsAgreeingSidesSame(t *testing.T) {
 	}
 }
 
-func TestWhenAddingARuleMakesSidesDiffer(t *testing.T) {
+func TestARuleDoesNotUndoAnother(t *testing.T) {
 	digits, first, sorted := Rule{Replace: `\d*`, With: "N"}, Rule{Ignore: "$.l[0]"}, Rule{Unordered: "$.l"}
 	for reason, c := range map[string]struct {
-		agree, differ []Rule
-		a, b          *Observation
+		alone, both []Rule
+		a, b        *Observation
 	}{
-		"a header that was ignored": {nil, []Rule{{CompareHeaders: []string{"server"}}}, sentHeaders("server: a"), sentHeaders("server: b")},
 		"a replace before a preset": {presets("uuid"), []Rule{digits, {Preset: "uuid"}}, printed(id1), printed(id2)},
 		"a filter before a preset":  {presets("duration"), []Rule{{Filter: "upper"}, {Preset: "duration"}}, printed("1ms"), printed("2ms")},
 		"a replace and a tolerance": {[]Rule{{Tolerance: "1"}}, []Rule{{Tolerance: "1"}, digits}, printed("[1.5]"), printed("[2]")},
@@ -209,8 +186,8 @@ func TestWhenAddingARuleMakesSidesDiffer(t *testing.T) {
 		same := func(rules []Rule) bool {
 			return must(noSecrets.Apply(t.Context(), rules, c.a, c.b, upperFilter)).same()
 		}
-		if !same(c.agree) || same(c.differ) {
-			t.Errorf("%s: the verdicts changed; if the sides agree under both lists, remove the case here and in mayMakeDiffer", reason)
+		if !same(c.alone) || !same(c.both) {
+			t.Errorf("%s: the sides differ", reason)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -44,6 +45,76 @@ func textOrder(texts []string) []int {
 	})
 }
 
+// narrowed limits an order to the items that the rule's "matching" finds. Any other item
+// keeps its place, and no item passes it.
+func (r *compiled) narrowed(order []int, text func(i int) string) []int {
+	if r.pattern == nil {
+		return order
+	}
+	type key struct {
+		// stretch counts the items before this one that keep their place.
+		stretch int
+		group   string
+		place   int
+	}
+	keys, stretch := make([]key, len(order)), 0
+	for place, i := range order {
+		keys[i].place = place
+	}
+	for i := range keys {
+		item := text(i)
+		switch found := r.pattern.FindStringIndex(item); {
+		case found == nil:
+			keys[i].stretch = stretch + 1
+			stretch += 2
+		case found[1] < len(item):
+			keys[i] = key{stretch, item[found[0]:found[1]], i}
+		default:
+			keys[i].stretch = stretch
+		}
+	}
+	slices.SortFunc(order, func(i, j int) int {
+		a, b := keys[i], keys[j]
+		return cmp.Or(a.stretch-b.stretch, cmp.Compare(a.group, b.group), a.place-b.place, i-j)
+	})
+	return order
+}
+
+// itemText is what "matching" sees of an item of a list: its JSON, with sorted keys.
+func itemText(v *codec.Value) string {
+	var sorted func(v *codec.Value) *codec.Value
+	sorted = func(v *codec.Value) *codec.Value {
+		out := *v
+		if v.Kind == codec.Number {
+			out.Text = withoutTrailingZeros(v.Text)
+		}
+		out.Items = mapped(v.Items, sorted)
+		out.Members = mapped(orderBy(v.Members, func(m codec.Member) string { return m.Key }), func(i int) codec.Member {
+			return codec.Member{Key: v.Members[i].Key, Value: sorted(v.Members[i].Value)}
+		})
+		return &out
+	}
+	return sorted(v).JSON()
+}
+
+// requestOutline is what "matching" sees of a request: its method, URL and the start of its body.
+func requestOutline(r observe.Request) string {
+	text, separator := observe.RequestLine(r), "?"
+	for _, i := range orderBy(r.Query, func(f observe.Field) string { return f.Name }) {
+		text, separator = text+separator+r.Query[i].Name+"="+r.Query[i].Value, "&"
+	}
+	body := headOf(r.Body.Bytes)
+	if r.Body.Data != nil {
+		body = itemText(r.Body.Data)
+	}
+	return strings.ReplaceAll(observe.JoinWords(text, body), "\n", " ")
+}
+
+// hasLines reports whether data was read from one record on each line.
+func hasLines(c observe.Content) bool {
+	return c.Format == codec.FormatJSONLines || c.Format == codec.FormatNDJSON
+}
+
 // sortLines keeps a final newline, since its presence is not a matter of order.
 func (p *pair) sortLines(r *compiled) error {
 	for side, o := range p.sides {
@@ -53,11 +124,14 @@ func (p *pair) sortLines(r *compiled) error {
 				continue
 			}
 			if c.Data != nil {
-				if c.Format == codec.FormatJSONLines || c.Format == codec.FormatNDJSON {
+				if hasLines(*c) {
 					records := *c.Data
-					p.sortArray(side, s.Spot, "", &records)
+					p.sortArray(r, side, s.Spot, "", &records)
 					setData(c, &records)
 				}
+				continue
+			}
+			if differ.IsBinary(c.Bytes) {
 				continue
 			}
 			data, err := c.Bytes.Bytes()
@@ -69,7 +143,7 @@ func (p *pair) sortLines(r *compiled) error {
 			if len(lines) == 1 {
 				continue
 			}
-			order := textOrder(lines)
+			order := r.narrowed(textOrder(lines), func(i int) string { return lines[i] })
 			p.changes.noteOrder(side, s.Spot, "", text, order)
 			sorted := io.Reader(strings.NewReader(strings.Join(permuted(lines, order), "\n")))
 			if ended {
@@ -94,7 +168,7 @@ func (p *pair) sortPath(r *compiled) error {
 			// Inner lists come first, because their order decides that of outer ones.
 			for _, m := range slices.Backward(matches) {
 				if isList(m) {
-					p.sortArray(side, s, m.Path, m.Value)
+					p.sortArray(r, side, s, m.Path, m.Value)
 				}
 			}
 		})
@@ -128,7 +202,7 @@ func (k *sortKey) add(v *codec.Value) {
 	}
 }
 
-func (p *pair) sortArray(side int, s observe.Spot, path string, v *codec.Value) {
+func (p *pair) sortArray(r *compiled, side int, s observe.Spot, path string, v *codec.Value) {
 	keys, order := make([]sortKey, len(v.Items)), make([]int, len(v.Items))
 	for i, item := range v.Items {
 		order[i], keys[i].canonical = i, codec.Canonical(item)
@@ -138,16 +212,17 @@ func (p *pair) sortArray(side int, s observe.Spot, path string, v *codec.Value) 
 		a, b := &keys[i], &keys[j]
 		return cmp.Or(slices.Compare(a.shape, b.shape), slices.Compare(a.numbers, b.numbers), cmp.Compare(a.canonical, b.canonical))
 	})
+	order = r.narrowed(order, func(i int) string { return itemText(v.Items[i]) })
 	p.changes.noteOrder(side, s, path, v.JSON(), order)
 	v.Items = permuted(v.Items, order)
 }
 
-func (p *pair) sortTraffic(*compiled) error {
+func (p *pair) sortTraffic(r *compiled) error {
 	for side, o := range p.sides {
 		if len(o.Traffic) < 2 {
 			continue
 		}
-		order := textOrder(mapped(o.Traffic, requestText))
+		order := r.narrowed(textOrder(mapped(o.Traffic, requestText)), func(i int) string { return requestOutline(o.Traffic[i]) })
 		outline := strings.Join(mapped(o.Traffic[:min(len(o.Traffic), 20)], observe.RequestLine), ", ")
 		p.changes.noteOrder(side, observe.Spot{Channel: observe.ChannelTraffic}, "", outline, order)
 		o.Traffic = permuted(o.Traffic, order)

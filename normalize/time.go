@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -8,18 +9,26 @@ import (
 
 	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/remedy"
 )
 
+const day = 24 * time.Hour
+
 // findTimes replaces each time for which label gives a text.
-func findTimes(text string, label func(*writtenTime) string) (edits []edit) {
+func findTimes(text string, label func(*writtenTime) string) []edit {
+	return scanTimes(text, rareTimes{}, label)
+}
+
+// scanTimes also reads the rarer layouts, where they give a time of the clock.
+func scanTimes(text string, rare rareTimes, label func(*writtenTime) string) (edits []edit) {
 	var m writtenTime
 	for i := 0; i < len(text); i++ {
-		c := text[i]
-		if !isDigit(c) && (c < 'A' || c > 'W' || match.WeekdayAt(text[i:]) < 0 && match.MonthAt(text[i:]) == 0) {
+		first := text[i]
+		if !isDigit(first) && (first < 'A' || first > 'W' || match.WeekdayAt(text[i:]) < 0 && match.MonthAt(text[i:]) == 0) {
 			continue
 		}
-		if !m.read(text, i) {
-			if isDigit(c) {
+		if known := m.read(text, i); !rare.read(&m, known, text, i) && !known {
+			if isDigit(first) {
 				i = skip(text, i, isDigit) - 1
 			}
 			continue
@@ -118,7 +127,9 @@ func (m *writtenTime) readEpoch(text string, start, digits int) bool {
 	unit := [...]string{"seconds", "milliseconds", "microseconds", "nanoseconds"}[(digits-10)/3]
 	*m = writtenTime{epoch: time.Unix(seconds, 0), precision: time.Second, layout: append(m.layout[:0], unit...)}
 	// A float prints as many digits as it needs, so their count is not part of the layout.
-	if m.end = skipPart(text, end, "."); m.end > end {
+	if m.end = skipPart(text, end, "."); skipPart(text, m.end, ".") > m.end {
+		m.end = end // More fields, as in a version.
+	} else if m.end > end {
 		m.layout = append(m.layout, ".f"...)
 	}
 	return true
@@ -146,7 +157,7 @@ func (m *writtenTime) readField(text string, field, next byte) bool {
 	case 'm':
 		return m.number(rest, &m.month, "MM", 1, 12)
 	case 'd':
-		return m.number(rest, &m.day, "DD", 1, 31) || next == ' ' && m.number(rest, &m.day, "D", 1, 9)
+		return m.number(rest, &m.day, "DD", 1, 31) || (next == ' ' || next == ',') && m.number(rest, &m.day, "D", 1, 9)
 	case 'e':
 		return m.paddedDay(rest)
 	case 'H':
@@ -171,8 +182,18 @@ func (m *writtenTime) readField(text string, field, next byte) bool {
 	case 'b':
 		m.month = match.MonthAt(rest)
 		return m.month > 0 && m.take(3, "Mon")
+	case 'B':
+		m.month = match.MonthAt(rest)
+		name := time.Month(max(m.month, 1)).String()
+		// May is as short as its abbreviation, so both get one name.
+		return m.month > 0 && (strings.HasPrefix(rest, name) && m.take(len(name), "Month") || m.take(3, "Month"))
+	case '~':
+		return strings.IndexByte("-_.:/", at(rest, 0)) >= 0 && m.take(1, rest[:1])
+	case 'F':
+		width := skip(rest, 1, isDigit)
+		return rest != "" && strings.IndexByte("-_.:", rest[0]) >= 0 && width > 1 && (width-1)%3 == 0 && m.take(width, fractionForm(rest[:width]))
 	case 'f':
-		return m.fraction(rest)
+		return m.fraction(rest, at(text, m.start-1) == ',')
 	case 'z':
 		return (m.meridiem(rest) || !m.unpadded) && m.zone(text[m.end:])
 	case 'T':
@@ -209,13 +230,14 @@ func (m *writtenTime) paddedDay(text string) bool {
 }
 
 // fraction reads a fraction of a second if there is one.
-func (m *writtenTime) fraction(text string) bool {
+func (m *writtenTime) fraction(text string, afterComma bool) bool {
 	m.fractionAt = span{m.end, m.end}
 	if c := at(text, 0); c != '.' && c != ',' || !isDigit(at(text, 1)) {
 		return true
 	}
 	width := skip(text, 1, isDigit)
-	if text[0] == ',' && (width-1)%3 != 0 {
+	if next := at(text, width); text[0] == ',' && ((width-1)%3 != 0 || afterComma || next == ',' || next == '\n' || next == '\r') ||
+		at(text, width) == '.' && isDigit(at(text, width+1)) {
 		return true // The next column of a table.
 	}
 	m.fractionAt.end += width
@@ -341,23 +363,92 @@ func (c clock) during(m *writtenTime, margin time.Duration) bool {
 }
 
 func findNow(runs []observe.Facts) finder {
-	c := newClock(runs)
-	return timeFinder(func(m *writtenTime) string {
-		if !c.during(m, 0) {
-			return ""
+	return findAtOffset(runs, 0)
+}
+
+// findAtOffset finds the times that are so far from a run.
+func findAtOffset(runs []observe.Facts, offset time.Duration) finder {
+	c, name := newClock(runs).moved(offset), nowLabel(offset)
+	rare := newRareTimes(c)
+	return func(text, _ string) []edit {
+		return scanTimes(text, rare, func(m *writtenTime) string {
+			if !c.during(m, 0) {
+				return ""
+			}
+			return "<" + name + ":" + string(m.layout) + ">"
+		})
+	}
+}
+
+// nowLabel writes an offset so that no other preset finds a number or a duration in it.
+func nowLabel(offset time.Duration) string {
+	if offset == 0 {
+		return "now"
+	}
+	sign := "+"
+	if offset < 0 {
+		sign = "-"
+	}
+	return "now" + sign + "PT" + strings.ToUpper(formatOffset(offset.Abs()))
+}
+
+func (p *pair) labelNow(r *compiled) error {
+	return p.rewriteBoth(r.covers, p.labelled(findAtOffset(p.runs, r.offset), nowLabel(r.offset)))
+}
+
+func (c clock) moved(offset time.Duration) clock {
+	return mapped(c, func(w [2]time.Time) [2]time.Time { return [2]time.Time{w[0].Add(offset), w[1].Add(offset)} })
+}
+
+// parseOffset reads a duration, which may have a sign and may begin with days.
+func parseOffset(text string) (time.Duration, error) {
+	unsigned, negative := strings.CutPrefix(strings.TrimPrefix(text, "+"), "-")
+	days, rest, found := strings.Cut(unsigned, "d")
+	if !found {
+		days, rest = "0", unsigned
+	}
+	count, daysErr := strconv.ParseUint(days, 10, 16)
+	offset, err := time.ParseDuration("0s" + rest)
+	if daysErr != nil || err != nil || unsigned == "" {
+		return 0, remedy.Add(fmt.Errorf("offset: %q is not a duration", text), "write it as 90s, 1h30m or 7d, with a minus sign for the past")
+	}
+	if offset += time.Duration(count) * day; negative {
+		return -offset, nil
+	}
+	return offset, nil
+}
+
+// formatOffset writes whole seconds as parseOffset reads them, without units that are zero.
+func formatOffset(offset time.Duration) (text string) {
+	if offset < 0 {
+		text, offset = "-", -offset
+	}
+	for i, unit := range [...]time.Duration{day, time.Hour, time.Minute, time.Second} {
+		if offset >= unit {
+			text, offset = text+strconv.Itoa(int(offset/unit))+"dhms"[i:i+1], offset%unit
 		}
-		return "<now:" + string(m.layout) + ">"
-	})
+	}
+	if offset > 0 {
+		text += offset.String()
+	}
+	return text
 }
 
 // findTimestamps takes a bare number for a time only within a year of the run, and
 // a bare date only on its day: further off, they are more likely ids and data.
 func findTimestamps(runs []observe.Facts) finder {
-	const day = 24 * time.Hour
 	c := newClock(runs)
 	return timeFinder(func(m *writtenTime) string {
 		if !m.epoch.IsZero() && !c.during(m, 366*day) || m.precision == day && !c.during(m, 0) {
 			return ""
+		}
+		// Only a clock could tell six digits after a date from the next column.
+		if strings.Contains(string(m.layout), " hhmmss") && !c.during(m, 0) {
+			return ""
+		}
+		// The same holds for a signed number of two digits after a time.
+		if n := len(m.layout) - len(" +01"); n > 0 && m.layout[n] == ' ' && !isAlnum(m.layout[n+1]) && !c.during(m, 0) {
+			m.end -= len(" +01")
 		}
 		return "<timestamp>"
 	})
@@ -385,7 +476,11 @@ func RestoreZeros(store *Store, rules []Rule, runs ...*Observation) (restored []
 	// rewrite calls change for each current time, in order, and puts its result in the fraction's place.
 	rewrite := func(o *Observation, change func(n int, fraction string) string) (*Observation, error) {
 		p := pair{sides: [2]*Observation{observe.Clone(o)}, masks: &masks{slotMasker: slotMasker{store: store}}}
-		c, n := newClock([]observe.Facts{o.Facts}), 0
+		c, n := clock{}, 0
+		for _, r := range nows {
+			offset, _ := parseOffset(r.Offset) // Without one it is zero.
+			c = append(c, newClock([]observe.Facts{o.Facts}).moved(offset)...)
+		}
 		covered := func(s observe.Spot) bool { return slices.ContainsFunc(nows, func(r Rule) bool { return r.covers(s) }) }
 		return p.sides[0], p.rewrite(0, covered, func(text, _ string) []edit {
 			return findTimes(text, func(m *writtenTime) string {

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/secret"
 )
@@ -21,11 +22,13 @@ func (p *pair) maskVolatile() error {
 			if !c.Volatile || c.Secret || c.Value == nil {
 				continue
 			}
-			if n := utf8.RuneCountInString(c.Value.Plain()); n < secret.MinDistinct && len(c.At) == 0 && !strings.Contains(c.Value.Text, "<") {
+			if n := utf8.RuneCountInString(c.Value.Plain()); n < secret.MinDistinct && len(c.At) == 0 && !p.holdsLabel(c.Value.Text) {
 				return fmt.Errorf("the %s's capture %q is too short to be volatile everywhere: under %d characters it would collide with ordinary data; "+
 					"say where it stands, as in \"volatile: [$.%s]\"", sideNames[side], c.Name, secret.MinDistinct, c.Name)
 			}
-			captures[side], names = append(captures[side], c), append(names, c.Name)
+			if !meansNoValue(c.Value.Plain()) {
+				captures[side], names = append(captures[side], c), append(names, c.Name)
+			}
 		}
 	}
 	if len(names) == 0 {
@@ -51,7 +54,42 @@ func (p *pair) maskVolatile() error {
 		}
 	}
 	p.maskVolatileSegments(captures)
-	p.settle("volatile capture", "", "")
+	p.settle(volatileCapture, "", "")
+	return nil
+}
+
+// holdsLabel reports whether a mask has replaced a part of a text, which was longer before.
+func (p *pair) holdsLabel(text string) bool {
+	return slices.ContainsFunc(labelForm().FindAllStringSubmatch(text, -1), func(m []string) bool {
+		return strings.HasSuffix(m[0], ">") && slices.Contains(p.credentials.labels, m[1])
+	})
+}
+
+// meansNoValue reports whether a text is what a language prints for a value that is missing.
+func meansNoValue(text string) bool {
+	return slices.Contains([]string{"", "null", "nil", "<nil>", "(nil)", "(null)", "none", "false", "nan", "undefined",
+		"%!s(<nil>)", "<no value>", "[object object]", match.NilUUID}, strings.ToLower(text))
+}
+
+// checkSecretCaptures refuses a secret capture whose label would make a wrong value
+// equal to a real one, or would hide ordinary data. A PIN on both sides is allowed.
+func (p *pair) checkSecretCaptures() error {
+	const shortestPIN = 4
+	for side, o := range p.sides {
+		other := p.sides[1-side].Facts
+		for _, c := range o.Facts.Captures {
+			i := slices.IndexFunc(other.Captures, func(d observe.Capture) bool { return d.Name == c.Name && d.Value != nil })
+			if !c.Secret || c.Value == nil || o.Facts.Masked || i < 0 {
+				continue
+			}
+			value, theirs := c.Value.Plain(), other.Captures[i].Value.Plain()
+			short := len(value) < shortestPIN || len(value) < secret.MinLength && !other.Masked && len(theirs) >= secret.MinDistinct
+			if value != theirs && (short || meansNoValue(value)) {
+				return fmt.Errorf("the %s's capture %q is too short to be a secret, or stands for a missing value, and its label would hide that; "+
+					"check what that side returns, or remove \"secret\" from the capture", sideNames[side], c.Name)
+			}
+		}
+	}
 	return nil
 }
 

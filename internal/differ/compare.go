@@ -43,7 +43,7 @@ func MarkNoise(differences []Difference, oracle, candidate, again *observe.Obser
 			d.Noisy = true
 		}
 	}
-	return nil
+	return c.markNoiseInPlace(differences, oracle, candidate, again)
 }
 
 // comparison walks two observations. Its methods take what a second run of the

@@ -1,6 +1,7 @@
 package differ
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/lockstep/lockstep/internal/observe"
@@ -15,7 +16,7 @@ func TestMarkNoise(t *testing.T) {
 	tests := []struct {
 		reason string
 		runs   [3]*observation // oracle, candidate, oracle again
-		want   string          // for each difference, n for noise or d
+		want   string          // for each difference, n for noise or d; or n+ for only noise, and d+ for more
 	}{
 		{"a time", texts("took 5ms, total 3\n", "took 7ms, total 3\n", "took 6ms, total 3\n"), "n"},
 		{"a change beside a time", texts("took 5ms, total 3\n", "took 7ms, total 4\n", "took 6ms, total 3\n"), "d"},
@@ -26,6 +27,14 @@ func TestMarkNoise(t *testing.T) {
 		{"a pid of another width", texts("pid   998 up\n", "pid  1002 up\n", "pid  1004 up\n"), "n"},
 		{"the hour of a clock whose seconds vary", texts("10:00:01\n", "12:00:02\n", "10:00:03\n"), "d"},
 		{"base64 whose punctuation moves", texts("key ab+cd/ef==\n", "key a/bcdxyz==\n", "key zz+z/zzz==\n"), "n"},
+		{"a value that recurs on another line", texts("n 11\nn 12\nn 13\n", "n 14\nn 11\nn 15\n", "n 16\nn 17\nn 18\n"), "n+"},
+		{"a change beside such a value", texts("n 11\nn 12\nok\n", "n 14\nn 11\nno\n", "n 16\nn 17\nok\n"), "d+"},
+		{"a value that recurs in a list", texts(`[11,12,13]`, `[14,11,15]`, `[16,17,18]`), "n+"},
+		{"an id that recurs in requests", [3]*observation{sent("GET /11", "GET /12"), sent("GET /14", "GET /11"), sent("GET /16", "GET /17")}, "n+"},
+		{"a name that recurs among files", [3]*observation{
+			wrote(regular("t.11", 0o600, "x"), regular("t.12", 0o600, "y")), wrote(regular("t.11", 0o600, "y"), regular("t.14", 0o600, "x")),
+			wrote(regular("t.16", 0o600, "y"), regular("t.17", 0o600, "x"))}, "n+"},
+		{"a mode beside a varying name", [3]*observation{temp("t.11", "x"), wrote(regular("t.12", 0o644, "x")), temp("t.13", "x")}, "d+"},
 		{"another line", texts("pid 1\nok\n", "pid 2\nno\n", "pid 3\nok\n"), "nd"},
 		{"line order", texts("a\nb\nc\n", "b\nc\na\n", "c\na\nb\n"), "nn"},
 		{"a wrong line among shuffled ones", texts("a\nb\nc\n", "a\nb\nx\n", "c\na\nb\n"), "d"},
@@ -55,6 +64,9 @@ func TestMarkNoise(t *testing.T) {
 		got := ""
 		for _, d := range differences {
 			got += map[bool]string{true: "n", false: "d"}[d.Noisy]
+		}
+		if strings.HasSuffix(test.want, "+") {
+			got = map[bool]string{false: "n+", true: "d+"}[strings.Contains(got, "d")]
 		}
 		if got != test.want {
 			t.Errorf("%s: got %s, want %s, for %.300q", test.reason, got, test.want, summaries(differences))

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -195,7 +194,7 @@ func (c *calibrator) observe(ctx context.Context, s *caseState, t *runner.Trial,
 		if step := o.Incomplete(); step != nil {
 			return nil, errors.New(c.session.Masker().For(o)(fmt.Sprintf("oracle: step %s did not run to its end: %s", step.ID, step.Exit)))
 		}
-		s.result.Oracle.Alive = s.result.Oracle.Alive || alive(s.c, o)
+		s.result.Oracle.Alive = s.result.Oracle.Alive || t.Alive(o)
 		runs = append(runs, o)
 	}
 	return runs, nil
@@ -319,27 +318,6 @@ func waitUntil(ctx context.Context, when time.Time) error {
 	case <-time.After(time.Until(when)):
 		return nil
 	}
-}
-
-// alive reports whether a step succeeded, or failed in the way that is expected.
-func alive(c *cases.Case, o *runner.Observation) bool {
-	for i, step := range o.Steps {
-		expects := []*cases.Expect{c.Steps[i].Expect}
-		if i == len(c.Steps)-1 {
-			expects = append(expects, c.Expect)
-		}
-		if step.Succeeded || slices.ContainsFunc(expects, func(e *cases.Expect) bool { return e != nil && meetsStatus(e, step) }) {
-			return true
-		}
-	}
-	return false
-}
-
-func meetsStatus(e *cases.Expect, step observe.Step) bool {
-	if r := step.Response; r != nil {
-		return slices.Contains(e.Status, strconv.Itoa(r.Status)) || slices.Contains(e.Status, r.Code)
-	}
-	return slices.Contains(e.Exit, step.Exit.String()) || slices.Contains(e.Exit, step.Exit.Detail)
 }
 
 // moveTo returns a copy of what is compared in an observation, with its blobs

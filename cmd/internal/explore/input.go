@@ -105,6 +105,7 @@ func (in *input) toCase(id string, timeout time.Duration) *cases.Case {
 	c.Steps, c.Files = slices.Clone(c.Steps), slices.Clone(c.Files)
 	for i := range c.Steps {
 		step := &c.Steps[i]
+		step.Recorded = nil // A varied input may end otherwise.
 		// With eventually, the expectation says what to wait for, so it stays.
 		if step.Eventually == 0 {
 			step.Expect = nil
