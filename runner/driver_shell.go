@@ -79,7 +79,7 @@ func (s *stepRunner) checkTool(tool shell.Tool) error {
 			return nil
 		}
 		if tool.Missing && !tool.Piped {
-			s.session.notify("tool-missing", s.session.strictExit(), "case %s: its script runs %s, which does not exist; if the side is not meant to make it, ask first with \"test -x\"", s.c.ID, s.mask(tool.Name))
+			s.notifyOfCase("tool-missing", "its script runs "+s.mask(tool.Name)+", which does not exist; if the side is not meant to make it, ask first with \"test -x\"")
 			return nil
 		}
 	}

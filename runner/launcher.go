@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -29,6 +30,9 @@ type launcher struct {
 	// namesSide is set once a shell step has the side's name as a command, and
 	// calledByScript once a setup script has called the side.
 	namesSide, calledByScript bool
+	// outputOpen is set once a step has left a process that holds its output, and
+	// lastOutputOpen if the latest step did.
+	outputOpen, lastOutputOpen bool
 }
 
 // sideSpec describes a launch of the side's own command.
@@ -107,7 +111,17 @@ func (l *launcher) runStep(ctx context.Context, spec sandbox.Spec, step *cases.S
 	}
 	spec.TTY, spec.CloseStdout, spec.Timeout = step.TTY, step.CloseStdout, l.trial.timeout(step)
 
+	// A script's earlier step may start a server for the later ones, and must not wait for it.
+	isLast := len(l.o.Steps) == len(l.c.Steps)-1
+	if spec.Late.Watch = true; isLast || step.Kind() == cases.KindArgs {
+		spec.Late.Wait, spec.Late.WaitIfSilent = l.c.Settle, silentWait
+	}
+	if !isLast {
+		spec.Late.WaitIfSilent = 0
+	}
+
 	result, err := l.workspace.box.Run(ctx, spec)
+	l.outputOpen, l.lastOutputOpen = l.outputOpen || result.OutputOpen, result.OutputOpen
 	l.notePIDs(result.PIDs, result.PIDSpan)
 	return observe.Step{
 		Exit:      result.Exit,
@@ -116,6 +130,21 @@ func (l *launcher) runStep(ctx context.Context, spec sandbox.Spec, step *cases.S
 		Succeeded: result.Exit == observe.Exit{},
 		Elapsed:   result.Elapsed,
 	}, err
+}
+
+// silentWait is how long a last step that has printed nothing is given, while a process
+// of its own holds its output. Two empty outputs would agree.
+const silentWait = 2 * time.Second
+
+// noteLateOutput adds a notice for output that came, or may still come, too late to be compared.
+func (l *launcher) noteLateOutput() {
+	if !l.outputOpen {
+		return
+	}
+	if dropped := l.workspace.box.DroppedOutput(); (dropped || l.lastOutputOpen) && l.side.variant == nil && l.o.Incomplete() == nil {
+		l.notifyOfCase("late-output", "a step left a process that holds its stdout or stderr, and what that prints later is not compared; "+
+			"give the case a longer \"settle\", or send that output to a file")
+	}
 }
 
 // runScript runs a setup, cleanup or observe script, which must succeed.
@@ -196,7 +225,7 @@ func (l *launcher) environment(terminal bool, step []cases.Variable) (environmen
 		term = "xterm-256color"
 	}
 	env := append(make(environment, 0, 12),
-		"PATH="+l.session.path, "HOME="+l.home, "TMPDIR="+l.workspace.box.Tmp, "PWD="+l.cwd,
+		"PATH="+l.session.path, "HOME="+l.home, "TMPDIR="+l.workspace.box.ShortTmp, "PWD="+l.cwd,
 		"LC_ALL=C.UTF-8", "TZ=UTC", "TERM="+term)
 	env = append(env, l.proxyEnv...)
 	if l.side.config.Serve != nil {

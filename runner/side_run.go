@@ -209,6 +209,7 @@ func (r *sideRun) finish(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	r.launcher.noteLateOutput()
 	if r.o.Files, err = r.files.snapshot(); err != nil {
 		limit, ok := errors.AsType[*observe.LimitError](err)
 		if !ok {
@@ -363,6 +364,22 @@ func (r *runState) notePIDs(pids []int, span [2]int) {
 	}
 	if span[1] != 0 {
 		facts.PIDSpan[1] = span[1]
+	}
+}
+
+// notifyOfCase adds a notice that fails a strict run. Only the first few cases get one, and
+// all get a hint.
+func (r *runState) notifyOfCase(kind, text string) {
+	s, told := r.session, 0
+	s.mu.Lock()
+	for _, notice := range s.notices {
+		if notice.Kind == kind {
+			told++
+		}
+	}
+	s.mu.Unlock()
+	if r.trial.hint("%s", text); told < 5 {
+		s.notify(kind, s.strictExit(), "case %s: %s", r.c.ID, text)
 	}
 }
 

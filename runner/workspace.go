@@ -57,6 +57,9 @@ func (s *Session) newWorkspace(longer bool) (*workspace, error) {
 		{Text: ws.stubURL, Label: "<stub>"},
 		{Text: address, Label: "<stub-address>"},
 	}, s.places...)
+	if ws.box.ShortTmp != ws.box.Tmp {
+		ws.places = append(ws.places, observe.Place{Text: ws.box.ShortTmp, Label: "<tmp>"})
+	}
 	if name := s.suite.Program; name != "" {
 		ws.places = append(ws.places, observe.Place{Text: ws.alias(name), Label: name})
 	}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -44,6 +45,8 @@ type Options struct {
 // called concurrently; the methods that read or change files may not.
 type Box struct {
 	Cwd, Home, Tmp string
+	// ShortTmp is Tmp, or a shorter path to it.
+	ShortTmp string
 	// Bin is for shims. It is not observed, and Reset leaves it alone. Like
 	// the other three it is writable when the box is confined.
 	Bin string
@@ -105,6 +108,7 @@ func (r *Root) addBox(o Options) (*Box, error) {
 		top:   folder{name: name, fd: -1},
 		inner: []folder{{name: workName, fd: -1}, {name: homeName, fd: -1}, {name: tmpName, fd: -1}},
 	}
+	b.ShortTmp = filepath.Join(cmp.Or(r.link, r.dir), name, tmpName)
 	if o.Confine {
 		b.inner = append(b.inner, folder{name: sharedMemoryName, fd: -1})
 	}
@@ -343,6 +347,8 @@ const (
 type Root struct {
 	dir string
 	fd  int
+	// link is a short path to dir, if dir is long.
+	link string
 
 	mu     sync.Mutex
 	boxes  []*Box
@@ -357,8 +363,16 @@ func NewRoot() (*Root, error) {
 		return nil, fmt.Errorf("making a sandbox under %s (set TMPDIR to use another folder): %w", os.TempDir(), err)
 	}
 	removeStaleRoots(filepath.Dir(r.dir))
+	// The path of a Unix socket has room for about 100 bytes, and programs make theirs
+	// under TMPDIR. Without the link they still run, as they would with a long TMPDIR.
+	const longest = 50
+	if len(r.dir) > longest && os.Symlink(r.dir, shortLink(r.dir)) == nil {
+		r.link = shortLink(r.dir)
+	}
 	return r, nil
 }
+
+func shortLink(root string) string { return filepath.Join("/tmp", filepath.Base(root)) }
 
 func makeRoot() (*Root, error) {
 	parent, err := filepath.Abs(os.TempDir())
@@ -420,6 +434,9 @@ func removeStaleRoots(parent string) {
 // removeRoot takes the marker last, so that a removal that is cut short is
 // finished by the next run.
 func removeRoot(fd int, path string) error {
+	if target, _ := os.Readlink(shortLink(path)); target == path {
+		os.Remove(shortLink(path))
+	}
 	if err := unix.Fchmod(fd, 0o700); err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ const (
 	frameKill
 	frameConfine
 	frameSocket
+	frameLate // answered by a frameDone that is not empty if watched output was dropped
 
 	// Replies.
 	frameStarted
@@ -122,6 +123,7 @@ type launchRequest struct {
 	signal      syscall.Signal
 	signalAfter time.Duration
 	signalOn    string
+	late        Late
 }
 
 func (o *launchRequest) encode(e *encoder) {
@@ -135,6 +137,9 @@ func (o *launchRequest) encode(e *encoder) {
 	e.int(int64(o.signal))
 	e.int(int64(o.signalAfter))
 	e.string(o.signalOn)
+	e.bools(o.late.Watch)
+	e.int(int64(o.late.Wait))
+	e.int(int64(o.late.WaitIfSilent))
 }
 
 func (o *launchRequest) decode(d decoder) {
@@ -142,6 +147,8 @@ func (o *launchRequest) decode(d decoder) {
 	d.bools(&o.hasStdin, &o.hasStdout, &o.closeStdout, &o.announce, &o.unlinkDir, &o.tty.Stdin, &o.tty.Stdout, &o.tty.Stderr)
 	o.timeout, o.outputLimit = time.Duration(d.int()), d.int()
 	o.signal, o.signalAfter, o.signalOn = syscall.Signal(d.int()), time.Duration(d.int()), d.string()
+	d.bools(&o.late.Watch)
+	o.late.Wait, o.late.WaitIfSilent = time.Duration(d.int()), time.Duration(d.int())
 }
 
 // ending is the payload of frameEnded.
@@ -151,6 +158,7 @@ type ending struct {
 	pid, lastPID int
 	// noDescendants says that the supervisor has no descendant left.
 	noDescendants bool
+	outputOpen    bool
 }
 
 func (n *ending) encode(e *encoder) {
@@ -160,11 +168,11 @@ func (n *ending) encode(e *encoder) {
 	e.int(int64(n.elapsed))
 	e.int(int64(n.pid))
 	e.int(int64(n.lastPID))
-	e.bools(n.noDescendants)
+	e.bools(n.noDescendants, n.outputOpen)
 }
 
 func (n *ending) decode(d decoder) {
 	n.exit = observe.Exit{Ending: observe.Ending(d.int()), Code: int(d.int()), Detail: d.string()}
 	n.elapsed, n.pid, n.lastPID = time.Duration(d.int()), int(d.int()), int(d.int())
-	d.bools(&n.noDescendants)
+	d.bools(&n.noDescendants, &n.outputOpen)
 }

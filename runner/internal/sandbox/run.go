@@ -42,6 +42,23 @@ type Spec struct {
 	// Unconfined marks the suite's own scripts, which see the real system even
 	// in a confined box.
 	Unconfined bool
+	Late       Late
+}
+
+// Late is about the output of a descendant that outlives the program.
+type Late struct {
+	// Wait is how long it is read, if that is longer than usual. WaitIfSilent is added
+	// when the program has printed nothing.
+	Wait, WaitIfSilent time.Duration
+	// Watch has DroppedOutput report what comes after that.
+	Watch bool
+}
+
+// DroppedOutput reports whether a watched launch has had output since it ended. It
+// reports each such output once.
+func (b *Box) DroppedOutput() bool {
+	k, err := b.supervisor(false)
+	return err != nil || k.ask(frameLate, nil) != nil
 }
 
 // Result is what one launch did.
@@ -52,6 +69,8 @@ type Result struct {
 	// PIDs and PIDSpan are as in observe.Facts.
 	PIDs    []int
 	PIDSpan [2]int
+	// OutputOpen is set when a descendant still holds stdout or stderr.
+	OutputOpen bool
 }
 
 // Run runs a program to its end. A timeout or a passed limit is a Result, and
@@ -85,7 +104,7 @@ func (b *Box) Run(ctx context.Context, spec Spec) (Result, error) {
 			_, err = io.Copy(stderr, prompts.Reader())
 		}
 	}
-	result := Result{Exit: end.exit, Elapsed: end.elapsed, PIDs: []int{end.pid}}
+	result := Result{Exit: end.exit, Elapsed: end.elapsed, PIDs: []int{end.pid}, OutputOpen: end.outputOpen}
 	if end.lastPID >= end.pid {
 		result.PIDSpan = [2]int{end.pid, end.lastPID}
 	}
@@ -95,7 +114,7 @@ func (b *Box) Run(ctx context.Context, spec Spec) (Result, error) {
 	if err != nil {
 		return result, err
 	}
-	return result, errors.Join(stdoutErr, stderrErr, b.root.checkShortage(spec.Args, result.Stderr))
+	return result, errors.Join(stdoutErr, stderrErr, b.checkShortage(spec.Args, result))
 }
 
 // exchange is lockstep's side of one launch.
@@ -148,7 +167,7 @@ func (b *Box) begin(spec *Spec, announce bool, stdin, stdout *os.File) (*exchang
 	o.announce = announce
 	var deadline time.Time
 	if spec.Timeout > 0 {
-		deadline = time.Now().Add(spec.Timeout).Add(replyTimeout)
+		deadline = time.Now().Add(spec.Timeout).Add(spec.Late.Wait + replyTimeout)
 	}
 	x.socket.conn.SetReadDeadline(deadline)
 	o.encode(&x.socket.payload)
@@ -161,7 +180,7 @@ func (b *Box) begin(spec *Spec, announce bool, stdin, stdout *os.File) (*exchang
 }
 
 func newLaunchRequest(spec *Spec) (launchRequest, error) {
-	o := launchRequest{args: spec.Args, env: spec.Env, closeStdout: spec.CloseStdout, tty: spec.TTY, timeout: spec.Timeout, outputLimit: spec.OutputLimit}
+	o := launchRequest{args: spec.Args, env: spec.Env, closeStdout: spec.CloseStdout, tty: spec.TTY, timeout: spec.Timeout, outputLimit: spec.OutputLimit, late: spec.Late}
 	if len(o.args) == 0 {
 		o.args = []string{spec.Path}
 	}
@@ -339,8 +358,9 @@ const (
 // checkShortage fails when the machine has run out of something, since two sides would
 // agree on failing. A program often frees what it took before it exits, and then only
 // its error message shows the problem.
-func (r *Root) checkShortage(args []string, stderr observe.Blob) error {
+func (b *Box) checkShortage(args []string, result Result) error {
 	const readBytes = 4096
+	r, stderr := b.root, result.Stderr
 	said, _ := stderr.Slice(max(0, stderr.Len()-readBytes), stderr.Len()).Bytes()
 	said = bytes.ToLower(said)
 	complains := func(errno unix.Errno) bool { return bytes.Contains(said, []byte(errno.Error())) }
@@ -359,7 +379,7 @@ func (r *Root) checkShortage(args []string, stderr observe.Blob) error {
 	if complains(unix.EMFILE) && unix.Getrlimit(unix.RLIMIT_NOFILE, &files) == nil && files.Cur < plentyOfFiles {
 		return fmt.Errorf("the program had %w; raise \"ulimit -n\", which is %d", unix.EMFILE, files.Max)
 	}
-	return nil
+	return b.checkLimits(result, said)
 }
 
 func namesFullDevice(text string) bool { return strings.Contains(text, "/dev/full") }

@@ -40,8 +40,10 @@ type supervisor struct {
 	launches []*launch
 	// leftovers are outputs of finished launches that some descendant still
 	// holds. They are drained so that a daemon which logs meets no SIGPIPE.
-	leftovers []int
-	tracker   processTracker
+	leftovers []leftover
+	// droppedOutput is set when a watched leftover has delivered bytes.
+	droppedOutput bool
+	tracker       processTracker
 	// noDescendants is set while there is known to be no descendant.
 	noDescendants bool
 
@@ -53,6 +55,11 @@ type supervisor struct {
 	buffer, rights []byte
 	polled         []unix.PollFd
 	watches        []watch
+}
+
+type leftover struct {
+	fd      int
+	watched bool
 }
 
 type servedSocket struct {
@@ -89,6 +96,7 @@ func supervise() int {
 // prepare puts this process in the state that every launch is to inherit.
 func (s *supervisor) prepare() (err error) {
 	unix.Umask(0o022)
+	liftLimits()
 	inherited, _ := os.ReadDir("/dev/fd")
 	for _, entry := range inherited {
 		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
@@ -183,8 +191,8 @@ func (s *supervisor) gather(now time.Time) time.Duration {
 	}
 	add(controlFD, watch{})
 	add(s.childDied, watch{})
-	for _, fd := range s.leftovers {
-		add(fd, watch{})
+	for _, left := range s.leftovers {
+		add(left.fd, watch{})
 	}
 	for _, socket := range s.sockets {
 		if !socket.hungUp {
@@ -214,9 +222,15 @@ func (s *supervisor) gather(now time.Time) time.Duration {
 }
 
 func (s *supervisor) discard(fd int) {
-	if n, err := unix.Read(fd, s.buffer); n <= 0 && err != unix.EINTR && err != unix.EAGAIN {
+	at := slices.IndexFunc(s.leftovers, func(left leftover) bool { return left.fd == fd })
+	n, err := unix.Read(fd, s.buffer)
+	switch {
+	case at < 0:
+	case n > 0:
+		s.droppedOutput = s.droppedOutput || s.leftovers[at].watched
+	case err != unix.EINTR && err != unix.EAGAIN:
 		unix.Close(fd)
-		s.leftovers = slices.DeleteFunc(s.leftovers, func(other int) bool { return other == fd })
+		s.leftovers = slices.Delete(s.leftovers, at, at+1)
 	}
 }
 
@@ -242,6 +256,11 @@ func (s *supervisor) reap() {
 
 // killAll returns when no descendant is left.
 func (s *supervisor) killAll() error {
+	// What is killed belongs to a run that is over.
+	s.droppedOutput = false
+	for i := range s.leftovers {
+		s.leftovers[i].watched = false
+	}
 	began := time.Now()
 	for round := 0; ; round++ {
 		if s.reap(); s.noDescendants {
@@ -330,6 +349,13 @@ func (s *supervisor) serve(socket *servedSocket, kind frameKind, payload decoder
 		}
 	case frameKill:
 		socket.done(s.killAll())
+	case frameLate:
+		var answer encoder
+		if s.droppedOutput {
+			answer.string("dropped")
+		}
+		s.droppedOutput = false
+		socket.queue(frameDone, answer)
 	case frameConfine:
 		socket.done(confine(payload.string(), payload.strings()))
 	case frameSocket:

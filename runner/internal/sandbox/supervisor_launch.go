@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -205,7 +206,7 @@ func (l *launch) noteExit(status unix.WaitStatus) {
 	// A wrapper script dies of SIGTERM at once, while the server that it started still
 	// needs its time to shut down.
 	if !l.stopping {
-		l.deadline, l.graceEnd = time.Time{}, now.Add(outputGrace)
+		l.deadline, l.graceEnd = time.Time{}, now.Add(max(outputGrace, l.late.Wait))
 	}
 	l.release()
 }
@@ -298,6 +299,9 @@ func (s *supervisor) advance(l *launch, now time.Time) bool {
 		unix.Kill(-l.pid, l.signal)
 		l.signalAt = time.Time{}
 	}
+	if due(l.graceEnd) && l.late.WaitIfSilent > 0 && !slices.ContainsFunc(l.outputs, func(out output) bool { return out.size > 0 }) {
+		l.graceEnd, l.late.WaitIfSilent = now.Add(l.late.WaitIfSilent), 0
+	}
 	finished := l.exited && (s.drain(l) || due(l.graceEnd))
 	cut := l.overLimit || l.socket.hungUp || due(l.deadline)
 	if !finished && !cut {
@@ -318,7 +322,7 @@ func (s *supervisor) advance(l *launch, now time.Time) bool {
 	l.release()
 	for _, out := range l.outputs {
 		if out.fd >= 0 {
-			s.leftovers = append(s.leftovers, out.fd)
+			s.leftovers, end.outputOpen = append(s.leftovers, leftover{out.fd, l.late.Watch}), true
 		}
 	}
 	e := make(encoder, 0, 64)
