@@ -63,7 +63,7 @@ func (r *sideRun) mayReachUnseen() bool {
 		return false
 	}
 	if side.Serve != nil {
-		return r.launcher.calledByScript
+		return len(side.Observe)+len(r.c.Observe) > 0
 	}
 	return r.launcher.calledByScript || len(side.Env)+len(side.Login)+len(side.Observe) > 0 || side.Setup != "" || side.Ask != nil ||
 		mentionsSide(slices.Concat(texts, r.c.Fixtures), nil) || slices.ContainsFunc(r.c.Observe, func(f cases.Field) bool { return mentionsSide([]string{f.Value}, nil) })

@@ -203,11 +203,8 @@ func (r *sideRun) finish(ctx context.Context) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	// What is sent to a url side cannot be watched.
-	if !r.side.isEndpoint() {
-		if err := r.checkReached(); err != nil {
-			return err
-		}
+	if err := r.checkReached(); err != nil {
+		return err
 	}
 	r.launcher.noteLateOutput()
 	if r.o.Files, err = r.files.snapshot(); err != nil {
