@@ -6,8 +6,6 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/joho/godotenv"
-
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/normalize"
 )
@@ -47,7 +45,9 @@ func (s *Suite) declaredSecrets() []normalize.Secret {
 	if found := regexp.MustCompile(`env_file["']?\s*:\s*["']?([^"'\s,}]+)`).FindStringSubmatch(s.documents[0].Text); fromFile == nil && found != nil {
 		if path := absolute(s.Dir, found[1]); isRegular(path) {
 			data, _ := source.Read(path, 1<<20)
-			fromFile, _ = godotenv.UnmarshalBytes(data)
+			if file, err := source.Decode(path, data); err == nil {
+				fromFile, _ = file.Dotenv()
+			}
 		}
 	}
 	slices.Sort(names)

@@ -13,8 +13,6 @@ import (
 	"sync"
 	"unicode"
 
-	"github.com/joho/godotenv"
-
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/expect"
@@ -180,14 +178,14 @@ func readEnvFile(d *decoder, n *node) map[string]string {
 		return nil
 	}
 	d.needFile(n, path)
-	// Neither the file's lines nor the parser's words are shown: they hold secrets.
 	file, err := source.Decode(path, d.read(n, path))
-	var variables map[string]string
-	if err == nil {
-		variables, err = godotenv.Unmarshal(file.Text)
+	if err != nil {
+		// That error would quote a line, which may hold a secret.
+		fail(d.errorf(n, "%s is not text", source.Display(path)).Hint("save it as UTF-8"))
 	}
-	if _, nameless := variables[""]; err != nil || nameless {
-		fail(d.errorf(n, "%s is not a dotenv file", source.Display(path)).Hint("write NAME=value on each line, in UTF-8, and close every quote"))
+	variables, err := file.Dotenv()
+	if fault, ok := errors.AsType[*Error](err); ok {
+		fail(fault)
 	}
 	return variables
 }

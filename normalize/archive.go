@@ -11,9 +11,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
@@ -29,6 +27,8 @@ const deepestArchive = 4
 type archive struct {
 	format  string
 	members []member
+	// comment is that of a zip file.
+	comment string
 	// damaged is set when only a part could be read.
 	damaged bool
 	// unended is set for a tar without its final blocks, as a writer that was never
@@ -199,11 +199,15 @@ func (u *unpacker) readZip(blob observe.Blob) error {
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
 		return err
 	}
-	var damage error
+	u.comment = r.Comment
+	damage := checkZip(blob, r)
 	for _, entry := range r.File {
 		content, err := entry.Open()
 		if err == nil {
 			f := observe.File{Path: entry.Name, Type: fileType(entry.Mode()), Mode: uint32(entry.Mode().Perm())}
+			if entry.Mode()&(fs.ModeSetuid|fs.ModeSetgid|fs.ModeSticky) != 0 {
+				f.Mode = entry.ExternalAttrs >> 16 & 0o7777
+			}
 			err = errors.Join(u.add(member{File: f, zip: &entry.FileHeader}, content), content.Close())
 		}
 		if damage = errors.Join(damage, err); u.err != nil {
@@ -311,7 +315,10 @@ func (a *archive) packTar(w io.Writer, d *dictionary) error {
 		h := &tar.Header{
 			Typeflag: old.Typeflag, Name: m.Path, Linkname: m.Target, Size: m.Content.Bytes.Len(), Mode: old.Mode,
 			Uid: old.Uid, Gid: old.Gid, Uname: d.rewrite(old.Uname), Gname: d.rewrite(old.Gname),
-			ModTime: old.ModTime, Devmajor: old.Devmajor, Devminor: old.Devminor,
+			ModTime: old.ModTime, Devmajor: old.Devmajor, Devminor: old.Devminor, PAXRecords: attributeRecords(old),
+		}
+		for key, value := range h.PAXRecords {
+			h.PAXRecords[key] = d.rewrite(value)
 		}
 		if h.Typeflag == tar.TypeGNUSparse {
 			h.Typeflag = tar.TypeReg
@@ -331,6 +338,9 @@ func (a *archive) packTar(w io.Writer, d *dictionary) error {
 
 func (a *archive) packZip(w io.Writer, d *dictionary) error {
 	out := zip.NewWriter(w)
+	if err := out.SetComment(d.rewrite(a.comment)); err != nil {
+		return err
+	}
 	for _, m := range a.members {
 		old := m.zip
 		entry, err := out.CreateHeader(&zip.FileHeader{
@@ -411,25 +421,13 @@ func (p *pair) unpack(c *observe.Content, name string, depth int) ([]observe.Fil
 	}
 	*c = observe.Text("<" + format + " archive>\n")
 	c.Format = formatArchive
+	members, err := a.files()
+	if err != nil {
+		return nil, err
+	}
 	var files []observe.File
-	seen := map[string]int{}
-	for _, m := range a.members {
-		f := m.File
-		if f.Path = path.Clean(f.Path); f.Path == "." && f.Type == observe.Dir {
-			continue
-		}
-		// The last of two members with one name wins on extraction, so their order counts.
-		if seen[f.Path]++; seen[f.Path] > 1 {
-			f.Path += "#" + strconv.Itoa(seen[f.Path])
-		}
+	for _, f := range members {
 		f.Path = name + memberMark + "/" + f.Path
-		if m.zip != nil && f.Type == observe.Link {
-			target, err := f.Content.Bytes.Bytes()
-			if err != nil {
-				return nil, err
-			}
-			f.Target, f.Content = string(target), observe.Content{}
-		}
 		inner, err := p.unpack(&f.Content, f.Path, depth+1)
 		if err != nil {
 			return nil, err

@@ -6,13 +6,18 @@ import (
 	"errors"
 	"mime"
 	"net/textproto"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
 // Each level of multipart scans its content again.
 const maxNesting = 8
+
+// extendedParameter finds filename*= and the pieces filename*0=, of RFC 2231.
+var extendedParameter = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\*\d*\s*=`) })
 
 // decodeMultipart gives an object by field name for form data, and otherwise a
 // list of parts. mime/multipart is too forgiving here: it drops text around the
@@ -92,7 +97,7 @@ func decodePart(raw []byte, isForm bool, o DecodeOptions) (name string, part *Va
 		}
 		// Servers disagree on filename*= and on backslashes, so these stay as written.
 		written := header["Content-Disposition"]
-		if len(parameters) == 1+len(part.Members) && len(written) == 1 && !strings.Contains(written[0], "*=") && !strings.Contains(written[0], `\`) {
+		if len(parameters) == 1+len(part.Members) && len(written) == 1 && !extendedParameter().MatchString(written[0]) && !strings.Contains(written[0], `\`) {
 			header.Del("Content-Disposition")
 		}
 	}

@@ -132,6 +132,38 @@ func bodyOf(contentType string) func(string) (*Value, string) {
 func TestPairs(t *testing.T) {
 	checkPairs(t, append(xmlNamePairs, xmlPairs...), bodyOf(xmlType))
 	checkPairs(t, []textPair{{"readers disagree on the charset", "<a>é</a>", "<a>&#233;</a>", false}}, bodyOf("text/xml; charset=iso-8859-1"))
+	file := func(parameters string) string { return formPart(parameters, "x") + "--B--" }
+	checkPairs(t, []textPair{
+		{"the spelling of a header", file(`name="f"; filename="ab"`), file(`filename=ab;NAME=f`), true},
+		{"a name in pieces", file(`name=f; filename*0=a; filename*1=b`), file(`name=f; filename=ab`), false},
+		{"an empty file name", file(`name=f; filename=""`), file(`name=f`), false},
+		{"no line break before the boundary", "x" + file(`name=f`), file(`name=f`), false},
+	}, bodyOf(partsType))
+	checkPairs(t, []textPair{
+		{"the default event", "event: message\ndata:a\n\n", "data: a\r\n\r\n", true},
+		{"a second space", "data:  a\n\n", "data: a\n\n", false},
+		{"an empty id resets the last", "id\ndata: a\n\n", "data: a\n\n", false},
+		{"a bad retry does not undo a good one", "retry: 5\nretry\ndata: a\n\n", "data: a\n\n", false},
+		{"nor does a bad id", "id: 1\nid: \x00\ndata: a\n\n", "id: \x00\ndata: a\n\n", false},
+	}, bodyOf(sseType))
+	checkPairs(t, []textPair{
+		{"escapes", "a=x+%c3%a9", "%61=x%20%C3%A9", true},
+		{"a plus is a space", "a=+", "a=%2B", false},
+		{"the order of one name", "a=1&a=2", "a=2&a=1", false},
+		{"a last line feed", "a=1\n", "a=1", false},
+	}, bodyOf(formType))
+	checkPairs(t, []textPair{
+		{"escapes", `["\u00e9\/"]`, `["é/"]`, true},
+		{"a byte order mark", byteOrderMark + "[]", "[]", false},
+		{"half a surrogate pair", `["\ud83d"]`, `["\ufffd"]`, false},
+		{"a key twice", `{"a":1,"a":1}`, `{"a":1}`, false},
+		{"a form feed is no space", "[\f]", "[]", false},
+	}, bodyOf("application/json"))
+	checkPairs(t, []textPair{
+		{"line ends", "1\r\n2", "1\n2\n", true},
+		{"two values on a line", "1 2\n", "1\n2\n", false},
+		{"a value on two lines", "[\n1]\n", "[1]\n", false},
+	}, bodyOf("application/x-ndjson"))
 	checkPairs(t, append(yaml12Pairs, yamlPairs...), func(text string) (*Value, string) { return FormatNamed(FormatYAML).Read([]byte(text), false, 0) })
 }
 

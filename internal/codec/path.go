@@ -3,6 +3,7 @@ package codec
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -115,6 +116,51 @@ func (p *Path) Select(root *Value) []Match {
 	return s.matches
 }
 
+// Query returns the values that RFC 9535 lists, in its order: $[2,0] gives the third item
+// and then the first, and $[0,0] gives one item twice. It fails on a list that grows
+// far beyond the document, as it can with several descents.
+func (p *Path) Query(root *Value) ([]*Value, error) {
+	if root == nil {
+		return nil, nil
+	}
+	s, nodes := selection{root: root}, []*Value{root}
+	left := budget(2 * maxValues)
+	for _, segment := range p.segments {
+		var next []*Value
+		var visit func(v *Value) error
+		visit = func(v *Value) error {
+			size := len(v.Items) + len(v.Members)
+			if left.spend(size*len(segment.Selectors())) != nil {
+				return fmt.Errorf("the JSONPath %s visits too many values; make it narrower", p)
+			}
+			for _, selector := range segment.Selectors() {
+				first := len(next)
+				for i := range size {
+					if s.selects(selector, v, i) {
+						next = append(next, v.child(i))
+					}
+				}
+				if slice, ok := selector.(spec.SliceSelector); ok && slice.Step() < 0 {
+					slices.Reverse(next[first:])
+				}
+			}
+			for i := 0; i < size && segment.IsDescendant(); i++ {
+				if err := visit(v.child(i)); err != nil {
+					return err
+				}
+			}
+			return nil
+		}
+		for _, v := range nodes {
+			if err := visit(v); err != nil {
+				return nil, err
+			}
+		}
+		nodes = next
+	}
+	return nodes, nil
+}
+
 // A selection walks the document once, carrying for each value the numbers of
 // the segments that could apply to it. The library's own evaluator would need a
 // copy of the document for each query, and loses order and duplicate keys.
@@ -150,7 +196,7 @@ func (s *selection) visit(at Match, first int) {
 			if segment.IsDescendant() && (len(s.states) == end || s.states[len(s.states)-1] != state) {
 				s.states = append(s.states, state)
 			}
-			if s.selects(segment, v, i) {
+			if slices.ContainsFunc(segment.Selectors(), func(selector spec.Selector) bool { return s.selects(selector, v, i) }) {
 				s.states = append(s.states, state+1)
 			}
 		}
@@ -174,24 +220,18 @@ func (v *Value) child(i int) *Value {
 	return v.Items[i]
 }
 
-func (s *selection) selects(segment *spec.Segment, parent *Value, i int) bool {
-	for _, selector := range segment.Selectors() {
-		var selected bool
-		switch selector := selector.(type) {
-		case spec.Name:
-			selected = parent.Kind == Object && parent.Members[i].Key == string(selector)
-		case spec.WildcardSelector:
-			selected = true
-		case spec.Index:
-			selected = parent.Kind == Array && (i == int(selector) || i == len(parent.Items)+int(selector))
-		case spec.SliceSelector:
-			selected = parent.Kind == Array && inSlice(selector, len(parent.Items), i)
-		case *spec.FilterSelector:
-			selected = s.passes(selector, parent.child(i))
-		}
-		if selected {
-			return true
-		}
+func (s *selection) selects(selector spec.Selector, parent *Value, i int) bool {
+	switch selector := selector.(type) {
+	case spec.Name:
+		return parent.Kind == Object && parent.Members[i].Key == string(selector)
+	case spec.WildcardSelector:
+		return true
+	case spec.Index:
+		return parent.Kind == Array && (i == int(selector) || i == len(parent.Items)+int(selector))
+	case spec.SliceSelector:
+		return parent.Kind == Array && inSlice(selector, len(parent.Items), i)
+	case *spec.FilterSelector:
+		return s.passes(selector, parent.child(i))
 	}
 	return false
 }

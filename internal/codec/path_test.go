@@ -40,6 +40,28 @@ func TestSelect(t *testing.T) {
 	}
 }
 
+func TestQueryHasTheOrderOfTheRFC(t *testing.T) {
+	root := parse(t, `{"o":{"id":1},"id":2,"a":["a","b","c"]}`)
+	for expr, want := range map[string]string{
+		"$.a[2,0]":       `["c","a"]`,
+		"$.a[::-1]":      `["c","b","a"]`,
+		"$.a[0,0,0:2]":   `["a","a","a","b"]`,
+		"$['id','o']":    `[2,{"id":1}]`,
+		"$..id":          `[2,1]`,
+		"$.a[?@>'a', 0]": `["b","c","a"]`,
+		"$.none":         `[]`,
+	} {
+		path, _ := ParsePath(expr)
+		if got, err := path.Query(root); err != nil || NewArray(got...).JSON() != want {
+			t.Errorf("%s: got %s (%v), want %s", expr, NewArray(got...).JSON(), err, want)
+		}
+	}
+	path, _ := ParsePath("$..*..*..*..*..none")
+	if _, err := path.Query(parse(t, strings.Repeat("[", 900)+strings.Repeat("]", 900))); err == nil {
+		t.Error("a list of billions of values must be an error")
+	}
+}
+
 func TestRepeatedDescentIsNotExponential(t *testing.T) {
 	path, _ := ParsePath("$..*..*..*..*..*..*")
 	if got := len(path.Select(parse(t, strings.Repeat("[", 900)+strings.Repeat("]", 900)))); got != 894 {

@@ -78,6 +78,11 @@ func (r *EventReader) Next() (Event, error) {
 		begun = true
 		name, value, _ := bytes.Cut(line, []byte(":"))
 		value = bytes.TrimPrefix(value, []byte(" "))
+		// A client ignores these, and so keeps the earlier value.
+		if string(name) == "id" && e.HasID && bytes.IndexByte(value, 0) >= 0 ||
+			string(name) == "retry" && e.Retry != "" && (len(value) == 0 || skipDigits(string(value), 0) < len(value)) {
+			name = nil
+		}
 		switch string(name) {
 		case "event":
 			e.Event = string(value)

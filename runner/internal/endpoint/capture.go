@@ -104,13 +104,11 @@ func pick(root *codec.Value, expr string) (*codec.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	list := codec.NewArray()
-	for _, m := range path.Select(root) {
-		list.Items = append(list.Items, m.Value)
-	}
+	values, err := path.Query(root)
+	list := codec.NewArray(values...)
 	switch {
 	case len(list.Items) == 0:
-		return nil, nil
+		return nil, err
 	case len(list.Items) == 1 && (path.Singular() || list.Items[0].Kind != codec.Array):
 		return list.Items[0], nil
 	}
