@@ -1,7 +1,6 @@
 package normalize
 
 import (
-	"encoding/base64"
 	"iter"
 	"net/url"
 	"slices"
@@ -25,12 +24,7 @@ func holdsCredential(s observe.Spot) bool {
 func credentialSpans(header, value string) []span {
 	header = strings.ToLower(header)
 	if !strings.HasSuffix(header, "cookie") {
-		scheme, _, found := strings.Cut(value, " ")
-		start := 0
-		if found && isScheme(scheme, header) {
-			start = skip(value, len(scheme), func(c byte) bool { return c == ' ' })
-		}
-		return []span{{start, len(value)}}
+		return []span{{secret.SchemeLength(header, value), len(value)}}
 	}
 	var spans []span
 	start := 0
@@ -45,13 +39,6 @@ func credentialSpans(header, value string) []span {
 		start += len(cookie) + 1
 	}
 	return spans
-}
-
-func isScheme(word, header string) bool {
-	if strings.EqualFold(word, "bearer") {
-		return true
-	}
-	return strings.HasSuffix(header, "authorization") && len(word) <= 20 && all(word, func(c byte) bool { return isAlnum(c) || c == '-' })
 }
 
 // credentials are the values that were found in credential headers.
@@ -122,24 +109,9 @@ func (c *credentials) collect(header, value string) {
 	for _, s := range c.pieces(header, value) {
 		c.add(value[s.start:s.end])
 	}
-	if _, password, ok := basicAuth(value); ok {
+	if _, password, ok := secret.BasicAuth(value); ok {
 		c.add(password)
 	}
-}
-
-// basicAuth returns the user and the password of a Basic credential. Where the
-// password is empty, the user is the key, and is returned in its place.
-func basicAuth(value string) (user, password string, ok bool) {
-	scheme, encoded, _ := strings.Cut(value, " ")
-	if !strings.EqualFold(scheme, "basic") {
-		return "", "", false
-	}
-	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
-	user, password, ok = strings.Cut(string(decoded), ":")
-	if password == "" {
-		user, password = "", user
-	}
-	return user, password, ok && err == nil
 }
 
 func (c *credentials) collectAll(list iter.Seq[observe.Slot]) {

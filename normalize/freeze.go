@@ -67,6 +67,9 @@ func (m *Masker) Freeze(store *observe.Store, o *observe.Observation, options Fr
 			return nil, nil, err
 		}
 	}
+	if err := freezeSent(masks.slotMasker, frozen, options.Literal); err != nil {
+		return nil, nil, err
+	}
 	sortFiles(frozen)
 	return frozen, withheld, nil
 }
@@ -82,7 +85,7 @@ func (p placeholders) naming(value string) (label, verbatim string) {
 // assign names a credential, and the password inside it if it is Basic.
 func (p placeholders) assign(value, name string) {
 	p[value] = name
-	if _, password, ok := basicAuth("Basic " + value); ok && p[password] == "" {
+	if _, password, ok := secret.BasicAuth("Basic " + value); ok && p[password] == "" {
 		p[password] = name
 	}
 }
@@ -190,7 +193,7 @@ func (t *origins) isPublic(value, header string) bool {
 	if unescaped, err := url.QueryUnescape(value); t.literal(value) || err == nil && t.literal(unescaped) {
 		return true
 	}
-	if user, password, ok := basicAuth(header); ok {
+	if user, password, ok := secret.BasicAuth(header); ok {
 		return (user == "" || t.literal(user)) && t.literal(password)
 	}
 	// Basic with a declared secret leaves the other half, cut at any offset.

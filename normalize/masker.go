@@ -42,8 +42,24 @@ func NewMasker(secrets []Secret) (*Masker, error) {
 		}
 		m.secrets = append(m.secrets, spellingsOf(s.Value, secretLabel+":"+s.Name)...)
 	}
-	m.declared = newDictionary(m.secrets)
+	m.declared = keepingLabels(m.secrets)
 	return m, nil
+}
+
+// keepingLabels returns a dictionary for text that may have been masked before. A
+// secret such as "secret" must not be found in its own label.
+func keepingLabels(patterns []pattern) *dictionary {
+	var labels []pattern
+	keep := func(text string) { labels = append(labels, pattern{text: text, verbatim: text}) }
+	keep("<" + secretLabel + ":")
+	keep("<" + credentialLabel)
+	for _, p := range patterns {
+		if p.label != "" && p.encoding == "" {
+			keep("<" + p.label + ">")
+			keep("<" + p.label + ":")
+		}
+	}
+	return newDictionary(slices.Concat(patterns, labels))
 }
 
 // HasSecrets reports whether Text can change anything.
@@ -64,13 +80,14 @@ func (m *Masker) For(o *observe.Observation) func(string) string {
 	if o == nil {
 		return m.Text
 	}
-	declared := newDictionary(m.alwaysOnPatterns(o.Facts))
+	declared := keepingLabels(m.alwaysOnPatterns(o.Facts))
 	found := newCredentials(labelNames(o.Facts))
 	found.collectUnmasked(o, declared)
+	found.addSent(o.Facts)
 	if len(found.values) == 0 {
 		return declared.rewrite
 	}
-	undeclared := found.dictionary(anonymous)
+	undeclared := keepingLabels(found.dictionary(anonymous).patterns)
 	return func(s string) string { return undeclared.rewrite(declared.rewrite(s)) }
 }
 
@@ -116,6 +133,9 @@ func (m *Masker) maskCopies(store *observe.Store, numbered bool, list ...*observ
 		}
 		found.collectAll(observe.AllSlots(kept[i]))
 	}
+	for _, f := range facts {
+		found.addSent(f)
+	}
 	name := anonymous
 	if numbered {
 		name = found.numbered
@@ -127,6 +147,7 @@ func (m *Masker) maskCopies(store *observe.Store, numbered bool, list ...*observ
 		if err := found.maskSlots(masks.slotMasker, observe.AllSlots(o), name); err != nil {
 			return nil, err
 		}
+		o.Facts.Sent = nil
 		sortFiles(o)
 	}
 	return kept, nil

@@ -10,10 +10,7 @@ package redact
 import (
 	"errors"
 	"reflect"
-	"strings"
 )
-
-const labelStart = "<secret:"
 
 // Masker is the part of normalize.Masker that the pass needs.
 type Masker interface {
@@ -49,7 +46,7 @@ func masked(m Masker, v reflect.Value) (result reflect.Value, changed bool) {
 	result = v
 	switch v.Kind() {
 	case reflect.String:
-		if text := outsideLabels(m, v.String()); text != v.String() {
+		if text := m.Text(v.String()); text != v.String() {
 			return reflect.ValueOf(text).Convert(v.Type()), true
 		}
 	case reflect.Pointer, reflect.Interface:
@@ -87,21 +84,6 @@ func masked(m Masker, v reflect.Value) (result reflect.Value, changed bool) {
 		}
 	}
 	return result, changed
-}
-
-// outsideLabels masks a text but skips the start of each label. Most text has been
-// masked before, and a secret such as "secret" must not change a case's id again.
-func outsideLabels(m Masker, text string) string {
-	var done strings.Builder
-	for {
-		before, rest, _ := strings.Cut(text, labelStart)
-		name, after, found := strings.Cut(rest, ">")
-		if !found {
-			return done.String() + m.Text(text)
-		}
-		done.WriteString(m.Text(before) + labelStart + m.Text(name) + ">")
-		text = after
-	}
 }
 
 func shallowCopy(v reflect.Value) reflect.Value {
