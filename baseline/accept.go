@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/normalize"
@@ -50,7 +51,7 @@ func Accept(ctx context.Context, suite *cases.Suite, options runner.Options, wha
 			a.options.Inspect(t, r, oracle, candidate)
 		}
 	}
-	b, report, err := runForBaseline(ctx, suite, options)
+	b, report, err := runForBaseline(ctx, suite, options, true)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +73,7 @@ func Accept(ctx context.Context, suite *cases.Suite, options runner.Options, wha
 
 // runForBaseline runs a suite against its baseline, and fails if the run is not
 // reliable enough to change the baseline.
-func runForBaseline(ctx context.Context, suite *cases.Suite, options runner.Options) (*Baseline, *runner.Report, error) {
+func runForBaseline(ctx context.Context, suite *cases.Suite, options runner.Options, accepting bool) (*Baseline, *runner.Report, error) {
 	if suite.Path == "" || options.Sanity {
 		return nil, nil, errors.New("a baseline needs a suite file and a real candidate")
 	}
@@ -83,6 +84,9 @@ func runForBaseline(ctx context.Context, suite *cases.Suite, options runner.Opti
 	if options.Pins = b; options.Check {
 		options.Pins = b.ForCheck()
 	}
+	if accepting {
+		options.Pins = acceptingPins{options.Pins}
+	}
 	report, err := runner.Run(ctx, suite, options)
 	if err == nil {
 		err = unusable(ctx, report)
@@ -92,6 +96,11 @@ func runForBaseline(ctx context.Context, suite *cases.Suite, options runner.Opti
 	}
 	return b, report, nil
 }
+
+// acceptingPins makes a run list every difference, so that no pin is that of a summary.
+type acceptingPins struct{ runner.Pins }
+
+func (acceptingPins) Accepting() {}
 
 // unusable returns an error if nothing from this run may be stored.
 func unusable(ctx context.Context, report *runner.Report) error {
@@ -344,8 +353,16 @@ func checkClock(ctx context.Context, t *runner.Trial, findings []finding, oracle
 	if err != nil {
 		return err
 	}
+	all, err := differ.Unfolded(timeless.Oracle, timeless.Candidate)
+	if err != nil {
+		return err
+	}
+	stays := map[string]bool{}
+	for _, d := range all {
+		stays[d.Fingerprint] = true
+	}
 	for _, f := range findings {
-		if !f.expectation && !slices.ContainsFunc(timeless.Differences, func(d runner.Difference) bool { return d.Fingerprint == f.fingerprint }) {
+		if !f.expectation && !stays[f.fingerprint] {
 			return fmt.Errorf(`%s holds the time of the run, which is noise; add the rule "now"`, f.place)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 // Prune runs the selected cases and drops their fixed and expired entries. Only
 // a run of the whole suite drops orphans too.
 func Prune(ctx context.Context, suite *cases.Suite, options runner.Options) (*runner.Report, error) {
-	b, report, err := runForBaseline(ctx, suite, options)
+	b, report, err := runForBaseline(ctx, suite, options, false)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (b *Baseline) trim(entries []entry, report *runner.Report, chosen func(entr
 	for _, e := range entries {
 		r := results[e.id]
 		if e.suite == b.suite && r != nil && chosen(e) {
-			i := slices.IndexFunc(r.Stale, func(s runner.StaleEntry) bool { return s == e.stale(s.State) })
+			i := slices.IndexFunc(r.Stale, func(s runner.StaleEntry) bool { return s.Fingerprint == e.fingerprint && s == e.stale(s.State) })
 			if i >= 0 {
 				if r.Stale[i].State == stateExpired {
 					e.count = 0
@@ -85,7 +85,7 @@ func (b *Baseline) trim(entries []entry, report *runner.Report, chosen func(entr
 	// was just dropped. Give it today's fingerprint, so that it still matches.
 	for i := range kept {
 		e := &kept[i]
-		if e.suite != b.suite || !trimmed[e.id] || timesPinned(results[e.id], *e) > 0 {
+		if !e.expectation || e.suite != b.suite || !trimmed[e.id] || timesPinned(results[e.id], *e) > 0 {
 			continue
 		}
 		for _, f := range results[e.id].Failures {

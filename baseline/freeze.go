@@ -13,7 +13,6 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/differ"
-	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/normalize"
@@ -135,17 +134,9 @@ func (f *freezer) judge(ctx context.Context, t *runner.Trial) *runner.Result {
 
 // summarize says enough of a run for a report to tell whether the oracle is dead.
 func summarize(t *runner.Trial, o *runner.Observation) *runner.SideResult {
-	c, summary := t.Case(), &runner.SideResult{}
-	for i, step := range o.Steps {
+	summary := &runner.SideResult{Alive: t.Alive(o)}
+	for _, step := range o.Steps {
 		summary.Seconds += step.Elapsed.Seconds()
-		meets := func(spec *expect.Spec) bool {
-			if spec == nil || len(spec.Exit)+len(spec.Status) == 0 {
-				return false
-			}
-			ending := &expect.Spec{Exit: spec.Exit, Status: spec.Status}
-			return expect.Holds(ending, &runner.Observation{Steps: o.Steps[:i+1]}, expect.Env{Vars: t.NormalizeOptions().Vars})
-		}
-		summary.Alive = summary.Alive || step.Succeeded || i < len(c.Steps) && meets(c.Steps[i].Expect) || i == len(c.Steps)-1 && meets(c.Expect)
 	}
 	return summary
 }

@@ -52,7 +52,10 @@ func driverOf(step *cases.Step) driver { return drivers[step.Kind()] }
 
 func (s *stepRunner) act(ctx context.Context, step *cases.Step) (observe.Step, error) {
 	defer s.conn.watchContact(step)()
-	return driverOf(step).run(ctx, s, step)
+	s.noteSent(step)
+	result, err := driverOf(step).run(ctx, s, step)
+	s.noteCookies(result.Response)
+	return result, err
 }
 
 // inputBytes bounds the text of one input.

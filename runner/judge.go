@@ -75,7 +75,7 @@ func panicText(cause any) string {
 // mask hides whatever any run of the case makes secret.
 func (j *judgement) mask(text string) string {
 	for _, o := range slices.Concat(j.oracle, j.candidate) {
-		if len(o.Facts.Captures) > 0 {
+		if len(o.Facts.Captures)+len(o.Facts.Sent) > 0 {
 			text = j.session.masker.For(o)(text)
 		}
 	}
@@ -109,7 +109,9 @@ func (j *judgement) decide(ctx context.Context) error {
 	if err := j.checkExpectations(ctx); err != nil {
 		return err
 	}
-	j.applyPins()
+	if err := j.applyPins(ctx); err != nil {
+		return err
+	}
 	if err := j.recheck(ctx); err != nil {
 		return err
 	}
@@ -256,29 +258,6 @@ func union[T Difference | Failure](known, found []T, fingerprint func(T) string)
 		}
 	}
 	return known
-}
-
-func (j *judgement) applyPins() {
-	r, baseline := j.result, j.session.options.Pins
-	if baseline == nil {
-		return
-	}
-	var fingerprints []string
-	for _, d := range r.Differences {
-		fingerprints = append(fingerprints, d.Fingerprint)
-	}
-	for _, f := range r.Failures {
-		fingerprints = append(fingerprints, f.Fingerprint)
-	}
-	var pins []*Pin
-	pins, r.Stale = baseline.Match(r.ID, fingerprints)
-	for i, pin := range pins {
-		if i < len(r.Differences) {
-			r.Differences[i].Pin = pin
-		} else {
-			r.Failures[i-len(r.Differences)].Pin = pin
-		}
-	}
 }
 
 func unpinned(d Difference) bool { return d.Pin == nil }

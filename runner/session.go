@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/normalize"
@@ -91,6 +92,7 @@ func Run(ctx context.Context, suite *cases.Suite, options Options) (*Report, err
 	)
 	err = s.each(ctx, list, &stop, func(ctx context.Context, i int, t *Trial) {
 		r := t.Judge(ctx)
+		r.Differences = differ.Fold(r.Differences)
 		if ctx.Err() != nil && r.Verdict == Error {
 			return
 		}

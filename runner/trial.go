@@ -27,6 +27,8 @@ type Trial struct {
 	store   *observe.Store
 	// runs tells under which placeholders an observation was made.
 	runs map[*Observation]*runState
+	// observed holds every observation of the case so far.
+	observed []*Observation
 	// recorded holds what an upstream answered the case's first run.
 	recorded *observe.Facts
 	hints    []string
@@ -93,6 +95,7 @@ func (t *Trial) skip(ctx context.Context) string {
 // comes with the error.
 func (t *Trial) Observe(ctx context.Context, side Side) (*Observation, error) {
 	o, err := side.Observe(ctx, t)
+	t.shareSecrets(o)
 	if o != nil && t.recorded == nil && t.hasUpstream() && side == t.session.recorder() {
 		t.saveRecording(o.Facts)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/lockstep/lockstep/internal/cause"
@@ -29,6 +30,7 @@ func MarkNoise(differences []Difference, oracle, candidate, again *observe.Obser
 		return nil
 	}
 	c := comparison{given: cause.NewVocabulary(given)}
+	c.unfolded = slices.ContainsFunc(differences, func(d Difference) bool { return d.unfolded })
 	judged, err := c.run(oracle, candidate, again)
 	if err != nil {
 		return err

@@ -62,6 +62,10 @@ type Difference struct {
 	Noisy bool `json:"noisy,omitempty"`
 	// Pin is set when the baseline accepts this difference.
 	Pin *Pin `json:"pin,omitempty"`
+
+	// unfolded is set by Unfolded, and fold then if Compare would not have listed this one.
+	unfolded bool
+	fold     *fold
 }
 
 // Pin is the reason for which a difference or a broken expectation is accepted.
@@ -118,16 +122,23 @@ func (d Difference) In(id string) bool { return d.Group == id || slices.Contains
 
 // GroupIDs returns every id under which some run could list d.
 func (d Difference) GroupIDs() []string {
-	if d.Likeness == nil {
-		return []string{d.Group}
+	ids := []string{d.Group}
+	if d.Likeness != nil {
+		ids = append(cause.WholeIDs(d.Likeness), d.Likeness.Parts...)
 	}
-	return append(cause.WholeIDs(d.Likeness), d.Likeness.Parts...)
+	if d.fold != nil {
+		ids = append(ids, d.fold.Group)
+	}
+	return ids
 }
 
 // CoveredBy reports whether the groups with these ids account for all of d. It
 // needs no other difference, so an id means the same in every selection of cases.
 func (d Difference) CoveredBy(ids []string) bool {
 	listed := func(id string) bool { return slices.Contains(ids, id) }
+	if d.fold != nil && d.fold.Group != d.Group && listed(d.fold.Group) {
+		return true
+	}
 	if d.Likeness == nil {
 		return listed(d.Group)
 	}

@@ -3,9 +3,7 @@ package differ
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -108,6 +106,9 @@ type findings struct {
 	oneCause bool
 	leading  *cause.Cause
 
+	// unfolded lists every difference, also those that belong in a fold.
+	unfolded bool
+
 	listed  int
 	ofCause map[string]int
 	folds   []*fold
@@ -138,38 +139,41 @@ func (fs *findings) add(s site, f finding) {
 	}
 	d.Fingerprint = Fingerprint(append([]string{s.channel, s.step, s.anchor}, f.identity...)...)
 	if fs.listed >= listedInAll || fs.ofCause[d.Group] >= listedOfCause {
-		fs.fold(d)
-		return
+		if d.fold = fs.fold(d); !fs.unfolded {
+			return
+		}
+	} else {
+		fs.listed++
+		fs.ofCause[d.Group]++
 	}
-	fs.listed++
-	fs.ofCause[d.Group]++
+	d.unfolded = fs.unfolded
 	if fs.repeats[d.Fingerprint]++; fs.repeats[d.Fingerprint] > 1 {
 		d.Fingerprint = Fingerprint(d.Fingerprint, strconv.Itoa(fs.repeats[d.Fingerprint]))
 	}
 	fs.list = append(fs.list, d)
 }
 
-func (fs *findings) fold(d Difference) {
+func (fs *findings) fold(d Difference) *fold {
 	for i, f := range fs.folds {
 		if f.Group == d.Group || i == foldsByCause {
 			f.count++
 			f.Fingerprint, f.Noisy = Fingerprint(f.Fingerprint, d.Fingerprint), f.Noisy && d.Noisy
-			return
+			return f
 		}
 	}
 	if len(fs.folds) == foldsByCause {
 		d.setLabel(cause.Named("differences of many kinds").In(d.Channel).Label())
 	}
 	fs.folds = append(fs.folds, &fold{d, 1})
+	return fs.folds[len(fs.folds)-1]
 }
 
 // endSection lists the folds, and starts counting afresh.
 func (fs *findings) endSection() {
 	for _, f := range fs.folds {
-		if f.count > 1 {
-			f.Note = strings.TrimSuffix(fmt.Sprintf("stands for %d more differences; %s", f.count-1, f.Note), "; ")
+		if !fs.unfolded {
+			fs.list = append(fs.list, f.summary())
 		}
-		fs.list = append(fs.list, f.Difference)
 	}
 	fs.listed, fs.folds, fs.oneCause, fs.leading = 0, nil, false, nil
 	clear(fs.ofCause)

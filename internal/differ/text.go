@@ -163,9 +163,11 @@ const (
 	// hashes are held, so memory depends on neither their length nor the text's.
 	windowLines = 1 << 15
 	// maxHunks is how many ranges of two texts are told apart. What follows
-	// them is one more.
+	// them is one more. It does not bound Unfolded.
 	maxHunks = 2000
 )
+
+func (c *comparison) tooMany(hunks int) bool { return hunks >= maxHunks && !c.unfolded }
 
 // seed differs in each process, so its hashes may only be compared, and never stored.
 var seed = maphash.MakeSeed()
@@ -252,7 +254,7 @@ func (c *comparison) hunks(a, b observe.Blob) []hunk {
 	c.skipCommonLines(a, b, &restA, &restB)
 	c.dropCommonLines(a, b, &restA, &restB)
 	for !(restA.empty() && restB.empty()) && c.Err == nil {
-		if restA.empty() || restB.empty() || len(hunks) >= maxHunks {
+		if restA.empty() || restB.empty() || c.tooMany(len(hunks)) {
 			return append(hunks, hunk{a: restA, b: restB})
 		}
 		c.fill(&x, a, restA)
@@ -273,7 +275,7 @@ func (c *comparison) hunks(a, b observe.Blob) []hunk {
 		}
 		pieces.findMoves(spans)
 		for _, s := range spans {
-			if len(hunks) >= maxHunks {
+			if c.tooMany(len(hunks)) {
 				n, m = s.A0, s.B0
 				break
 			}
@@ -361,8 +363,12 @@ func (l *lineSplitter) split(s textdiff.Span) []hunk {
 	const fewLines = 8
 	n, m := s.Sizes()
 	whole := l.hunk(s)
-	if n == 0 || m == 0 || whole.single || whole.moved || max(n, m) > maxHunks {
+	if n == 0 || m == 0 || whole.single || whole.moved || l.c.tooMany(max(n, m)-1) {
 		return []hunk{whole}
+	}
+	// With one budget for all, a fix further up would change how this range is cut.
+	if l.c.unfolded {
+		l.budget = likenessBudget
 	}
 	wordsA, wordsB := l.words(l.a, l.x, s.A0, s.A1), l.words(l.b, l.y, s.B0, s.B1)
 	pairs := pairAlike(s, &l.budget, func(i, j int) float64 {

@@ -1,0 +1,98 @@
+package runner
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/differ"
+)
+
+// applyPins sets the pins of the case's differences and failures. Most cases need
+// only the first match.
+func (j *judgement) applyPins(ctx context.Context) error {
+	r, baseline := j.result, j.session.options.Pins
+	if baseline == nil {
+		return nil
+	}
+	own := func(i int) string { return r.Differences[i].Fingerprint }
+	j.matchPins(own)
+	if !slices.ContainsFunc(r.Differences, unpinned) {
+		return nil
+	}
+	if len(r.Stale) > 0 {
+		if err := j.matchUnmasked(ctx); err != nil || !slices.ContainsFunc(r.Differences, unpinned) {
+			return err
+		}
+	}
+	_, accepting := baseline.(interface{ Accepting() })
+	if !accepting && len(r.Stale) == 0 || j.shown.Oracle == nil {
+		return nil
+	}
+	// A fold changes when one of its differences is fixed, so pins are matched one by one.
+	all, err := differ.Unfolded(j.shown.Oracle, j.shown.Candidate, j.given()...)
+	if err != nil {
+		return err
+	}
+	// What only a later repeat showed stays as it is.
+	for _, d := range r.Differences {
+		if !slices.ContainsFunc(j.shown.Differences, func(shown Difference) bool { return shown.Fingerprint == d.Fingerprint }) {
+			all = append(all, d)
+		}
+	}
+	r.Differences = all
+	j.matchPins(own)
+	return nil
+}
+
+// matchPins matches the failures, and each difference by the given fingerprint or
+// else by that of its fold.
+func (j *judgement) matchPins(fingerprint func(i int) string) {
+	r := j.result
+	var fingerprints []string
+	for i := range r.Differences {
+		fingerprints = append(fingerprints, fingerprint(i))
+	}
+	for _, f := range r.Failures {
+		fingerprints = append(fingerprints, f.Fingerprint)
+	}
+	folds := map[string]int{}
+	for _, d := range r.Differences {
+		// A fold of one difference has the fingerprint of that difference.
+		if fold := differ.FoldFingerprint(d); fold != "" && fold != d.Fingerprint && folds[fold] == 0 {
+			folds[fold] = len(fingerprints)
+			fingerprints = append(fingerprints, fold)
+		}
+	}
+	var pins []*Pin
+	pins, r.Stale = j.session.options.Pins.Match(r.ID, fingerprints)
+	for i := range r.Differences {
+		d := &r.Differences[i]
+		if d.Pin = pins[i]; d.Pin == nil && folds[differ.FoldFingerprint(*d)] > 0 {
+			d.Pin = pins[folds[differ.FoldFingerprint(*d)]]
+		}
+	}
+	for i := range r.Failures {
+		r.Failures[i].Pin = pins[len(r.Differences)+i]
+	}
+}
+
+// matchUnmasked matches the pins of older baselines, whose fingerprints were made
+// from text that still held the credentials that a step sent.
+func (j *judgement) matchUnmasked(ctx context.Context) error {
+	if len(j.oracle) == 0 || len(j.candidate[0].Facts.Sent) == 0 {
+		return nil
+	}
+	oracle, candidate := *j.oracle[0], *j.candidate[0]
+	oracle.Facts.Sent, candidate.Facts.Sent = nil, nil
+	old, err := j.Compare(ctx, &oracle, &candidate, j.c.Normalize)
+	if r := j.result; err == nil && len(old.Differences) == len(r.Differences) {
+		pinned := slices.Clone(r.Differences)
+		j.matchPins(func(i int) string {
+			if pinned[i].Pin != nil {
+				return pinned[i].Fingerprint
+			}
+			return old.Differences[i].Fingerprint
+		})
+	}
+	return err
+}
