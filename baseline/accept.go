@@ -41,7 +41,7 @@ func Accept(ctx context.Context, suite *cases.Suite, options runner.Options, wha
 	if what.Expires != "" && what.Expires < today() {
 		return nil, fmt.Errorf("the expiry %s has passed, so nothing would be pinned", what.Expires)
 	}
-	a := &acceptor{Acceptance: what, suite: suite, options: options, refusals: map[string]string{}, found: map[string]bool{}, amended: map[[2]string]bool{}}
+	a := &acceptor{Acceptance: what, suite: suite, options: options, started: time.Now(), renewed: map[[2]string]string{}, refusals: map[string]string{}, found: map[string]bool{}, amended: map[[2]string]bool{}}
 	options.Inspect = func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
 		if _, second := a.verifying.Load(t); second {
 			return
@@ -62,13 +62,37 @@ func Accept(ctx context.Context, suite *cases.Suite, options runner.Options, wha
 	}
 	err = updateEntries(suite.Dir, baselinePath(suite), func(entries []entry) []entry {
 		entries = slices.DeleteFunc(entries, func(e entry) bool { return e.suite == b.suite && a.amended[[2]string{e.id, e.fingerprint}] })
-		return b.merge(entries, a.accepted, report)
+		for i, e := range entries {
+			if inputs, ok := a.renewed[[2]string{e.id, e.fingerprint}]; ok && e.suite == b.suite {
+				entries[i].inputs = inputs
+			}
+		}
+		return b.merge(entries, a.notPinnedSince(b.entries, entries), report)
 	})
 	if err != nil {
 		return nil, err
 	}
 	a.addNotices(report)
 	return report, nil
+}
+
+// notPinnedSince returns what was accepted, without what another accept has pinned
+// while this one ran.
+func (a *acceptor) notPinnedSince(before, now []entry) []entry {
+	added, day := map[[3]string]int{}, today()
+	for sign, list := range map[int][]entry{-1: before, 1: now} {
+		for _, e := range list {
+			if !e.expired(day) && !(e.suite == suiteName(a.suite) && a.amended[[2]string{e.id, e.fingerprint}]) {
+				added[[3]string{e.suite, e.id, e.fingerprint}] += sign * e.count
+			}
+		}
+	}
+	a.accepted = slices.DeleteFunc(a.accepted, func(e entry) bool {
+		key := [3]string{e.suite, e.id, e.fingerprint}
+		added[key]--
+		return added[key] >= 0
+	})
+	return a.accepted
 }
 
 // runForBaseline runs a suite against its baseline, and fails if the run is not
@@ -120,6 +144,7 @@ type acceptor struct {
 	Acceptance
 	suite   *cases.Suite
 	options runner.Options
+	started time.Time
 	// verifying holds the trials of second sandboxes.
 	verifying sync.Map
 
@@ -131,6 +156,8 @@ type acceptor struct {
 	// of each pin that is replaced.
 	found   map[string]bool
 	amended map[[2]string]bool
+	// renewed holds the new inputs of each pin whose inputs had changed.
+	renewed map[[2]string]string
 }
 
 // finding is a difference or a broken expectation, and where its pin goes.
@@ -156,8 +183,17 @@ func (a *acceptor) acceptCase(ctx context.Context, t *runner.Trial, r *runner.Re
 		findings, _ = a.findings(t, r, func(pin *runner.Pin) bool { return pin != nil })
 	}
 
+	inputs := sync.OnceValue(func() string { return t.Masker().Text(pinInputs(a.suite, t.Case(), a.started)) })
+
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	r.Stale = slices.DeleteFunc(r.Stale, func(s runner.StaleEntry) bool {
+		renew := s.State == stateChanged && len(a.Groups) == 0
+		if renew {
+			a.renewed[[2]string{r.ID, s.Fingerprint}] = inputs()
+		}
+		return renew
+	})
 	for _, d := range r.Differences {
 		for _, id := range d.GroupIDs() {
 			if slices.Contains(a.Groups, id) {
@@ -174,7 +210,7 @@ func (a *acceptor) acceptCase(ctx context.Context, t *runner.Trial, r *runner.Re
 			pin.Kind = cmp.Or(a.Kind, old.Kind)
 			a.amended[[2]string{r.ID, f.fingerprint}] = true
 		}
-		f.suite, f.id, f.pin, f.count = suiteName(a.suite), r.ID, pin, 1
+		f.suite, f.id, f.pin, f.count, f.inputs = suiteName(a.suite), r.ID, pin, 1, inputs()
 		*f.slot = &pin
 		a.accepted = append(a.accepted, f.entry)
 	}
@@ -249,6 +285,12 @@ func (a *acceptor) addNotices(report *runner.Report) {
 	}
 	if len(unwaived) > 0 {
 		notify(report, "safety-pinned", 0, "the gate waives no safety failure, and still holds on %s", some(unwaived))
+	}
+	if len(a.renewed) > 0 {
+		notify(report, "accepted", 0, "renewed %s whose inputs had changed, with the same kind and reason", phrase.Count(len(a.renewed), "pin"))
+	}
+	if len(a.accepted) == 0 && len(a.renewed) > 0 {
+		return
 	}
 	if len(a.accepted) == 0 {
 		notify(report, "accepted", 0, "nothing new was accepted, and the baseline is unchanged; to change the kind or expiry of a pin, name it with --case or --group")

@@ -62,7 +62,9 @@ func (b *Baseline) trim(entries []entry, report *runner.Report, chosen func(entr
 	for _, e := range entries {
 		r := results[e.id]
 		if e.suite == b.suite && r != nil && chosen(e) {
-			i := slices.IndexFunc(r.Stale, func(s runner.StaleEntry) bool { return s.Fingerprint == e.fingerprint && s == e.stale(s.State) })
+			i := slices.IndexFunc(r.Stale, func(s runner.StaleEntry) bool {
+				return s.Fingerprint == e.fingerprint && s.State != stateChanged && s == e.stale(s.State)
+			})
 			if i >= 0 {
 				if r.Stale[i].State == stateExpired {
 					e.count = 0
@@ -101,7 +103,7 @@ func (b *Baseline) trim(entries []entry, report *runner.Report, chosen func(entr
 func timesPinned(r *runner.Result, e entry) int {
 	n := 0
 	tally := func(fingerprint string, pin *runner.Pin) {
-		if fingerprint == e.fingerprint && pin != nil && *pin == e.pin {
+		if fingerprint == e.fingerprint && pin != nil && pin.Reason == e.pin.Reason && pin.Expires == e.pin.Expires {
 			n++
 		}
 	}

@@ -27,6 +27,7 @@ const (
 	stateFixed    = "fixed"
 	stateExpired  = "expired"
 	stateOrphaned = "orphaned"
+	stateChanged  = "changed"
 )
 
 // Paths returns the baseline file and the folder of frozen references that
@@ -78,6 +79,7 @@ type Baseline struct {
 	today      string
 	// checking is set for a run of the candidate alone, which finds no differences.
 	checking bool
+	source   *cases.Suite
 	// cases holds the suite's cases by id, if there are entries.
 	cases map[string]*cases.Case
 }
@@ -85,7 +87,7 @@ type Baseline struct {
 // Load reads the baseline beside a suite. Without one, or for a one-off
 // comparison, the baseline is empty; a corrupt or newer one is an error.
 func Load(suite *cases.Suite) (*Baseline, error) {
-	b := &Baseline{suite: suiteName(suite), dir: suite.Dir, byCase: map[string][]*entry{}, today: today()}
+	b := &Baseline{suite: suiteName(suite), dir: suite.Dir, source: suite, byCase: map[string][]*entry{}, today: today()}
 	if suite.Path == "" {
 		return b, nil
 	}
@@ -129,14 +131,21 @@ func (b *Baseline) Match(caseID string, fingerprints []string) (pins []*runner.P
 	}
 	// missing counts how often each entry has yet to be found.
 	missing := make([]int, len(entries))
+	changes := map[string][]string{"": nil}
 	for n, e := range entries {
 		if !b.looksFor(e) || e.expired(b.today) {
 			continue
 		}
+		if _, known := changes[e.inputs]; !known && b.cases[caseID] != nil {
+			changes[e.inputs] = changedInputs(b.source, b.cases[caseID], e.inputs)
+		}
 		found := unpinned[e.fingerprint]
 		taken := min(e.count, len(found))
 		for _, i := range found[:taken] {
-			pins[i] = new(e.pin)
+			if pins[i] = new(e.pin); len(changes[e.inputs]) > 0 {
+				// Nobody has waived this for the new inputs, so the gate must not.
+				pins[i].Kind = kindTodo
+			}
 		}
 		unpinned[e.fingerprint], missing[n] = found[taken:], e.count-taken
 	}
@@ -146,6 +155,10 @@ func (b *Baseline) Match(caseID string, fingerprints []string) (pins []*runner.P
 			stale = append(stale, e.stale(stateExpired))
 		} else if missing[n] > 0 {
 			stale = append(stale, e.stale(stateFixed))
+		} else if names := changes[e.inputs]; b.looksFor(e) && len(names) > 0 {
+			s := e.stale(stateChanged)
+			s.Pin.Reason += " (" + some(names) + ` changed since; "lockstep accept" renews the pin)`
+			stale = append(stale, s)
 		}
 	}
 	return pins, stale
@@ -232,6 +245,8 @@ type entry struct {
 	pin         runner.Pin
 	fingerprint string
 	count       int
+	// inputs is the text of pinInputs, and empty in older baselines.
+	inputs string
 }
 
 var contentPattern = sync.OnceValue(func() *regexp.Regexp {

@@ -104,7 +104,7 @@ func parseEntry(n *yaml.Node) (entry, error) {
 		return e, err
 	}
 	targets := map[string]*string{
-		"suite": &e.suite, "case": &e.id, "place": &e.place, "fingerprint": &e.fingerprint, "count": &count,
+		"suite": &e.suite, "case": &e.id, "place": &e.place, "fingerprint": &e.fingerprint, "count": &count, "inputs": &e.inputs,
 		"oracle": &e.left, "candidate": &e.right, "expected": &e.left, "actual": &e.right,
 		"kind": &e.pin.Kind, "reason": &e.pin.Reason, "expires": &e.pin.Expires,
 	}
@@ -174,6 +174,9 @@ func formatEntries(entries []entry) []byte {
 			field("expires", e.pin.Expires)
 		}
 		fmt.Fprintf(&text, "    fingerprint: %q\n    count: %d\n", e.fingerprint, e.count)
+		if e.inputs != "" {
+			field("inputs", e.inputs)
+		}
 	}
 	return text.Bytes()
 }

@@ -1,6 +1,7 @@
 package baseline
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,7 @@ func Freeze(ctx context.Context, suite *cases.Suite, options runner.Options, tag
 	if err != nil {
 		return nil, err
 	}
-	f := &freezer{suite: suite, options: options, oracle: session.Oracle(), pendingReference: newPendingReference()}
+	f := &freezer{suite: suite, options: options, oracle: session.Oracle(), started: time.Now(), pendingReference: newPendingReference()}
 	defer f.store.Close()
 	results, err := f.run(ctx, session)
 	report := session.Finish(ctx, results)
@@ -80,6 +81,7 @@ type freezer struct {
 	suite   *cases.Suite
 	options runner.Options
 	oracle  runner.Side
+	started time.Time
 }
 
 func (f *freezer) run(ctx context.Context, session *runner.Session) ([]*runner.Result, error) {
@@ -173,7 +175,7 @@ func (f *freezer) freeze(ctx context.Context, t *runner.Trial, o *runner.Observa
 	if noisy {
 		r.Hints = []string{"the oracle's output varies here, and no rule covers that yet"}
 	}
-	return f.add(r.ID, inputs, frozen)
+	return f.add(r.ID, inputs, f.suite.DependencyDigests(f.suite.Dependencies(c), f.started), frozen)
 }
 
 // mask returns what may be stored of o. A second run, if there is one, shows
@@ -183,7 +185,13 @@ func (f *freezer) mask(ctx context.Context, t *runner.Trial, o, second *runner.O
 	if err != nil {
 		return nil, err
 	}
-	frozen.Facts.Places = storedPlaces(frozen.Facts.Places)
+	if err := f.checkReplay(t, frozen, o); err != nil {
+		return nil, err
+	}
+	// A filter reads binary content with the places put back.
+	if !slices.ContainsFunc(t.Case().Normalize, func(r normalize.Rule) bool { return r.Filter != "" }) {
+		frozen.Facts.Places = storedPlaces(frozen.Facts.Places)
+	}
 	if len(withheld) == 0 || t.Case().ExpectOnly {
 		return frozen, nil
 	}
@@ -193,6 +201,31 @@ func (f *freezer) mask(ctx context.Context, t *runner.Trial, o, second *runner.O
 		err = undeclared(withheld)
 	}
 	return frozen, err
+}
+
+// checkReplay refuses a recording whose replay would hand a side a label in place of a secret.
+func (f *freezer) checkReplay(t *runner.Trial, frozen, o *runner.Observation) error {
+	if len(f.suite.Secrets) == 0 || len(frozen.Facts.Recording) == 0 {
+		return nil
+	}
+	replay, err := t.Masker().Restore(t.Store(), frozen.Facts.Recording, o.Facts.Places)
+	if err != nil {
+		return err
+	}
+	for i, exchange := range replay {
+		body, err := exchange.Body.Bytes()
+		real, realErr := o.Facts.Recording[i].Body.Bytes()
+		if err := errors.Join(err, realErr); err != nil {
+			return err
+		}
+		for _, name := range f.suite.Secrets {
+			if label := []byte("<secret:" + name + ":"); bytes.Contains(body, label) && !bytes.Contains(real, label) {
+				return fmt.Errorf("the upstream's reply to %s holds the secret %s in a form that a replay cannot put back; answer that request with a route of the stub",
+					observe.RequestLine(exchange.Request), name)
+			}
+		}
+	}
+	return nil
 }
 
 // storedPlaces keeps every label, but not the text of the places that end with the

@@ -36,6 +36,12 @@ type reference struct {
 	records map[string]span
 }
 
+// indexed is a record as the index holds it. Older references have no dependencies.
+type indexed struct {
+	record
+	Dependencies map[string]string `json:"dependencies,omitempty"`
+}
+
 // span is the position of a record in the index.
 type span struct{ offset, size int64 }
 
@@ -205,25 +211,28 @@ func (a *reference) Observe(_ context.Context, t *runner.Trial) (*runner.Observa
 	if err != nil {
 		return nil, err
 	}
-	if inputs != frozenFor {
+	if inputs != frozenFor.Inputs {
 		return nil, a.unfrozen("the case's inputs have changed since")
+	}
+	if names := changed(a.suite, frozenFor.Dependencies); len(names) > 0 {
+		return nil, a.unfrozen("with " + some(names) + ", the case's inputs have changed since")
 	}
 	return o, nil
 }
 
-// load returns a record's observation, and the digest of the inputs that gave it.
-func (a *reference) load(at span, store *observe.Store) (string, *observe.Observation, error) {
+// load returns a record and its observation.
+func (a *reference) load(at span, store *observe.Store) (indexed, *observe.Observation, error) {
 	data, err := a.read(at)
 	if err != nil {
-		return "", nil, err
+		return indexed{}, nil, err
 	}
-	var r record
+	var r indexed
 	u := unpacker{blobs: a.blobs, store: store, err: unmarshal(data, &r)}
-	o := u.observation(r)
+	o := u.observation(r.record)
 	if u.err != nil {
-		return "", nil, a.corrupt(u.err)
+		return indexed{}, nil, a.corrupt(u.err)
 	}
-	return r.Inputs, o, nil
+	return r, o, nil
 }
 
 // pendingReference holds a reference until it is whole. It spools to unlinked files, so a
@@ -238,9 +247,9 @@ func newPendingReference() *pendingReference {
 	return &pendingReference{records: map[string]observe.Blob{}, large: map[string]observe.Blob{}}
 }
 
-func (d *pendingReference) add(id, inputs string, masked *observe.Observation) error {
+func (d *pendingReference) add(id, inputs string, dependencies map[string]string, masked *observe.Observation) error {
 	var p packer
-	data, err := marshal(p.record(inputs, masked), "    ", "  ")
+	data, err := marshal(indexed{p.record(inputs, masked), dependencies}, "    ", "  ")
 	if err := errors.Join(p.err, err); err != nil {
 		return err
 	}
@@ -263,6 +272,11 @@ func (d *pendingReference) add(id, inputs string, masked *observe.Observation) e
 // mayReplace refuses to replace a reference without force, or one that a newer
 // lockstep wrote. With force, one that is corrupt counts as absent.
 func (a *reference) mayReplace(force bool) error {
+	entries, _ := os.ReadDir(filepath.Join(a.suite.Dir, frozenName))
+	named := func(e fs.DirEntry) bool { return e.Name() == a.tag }
+	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), a.tag) }); i >= 0 && !slices.ContainsFunc(entries, named) {
+		return fmt.Errorf("the tags %s and %s differ only in case, and would share a folder on macOS; choose another tag", a.tag, entries[i].Name())
+	}
 	if _, err := os.Lstat(a.index); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -49,21 +49,6 @@ var suiteFilePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.Must
 // not count, and neither does the place where the suite lies.
 func (s *Suite) InputDigest(c *Case) (digest string, err error) {
 	defer catch(&err)
-	given := newCase("")
-	given.Fixtures, given.Setup, given.Observe = c.Fixtures, c.Setup, c.Observe
-	given.PassEnv = slices.Sorted(slices.Values(c.PassEnv))
-	given.Files = slices.SortedFunc(slices.Values(c.Files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) })
-	given.Env = slices.SortedFunc(slices.Values(c.Env), func(a, b Variable) int { return cmp.Compare(a.Name, b.Name) })
-	given.Steps = slices.Clone(c.Steps)
-	for i := range given.Steps {
-		given.Steps[i].Expect, given.Steps[i].Timeout, given.Steps[i].Eventually, given.Steps[i].Recorded = nil, 0, 0, nil
-	}
-	if c.Stub != nil {
-		// A frozen reference holds the upstream's replies, wherever that was.
-		given.Stub = new(*c.Stub)
-		given.Stub.Upstream, given.Stub.UpstreamAnyHost = "", false
-	}
-
 	named := codec.NewObject()
 	mention := func(path string) {
 		if name := relative(s.Dir, path); named.Get(name) == nil && isRegular(path) && !isBinaryProgram(path) {
@@ -86,7 +71,7 @@ func (s *Suite) InputDigest(c *Case) (digest string, err error) {
 			return word
 		},
 	}
-	tree := e.testCase(given)
+	tree := e.testCase(givenPart(c))
 	for _, found := range suiteFilePattern().FindAllStringSubmatch(placeholder.Fill(tree.JSON(), lookup(c.Matrix), nil), -1) {
 		mention(filepath.Join(s.Dir, found[1]))
 	}
@@ -99,6 +84,25 @@ func (s *Suite) InputDigest(c *Case) (digest string, err error) {
 	}
 	sum := sha256.Sum256(codec.NewArray(codec.NewString(s.Program), tree, matrix, named).AppendJSON(nil))
 	return hex.EncodeToString(sum[:]), nil
+}
+
+// givenPart returns the part of c that a side is given, or asked to show.
+func givenPart(c *Case) *Case {
+	given := newCase("")
+	given.Fixtures, given.Setup, given.Observe = c.Fixtures, c.Setup, c.Observe
+	given.PassEnv = slices.Sorted(slices.Values(c.PassEnv))
+	given.Files = slices.SortedFunc(slices.Values(c.Files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) })
+	given.Env = slices.SortedFunc(slices.Values(c.Env), func(a, b Variable) int { return cmp.Compare(a.Name, b.Name) })
+	given.Steps = slices.Clone(c.Steps)
+	for i := range given.Steps {
+		given.Steps[i].Expect, given.Steps[i].Timeout, given.Steps[i].Eventually, given.Steps[i].Recorded = nil, 0, 0, nil
+	}
+	if c.Stub != nil {
+		// A frozen reference holds the upstream's replies, wherever that was.
+		given.Stub = new(*c.Stub)
+		given.Stub.Upstream, given.Stub.UpstreamAnyHost = "", false
+	}
+	return given
 }
 
 // isBinaryProgram reports whether path is compiled, and so differs by machine.

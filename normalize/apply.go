@@ -291,7 +291,7 @@ func (p *pair) applyMasks() error {
 	}
 	p.credentials.collectAll(observe.Slots(p.sides[0]))
 	p.credentials.collectAll(observe.Slots(p.sides[1]))
-	return nil
+	return p.collectSent()
 }
 
 // differingArchives lists the pairs of archives whose bytes differ.

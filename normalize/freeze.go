@@ -9,9 +9,11 @@ import (
 	"html"
 	"io"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/secret"
@@ -255,11 +257,61 @@ func (m *Masker) Restore(store *observe.Store, recording []observe.Exchange, pla
 			patterns = append(patterns, restorations(p.label, p.text)...)
 		}
 	}
+	if m.HasSecrets() {
+		patterns = append(patterns, m.encodedRestorations()...)
+	}
 	for _, p := range lookalikes(labelNames(facts)...) {
 		patterns = append(patterns, pattern{text: p.verbatim, verbatim: p.text})
 	}
 	recording = observe.CloneRecording(recording)
 	return recording, m.masksOf(store, 0, nil).maskSlots(observe.ReplySlots(recording), newDictionary(patterns), nil)
+}
+
+// restoreEncoded returns the patterns that undo the labels of the secrets' other
+// spellings. A base64 label holds bits of its neighbours, so each neighbour is tried.
+func (m *Masker) restoreEncoded() (patterns []pattern) {
+	before, after, seen := []string{""}, []string{""}, map[string]bool{}
+	for bits := range byte(16) {
+		before, after = append(before, string([]byte{bits}), string([]byte{0, bits})), append(after, string([]byte{bits << 4}))
+	}
+	for _, p := range m.secrets {
+		if p.encoding != "" {
+			if p.edges == nil {
+				patterns = append(patterns, pattern{text: "<" + p.label + ":" + p.encoding + ">", verbatim: p.text})
+			}
+			continue
+		}
+		for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.RawStdEncoding, base64.URLEncoding, base64.RawURLEncoding} {
+			for _, head := range before {
+				for _, tail := range after {
+					text := encoding.EncodeToString([]byte(head + p.value + tail))
+					for _, e := range m.declared.find(text, "") {
+						key := e.text + strconv.Itoa(e.start%4)
+						if seen[key] {
+							continue
+						}
+						seen[key] = true
+						fits := func(text string, start, _ int) bool { return base64Before(text, start)%4 == e.start%4 }
+						for _, label := range []string{e.text, wrappedLabel().ReplaceAllString(e.text, "$0+wrapped")} {
+							patterns = append(patterns, pattern{text: label, verbatim: text[e.start:e.end], fits: fits})
+						}
+					}
+				}
+			}
+		}
+	}
+	return patterns
+}
+
+var wrappedLabel = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`:base64(url)?`) })
+
+// base64Before counts the base64 characters before a place in its line. Wrapped lines
+// hold whole groups of four, so earlier ones do not matter.
+func base64Before(text string, end int) (n int) {
+	for c := at(text, end-1); isAlnum(c) || c == '+' || c == '/' || c == '-' || c == '_'; c = at(text, end-n-1) {
+		n++
+	}
+	return n
 }
 
 func restorations(label, value string) []pattern {

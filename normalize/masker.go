@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -26,6 +27,8 @@ type Secret struct{ Name, Value string }
 type Masker struct {
 	secrets  []pattern
 	declared *dictionary
+	// encodedRestorations is restoreEncoded, worked out once.
+	encodedRestorations func() []pattern
 }
 
 // NewMasker returns a Masker for secrets. It refuses one so short that masking
@@ -42,6 +45,7 @@ func NewMasker(secrets []Secret) (*Masker, error) {
 		}
 		m.secrets = append(m.secrets, spellingsOf(s.Value, secretLabel+":"+s.Name)...)
 	}
+	m.encodedRestorations = sync.OnceValue(m.restoreEncoded)
 	m.declared = keepingLabels(m.secrets)
 	return m, nil
 }

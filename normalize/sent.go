@@ -1,6 +1,8 @@
 package normalize
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,7 +46,15 @@ func freezeSent(with slotMasker, o *observe.Observation, literal func(string) bo
 	if len(found.values) == 0 {
 		return nil
 	}
-	return with.maskSlots(observe.AllSlots(o), found.dictionary(names.naming), nil)
+	// A replay finds its reply by the request, and cannot know what a later run will send.
+	d := found.dictionary(names.naming)
+	var forwarded error
+	err := with.maskSlots(observe.FactSlots(&o.Facts), d, func(s observe.Spot, _, _ string, _ edit) {
+		if s.Channel == observe.ChannelTraffic {
+			forwarded = errors.New(`a credential that a step sent is passed on to the upstream; give it in a variable listed under "secrets"`)
+		}
+	})
+	return cmp.Or(err, forwarded, with.maskSlots(observe.Slots(o), d, nil))
 }
 
 // collectSent adds the credentials that either side was sent. Beside a frozen

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -24,8 +26,9 @@ const keptList = ".lockstep-kept"
 // keeper writes one case's folder. It writes through a Root, so that no name that
 // a side chose and no link that it left can lead outside.
 type keeper struct {
-	root *os.Root
-	list *os.File
+	root  *os.Root
+	list  *os.File
+	names distinctNames
 }
 
 // Keep writes masked copies of each run of the case under Options.Keep, if that
@@ -44,7 +47,14 @@ func (t *Trial) keep(oracle, candidate []*Observation) (err error) {
 	if err := os.MkdirAll(s.options.Keep, 0o700); err != nil {
 		return err
 	}
-	name := folderName(s.masker.Text(t.c.ID))
+	// All cases of the suite count, so that a name does not depend on the selection.
+	s.keptOnce.Do(func() {
+		s.keptNames = distinctNames{}
+		for _, c := range s.suite.Cases {
+			s.keptNames.add(folderName(s.masker.Text(c.ID)))
+		}
+	})
+	name := s.keptNames.of("", folderName(s.masker.Text(t.c.ID)))
 	if path, _ := filepath.Abs(filepath.Join(s.options.Keep, name)); slices.Contains(s.suite.Sources, path) {
 		return fmt.Errorf("%s belongs to the suite; choose another folder", path)
 	}
@@ -80,6 +90,33 @@ func (t *Trial) keep(oracle, candidate []*Observation) (err error) {
 		}
 	}
 	return nil
+}
+
+// distinctNames keeps apart paths that macOS takes for one: those that differ only in
+// case or in how accents are composed. The first of them keeps its name.
+type distinctNames map[string]string
+
+func foldedName(name string) string { return strings.ToLower(norm.NFC.String(name)) }
+
+func (n distinctNames) add(path string) {
+	if key := foldedName(path); n[key] == "" {
+		n[key] = path
+	}
+}
+
+// of returns the path for a name in dir, which is empty or ends in a slash.
+func (n distinctNames) of(dir, name string) string {
+	if first := n[foldedName(dir+name)]; first == "" || first == dir+name {
+		return dir + name
+	}
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%s%s-%x", dir, name[:min(len(name), 240)], sum[:4])
+}
+
+// place returns the path at which to write a name in dir.
+func (k *keeper) place(dir, name string) string {
+	k.names.add(dir + "/" + name)
+	return k.names.of(dir+"/", name)
 }
 
 // folderName turns a text into a readable file name. Different texts get
@@ -122,7 +159,7 @@ func openKeeper(dir, name string) (*keeper, error) {
 	if err != nil {
 		return nil, errors.Join(err, root.Close())
 	}
-	return &keeper{root, list}, nil
+	return &keeper{root, list, distinctNames{}}, nil
 }
 
 func (k *keeper) wrote(name string) error {
@@ -178,13 +215,14 @@ func (k *keeper) observation(dir string, o *Observation, severalSteps bool) erro
 	for _, step := range o.Steps {
 		at := dir
 		if severalSteps {
-			at = path.Join(dir, "steps", folderName(step.ID))
+			at = k.place(dir+"/steps", folderName(step.ID))
 		}
 		errs = append(errs, k.text(at+"/exit", step.Exit.String()+"\n"))
-		if r := step.Response; r == nil {
+		if step.Response == nil || step.Stdout.Bytes.Len()+step.Stderr.Bytes.Len() > 0 {
 			errs = append(errs, k.content(at+"/stdout", step.Stdout), k.content(at+"/stderr", step.Stderr))
-		} else {
-			errs = append(errs, k.response(at, r))
+		}
+		if step.Response != nil {
+			errs = append(errs, k.response(at, step.Response))
 		}
 	}
 	for i, r := range o.Traffic {
@@ -203,7 +241,7 @@ func (k *keeper) observation(dir string, o *Observation, severalSteps bool) erro
 		case observe.ChannelExit, observe.ChannelStdout, observe.ChannelStderr, observe.ChannelResponse, observe.ChannelTraffic, observe.ChannelFiles:
 		default:
 			// A channel without a layout of its own gets a file for each slot.
-			errs = append(errs, k.slot(path.Join(dir, s.Channel, folderName(observe.JoinWords(s.Step, s.Path()))), s))
+			errs = append(errs, k.slot(k.place(dir+"/"+s.Channel, folderName(observe.JoinWords(s.Step, s.Path()))), s))
 		}
 	}
 	if o.Facts.Log != "" {
@@ -259,7 +297,7 @@ func (k *keeper) tree(dir string, files []observe.File) error {
 			if len(part) > 255 {
 				part = folderName(part)
 			}
-			at += "/" + part
+			at = k.place(at, part)
 		}
 		if err := k.entry(at, file); err != nil {
 			return err

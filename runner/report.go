@@ -69,6 +69,7 @@ func (s *Session) runInfo() RunInfo {
 		Suite:       s.suite.Path,
 		SuiteDigest: s.suite.Digest,
 		Sides:       map[string]SideInfo{},
+		Inputs:      s.shardInputs(),
 		Selection:   s.options.Selection,
 		Shard:       s.options.Shard,
 		SuiteCases:  len(s.suite.Cases),

@@ -66,8 +66,10 @@ type RunInfo struct {
 	Suite       string              `json:"suite"`
 	SuiteDigest string              `json:"suite_digest"`
 	Sides       map[string]SideInfo `json:"sides"`
-	Selection   cases.Selection     `json:"selection"`
-	Shard       *cases.Shard        `json:"shard"`
+	// Inputs has, for a shard, the digest of each variable and file that the run depends on.
+	Inputs    map[string]string `json:"inputs,omitempty"`
+	Selection cases.Selection   `json:"selection"`
+	Shard     *cases.Shard      `json:"shard"`
 	// SuiteCases counts the suite's cases, and Selected those that the selection
 	// chose over all shards.
 	SuiteCases int  `json:"suite_cases"`
@@ -112,7 +114,7 @@ type RuleUse struct {
 // StaleEntry is a baseline entry that no longer pins anything.
 type StaleEntry struct {
 	Case string `json:"case"`
-	// State is "fixed", "expired" or "orphaned".
+	// State is "fixed", "expired", "orphaned" or "changed".
 	State       string `json:"state"`
 	Place       string `json:"place"`
 	Fingerprint string `json:"fingerprint"`

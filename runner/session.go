@@ -53,6 +53,8 @@ type Session struct {
 	failures  oracleFailures
 	journal   *journal
 	panel     *expect.Panel
+	keptOnce  sync.Once
+	keptNames distinctNames
 	// recordings outlive their trials in a study, and so need a store that does.
 	recordings     sync.Map
 	recordingStore observe.Store

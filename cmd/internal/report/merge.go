@@ -69,7 +69,7 @@ func (d *Document) name() string {
 
 // orderShards checks that parts are each shard of one run once, and whole.
 func orderShards(parts []*Document) ([]*Document, error) {
-	first, byIndex := parts[0], map[int]*Document{}
+	first, byIndex, firstWith := parts[0], map[int]*Document{}, map[string]*Document{}
 	for _, part := range parts {
 		shard := part.Run.Shard
 		if shard == nil {
@@ -77,6 +77,14 @@ func orderShards(parts []*Document) ([]*Document, error) {
 		}
 		if why := mismatch(first.Run, part.Run); why != "" {
 			return nil, fmt.Errorf("%s is not from the same run as %s: %s", part.name(), first.name(), why)
+		}
+		// A shard leaves out the files that it wrote, so each input is checked against all.
+		for _, name := range slices.Sorted(maps.Keys(part.Run.Inputs)) {
+			if other := firstWith[name]; other == nil {
+				firstWith[name] = part
+			} else if other.Run.Inputs[name] != part.Run.Inputs[name] {
+				return nil, fmt.Errorf("%s is not from the same run as %s: the %s differs; run every shard with the same one", part.name(), other.name(), name)
+			}
 		}
 		if part.Run.Partial {
 			return nil, fmt.Errorf("%s is partial: shard %d/%d stopped early; run it again to its end", part.name(), shard.Index, shard.Count)
