@@ -19,7 +19,6 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
-	"github.com/lockstep/lockstep/normalize"
 )
 
 // cleaner runs the cleanup scripts, and keeps them in the journal until then.
@@ -316,12 +315,12 @@ func parseCleanup(data []byte) (record cleanupRecord, err error) {
 }
 
 // note adds a capture to the record, leaving out a value that is secret.
-func (p *pendingCleanup) note(c observe.Capture, masker *normalize.Masker) error {
+func (p *pendingCleanup) note(c observe.Capture, holdsSecret func(string) bool) error {
 	if p == nil {
 		return nil
 	}
 	capture := journalCapture{Name: c.Name}
-	if text := c.Value.JSON(); !c.Secret && masker.Text(text) == text && json.Valid([]byte(text)) {
+	if text := c.Value.JSON(); !c.Secret && !holdsSecret(text) && json.Valid([]byte(text)) {
 		capture.Value = json.RawMessage(text)
 	}
 	return json.NewEncoder(p.file).Encode(capture)

@@ -121,7 +121,7 @@ func (s *stepRunner) capture(result *observe.Step, captures []cases.Capture) err
 		s.bind(c.Name, value)
 		captured := observe.Capture{Name: c.Name, Value: value, Secret: c.Secret, Volatile: c.Volatile, At: c.At}
 		s.o.Facts.Captures = append(s.o.Facts.Captures, captured)
-		if err := s.cleaner.pending.note(captured, s.session.masker); err != nil {
+		if err := s.cleaner.pending.note(captured, s.holdsSecret); err != nil {
 			return err
 		}
 	}
