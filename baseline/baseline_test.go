@@ -32,9 +32,9 @@ func write(t testing.TB, path, content string) {
 }
 
 var version1Entries = []entry{
-	{defaultSuite, "add", "stdout", "created n1\n", "created n1", false, runner.Pin{Kind: kindIntended, Reason: "on purpose: no final newline", Expires: "2999-12-31"}, "0123456789012e45", 2, "case=1a"},
-	{defaultSuite, "sort[flag=-n]", "exit", "0", "2", true, runner.Pin{Kind: kindTodo, Reason: "not ported yet"}, "aaaaaaaaaaaaaaaa", 1},
-	{"other.yaml", "add", "files out.txt mode", "0600", "0644", false, runner.Pin{Kind: kindOracleBug, Reason: "no", Expires: "2001-01-01"}, "bbbbbbbbbbbbbbbb", 1},
+	{defaultSuite, "add", "stdout", "created n1\n", "created n1", false, runner.Pin{Kind: kindIntended, Reason: "on purpose: no final newline", Expires: "2999-12-31"}, "0123456789012e45", 2, ""},
+	{defaultSuite, "sort[flag=-n]", "exit", "0", "2", true, runner.Pin{Kind: kindTodo, Reason: "not ported yet"}, "aaaaaaaaaaaaaaaa", 1, ""},
+	{"other.yaml", "add", "files out.txt mode", "0600", "0644", false, runner.Pin{Kind: kindOracleBug, Reason: "no", Expires: "2001-01-01"}, "bbbbbbbbbbbbbbbb", 1, ""},
 }
 
 func TestAVersion1BaselineOpensWhole(t *testing.T) {

@@ -97,7 +97,7 @@ func store(suite *cases.Suite, observations map[string]*observe.Observation) *re
 	a, d := must(newReference(suite, "v1")), newPendingReference()
 	defer d.store.Close()
 	for id, o := range observations {
-		must(0, d.add(id, "inputs", o))
+		must(0, d.add(id, "inputs", nil, o))
 	}
 	must(a.commit(d, runner.SideInfo{Kind: "command", Target: "old", Digest: "sha256:1"}, true, func(string) bool { return true }))
 	return a

@@ -30,7 +30,7 @@ func MarkNoise(differences []Difference, oracle, candidate, again *observe.Obser
 		return nil
 	}
 	c := comparison{given: cause.NewVocabulary(given)}
-	c.unfolded = slices.ContainsFunc(differences, func(d Difference) bool { return d.unfolded })
+	c.unfolded = slices.ContainsFunc(differences, func(d Difference) bool { return d.Summary != nil })
 	judged, err := c.run(oracle, candidate, again)
 	if err != nil {
 		return err

@@ -62,11 +62,14 @@ type Difference struct {
 	Noisy bool `json:"noisy,omitempty"`
 	// Pin is set when the baseline accepts this difference.
 	Pin *Pin `json:"pin,omitempty"`
-
-	// unfolded is set by Unfolded, and fold then if Compare would not have listed this one.
-	unfolded bool
-	fold     *fold
+	// Summary is set only while a case is judged, if its differences are listed
+	// without bounds. It names the summary that a report has in place of this
+	// difference, and is empty if there is none.
+	Summary *Summary `json:"-"`
 }
+
+// Summary identifies a difference that stands for others.
+type Summary struct{ Group, Fingerprint string }
 
 // Pin is the reason for which a difference or a broken expectation is accepted.
 type Pin struct {
@@ -126,8 +129,8 @@ func (d Difference) GroupIDs() []string {
 	if d.Likeness != nil {
 		ids = append(cause.WholeIDs(d.Likeness), d.Likeness.Parts...)
 	}
-	if d.fold != nil {
-		ids = append(ids, d.fold.Group)
+	if FoldFingerprint(d) != "" {
+		ids = append(ids, d.Summary.Group)
 	}
 	return ids
 }
@@ -136,7 +139,7 @@ func (d Difference) GroupIDs() []string {
 // needs no other difference, so an id means the same in every selection of cases.
 func (d Difference) CoveredBy(ids []string) bool {
 	listed := func(id string) bool { return slices.Contains(ids, id) }
-	if d.fold != nil && d.fold.Group != d.Group && listed(d.fold.Group) {
+	if FoldFingerprint(d) != "" && d.Summary.Group != d.Group && listed(d.Summary.Group) {
 		return true
 	}
 	if d.Likeness == nil {

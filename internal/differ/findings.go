@@ -118,6 +118,8 @@ type findings struct {
 type fold struct {
 	Difference
 	count int
+	// id is set when the section ends.
+	id Summary
 }
 
 func (fs *findings) add(s site, f finding) {
@@ -139,14 +141,18 @@ func (fs *findings) add(s site, f finding) {
 	}
 	d.Fingerprint = Fingerprint(append([]string{s.channel, s.step, s.anchor}, f.identity...)...)
 	if fs.listed >= listedInAll || fs.ofCause[d.Group] >= listedOfCause {
-		if d.fold = fs.fold(d); !fs.unfolded {
+		into := fs.fold(d)
+		if !fs.unfolded {
 			return
 		}
+		d.Summary = &into.id
 	} else {
 		fs.listed++
 		fs.ofCause[d.Group]++
 	}
-	d.unfolded = fs.unfolded
+	if fs.unfolded && d.Summary == nil {
+		d.Summary = new(Summary)
+	}
 	if fs.repeats[d.Fingerprint]++; fs.repeats[d.Fingerprint] > 1 {
 		d.Fingerprint = Fingerprint(d.Fingerprint, strconv.Itoa(fs.repeats[d.Fingerprint]))
 	}
@@ -162,16 +168,16 @@ func (fs *findings) fold(d Difference) *fold {
 		}
 	}
 	if len(fs.folds) == foldsByCause {
-		d.setLabel(cause.Named("differences of many kinds").In(d.Channel).Label())
+		d.setLabel(manyKinds(d.Channel))
 	}
-	fs.folds = append(fs.folds, &fold{d, 1})
+	fs.folds = append(fs.folds, &fold{Difference: d, count: 1})
 	return fs.folds[len(fs.folds)-1]
 }
 
 // endSection lists the folds, and starts counting afresh.
 func (fs *findings) endSection() {
 	for _, f := range fs.folds {
-		if !fs.unfolded {
+		if f.id = (Summary{f.Group, f.Fingerprint}); !fs.unfolded {
 			fs.list = append(fs.list, f.summary())
 		}
 	}

@@ -19,42 +19,47 @@ func Unfolded(oracle, candidate *observe.Observation, given ...string) ([]Differ
 // FoldFingerprint returns the fingerprint of the fold that stands for d in the
 // result of Compare, or "". Older baselines have pins for folds.
 func FoldFingerprint(d Difference) string {
-	if d.fold == nil {
+	if d.Summary == nil {
 		return ""
 	}
-	return d.fold.Fingerprint
+	return d.Summary.Fingerprint
 }
 
 // Fold shortens the result of Unfolded for a report. Differences that have other
 // pins or are noise get folds of their own, so that a new one is always shown.
 func Fold(differences []Difference) []Difference {
 	type key struct {
-		of    *fold
+		of    Summary
 		pin   Pin
 		noisy bool
 	}
 	list, counts, places := differences[:0:0], map[key]int{}, map[key]int{}
 	for _, d := range differences {
-		k := key{of: d.fold, noisy: d.Noisy}
+		k := key{noisy: d.Noisy}
 		if d.Pin != nil {
 			k.pin = *d.Pin
 		}
-		if d.fold != nil {
+		if FoldFingerprint(d) != "" {
+			k.of = *d.Summary
 			if counts[k]++; counts[k] > 1 {
 				continue
 			}
 			places[k] = len(list)
 		}
-		d.fold, d.unfolded = nil, false
+		d.Summary = nil
 		list = append(list, d)
 	}
 	for k, i := range places {
 		if list[i].Group != k.of.Group && counts[k] > 1 {
-			list[i].setLabel(cause.Label{Group: k.of.Group, Title: k.of.Cause})
+			list[i].setLabel(manyKinds(list[i].Channel))
 		}
-		list[i] = (&fold{list[i], counts[k]}).summary()
+		list[i] = (&fold{Difference: list[i], count: counts[k]}).summary()
 	}
 	return list
+}
+
+func manyKinds(channel string) cause.Label {
+	return cause.Named("differences of many kinds").In(channel).Label()
 }
 
 func (f *fold) summary() Difference {
