@@ -108,6 +108,7 @@ type storedFacts struct {
 	PIDSpan   [2]int           `json:"pid_span,omitzero"`
 	Captures  []storedCapture  `json:"captures,omitempty"`
 	Places    []storedField    `json:"places,omitempty"`
+	Packing   []storedField    `json:"packing,omitempty"`
 	BasePath  string           `json:"base_path,omitempty"`
 	Recording []storedExchange `json:"upstream,omitempty"`
 }
@@ -166,6 +167,7 @@ func (p *packer) record(inputs string, o *observe.Observation) record {
 				return stored
 			}),
 			Places:   convert(o.Facts.Places, func(p observe.Place) storedField { return storedField{text(p.Label), text(p.Text)} }),
+			Packing:  packFields(o.Facts.Packing),
 			BasePath: o.Facts.BasePath,
 			Recording: convert(o.Facts.Recording, func(x observe.Exchange) storedExchange {
 				return storedExchange{p.request(x.Request), x.Status, packFields(x.Header), p.blob(x.Body), packFields(x.Trailer), x.Cut}
@@ -199,6 +201,7 @@ func (u *unpacker) observation(r record) *observe.Observation {
 				return capture
 			}),
 			Places:   convert(r.Facts.Places, func(f storedField) observe.Place { return observe.Place{Label: string(f[0]), Text: string(f[1])} }),
+			Packing:  unpackFields(r.Facts.Packing),
 			BasePath: r.Facts.BasePath,
 			Recording: convert(r.Facts.Recording, func(x storedExchange) observe.Exchange {
 				return observe.Exchange{

@@ -297,7 +297,7 @@ func (p *pair) applyMasks() error {
 // differingArchives lists the pairs of archives whose bytes differ.
 func (p *pair) differingArchives() (packed []counterparts) {
 	if p.sides[0].Facts.Masked != p.sides[1].Facts.Masked {
-		return nil
+		return p.packedOtherwise()
 	}
 	for _, c := range p.contents(Rule{}, true) {
 		if c.paired() && archiveFormat(c.content[0].Bytes) != "" && !c.content[0].Equal(*c.content[1]) {

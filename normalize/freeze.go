@@ -49,6 +49,7 @@ func (m *Masker) Freeze(store *observe.Store, o *observe.Observation, options Fr
 	if err := masks.applyToAll(frozen); err != nil {
 		return nil, nil, err
 	}
+	masks.notePacking(observe.Clone(o), frozen)
 	found := newCredentials(masks.names)
 	found.collectAll(observe.AllSlots(frozen))
 	tokens, err := grantedTokens(frozen.Facts.Recording)

@@ -34,7 +34,7 @@ var notCompared = []string{
 // notWalked lists the texts that the suite or lockstep wrote, and no side.
 var notWalked = []string{
 	"Steps.ID", "State.Name", "Files.Type", "Traffic.Step", "Traffic.During", "Facts.Recording.Request.Step", "Facts.Recording.Request.During",
-	"Facts.Captures.Name", "Facts.Captures.At", "Facts.Places", "Facts.BasePath", "Facts.Sent",
+	"Facts.Captures.Name", "Facts.Captures.At", "Facts.Places", "Facts.BasePath", "Facts.Sent", "Facts.Packing",
 }
 
 // under reports whether a path is one of the list, or a field of one.

@@ -236,6 +236,8 @@ type Facts struct {
 	Places   []Place
 	// Sent holds the credentials that the steps sent, by name. One without a name is only masked.
 	Sent []Field
+	// Packing has, in a frozen run, a digest of what each archive lost when it was masked.
+	Packing []Field
 	// BasePath is that of an endpoint's URL, without a final slash.
 	BasePath string
 	// Recording holds what went upstream, setup and cleanup included.
