@@ -110,7 +110,7 @@ func (r *runState) noteField(name, value string, written bool) {
 	}
 	note := func(name, value string) {
 		sent := observe.Field{Name: name, Value: value}
-		if r.isCompared(value) {
+		if r.mustAgreeOn(value) {
 			sent.Name = ""
 		}
 		if !(written && isWord(value)) && !slices.Contains(r.o.Facts.Sent, sent) {
@@ -133,9 +133,9 @@ func (r *runState) noteField(name, value string, written bool) {
 	}
 }
 
-// isCompared reports whether value is a capture of the case on which the sides must
+// mustAgreeOn reports whether value is a capture of the case on which the sides must
 // agree. A frozen reference has to keep such a value.
-func (r *runState) isCompared(value string) bool {
+func (r *runState) mustAgreeOn(value string) bool {
 	return slices.ContainsFunc(r.o.Facts.Captures, func(c observe.Capture) bool {
 		return !c.Volatile && c.Value.Plain() == value && slices.ContainsFunc(r.c.Steps, func(step cases.Step) bool {
 			return slices.ContainsFunc(step.Capture, func(own cases.Capture) bool { return own.Name == c.Name })
