@@ -76,9 +76,11 @@ func (p *pair) collectSent() error {
 			return err
 		}
 		// A placeholder is numbered in place of its value, so a pin holds live and frozen.
-		for _, value := range found.values {
-			if stored[names[value]] {
-				p.credentials.add(names[value])
+		for _, sent := range live.Facts.Sent {
+			if name := names[sent.Value]; stored[name] {
+				p.credentials.add(name)
+			} else {
+				p.credentials.add(sent.Value)
 			}
 		}
 		found.values = slices.DeleteFunc(found.values, func(value string) bool { return !stored[names[value]] })
