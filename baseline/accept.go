@@ -415,7 +415,7 @@ func checkClock(ctx context.Context, t *runner.Trial, findings []finding, oracle
 // the case has is widened, as a second would rewrite the labels of the first.
 func withNow(c *cases.Case) []normalize.Rule {
 	rules := slices.Clone(c.Normalize)
-	i := slices.IndexFunc(rules, func(rule normalize.Rule) bool { return rule.Preset == "now" })
+	i := slices.IndexFunc(rules, func(rule normalize.Rule) bool { return rule.Preset == "now" && rule.Offset == "" })
 	if i < 0 {
 		return append(rules, normalize.Rule{Preset: "now"})
 	}

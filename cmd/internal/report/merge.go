@@ -127,6 +127,8 @@ func mismatch(a, b runner.RunInfo) string {
 		return "its selection of cases is another"
 	case a.Strict != b.Strict:
 		return "only one of them had --strict"
+	case a.Repeat != b.Repeat:
+		return "only one of them had this --repeat"
 	case a.Sanity != b.Sanity:
 		return "only one of them had --sanity"
 	case a.Lockstep != b.Lockstep:
