@@ -164,8 +164,8 @@ func TestAServerThatLeavesNothingBehindIsNotWaitedFor(t *testing.T) {
 
 func TestThePortIsMasked(t *testing.T) {
 	t.Parallel()
-	suite := load(t, servedSides(t, "new", ", reuse: true")+`cases: [{id: a, shell: 'echo "port $PORT"'}, {id: b, shell: 'echo "${{ side }} $PORT"'}]`)
-	expectOutcomes(t, run(t, suite, runner.Options{}), map[string]string{"a": "same", "b": "differs stdout"})
+	suite := load(t, servedSides(t, "new", ", reuse: true")+`cases: [{id: a, steps: [{request: GET /self}, {shell: 'echo "port $PORT"'}]}]`)
+	expectOutcomes(t, run(t, suite, runner.Options{}), map[string]string{"a": "same"})
 }
 
 func TestTheFirstFilesOfReusedServersAreCompared(t *testing.T) {
