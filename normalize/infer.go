@@ -372,7 +372,7 @@ func (v *sampleSet) patterns(s *sample) (rules []Rule) {
 	}
 	for _, r := range tokenRules(s, v.pair.credentials) {
 		c, err := compile(r, nil, false)
-		if err != nil {
+		if err != nil || v.quotesToday(r.Replace) {
 			continue
 		}
 		if s.Part == observe.PartContent && s.kind == sampleText && v.tally(c.find, func(other *sample) bool { return other == s }).shuffled {

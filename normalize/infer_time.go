@@ -69,6 +69,10 @@ func (v *sampleSet) followsRuns(s *sample, offset time.Duration) bool {
 // time in base 36. A rule for the token alone would stop working within the hour.
 func (v *sampleSet) endsInClock(before string) bool {
 	before = before[max(len(before)-maxContext, 0):]
+	// Today's date with another hour is tomorrow's date at some time of the day.
+	if regexp.MustCompile(`DD>\D\d\d\D\d\d\D$`).MatchString(before) {
+		return true
+	}
 	return slices.ContainsFunc(v.pair.runs, func(f observe.Facts) bool {
 		t := f.Start.UTC()
 		hour := "(?:" + t.Format("15|03|3") + ")"
@@ -77,5 +81,13 @@ func (v *sampleSet) endsInClock(before string) bool {
 			word := before[strings.LastIndexFunc(before, func(r rune) bool { return r < 'a' || r > 'z' })+1:]
 			return len(word) >= 3 && strings.Contains(word, strconv.FormatInt(epoch, 36)[:3])
 		}))
+	})
+}
+
+// quotesToday reports whether a pattern holds the date of a run, in digits.
+func (v *sampleSet) quotesToday(pattern string) bool {
+	return slices.ContainsFunc(v.pair.runs, func(f observe.Facts) bool {
+		dates := strings.Fields(f.Start.UTC().Format("060102 02012006 01022006 020106 010206"))
+		return !f.Start.IsZero() && slices.ContainsFunc(dates, func(date string) bool { return strings.Contains(pattern, date) })
 	})
 }

@@ -152,6 +152,7 @@ func TestALearnedRuleHoldsLater(t *testing.T) {
 		}, "now"},
 		{layout("2006.01.02-15.04.05", 0), "now"}, {layout("01/02/2006 15:04:05", 0), "now"}, {layout("02.01.2006", 0), "now"},
 		{layout("January 02, 2006", 0), "now"}, {layout("15:04", 0), "now"}, {layout("200601021504", 0), "now"},
+		{layout("I0102 15:04:05.000000", 0), "now"}, {layout("Monday, 02 January 2006", 0), "now"}, {layout("Mon Jan _2 15:04", 0), "now"},
 		{layout("15h04m05s", 0), "duration"}, {layout("15h04'05", 0), ""},
 		{layout(time.RFC3339, 30*day), "{preset: now, offset: 30d}"}, {layout(time.RFC1123, -90*time.Minute), "{preset: now, offset: -1h30m}"},
 		{layout("2006-01-02 15:04", time.Hour), "{preset: now, offset: 1h}"},

@@ -162,7 +162,7 @@ func (p *pair) applyTolerance(s observe.Spot, path string, oracle, candidate *co
 		return
 	}
 	p.changes.matched = true
-	if a.Cmp(b) != 0 && within(oracle, candidate, tolerance) {
+	if (a.Cmp(b) != 0 || oracle.Text != candidate.Text) && within(oracle, candidate, tolerance) {
 		p.changes.hide(s, path, oracle.Text, candidate.Text)
 		candidate.Text = oracle.Text
 	}

@@ -15,7 +15,11 @@ import (
 // In each group, the last layout begins all the others.
 var rareLayouts = sync.OnceValue(func() (groups [][]string) {
 	// On a day such as 3 March, the first of two readings gives the label.
-	for _, date := range [...]string{"Y~m~d", "Ymd", "m/d/Y", "d~m~Y", "m~d~Y", "m/d/y", "d~m~y", "d~b~Y", "d B Y", "B d, Y", "B d Y"} {
+	dates := []string{"Y~m~d", "Ymd", "m/d/Y", "d~m~Y", "m~d~Y", "m/d/y", "d~m~y", "d~b~Y", "d B Y", "B d, Y", "B d Y"}
+	for _, weekday := range [...]string{"A ", "A, ", "a ", "a, "} {
+		dates = append(dates, weekday+"d B Y", weekday+"B d, Y", weekday+"B d Y", weekday+"Y~m~d", weekday+"m/d/Y")
+	}
+	for _, date := range dates {
 		var layouts []string
 		for _, between := range [...]string{"T", "-", ".", ", "} {
 			for _, clock := range [...]string{"H~M~SFz", "H~M~Sz", "HMSFz", "HMSz", "H~Mz", "HMz"} {
@@ -24,7 +28,8 @@ var rareLayouts = sync.OnceValue(func() (groups [][]string) {
 		}
 		groups = append(groups, append(layouts, date+"HM", date))
 	}
-	return append(groups, []string{"H~M~SF", "H~M~S"}, []string{"H:Mz"})
+	return append(groups, []string{"H~M~SF", "H~M~S"}, []string{"H:Mz"},
+		[]string{"md H:M:Sf"}, []string{"m~d H:M:Sf"}, []string{"a b e H:M"})
 })
 
 // rareTimes reads the rare layouts.
@@ -39,7 +44,7 @@ func newRareTimes(c clock) rareTimes {
 	r := rareTimes{clock: c}
 	for _, window := range c {
 		for _, t := range window {
-			r.starts = append(r.starts, strings.Split(t.UTC().Format("06|01|02|2 |15|03|Jan|2006"), "|")...)
+			r.starts = append(r.starts, strings.Split(t.UTC().Format("06|01|02|2 |15|03|Jan|Mon|2006"), "|")...)
 		}
 	}
 	return r
