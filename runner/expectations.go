@@ -87,7 +87,7 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 		if result.Total == 0 {
 			continue
 		}
-		if v := j.runs[o]; v != nil && !v.called && !v.side.isEndpoint() {
+		if v := j.runs[o]; v != nil && !v.called {
 			summary.Uncalled = true
 		}
 		evaluations = append(evaluations, result)

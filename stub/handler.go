@@ -72,6 +72,11 @@ func (s *Session) runScript(ctx context.Context, script string, stdin []byte) ([
 	if err != nil {
 		return nil, err
 	}
+	watch := shell.HostWatch()
+	defer watch.Tools()
+	if text, err = watch.Insert(text); err != nil {
+		return nil, err
+	}
 	var folder string
 	defer func() { os.RemoveAll(folder) }()
 	words, err := shell.Command(text, true, func(script string) (path string, err error) {
@@ -96,7 +101,7 @@ func (s *Session) runScript(ctx context.Context, script string, stdin []byte) ([
 	cmd.WaitDelay = time.Second
 	output, err := cmd.Output()
 	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
-		return output, nil
+		return output, watch.Err()
 	}
 	if tail := bytes.TrimSpace(stderr.Bytes()[max(0, stderr.Len()-2000):]); len(tail) > 0 {
 		return nil, fmt.Errorf("%w: %s", err, tail)
