@@ -74,7 +74,7 @@ func (j *judgement) compareSteps(ctx context.Context) error {
 	s := j.session
 	inOtherSteps := func(oracle, candidate *Observation) (bool, error) {
 		comparison, err := j.Compare(ctx, oracle, candidate, j.c.Normalize)
-		return slices.ContainsFunc(comparison.Differences, func(d Difference) bool { return d.Cause == differ.StepCause }), err
+		return slices.ContainsFunc(comparison.Differences, func(d Difference) bool { return strings.HasSuffix(d.Cause, differ.StepCause) }), err
 	}
 	a, b := j.oracle[0], j.candidate[0]
 	arrived := func(r observe.Request) bool { return r.During != "" }

@@ -107,7 +107,7 @@ func (c *comparison) pairRequests(a, b []observe.Request) *correspondence {
 	})
 }
 
-// StepCause is the cause of a request that the sides made in different steps.
+// StepCause ends the cause of a request that the sides made in different steps.
 const StepCause = "a request in another step"
 
 func (c *comparison) requestStep(s site, a, b, again *observe.Request) {
