@@ -264,6 +264,11 @@ func unpinned(d Difference) bool { return d.Pin == nil }
 
 func confirmed(d Difference) bool { return d.Pin == nil && !d.Noisy }
 
+func noisy(d Difference) bool { return d.Noisy }
+
+// extraRechecks are added to the default once the oracle has shown noise.
+const extraRechecks = 4
+
 // rechecks returns how often the case asks to be run again.
 func (j *judgement) rechecks() int {
 	times := 1
@@ -292,6 +297,11 @@ func (j *judgement) recheck(ctx context.Context) error {
 			return err
 		}
 	}
+	// An oracle that is noisy in one place may have repeated a small random value in another.
+	extra := 0
+	if j.c.Recheck == nil && s.options.Recheck == nil {
+		extra = extraRechecks
+	}
 	for ; times > 0 && slices.ContainsFunc(r.Differences, confirmed); times-- {
 		again, err := j.Observe(ctx, s.oracle)
 		if again != nil {
@@ -307,8 +317,11 @@ func (j *judgement) recheck(ctx context.Context) error {
 		if err := j.markNoise(ctx, again); err != nil {
 			return err
 		}
+		if extra > 0 && slices.ContainsFunc(r.Differences, noisy) {
+			extra, times = extra-1, times+1
+		}
 	}
-	if slices.ContainsFunc(r.Differences, func(d Difference) bool { return d.Noisy }) {
+	if slices.ContainsFunc(r.Differences, noisy) {
 		j.suggest(ctx, runs)
 	}
 	return nil

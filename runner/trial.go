@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -96,14 +97,22 @@ func (t *Trial) skip(ctx context.Context) string {
 func (t *Trial) Observe(ctx context.Context, side Side) (*Observation, error) {
 	o, err := side.Observe(ctx, t)
 	t.shareSecrets(o)
-	if o != nil && t.recorded == nil && t.hasUpstream() && side == t.session.recorder() {
+	if o != nil && t.recorded == nil && t.hasUpstream() && sameSide(side, t.session.recorder()) {
 		t.saveRecording(o.Facts)
 	}
-	if o != nil && side == t.session.oracle {
+	if o != nil && sameSide(side, t.session.oracle) {
 		t.noteFailure(o)
 		err = errors.Join(t.checkRecorded(o), err)
 	}
 	return o, t.session.redactError(err)
+}
+
+// sameSide is ==, which would panic for a caller's Side that is a map or holds one.
+func sameSide(a, b Side) bool {
+	if reflect.ValueOf(a).Comparable() {
+		return a == b
+	}
+	return reflect.DeepEqual(a, b)
 }
 
 // Mask returns o with the always-on masks applied.
