@@ -36,6 +36,10 @@ func (r *sideRun) checkReached() error {
 // sides apart.
 func (r *sideRun) mayReachUnseen() bool {
 	side := &r.side.config
+	// A script may read what a server wrote, or reach it by a signal or a Unix socket.
+	if side.Serve != nil {
+		return true
+	}
 	texts, env := []string{r.c.Setup, side.Setup}, slices.Concat(r.c.Env, side.Env)
 	steps := r.c.Steps
 	if side.Ask != nil {
@@ -61,9 +65,6 @@ func (r *sideRun) mayReachUnseen() bool {
 	// The script meant to call the side by its name, and did not get there.
 	if r.launcher.namesSide {
 		return false
-	}
-	if side.Serve != nil {
-		return len(side.Observe)+len(r.c.Observe) > 0
 	}
 	return r.launcher.calledByScript || len(side.Env)+len(side.Login)+len(side.Observe) > 0 || side.Setup != "" || side.Ask != nil ||
 		mentionsSide(slices.Concat(texts, r.c.Fixtures), nil) || slices.ContainsFunc(r.c.Observe, func(f cases.Field) bool { return mentionsSide([]string{f.Value}, nil) })

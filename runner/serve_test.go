@@ -106,7 +106,7 @@ cases:
   - {id: no-such-tool, observe: {rows: '[ ${{ side }} = oracle ] || no-such-tool'}}
   - id: not-yet
     steps:
-      - {shell: 'cd "$TMPDIR"; if [ -e tried ]; then echo a > db; fi; touch tried', eventually: 1m, expect: {state: {rows: {contains: [a]}}}}
+      - {shell: 'cd "$TMPDIR"; if [ -e tried ]; then sh; fi; touch tried', eventually: 1m, expect: {state: {rows: {contains: [a]}}}}
 `)
 	expectOutcomes(t, run(t, suite, runner.Options{}), map[string]string{
 		"candidate-stores-nothing": "differs state", "oracle-stores-nothing": "error", "no-such-tool": "error", "not-yet": "same",

@@ -89,7 +89,7 @@ func (w *Watch) Tools() (tools []Tool) {
 		}
 		seen[line] = true
 		role, state, dir, path := fields[0], fields[1], fields[4], fields[5]
-		tool := Tool{Name: fields[2], Piped: role == rolePiped}
+		tool := Tool{Name: fields[2], Piped: role == rolePiped || role == roleFile}
 		if file := fields[3]; filepath.IsAbs(file) {
 			tool.File = filepath.Clean(file)
 		} else if strings.Contains(file, "/") {
@@ -100,6 +100,10 @@ func (w *Watch) Tools() (tools []Tool) {
 		case role == roleFailed:
 			tool.Status, _ = strconv.Atoi(state)
 		case role == roleOptional, tool.Name == "" && !tool.Piped:
+		case role == roleFile:
+			if tool.Missing = state == "missing"; tool.Missing {
+				tool.Problem = "does not exist; a script runs in the sandbox, so write ${{ suite }}/PATH for a file of the suite"
+			}
 		case state == "missing":
 			tool.Problem, tool.Missing = notACommand, true
 		case state == "denied":
@@ -120,15 +124,15 @@ var complaint = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)^(\S+): (?:line )?\d+: (\S+): (?:command )?not found\r?$`)
 })
 
-// Complaint looks in a script's output for a script file that it ran, and that could not
-// find a tool. Such a file has no checks. The same words from any other program may be
+// Complaint looks in a script's output for a script file or shell that it ran, and that could not
+// find a tool. These have no checks. The same words from any other program may be
 // the side's, since a side can be a shell.
 func (w *Watch) Complaint(output []byte) error {
 	if !strings.Contains(string(output), "not found") {
 		return nil
 	}
 	for _, found := range complaint().FindAllStringSubmatch(string(output), -1) {
-		if name := filepath.Base(found[1]); w.commands[name] && !isShell(name) && !slices.Contains(w.Sides, name) {
+		if name := filepath.Base(found[1]); w.commands[name] && !slices.Contains(w.Sides, name) {
 			return fmt.Errorf("in %s, %q %s", found[1], found[2], notACommand)
 		}
 	}

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -17,7 +19,9 @@ const (
 	rolePiped = "piped"
 	// roleOptional is the first command of "sha256sum f || shasum f".
 	roleOptional = "optional"
-	roleFailed   = "failed"
+	// roleFile is the script that an interpreter is given.
+	roleFile   = "file"
+	roleFailed = "failed"
 )
 
 // checkFunctions take the log's path. A side may be named printf, and then a function
@@ -29,7 +33,7 @@ const (
 // lockstep_failed logs a status, unless the pipe's reader has gone, as head does: many
 // programs then exit with an error. The only way to learn that is to write to the pipe.
 const checkFunctions = `lockstep_need() ( set +eu; unset -f printf; f=$2; s=ok; ` +
-	`case $f in */*|'') ;; *) f=$(command -v -- "$f");; esac; ` +
+	`case $1:$f in file:/*) ;; file:*) f=./$f;; esac; case $f in */*|'') ;; *) f=$(command -v -- "$f");; esac; ` +
 	`case $f in '') s=missing;; */*) [ -f "$f" ] && [ -x "$f" ] || s=denied; [ -e "$f" ] || s=missing;; esac; ` +
 	`printf '%%s\t%%s\t%%s\t%%s\t%%s\t%%s\n' "$1" $s "$2" "$f" "$PWD" "$PATH" >>%[1]s; exit 0 ); ` +
 	`lockstep_failed() ( exec 2>/dev/null; set +e; trap - ERR; trap '' PIPE; unset -f printf; ` +
@@ -40,6 +44,7 @@ var (
 		local printf pwd read readonly return set shift test times trap true type ulimit umask unalias unset wait`)
 	// searches exit with 1 to say "no".
 	searches = strings.Fields("grep egrep fgrep zgrep rg ag pgrep pidof diff cmp which expr lsof")
+	fileName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^-\n]\S*\.(sh|bash|py|js|mjs|rb|pl)["']?$`) })
 	// wrappers run another command. Each has its options that take a value.
 	wrappers = map[string][]string{
 		"command": nil, "exec": nil, "nohup": nil, "env": {"-u"}, "nice": {"-n"}, "stdbuf": {"-i", "-o", "-e"},
@@ -227,7 +232,7 @@ func (in *inserter) call(stmt *syntax.Stmt, call *syntax.CallExpr, at position) 
 	in.pathChanges = in.pathChanges || first == "." || first == "source"
 	var checks string
 	for words := call.Args; len(words) > 0; words = in.inner(words) {
-		checks += in.need(call, words, at)
+		checks += in.need(call, words, at) + in.needFile(words, at)
 	}
 	if checks != "" {
 		in.edits[editKey{call.End().Offset(), 1}] = edit{text: " $({ " + checks + "} >/dev/null 2>&1)"}
@@ -273,9 +278,24 @@ func (in *inserter) need(call *syntax.CallExpr, words []*syntax.Word, at positio
 		}
 	}
 	if slices.ContainsFunc(copied, hasEffect) || strings.Contains(strings.Join(check, ""), "\n") {
+		// Only the shell's own complaint can tell.
+		in.commands["sh"] = true
 		return ""
 	}
 	return strings.Join(check, " ") + "; "
+}
+
+// needFile returns the check of the file in "python3 FILE", or "".
+func (in *inserter) needFile(words []*syntax.Word, at position) string {
+	name := path.Base(words[0].Lit())
+	isInterpreter := isShell(name) || slices.Contains([]string{"python", "python3", "node", "ruby", "perl"}, name)
+	if !isInterpreter || len(words) < 2 || at.optional || slices.Contains(in.Sides, name) || hasEffect(words[1]) {
+		return ""
+	}
+	if file := in.source(words[1]); fileName().MatchString(file) {
+		return "lockstep_need " + roleFile + " " + file + "; "
+	}
+	return ""
 }
 
 // inner returns the command that a wrapper such as env runs, or nil. It also checks the
