@@ -32,6 +32,7 @@ var groups = []struct {
 	{"diff", (*bench).hardDiffs},
 	{"stub", (*bench).stubRate},
 	{"requests", (*bench).requests},
+	{"record", (*bench).recording},
 }
 
 // references run as processes of their own, so that they are timed as lockstep is.
@@ -40,6 +41,7 @@ var references = map[string]func(args []string) error{
 	"-testscript": launchTestscript,
 	"-client":     bareClient,
 	"-pipeline":   pipelineRequests,
+	"-timed":      timedRun,
 }
 
 func main() {
