@@ -18,7 +18,7 @@ func withOldCalls(table map[uint64]func(call)) map[uint64]func(call) {
 		unix.SYS_LSTAT:      uses(cwd, 0, Look),
 		unix.SYS_ACCESS:     uses(cwd, 0, Look),
 		unix.SYS_READLINK:   uses(cwd, 0, Look),
-		unix.SYS_CREAT:      uses(cwd, 0, Write),
+		unix.SYS_CREAT:      uses(cwd, 0, Write|Output),
 		unix.SYS_UNLINK:     uses(cwd, 0, Write),
 		unix.SYS_RMDIR:      uses(cwd, 0, Write),
 		unix.SYS_CHMOD:      uses(cwd, 0, Write),

@@ -5,9 +5,26 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+// readProc is os.ReadFile with half the system calls, since a process waits for it.
+func readProc(path string) (data []byte) {
+	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer syscall.Close(fd)
+	for {
+		data = slices.Grow(data, 4096)
+		n, _ := syscall.Read(fd, data[len(data):cap(data)])
+		if data = data[:len(data)+max(n, 0)]; len(data) < cap(data) {
+			return data
+		}
+	}
+}
 
 // Args returns the arguments that the caller gave, without the program's name.
 func (e *Exec) Args() []string {
@@ -35,14 +52,14 @@ func Descriptor(pid, fd int) string { return procPath(pid, "fd/"+strconv.Itoa(fd
 
 // Offset returns the position in its file of the descriptor that path stands for.
 func Offset(path string) int64 {
-	info, _ := os.ReadFile(strings.Replace(path, "/fd/", "/fdinfo/", 1))
+	info := readProc(strings.Replace(path, "/fd/", "/fdinfo/", 1))
 	first, _, _ := strings.Cut(string(info), "\n")
 	offset, _ := strconv.ParseInt(strings.TrimSpace(strings.TrimPrefix(first, "pos:")), 10, 64)
 	return offset
 }
 
 func (e *Exec) list(name string) []string {
-	data, _ := os.ReadFile(procPath(e.PID, name))
+	data := readProc(procPath(e.PID, name))
 	if len(data) == 0 {
 		return nil
 	}

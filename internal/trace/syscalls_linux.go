@@ -26,7 +26,7 @@ type syscallInfo struct {
 }
 
 func syscallAt(id int) (info syscallInfo, err error) {
-	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(id), unsafe.Sizeof(info), uintptr(unsafe.Pointer(&info)), 0, 0)
+	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(id), unsafe.Sizeof(info), uintptr(unsafe.Pointer(&info)), 0, 0)
 	if errno != 0 {
 		return info, errno
 	}
@@ -114,6 +114,8 @@ func openUse(flags uint64) Use {
 	switch {
 	case flags&unix.O_PATH != 0, flags&unix.O_DIRECTORY != 0:
 		return Look
+	case flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_EXCL) == unix.O_WRONLY|unix.O_CREAT:
+		return Write | Output
 	case flags&unix.O_ACCMODE == unix.O_WRONLY:
 		use = Write
 	case flags&unix.O_ACCMODE == unix.O_RDWR, flags&unix.O_CREAT != 0:

@@ -73,6 +73,8 @@ const (
 	Write
 	// Create is a Write that fails if the path exists.
 	Create
+	// Output is a Write that works whether or not the file exists, and reads nothing.
+	Output
 	// Move is a Write that takes along all that lies in a folder.
 	Move
 )

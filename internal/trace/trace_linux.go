@@ -263,7 +263,7 @@ func creator(id int) int {
 }
 
 func statusField(id int, name string) int {
-	status, _ := os.ReadFile(procPath(id, "status"))
+	status := readProc(procPath(id, "status"))
 	_, rest, _ := strings.Cut(string(status), "\n"+name+":\t")
 	value, _, _ := strings.Cut(rest, "\n")
 	number, _ := strconv.Atoi(value)
@@ -274,7 +274,7 @@ func (t *tracer) executed(task *task) {
 	const executedName = 31 // AT_EXECFN
 	task.onReturn = nil
 	e := &Exec{PID: task.id, Watchers: task.watchers}
-	vector, _ := os.ReadFile(procPath(task.id, "auxv"))
+	vector := readProc(procPath(task.id, "auxv"))
 	for ; len(vector) >= 16; vector = vector[16:] {
 		if binary.NativeEndian.Uint64(vector) == executedName {
 			e.spelled = t.text(task.id, binary.NativeEndian.Uint64(vector[8:]))
@@ -297,7 +297,7 @@ func (t *tracer) signalled(task *task, signal unix.Signal) {
 		number, errno, code, _, sender int32
 		_                              [108]byte
 	}
-	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GETSIGINFO, uintptr(task.id), 0, uintptr(unsafe.Pointer(&info)), 0, 0); errno != 0 {
+	if _, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_GETSIGINFO, uintptr(task.id), 0, uintptr(unsafe.Pointer(&info)), 0, 0); errno != 0 {
 		return
 	}
 	const fromKernel = 0x80
@@ -322,7 +322,7 @@ func wait(pid, flags int) (id int, status unix.WaitStatus, err error) {
 }
 
 func ptrace(request, id int, data uintptr) error {
-	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, uintptr(request), uintptr(id), 0, data, 0, 0); errno != 0 {
+	if _, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, uintptr(request), uintptr(id), 0, data, 0, 0); errno != 0 {
 		return errno
 	}
 	return nil

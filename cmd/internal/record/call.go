@@ -80,6 +80,8 @@ type entry struct {
 	Use trace.Use
 	// Spelled is the first relative path by which the call reached the entry.
 	Spelled string
+	// Observed is set unless the call only wrote the file, whatever was there before.
+	Observed bool
 	// Gone is set for a path that the call wrote, and that did not exist at its end.
 	Gone bool
 }
@@ -223,7 +225,7 @@ func (c *call) isInstalled(path string, a trace.Access) bool {
 		return false
 	case path == c.program.Path || path == c.program.Real || filepath.Base(path) == c.program.Name && c.program.is(path):
 		return true
-	case own && !c.UsesOwnFiles:
+	case own && !c.UsesOwnFiles && a.Use&trace.Output == 0:
 		info, err := os.Stat(path)
 		c.UsesOwnFiles = err == nil && !info.IsDir()
 	}
@@ -231,8 +233,8 @@ func (c *call) isInstalled(path string, a trace.Access) bool {
 		// An interpreter lists its script's folder to find modules.
 		return !strings.HasSuffix(c.program.Interpreter, "sh") && (c.byPath[path] == nil || c.byPath[path].Spelled == "")
 	}
-	return withinAny(path, c.libraries) || libraryPath.MatchString(path) ||
-		own && c.program.Interpreter != "" && filepath.IsAbs(a.Spelled) && sourcePath.MatchString(path)
+	isCode := sourcePath.MatchString(path) || path == filepath.Dir(c.program.Real)
+	return withinAny(path, c.libraries) || libraryPath.MatchString(path) || own && c.program.Interpreter != "" && filepath.IsAbs(a.Spelled) && isCode
 }
 
 var descriptorPath = regexp.MustCompile(`^/(?:dev|proc/self)/fd/([3-9]|\d\d+)$`)
@@ -373,12 +375,16 @@ func (c *call) note(path string) *entry {
 // use keeps as much of an entry as this use needs.
 func (c *call) use(e *entry, use trace.Use) {
 	before := e.Use
+	if e.Observed = e.Observed || use&trace.Output == 0; !e.Observed && !c.isSystem(filepath.Dir(e.Path)) && !within(c.Dir, filepath.Dir(e.Path)) {
+		c.note(filepath.Dir(e.Path))
+	}
 	switch e.Use |= use; {
 	case !e.Exists || e.Loaded:
 	case e.Mode.IsDir() && use&(trace.List|trace.Move)&^before != 0:
 		names, _ := os.ReadDir(e.Path)
 		for _, name := range names {
-			if inner := c.note(filepath.Join(e.Path, name.Name())); use&trace.Move != 0 {
+			inner := c.note(filepath.Join(e.Path, name.Name()))
+			if inner.Observed = true; use&trace.Move != 0 {
 				c.use(inner, use)
 			}
 		}

@@ -27,7 +27,9 @@ type draft struct {
 	args  []string
 	env   []cases.Variable
 	stdin placedFile
-	files []placedFile
+	// inputs are the files without the outputs. A log that grows with each call must
+	// not make equal calls into different cases.
+	files, inputs []placedFile
 	// key is equal for equal calls.
 	key string
 }
@@ -55,11 +57,15 @@ func digest(text string) string {
 
 var notCredential = regexp.MustCompile(`^([/$]|\.\.?/|~/|[\w.]+\()|\x00`)
 
+// isHarmless picks paths, program text, and values too short to declare as a secret.
+// Each false credential would be a variable that the user must set.
+func isHarmless(value string) bool {
+	return len(value) < secret.MinLength || notCredential.MatchString(value)
+}
+
 func newConverter(p *program, root string) *converter {
 	v := &converter{program: p, redactor: secret.NewRedactor(), inputs: map[string]string{}, names: map[string]string{}}
-	// Each false credential is a variable that the user must set. Paths and program
-	// text are none, and a short value cannot be declared as a secret.
-	v.redactor.Harmless = func(value string) bool { return len(value) < secret.MinLength || notCredential.MatchString(value) }
+	v.redactor.Harmless = isHarmless
 	toRoot, _ := filepath.Rel(project.RealPath(p.folder), root)
 	v.marks = strings.NewReplacer(cwdMark, "${{ cwd }}", homeMark, "${{ home }}", pathMark, "${{ env.PATH }}",
 		projectMark, "${{ suite }}/"+placeholder.Literal(toRoot))
@@ -79,10 +85,10 @@ func (v *converter) draft(c *call) *draft {
 	for _, arg := range c.Args {
 		d.args = append(d.args, d.argument(arg))
 	}
-	d.env, d.files = d.variables(), d.layout.files()
+	d.env, d.inputs, d.files = d.variables(), d.layout.files(false), d.layout.files(true)
 	d.stdin.content, d.stdin.binary = d.content(c.Stdin)
 	d.key = fmt.Sprintf("%q %v %s %v %s %t %q", d.args, d.env, v.nameOf(d.stdin.content), c.TTY, c.Signalled, c.BrokenPipe, d.place(c.Dir))
-	for _, file := range d.files {
+	for _, file := range d.inputs {
 		d.key += fmt.Sprintf(" %q %o %s", file.place, file.mode, v.nameOf(file.content))
 	}
 	return d
@@ -96,6 +102,10 @@ func (v *converter) convert() ([]*cases.Case, error) {
 		d := v.draft(c)
 		if first := byKey[d.key]; first != nil {
 			first.Live = cmp.Or(first.Live, d.Live)
+			// Only an output that exists shows whether a port appends to it.
+			if len(first.files) == len(first.inputs) {
+				first.files = d.files
+			}
 		} else {
 			byKey[d.key], drafts = d, append(drafts, d)
 		}
@@ -178,13 +188,16 @@ func (v *converter) toCase(d *draft) (*cases.Case, error) {
 		}
 		return data
 	}
-	if incomplete == "" {
-		step.Stdin = data(d.stdin)
-		for _, file := range d.files {
-			c.Files = append(c.Files, v.file(file, data))
+	files := func(placed []placedFile) (files []cases.File) {
+		for _, file := range placed {
+			if d.Incomplete == "" {
+				files = append(files, v.file(file, data))
+			}
 		}
+		return files
 	}
-	c.ID += "-" + identity(c, d.Signalled)
+	step.Stdin, c.Files = data(d.stdin), files(d.inputs)
+	c.ID, c.Files = c.ID+"-"+identity(c, d.Signalled), files(d.files)
 
 	step.Recorded = &cases.Recorded{Exit: d.Exit}
 	if d.Signalled != "" {

@@ -1,30 +1,50 @@
 package record
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/project"
+	"github.com/lockstep/lockstep/internal/secret"
 )
 
 // bookkeeping matches what shells and test runners set for themselves. Much of it
 // differs from test to test, and would make equal calls into different cases.
 // Python sets LC_CTYPE when it starts without a locale.
 var bookkeeping = regexp.MustCompile(`^(_|SHLVL|PWD|OLDPWD|MAKEFLAGS|MFLAGS|MAKELEVEL|MAKEOVERRIDES|MAKE_TERM\w+|` +
-	`(PYTEST|BATS|PYENV|RBENV|npm|NEXTEST|JEST|VITEST|TAP|HARNESS|CTEST)_\w*|BASH_FUNC_.*|INIT_CWD|CRAMTMP|TESTFILE|` +
+	`(PYTEST|BATS|_?PYENV|RBENV|npm|NEXTEST|JEST|VITEST|TAP|HARNESS|CTEST)_\w*|BASH_FUNC_.*|INIT_CWD|CRAMTMP|TESTFILE|` +
 	`__CF_USER_TEXT_ENCODING|__PYVENV_LAUNCHER__)=|^LC_CTYPE=C.UTF-8$`)
 
 var variableName = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 
-// changedEnv returns the variables that the tests set or changed, as NAME=value.
+// credentialsNamedIn returns the variables that hold a credential, and whose names are
+// in the program's file. Nobody can see a program read a variable, and without its
+// credential no call would reproduce.
+func credentialsNamedIn(path string, variables map[string]string) (names []string) {
+	read := sync.OnceValues(func() ([]byte, error) { return os.ReadFile(path) })
+	for name, value := range variables {
+		if secret.IsCredential(name, value) && !isHarmless(value) {
+			if code, _ := read(); bytes.Contains(code, []byte(name)) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// changedEnv returns the variables that the tests set or changed, and the program's
+// credentials, as NAME=value.
 func (c *call) changedEnv() (changed []string) {
 	for _, pair := range c.Env {
 		name, value, _ := strings.Cut(pair, "=")
-		if before, set := os.LookupEnv(name); (!set || before != value) && variableName.MatchString(pair) && !bookkeeping.MatchString(pair) {
+		if before, set := c.Inherited[name]; (!set || before != value || slices.Contains(c.program.Credentials, name)) &&
+			variableName.MatchString(pair) && !bookkeeping.MatchString(pair) {
 			changed = append(changed, pair)
 		}
 	}
@@ -47,7 +67,7 @@ func (l *layout) variables() (env []cases.Variable) {
 	// The sandbox sets these itself.
 	for _, name := range []string{"HOME", "LC_ALL", "TERM", "TZ"} {
 		isSet := slices.ContainsFunc(l.Env, func(pair string) bool { return strings.HasPrefix(pair, name+"=") })
-		if !isSet && (os.Getenv(name) != "" || name == "LC_ALL" && locale) {
+		if !isSet && (l.Inherited[name] != "" || name == "LC_ALL" && locale) {
 			unset(name)
 		}
 	}
@@ -77,6 +97,8 @@ func (l *layout) searchPath() (path string) {
 			dir = l.mark(real)
 		} else if within(real, l.Root) {
 			dir = projectMark + real[len(l.Root):]
+		} else if dir != filepath.Dir(l.program.Path) {
+			continue
 		}
 		path += dir + ":"
 	}

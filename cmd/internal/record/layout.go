@@ -382,8 +382,9 @@ type placedFile struct {
 	binary bool
 }
 
-// files returns what the sandbox must hold, sorted by place.
-func (l *layout) files() (files []placedFile) {
+// files returns what the sandbox must hold, sorted by place. Outputs are the files
+// that the call wrote without a look at them.
+func (l *layout) files(withOutputs bool) (files []placedFile) {
 	folders := []string{l.Dir}
 	for _, r := range l.roots {
 		if e := l.byPath[r.real]; e == nil && r.real == l.Root {
@@ -398,7 +399,7 @@ func (l *layout) files() (files []placedFile) {
 	for _, e := range l.Entries {
 		file := placedFile{place: l.place(e.Path), mode: e.Mode}
 		switch {
-		case !e.Exists || file.place == "":
+		case !e.Exists || file.place == "", !withOutputs && e.Use&trace.Output != 0 && !e.Observed && e.Mode.IsRegular():
 			continue
 		case e.Mode&fs.ModeSymlink != 0:
 			file.content = l.linkTarget(e)

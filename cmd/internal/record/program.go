@@ -20,6 +20,8 @@ type program struct {
 	Name, Path, Real string
 	// Interpreter is the base name of what runs a script.
 	Interpreter string
+	// Credentials are the inherited variables that hold one, and that the program may read.
+	Credentials []string
 
 	given, folder string
 	// namesake is another file with the same name that the tests ran.

@@ -124,6 +124,7 @@ func (r *recorder) findPrograms() error {
 		if p.folder = r.Out; len(r.Programs) > 1 {
 			p.folder = filepath.Join(r.Out, p.Name)
 		}
+		p.Credentials = credentialsNamedIn(p.Path, r.Inherited)
 		if _, err := p.storedIDs(); err != nil {
 			return err
 		}
@@ -218,6 +219,7 @@ type surroundings struct {
 	// Path is the command's PATH, and Temp its temp folders.
 	Path, Temp []string
 	Home       string
+	Inherited  map[string]string
 	MaxFile    int64
 
 	// contents holds each distinct content once.
@@ -227,6 +229,11 @@ type surroundings struct {
 func newSurroundings(maxFile int64) (*surroundings, error) {
 	root, err := os.Getwd()
 	s := &surroundings{Root: project.RealPath(root), Home: project.RealPath(os.Getenv("HOME")), MaxFile: maxFile}
+	s.Inherited = map[string]string{}
+	for _, pair := range os.Environ() {
+		name, value, _ := strings.Cut(pair, "=")
+		s.Inherited[name] = value
+	}
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		if filepath.IsAbs(dir) {
 			s.Path = append(s.Path, filepath.Clean(dir), project.RealPath(dir))

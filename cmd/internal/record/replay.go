@@ -78,8 +78,7 @@ func (r *recorder) replay(ctx context.Context, p *program, suite *cases.Suite, s
 				case runs == 2 && (result.Verdict == runner.Noisy || len(rules) > 0):
 					varying = append(varying, result.ID)
 				case result.Verdict != runner.Same && byID[result.ID] != nil:
-					reason, _, _ := strings.Cut(result.Reason, "\n")
-					byID[result.ID].Skip = "it does not reproduce: " + reason
+					byID[result.ID].Skip = skipReason(result.Reason)
 				case len(rules) > 0:
 					summary.Calibrated++
 					out.rules[result.ID] = rules
@@ -95,6 +94,16 @@ func (r *recorder) replay(ctx context.Context, p *program, suite *cases.Suite, s
 		}
 	}
 	return out, nil
+}
+
+// skipReason keeps of an error the cause, and the last line that the oracle printed.
+func skipReason(text string) string {
+	lines := strings.Split(strings.TrimSpace(strings.TrimPrefix(text, "oracle: step 1: ")), "\n")
+	cause, _, _ := strings.Cut(lines[0], "; ")
+	if len(lines) > 1 {
+		cause += " (" + strings.Trim(lines[len(lines)-1], " |") + ")"
+	}
+	return "it does not reproduce: " + cause
 }
 
 func (r *recorder) calibrate(ctx context.Context, suite *cases.Suite, list []*cases.Case, options *runner.Options, runs int) (*calibrate.Calibration, error) {
