@@ -62,9 +62,11 @@ type call struct {
 	named []string
 	// libraries are the folders in which interpreters and tools are installed.
 	libraries []string
-	streams   []*stream
-	stored    int64
-	onEnd     func()
+	// code are the folders in which a variable tells an interpreter to look for modules.
+	code    []string
+	streams []*stream
+	stored  int64
+	onEnd   func()
 }
 
 // An entry is a path as it was before the call. No folder in its path is a link.
@@ -119,6 +121,11 @@ func (s *surroundings) newCall(p *program, args, env []string, dir string, descr
 	}
 	for _, dir := range s.Path {
 		c.addLibrary(dir)
+	}
+	for _, name := range codeVariables {
+		for _, path := range filepath.SplitList(c.getenv(name)) {
+			c.code = append(c.code, resolve(dir, path))
+		}
 	}
 	c.findNamed()
 	// A temp folder's name must be replaced even if the call never enters the folder.
@@ -229,12 +236,13 @@ func (c *call) isInstalled(path string, a trace.Access) bool {
 		info, err := os.Stat(path)
 		c.UsesOwnFiles = err == nil && !info.IsDir()
 	}
-	if own && c.program.Interpreter != "" && a.Use == trace.List {
-		// An interpreter lists its script's folder to find modules.
+	ofCode := c.program.Interpreter != "" && (own || withinAny(path, c.code))
+	if ofCode && a.Use == trace.List {
+		// An interpreter lists such folders to find modules.
 		return !strings.HasSuffix(c.program.Interpreter, "sh") && (c.byPath[path] == nil || c.byPath[path].Spelled == "")
 	}
-	isCode := sourcePath.MatchString(path) || path == filepath.Dir(c.program.Real)
-	return withinAny(path, c.libraries) || libraryPath.MatchString(path) || own && c.program.Interpreter != "" && filepath.IsAbs(a.Spelled) && isCode
+	isCode := sourcePath.MatchString(path) || path == filepath.Dir(c.program.Real) || slices.Contains(c.code, path)
+	return withinAny(path, c.libraries) || libraryPath.MatchString(path) || ofCode && filepath.IsAbs(a.Spelled) && isCode
 }
 
 var descriptorPath = regexp.MustCompile(`^/(?:dev|proc/self)/fd/([3-9]|\d\d+)$`)

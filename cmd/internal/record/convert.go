@@ -15,7 +15,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
-	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/secret"
 	"github.com/lockstep/lockstep/internal/shell"
@@ -63,12 +62,11 @@ func isHarmless(value string) bool {
 	return len(value) < secret.MinLength || notCredential.MatchString(value)
 }
 
-func newConverter(p *program, root string) *converter {
+func newConverter(p *program) *converter {
 	v := &converter{program: p, redactor: secret.NewRedactor(), inputs: map[string]string{}, names: map[string]string{}}
 	v.redactor.Harmless = isHarmless
-	toRoot, _ := filepath.Rel(project.RealPath(p.folder), root)
-	v.marks = strings.NewReplacer(cwdMark, "${{ cwd }}", homeMark, "${{ home }}", pathMark, "${{ env.PATH }}",
-		projectMark, "${{ suite }}/"+placeholder.Literal(toRoot))
+	// The suite is made in the project's folder, and its writer adds the way from there.
+	v.marks = strings.NewReplacer(cwdMark, "${{ cwd }}", homeMark, "${{ home }}", pathMark, "${{ env.PATH }}", projectMark, "${{ suite }}")
 	return v
 }
 

@@ -21,6 +21,12 @@ var bookkeeping = regexp.MustCompile(`^(_|SHLVL|PWD|OLDPWD|MAKEFLAGS|MFLAGS|MAKE
 	`(PYTEST|BATS|_?PYENV|RBENV|npm|NEXTEST|JEST|VITEST|TAP|HARNESS|CTEST)_\w*|BASH_FUNC_.*|INIT_CWD|CRAMTMP|TESTFILE|` +
 	`__CF_USER_TEXT_ENCODING|__PYVENV_LAUNCHER__)=|^LC_CTYPE=C.UTF-8$`)
 
+// codeVariables say where the program's own code is. A case does not store that
+// code, so they keep pointing to it.
+var codeVariables = []string{
+	"LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH", "PYTHONPATH", "VIRTUAL_ENV", "NODE_PATH", "PERL5LIB", "RUBYLIB", "GEM_HOME", "GEM_PATH", "CLASSPATH",
+}
+
 var variableName = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 
 // credentialsNamedIn returns the variables that hold a credential, and whose names are
@@ -60,7 +66,15 @@ func (l *layout) variables() (env []cases.Variable) {
 	for _, pair := range l.changedEnv() {
 		name, value, _ := strings.Cut(pair, "=")
 		locale = locale || name == "LANG" || strings.HasPrefix(name, "LC_")
-		if name != "PATH" && name != "HOME" && name != "TMPDIR" {
+		if slices.Contains(codeVariables, name) {
+			paths := filepath.SplitList(value)
+			for i, path := range paths {
+				if path != "" && (name != "LD_PRELOAD" || strings.Contains(path, "/")) {
+					paths[i] = l.fromProject(resolve(l.Dir, path))
+				}
+			}
+			set(name, strings.Join(paths, ":"))
+		} else if isOrdinary(name) {
 			set(name, l.mark(value))
 		}
 	}
@@ -84,6 +98,19 @@ func (l *layout) variables() (env []cases.Variable) {
 	return env
 }
 
+// isOrdinary reports whether the paths in a variable move into the sandbox with their files.
+func isOrdinary(name string) bool {
+	return name != "PATH" && name != "HOME" && name != "TMPDIR" && !slices.Contains(codeVariables, name)
+}
+
+// fromProject marks a path that stays where it is, so that it moves with the project.
+func (l *layout) fromProject(path string) string {
+	if within(path, l.Root) && l.Root != "/" {
+		return projectMark + path[len(l.Root):]
+	}
+	return path
+}
+
 // searchPath returns the folders that the tests added to PATH, and from which the
 // call ran a program, each with a colon after it.
 func (l *layout) searchPath() (path string) {
@@ -96,7 +123,7 @@ func (l *layout) searchPath() (path string) {
 		if slices.ContainsFunc(l.Entries, func(e *entry) bool { return filepath.Dir(e.Path) == real && e.Loaded && l.rootOf(e.Path) != nil }) {
 			dir = l.mark(real)
 		} else if within(real, l.Root) {
-			dir = projectMark + real[len(l.Root):]
+			dir = l.fromProject(real)
 		} else if dir != filepath.Dir(l.program.Path) {
 			continue
 		}

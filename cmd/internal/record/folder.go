@@ -73,7 +73,7 @@ func (p *program) storedIDs() (map[string]bool, error) {
 
 // save replays the new cases of a program, and adds them to its folder.
 func (r *recorder) save(ctx context.Context, p *program) (summary Summary, err error) {
-	v := newConverter(p, r.Root)
+	v := newConverter(p)
 	list, err := v.convert()
 	if err != nil {
 		return summary, err

@@ -248,7 +248,7 @@ var knownExtension = regexp.MustCompile(`(\.[a-z][a-z0-9]{0,4})+$`)
 func (l *layout) texts() []string {
 	texts := slices.Clone(l.Args)
 	for _, pair := range l.changedEnv() {
-		if name, value, _ := strings.Cut(pair, "="); name != "PATH" && name != "HOME" && name != "TMPDIR" {
+		if name, value, _ := strings.Cut(pair, "="); isOrdinary(name) {
 			texts = append(texts, value)
 		}
 	}
