@@ -151,6 +151,9 @@ func (l *loader) suiteFile(file *source.File, root *node) {
 	l.owner = "the defaults"
 	l.setScope(scope{fixed: builtinNames, open: true})
 	s.Stub = readStub(l.decoder, l.defaults.Get("stub"))
+	if n := l.defaults.Get("normalize"); n != nil {
+		s.Rules = rulesType().read(l.decoder, n)
+	}
 	l.owner = ""
 	included := map[string]bool{}
 	for _, p := range root.Pairs {

@@ -49,7 +49,8 @@ type Signal struct {
 	On    string
 }
 
-// Capture names a value for later steps. One of JSON, Regex and Header is set.
+// Capture names a value for later steps. One of JSON, Regex and Header is set,
+// or Header with a Regex to search it with.
 type Capture struct {
 	Name                string
 	JSON, Regex, Header string
@@ -103,7 +104,7 @@ func defineStepKeys() {
 	captureKeys.define("capture",
 		field("json", pathType(), func(c *Capture) *string { return &c.JSON }, "A JSONPath into stdout or the body.").alternative(),
 		field("regex", patternType(), func(c *Capture) *string { return &c.Regex }, "A pattern, of which the first group is taken.").alternative(),
-		field("header", wordType(), func(c *Capture) *string { return &c.Header }, "The name of a response header.").alternative(),
+		field("header", wordType(), func(c *Capture) *string { return &c.Header }, "The name of a response header. With regex, the part of it that matches."),
 		field("secret", switchType(), func(c *Capture) *bool { return &c.Secret }, "Mask the value wherever it appears."),
 		custom[Capture]("volatile", "The sides may mint different values: true, or the JSONPaths at which they stand.", keys.Texts).reads(readVolatile).
 			writes(func(e *encoder, c *Capture) *Value { return cmp.Or(list(c.At, e.text), e.switched(c.Volatile)) }),
@@ -266,9 +267,10 @@ func readCaptures(d *decoder, n *node, step *Step) {
 			capture.JSON = d.jsonPath(p.Value)
 			continue
 		}
-		if d.mapping(p.Value, captureKeys.names); d.one(p.Value, captureKeys.alternatives...).Value.IsNull() {
+		if d.mapping(p.Value, captureKeys.names); d.one(p.Value, captureKeys.alternatives...).Value.IsNull() && p.Value.Get("header") == nil {
 			fail(d.errorf(p.Value, "the capture %q does not say what to take", capture.Name).Hint("add json, regex or header"))
 		}
+		d.one(p.Value, "json", "header")
 		if captureKeys.read(d, p.Value, capture, early); capture.Header != "" && step.StartsProgram() {
 			fail(d.errorf(p.Value, "a command has no headers to capture").Hint("use json or regex"))
 		}

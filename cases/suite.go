@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/stub"
 )
 
@@ -56,7 +57,9 @@ type Suite struct {
 	Gate                     Gate
 	Limits                   Limits
 	// Stub is the stub of the suite's defaults, or nil.
-	Stub  *stub.Config
+	Stub *stub.Config
+	// Rules are the normalize rules of the suite's defaults.
+	Rules []normalize.Rule
 	Cases []*Case
 
 	// documents are the files that define the suite; inputs, the files and

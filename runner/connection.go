@@ -100,6 +100,7 @@ func (c *connection) connect(ctx context.Context) error {
 		}
 	}
 	c.http = client.Conversation(c.trial.store, c.lookup)
+	c.takeAnswer()
 	if s, role, id := c.session, c.side.role, c.c.ID; c.side.variant == nil {
 		c.http.Notify = func(kind, text string) { s.notifyOnce(kind, role, "case "+id+": the "+role+" "+text) }
 	}

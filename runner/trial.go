@@ -33,6 +33,8 @@ type Trial struct {
 	// recorded holds what an upstream answered the case's first run.
 	recorded *observe.Facts
 	hints    []string
+	// answer is what the oracle has already replied, until its first run takes it.
+	answer *observe.Proxied
 }
 
 // Case returns the trial's case.

@@ -73,12 +73,14 @@ func (s *Session) answer(w http.ResponseWriter, r *http.Request, a *incoming) {
 		}()
 	} else {
 		c.receive(r)
-		if c.refuseBody() || c.isEnveloped() && c.refuseStream() {
+		if c.refuseBody() || s.options.proxy == nil && c.isEnveloped() && c.refuseStream() {
 			return
 		}
 	}
 
-	if err := c.route(); err != nil {
+	if s.options.proxy != nil {
+		c.pass(r)
+	} else if err := c.route(); err != nil {
 		s.fail(err)
 		if c.started {
 			panic(http.ErrAbortHandler)

@@ -137,6 +137,9 @@ type Options struct {
 	// each error. A body can be read only during the call. Take and End then return
 	// nothing, and limits on totals do not apply.
 	Watch func(Request, error)
+
+	// proxy, if set, takes every request.
+	proxy *ReverseProxy
 }
 
 func (o *Options) fillDefaults() {

@@ -116,8 +116,9 @@ func (l connInfo) scheme() string {
 }
 
 // isOwn reports whether host is a way to write the stub's own address.
-func (l connInfo) isOwn(host string) bool {
-	own := l.socket.LocalAddr().String()
+func (l connInfo) isOwn(host string) bool { return isAddress(host, l.socket.LocalAddr().String()) }
+
+func isAddress(host, own string) bool {
 	if host == own {
 		return true
 	}

@@ -99,6 +99,9 @@ func newSession(server *Server, cfg *Config, o Options) *Session {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.router = sync.OnceValues(func() (*router, error) { return newRouter(cfg.Routes) })
 	s.schema = sync.OnceValues(cfg.loadSchema)
+	if o.proxy != nil {
+		s.upstream.tune = o.proxy.tune
+	}
 	if o.Middleware != nil {
 		s.middleware = o.Middleware(http.HandlerFunc(s.answerBehindMiddleware))
 	}

@@ -39,7 +39,7 @@ type upstream struct {
 	// whose reply has not ended either.
 	unanswered, unfinished atomic.Int64
 
-	// tune lets tests send invented hosts to loopback.
+	// tune changes a new transport: for a ReverseProxy, or so that a test can invent hosts.
 	tune func(*http.Transport)
 }
 
@@ -154,12 +154,8 @@ func (c *call) outgoing(ctx context.Context) (*http.Request, string, error) {
 	}
 
 	out := &http.Request{Method: c.record.method, URL: target, Host: c.record.host, Header: endToEnd(c.record.header)}
-	// The recording must suit a client that accepts other encodings, or none.
-	for _, name := range []string{"Expect", "Grpc-Accept-Encoding", "Connect-Accept-Encoding"} {
-		delete(out.Header, name)
-	}
-	if !signsEncoding(out.Header) {
-		out.Header.Set("Accept-Encoding", "identity")
+	if delete(out.Header, "Expect"); c.session.options.proxy == nil {
+		askForPlain(out.Header)
 	}
 	if out.Header["User-Agent"] == nil {
 		out.Header.Set("User-Agent", "")
@@ -186,6 +182,15 @@ func (c *call) outgoing(ctx context.Context) (*http.Request, string, error) {
 	}
 	u.User = nil
 	return out.WithContext(ctx), u.String(), nil
+}
+
+// askForPlain makes a recording suit a client that accepts other encodings, or none.
+func askForPlain(header http.Header) {
+	delete(header, "Grpc-Accept-Encoding")
+	delete(header, "Connect-Accept-Encoding")
+	if !signsEncoding(header) {
+		header.Set("Accept-Encoding", "identity")
+	}
 }
 
 // signsEncoding reports whether a signature covers Accept-Encoding, as that of

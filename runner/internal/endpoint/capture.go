@@ -20,14 +20,7 @@ func Capture(step *observe.Step, c cases.Capture, depth int) (*codec.Value, erro
 	content, name := outputOf(step)
 	switch {
 	case c.Header != "":
-		if step.Response != nil {
-			for _, f := range slices.Concat(step.Response.Header, step.Response.Trailer) {
-				if strings.EqualFold(f.Name, c.Header) {
-					return codec.NewString(f.Value), nil
-				}
-			}
-		}
-		return nil, fmt.Errorf("there is no header %s", c.Header)
+		return fromHeader(step.Response, c)
 	case c.Regex != "":
 		return search(content, name, c.Regex)
 	}
@@ -38,6 +31,26 @@ func Capture(step *observe.Step, c cases.Capture, depth int) (*codec.Value, erro
 	value, err := pick(root, c.JSON)
 	if value == nil && err == nil {
 		err = fmt.Errorf("%s selects nothing in %s", c.JSON, name)
+	}
+	return value, err
+}
+
+// fromHeader takes the first header or trailer of a name, or the first match in one.
+func fromHeader(r *observe.Response, c cases.Capture) (value *codec.Value, err error) {
+	err = fmt.Errorf("there is no header %s", c.Header)
+	if r == nil {
+		return nil, err
+	}
+	for _, f := range slices.Concat(r.Header, r.Trailer) {
+		if !strings.EqualFold(f.Name, c.Header) {
+			continue
+		}
+		if c.Regex == "" {
+			return codec.NewString(f.Value), nil
+		}
+		if value, err = search(observe.Text(f.Value), "the header "+c.Header, c.Regex); err == nil {
+			break
+		}
 	}
 	return value, err
 }

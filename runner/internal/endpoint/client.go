@@ -7,10 +7,8 @@
 package endpoint
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -20,7 +18,6 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
-	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -72,7 +69,7 @@ func NewClient(config Config) (*Client, error) {
 		c.dial = new(net.Dialer).DialContext
 	}
 	if base.Scheme == "https" {
-		if c.tls, err = loadTLS(config.TLS, base.Hostname()); err != nil {
+		if c.tls, err = config.TLS.Config(base.Hostname()); err != nil {
 			return nil, fmt.Errorf("tls: %w", err)
 		}
 	}
@@ -86,31 +83,6 @@ func withDefaults(limits observe.Limits) observe.Limits {
 		limits.OutputBytes = observe.DefaultLimits().OutputBytes
 	}
 	return limits
-}
-
-func loadTLS(files cases.TLS, host string) (*tls.Config, error) {
-	config := &tls.Config{ServerName: cmp.Or(files.ServerName, host)}
-	if files.CA != "" {
-		data, err := os.ReadFile(files.CA)
-		if err != nil {
-			return nil, err
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(data) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", files.CA)
-		}
-	}
-	if files.Cert == "" && files.Key != "" {
-		return nil, errors.New(`"key" needs "cert"`)
-	}
-	if files.Cert != "" {
-		pair, err := tls.LoadX509KeyPair(files.Cert, cmp.Or(files.Key, files.Cert))
-		if err != nil {
-			return nil, fmt.Errorf("the client certificate %s: %w", files.Cert, err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }
 
 func (c *Client) newTransport(http2 bool) *http.Transport {
@@ -195,6 +167,8 @@ type Conversation struct {
 	// Notify, if set, is told what the server did that was not compared. The text has
 	// no subject. It may be called from any goroutine, until the Client is closed.
 	Notify func(kind, text string)
+	// Answered, if set, is the reply to the next request, which is then not sent.
+	Answered *observe.Proxied
 
 	client *Client
 	store  *observe.Store
@@ -249,6 +223,9 @@ func setDefault(header http.Header, name, value string) {
 
 // do sends a request with the jar's cookies, and stores those of the reply.
 func (v *Conversation) do(ctx context.Context, r request) (*http.Response, error) {
+	if v.Answered != nil {
+		return v.takeAnswer(r), nil
+	}
 	r = v.withJar(r)
 	response, err := v.client.do(ctx, &r)
 	if err != nil {
