@@ -254,12 +254,16 @@ func (k *keeper) observation(dir string, o *Observation, severalSteps bool) erro
 	return k.tree(dir, o.Files)
 }
 
-func (k *keeper) response(at string, r *observe.Response) error {
+func statusText(r *observe.Response) string {
 	status := strings.TrimSpace(r.Code + " " + r.Message)
 	if r.Status != 0 {
 		status = strings.TrimSpace(strconv.Itoa(r.Status) + " " + status)
 	}
-	err := errors.Join(k.text(at+"/response", status+"\n"+fieldLines("", r.Header)+fieldLines("trailer ", r.Trailer)), k.content(at+"/body", r.Body))
+	return status
+}
+
+func (k *keeper) response(at string, r *observe.Response) error {
+	err := errors.Join(k.text(at+"/response", statusText(r)+"\n"+fieldLines("", r.Header)+fieldLines("trailer ", r.Trailer)), k.content(at+"/body", r.Body))
 	if r.Notifications.Data != nil {
 		err = errors.Join(err, k.content(at+"/notifications", r.Notifications))
 	}

@@ -28,6 +28,9 @@ func (j *judgement) publish(ctx context.Context) error {
 			}
 			r.Rerun = shell.Join(words, shell.Readable)
 		}
+	}
+	if r.exitCode(false) != 0 || r.Verdict == Known || j.judgedByScore() {
+		r.Inputs = j.shownInputs()
 		j.outline(r.Oracle, j.oracle, j.shown.Oracle)
 		j.outline(r.Candidate, j.candidate, j.shown.Candidate)
 		j.showStderr()
@@ -42,6 +45,11 @@ func (j *judgement) publish(ctx context.Context) error {
 		s.options.Inspect(j.Trial, r, j.oracle, j.candidate)
 	}
 	return nil
+}
+
+// judgedByScore reports whether a case can hold a gate although it passes.
+func (j *judgement) judgedByScore() bool {
+	return j.c.Family == "quality" && j.result.Candidate != nil && j.result.Candidate.Outcome != ""
 }
 
 // showStderr shows the stderr of a command that did not end as expected, which
@@ -70,9 +78,14 @@ func (j *judgement) outline(summary *SideResult, runs []*Observation, normalized
 	if raw.Facts.Log != "" {
 		summary.Log = tail([]byte(raw.Facts.Log), j.session.masker.For(raw))
 	}
+	var w outputWriter
 	if normalized == nil {
+		if masked, err := j.Mask(raw); err == nil {
+			summary.Outputs = w.steps(masked.Steps)
+		}
 		return
 	}
+	summary.Outputs = w.steps(normalized.Steps)
 	for _, file := range normalized.Files[:min(len(normalized.Files), outlineSize)] {
 		if file.Type == observe.Dir {
 			file.Path += "/"
@@ -80,7 +93,7 @@ func (j *judgement) outline(summary *SideResult, runs []*Observation, normalized
 		summary.Files = append(summary.Files, readable(file.Path))
 	}
 	for _, request := range normalized.Traffic[:min(len(normalized.Traffic), outlineSize)] {
-		summary.Traffic = append(summary.Traffic, Call{Request: readable(observe.RequestLine(request)), Status: request.Status, Seconds: request.At.Seconds()})
+		summary.Traffic = append(summary.Traffic, w.call(request))
 	}
 	if more := len(normalized.Files) - outlineSize; more > 0 {
 		summary.Files = append(summary.Files, fmt.Sprintf("(%d more)", more))

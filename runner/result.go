@@ -142,6 +142,8 @@ type Result struct {
 	Severity   string   `json:"severity"`
 	FailureIDs []string `json:"failure_ids,omitempty"`
 
+	// Inputs are set for a case that needs attention, is known or has a score.
+	Inputs      []InputPart  `json:"inputs,omitempty"`
 	Differences []Difference `json:"differences"`
 	// Failures are the candidate's broken expectations, and Quirks the oracle's.
 	Failures []Failure `json:"failures,omitempty"`
@@ -183,7 +185,8 @@ type SideResult struct {
 	Seconds float64 `json:"seconds"`
 	// Drift is "same", "differs" or "missing" when a gate has a reference.
 	Drift string `json:"drift,omitempty"`
-	// Files, Traffic and Log are outlines, kept for a case that needs attention.
+	// Outputs, Files, Traffic and Log are outlines, kept for a case that has Inputs.
+	Outputs []Output `json:"outputs,omitempty"`
 	Files   []string `json:"files,omitempty"`
 	Traffic []Call   `json:"traffic,omitempty"`
 	Log     string   `json:"log,omitempty"`
@@ -194,4 +197,7 @@ type Call struct {
 	Request string  `json:"request"`
 	Status  int     `json:"status"`
 	Seconds float64 `json:"seconds"`
+	// Text has the query, the headers and the body, and Note says if that was cut.
+	Text string `json:"text,omitempty"`
+	Note string `json:"note,omitempty"`
 }

@@ -16,6 +16,8 @@ type Group struct {
 	Cases []string `json:"cases"`
 	// Clears counts the cases that have no other cause.
 	Clears int `json:"clears"`
+	// Mixed is set for a remainder: differences that name no cause, and may have many.
+	Mixed bool `json:"mixed,omitempty"`
 }
 
 // Label is the cause of one difference as a report stores it.

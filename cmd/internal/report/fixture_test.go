@@ -241,10 +241,12 @@ func attacked() *Document {
 		), func(r *runner.Result) {
 			r.Rerun = "lockstep run --case '" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 			r.Reason, r.File, r.Surface, r.Notes, r.OnFail, r.Failures, r.Quirks = text, text, text, text, text, failures, failures
+			r.Inputs = []runner.InputPart{{Step: text, Kind: "args", Text: text}, {Kind: "file", Name: text, Text: text, Note: text}}
+			r.Oracle = &runner.SideResult{Outputs: []runner.Output{{Step: text, Channel: "stdout", Text: text, Note: text}}}
 			r.Tags, r.Hints, r.Suggested = []string{text}, []string{text}, []string{text}
 			r.Hidden = []normalize.Hidden{{Rule: text, Channel: "stdout", Oracle: text, Candidate: text}}
 			r.Stale = []runner.StaleEntry{{Case: text, Place: text, Pin: runner.Pin{Reason: text}}}
-			r.Candidate = &runner.SideResult{Log: text, Files: []string{text}, Traffic: []runner.Call{{Request: text}}}
+			r.Candidate = &runner.SideResult{Log: text, Files: []string{text}, Traffic: []runner.Call{{Request: text, Text: text}}}
 		}))
 	}
 	d := document("run", results...)

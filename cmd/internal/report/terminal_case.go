@@ -25,12 +25,13 @@ func (p *printer) caseHeading(r *runner.Result) {
 func (p *printer) result(r *runner.Result, group string) {
 	p.caseHeading(r)
 	p.paragraph("reason:", r.Reason)
+	p.inputs(r)
 	p.differences(r, group)
 	p.failures(r.Failures)
 	p.noise(r)
 	p.paragraph("hint:", r.Hints...)
-	p.log("oracle", r.Oracle)
-	p.log("candidate", r.Candidate)
+	p.log(r, "oracle", r.Oracle)
+	p.log(r, "candidate", r.Candidate)
 	p.paragraph("notes:", r.Notes)
 	// Most cases have their family's advice, which is worth reading once.
 	if advice := nextStep(r); advice != "" && !p.advised[advice] {
@@ -62,7 +63,7 @@ func (p *printer) noise(r *runner.Result) {
 func (p *printer) differences(r *runner.Result, group string) {
 	steps := hasSteps(r)
 	shown, pinned, other := 0, 0, 0
-	for _, d := range r.Differences {
+	for _, d := range headersLast(r.Differences) {
 		switch {
 		case d.Pin != nil && p.findings != complete.findings && r.Verdict != runner.Known:
 			pinned++
@@ -99,7 +100,8 @@ func improves(r *runner.Result) bool {
 }
 
 func hasSteps(r *runner.Result) bool {
-	return slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return namedStep(d.Step) })
+	return slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return namedStep(d.Step) }) ||
+		slices.ContainsFunc(r.Inputs, func(in runner.InputPart) bool { return namedStep(in.Step) })
 }
 
 // namedStep reports whether a step is worth naming: most cases have only one.
@@ -290,8 +292,8 @@ func failurePlace(f runner.Failure) string {
 }
 
 // log prints the end of a server's output or a failed command's stderr, where the cause would be.
-func (p *printer) log(role string, side *runner.SideResult) {
-	if side == nil || side.Log == "" {
+func (p *printer) log(r *runner.Result, role string, side *runner.SideResult) {
+	if side == nil || side.Log == "" || !logHelps(r, role) && p.lines != complete.lines {
 		return
 	}
 	p.field("log", "of the ", role)

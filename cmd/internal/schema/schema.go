@@ -190,6 +190,7 @@ var meanings = map[string]string{
 	"Result.both_failed": "Whether the sides agree although a step failed on both, and neither expect nor recorded says that it should.",
 	"Result.outage":      "The outage on which the sides agree, such as status 503.",
 	"Result.reason":      "Why the case was skipped, or is an error.",
+	"Result.inputs":      "What the case gave to both sides, masked and cut. A case that passes has none, unless it is known or is a scored quality case.",
 	"Result.failures":    "The expectations that the candidate broke.",
 	"Result.quirks":      "The expectations that the oracle broke.",
 	"Result.hidden":      "The differences that masks, rules and built-in equivalences hid.",
@@ -197,6 +198,7 @@ var meanings = map[string]string{
 	"Result.rerun":       "A shell command, already quoted, that runs the case again.",
 
 	"SideResult.outcome": "pass, partial or fail, for a case with expectations.",
+	"SideResult.outputs": "What each step gave, masked and cut, in a case that has inputs.",
 	"SideResult.score":   "The mean score out of 5.",
 	"SideResult.alive":   "Whether a step succeeded, or failed as expect or recorded says.",
 
@@ -212,6 +214,7 @@ var meanings = map[string]string{
 	"Difference.likeness":    "What lockstep needs to group the differences of merged shards. Its content may change between versions.",
 	"Difference.noisy":       "Whether the oracle also differs from itself here.",
 	"Difference.pin":         "Why the baseline accepts the difference.",
+	"Group.mixed":            "Whether the group is a remainder, which holds differences that name no cause.",
 	"Group.clears":           "How many of the cases have no other cause.",
 
 	"Decision.decision": "promote, hold or blocked.",
