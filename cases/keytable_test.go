@@ -33,7 +33,7 @@ var fieldsWithoutWriter = []string{
 	// Written around the table, or only together with another field.
 	"suite.Cases", "side.Frozen", "ask.Step", "case.Matrix",
 	// See neverWritten.
-	"suite.EnvFile", "suite.Stub", "suite.Gate", "limits.Cases", "gate.Register", "gate.MinCases", "gate.Tolerance", "gate.Scores",
+	"suite.EnvFile", "suite.Stub", "suite.Rules", "suite.Gate", "limits.Cases", "gate.Register", "gate.MinCases", "gate.Tolerance", "gate.Scores",
 }
 
 type testedTable interface {
