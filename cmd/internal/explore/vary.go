@@ -145,7 +145,7 @@ func (g *generator) addFlag(args []string) []string {
 	}
 	f := pickWeighted(g.Rand, h.flags, (*flag).weight)
 	g.choices = append(g.choices, &f.choiceStats)
-	words := f.spell(func() string { return g.operand(f) }, g.oneIn(2))
+	words := f.Spell(func() string { return g.operand(f) }, g.oneIn(2))
 	if g.oneIn(6) {
 		return append(args, words...)
 	}
@@ -154,8 +154,8 @@ func (g *generator) addFlag(args []string) []string {
 
 func (g *generator) operand(f *flag) string {
 	switch n := g.IntN(12); {
-	case n < 6 && len(f.choices) > 0:
-		return pick(g.Rand, f.choices)
+	case n < 6 && len(f.Choices) > 0:
+		return pick(g.Rand, f.Choices)
 	case n < 2 || n == 6 || n == 7:
 		return pick(g.Rand, []string{"0", "1", "1", "2", "2", "3", "4", "8"})
 	case n == 2:

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -119,30 +118,5 @@ func TestScriptsAreNeverVaried(t *testing.T) {
 		if !strings.Contains(all.String(), want) {
 			t.Errorf("no input has %.40s", want)
 		}
-	}
-}
-
-func TestParseFlags(t *testing.T) {
-	tests := []struct{ reason, help, want string }{
-		{"names on one line share an operand", "  -k, --key=KEYDEF   sort via a key\n  -r, --reverse   backwards", "-k V|--key=V|-r|--reverse"},
-		{"an optional operand belongs to the long name", "  -c, --color[=WHEN]  paint", "-c|--color=V"},
-		{"a synopsis has clusters", "Usage: tool [-nru] [-t CHAR] [FILE]...", "-n|-r|-u|-t V"},
-		{"a description after a tab is no operand", "\t-n\tSort numbers\n\t-o FILE\tOutput", "-n|-o V"},
-		{"operands in lower case", "  -count int\n    \thow many\n  --arg a v    set a variable", "-count V|--arg V V"},
-		{"operands in brackets", "  -w, --width <N>  columns\n  --mode {a,b}  which", "-w V|--width V|--mode V"},
-		{"help and version differ anyway", "  -h, --help  this\n  -V, --version  that\n  -a  all", "-a"},
-		{"colours and prose", "  \x1b[1m-x\x1b[0m  a well-known flag, like -y but not", "-x|-y"},
-	}
-	for _, test := range tests {
-		var got []string
-		for _, f := range parseFlags(test.help) {
-			got = append(got, strings.Join(f.spell(func() string { return "V" }, f.optional), " "))
-		}
-		if strings.Join(got, "|") != test.want {
-			t.Errorf("%s: got %q, want %s", test.reason, got, test.want)
-		}
-	}
-	if got := parseFlags("  --when=WORD  one of always,\n      'never', auto or tty")[0].choices; !slices.Contains(got, "never") || !slices.Contains(got, "tty") {
-		t.Errorf("choices: %q", got)
 	}
 }
