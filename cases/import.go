@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -65,14 +66,7 @@ type importer struct {
 
 func (im *importer) run(path string, data []byte) (err error) {
 	defer catch(&err)
-	im.file = must(source.Decode(path, data))
-	var convert func()
-	if text := strings.TrimSpace(im.file.Text); strings.EqualFold(filepath.Ext(path), ".har") || source.IsJSON(path) ||
-		strings.HasPrefix(strings.TrimSpace(strings.TrimPrefix(text, "{")), `"`) && text[0] == '{' {
-		convert = im.fromHAR()
-	} else {
-		convert = im.fromLines()
-	}
+	convert := im.open(path, data)
 	// The first pass only shows the redactor every credential.
 	for range 2 {
 		im.redactor.EndLearning()
@@ -80,11 +74,7 @@ func (im *importer) run(path string, data []byte) (err error) {
 		convert()
 	}
 	for _, reason := range im.reasons {
-		places := im.omitted[reason]
-		if len(places) > 5 {
-			places = append(places[:5:5], fmt.Sprintf("and %d more", len(places)-5))
-		}
-		im.notes = append(im.notes, fmt.Sprintf("%s: %s", reason, strings.Join(places, ", ")))
+		im.notes = append(im.notes, reason+": "+firstFew(im.omitted[reason], 5))
 	}
 	if len(im.suite.Cases) == 0 {
 		return im.file.Errorf(0, 0, "there is nothing to import").Hint("%s", cmp.Or(strings.Join(im.notes, "; "), "give a HAR file, or a text file with a command on each line"))
@@ -95,6 +85,34 @@ func (im *importer) run(path string, data []byte) (err error) {
 	}
 	im.suite.Sources = append(im.suite.Sources, im.file.Path)
 	return nil
+}
+
+func firstFew(items []string, most int) string {
+	if len(items) > most {
+		items = append(items[:most:most], fmt.Sprintf("and %d more", len(items)-most))
+	}
+	return strings.Join(items, ", ")
+}
+
+// open decides what kind of file this is, and reads it. It returns the function that
+// makes the cases, which is called once for each pass.
+func (im *importer) open(path string, data []byte) (convert func()) {
+	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
+		return im.fromZippedHAR(path, data)
+	}
+	im.file = must(source.Decode(path, data))
+	switch {
+	case strings.EqualFold(filepath.Ext(path), ".har"), source.IsJSON(path), startsAsJSON(im.file.Text):
+		return im.fromHAR(os.DirFS(im.file.Dir))
+	default:
+		return im.fromLines()
+	}
+}
+
+// startsAsJSON tells an object from a group of shell commands.
+func startsAsJSON(text string) bool {
+	rest, found := strings.CutPrefix(strings.TrimSpace(text), "{")
+	return found && strings.HasPrefix(strings.TrimSpace(rest), `"`)
 }
 
 func (im *importer) omit(reason, place string) {

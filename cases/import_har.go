@@ -3,19 +3,17 @@ package cases
 import (
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"mime"
 	"mime/multipart"
-	"net/url"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
@@ -26,75 +24,13 @@ import (
 	"golang.org/x/text/encoding/charmap"
 )
 
-type harEntry struct {
-	StartedDateTime string
-	Request         struct {
-		Method, URL      string
-		Headers, Cookies []harField
-		PostData         *harContent
-	}
-	Response struct {
-		Status           int
-		Headers, Cookies []harField
-		Content          harContent
-	}
-
-	number  int
-	started time.Time
-	url     *url.URL
-}
-
-type harField struct {
-	Name, Value           harText
-	FileName, ContentType string
-}
-
-type harContent struct {
-	MimeType, Text, Encoding string
-	Params                   []harField
-}
-
-// harText is a string, for which some writers put a number.
-type harText string
-
-func (t *harText) UnmarshalJSON(data []byte) error {
-	if codec.IsNumber(string(data)) || string(data) == "true" || string(data) == "false" {
-		*t = harText(data)
-		return nil
-	}
-	return json.Unmarshal(data, (*string)(t))
-}
-
-func (c *harContent) bytes() string {
-	if data, err := base64.StdEncoding.DecodeString(c.Text); err == nil && c.Encoding == "base64" {
-		return string(data)
-	}
-	return c.Text
-}
-
 // fromHAR reads the file, and returns the function that converts its entries.
-func (im *importer) fromHAR() func() {
+// beside holds the bodies that the file names.
+func (im *importer) fromHAR(beside fs.FS) func() {
 	if im.options.Program != "" {
 		fail(errors.New("--program is for a file of command lines, and this is a HAR file"))
 	}
-	var har struct{ Log struct{ Entries []harEntry } }
-	err := json.Unmarshal([]byte(im.file.Text), &har)
-	if fault, ok := errors.AsType[*json.SyntaxError](err); ok {
-		fail(im.file.ErrorAt(int(fault.Offset)-1, "the HAR file is not valid JSON").Hint("export it again; was it cut short?"))
-	} else if fault, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && fault.Field != "" {
-		fail(im.file.Errorf(0, 0, "%s has a type that HAR does not allow", strings.ToLower(fault.Field)).Hint("export the file again"))
-	} else if err != nil || har.Log.Entries == nil {
-		fail(im.file.Errorf(0, 0, `this is not a HAR file, which has "log" with "entries"`).Hint(`in a browser's network panel, choose "Save all as HAR"`))
-	}
-	all := har.Log.Entries
-	for i := range all {
-		all[i].number = i + 1
-		all[i].url, _ = url.Parse(cutTarget(all[i].Request.URL).origin)
-		if all[i].started, err = time.Parse(time.RFC3339, all[i].StartedDateTime); err != nil && i > 0 {
-			all[i].started = all[i-1].started
-		}
-	}
-	slices.SortStableFunc(all, func(a, b harEntry) int { return a.started.Compare(b.started) })
+	all := readHAR(im.file, beside)
 	im.checkHosts(all)
 	return func() {
 		for i := range all {
@@ -102,6 +38,10 @@ func (im *importer) fromHAR() func() {
 			im.learnReply(entry)
 			place := fmt.Sprintf("entry %d", entry.number)
 			switch {
+			case entry.fault != "":
+				im.omit("left out, as "+entry.fault, place)
+			case entry.isFromBrowser():
+				im.omit("left out, as the browser redirected them by itself", place)
 			case !entry.isHTTP():
 				im.omit("left out, as not plain HTTP requests", place)
 			case len(im.options.Hosts) > 0 && !slices.ContainsFunc(im.options.Hosts, entry.wentTo):
@@ -149,6 +89,13 @@ func (e *harEntry) header(name string) string {
 func (e *harEntry) isHTTP() bool {
 	return e.url != nil && isURL(e.Request.URL) && e.url.Hostname() != "" && httpguts.ValidHeaderFieldName(e.Request.Method) &&
 		e.Request.Method != "CONNECT" && !strings.EqualFold(e.header("upgrade"), "websocket")
+}
+
+// isFromBrowser reports whether Chrome made up the reply, as it does to switch to HTTPS.
+func (e *harEntry) isFromBrowser() bool {
+	return e.Response.Status == 307 && slices.ContainsFunc(e.Response.Headers, func(h harField) bool {
+		return strings.EqualFold(string(h.Name), "non-authoritative-reason")
+	})
 }
 
 func (e *harEntry) wentTo(host string) bool {
@@ -251,7 +198,7 @@ func (im *importer) request(e *harEntry, place string) *Request {
 			im.omit("left out, for a credential in a binary body", place)
 			return nil
 		}
-	} else if length := e.header("content-length"); length != "" && length != "0" {
+	} else if length := e.header("content-length"); length != "" && length != "0" || body != nil && body.File != "" {
 		im.omit("imported without the body, which the recording lacks", place)
 	}
 	return r
@@ -274,6 +221,9 @@ const harBodyBytes = 64 << 20
 // of that number, or as U+FFFD, and only Content-Length tells this from text.
 func (e *harEntry) sentBody() (body string, altered bool) {
 	body = e.Request.PostData.bytes()
+	if e.Request.PostData.exact && !rpcwire.IsCompressed(e.header("content-encoding")) {
+		return body, false
+	}
 	length, err := strconv.Atoi(e.header("content-length"))
 	known := err == nil
 	raw, err := charmap.ISO8859_1.NewEncoder().String(body)
@@ -394,6 +344,8 @@ func readParts(text, boundary string) (parts []harField, ok bool) {
 		if err != nil {
 			return nil, false
 		}
-		parts = append(parts, harField{Name: harText(part.FormName()), Value: harText(content), FileName: part.FileName(), ContentType: part.Header.Get("Content-Type")})
+		// Part.FileName would drop the folders of the name.
+		_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+		parts = append(parts, harField{Name: harText(part.FormName()), Value: harText(content), FileName: disposition["filename"], ContentType: part.Header.Get("Content-Type")})
 	}
 }

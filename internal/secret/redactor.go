@@ -26,7 +26,8 @@ type Redactor struct {
 	known map[string]string
 	// variables maps each credential that a case needs to its variable.
 	variables map[string]string
-	taken     map[string]bool
+	// taken has each variable that is in use, and the last number that was put after it.
+	taken map[string]int
 	// byPrefix finds the spellings of known credentials, longest first.
 	byPrefix map[string][]knownText
 }
@@ -43,7 +44,7 @@ func NewRedactor() *Redactor {
 // Learner returns a redactor that shares what it learns with r, and
 // reserves no variables in r. It is for text that will not be written.
 func (r *Redactor) Learner() *Redactor {
-	return &Redactor{Harmless: r.Harmless, known: r.known, variables: map[string]string{}, taken: map[string]bool{}}
+	return &Redactor{Harmless: r.Harmless, known: r.known, variables: map[string]string{}, taken: map[string]int{}}
 }
 
 // Learn notes a credential, so that it is also found where it has no name.
@@ -55,7 +56,7 @@ func (r *Redactor) Learn(name, value string) {
 
 // EndLearning ends the first pass, and forgets the variables that it handed out.
 func (r *Redactor) EndLearning() {
-	r.variables, r.taken, r.byPrefix = map[string]string{}, map[string]bool{}, map[string][]knownText{}
+	r.variables, r.taken, r.byPrefix = map[string]string{}, map[string]int{}, map[string][]knownText{}
 	for _, value := range slices.Sorted(maps.Keys(r.known)) {
 		for _, text := range WholeSpellings(value) {
 			r.byPrefix[text[:MinDistinct]] = append(r.byPrefix[text[:MinDistinct]], knownText{text, r.known[value]})
@@ -79,10 +80,11 @@ func (r *Redactor) Variable(name, value string) string {
 			base = "CREDENTIAL"
 		}
 		free := base
-		for n := 2; r.taken[free]; n++ {
-			free = base + "_" + strconv.Itoa(n)
+		for r.taken[free] > 0 {
+			r.taken[base]++
+			free = base + "_" + strconv.Itoa(r.taken[base])
 		}
-		r.variables[value], r.taken[free] = free, true
+		r.variables[value], r.taken[free] = free, 1
 	}
 	return "${{ env." + r.variables[value] + " }}"
 }
