@@ -380,9 +380,9 @@ func undeclared(headers []string) error {
 }
 
 // mayRepeat reports whether a case may be run again in a second sandbox. A
-// reused server has no second one, whatever is allowed.
+// reused server has no second one, whatever is allowed, and neither has a stored run.
 func mayRepeat(t *runner.Trial, suite *cases.Suite, options runner.Options) bool {
-	return !t.Live() || options.AllowLive && !suite.Oracle.Reuse && !suite.Candidate.Reuse
+	return !options.Replay && (!t.Live() || options.AllowLive && !suite.Oracle.Reuse && !suite.Candidate.Reuse)
 }
 
 // checkClock finds a difference that holds the time of the run. Its pin would

@@ -20,13 +20,13 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 )
 
-// formatVersion is that of the baseline, frozen references and provenance.
+// formatVersion is that of the baseline and provenance.
 const formatVersion = 1
 
 const restore = "repair it, or restore it from version control"
 
-func newerError(name string, version int) error {
-	return fmt.Errorf("%s has format version %d, and this lockstep reads version %d: upgrade lockstep", name, version, formatVersion)
+func newerError(name string, version, newest int) error {
+	return fmt.Errorf("%s has format version %d, and this lockstep reads version %d: upgrade lockstep", name, version, newest)
 }
 
 // readEntries reads the entries of every suite in a baseline file.
@@ -69,7 +69,7 @@ func parseEntries(name string, data []byte) ([]entry, error) {
 	list := top["entries"]
 	switch {
 	case version > formatVersion:
-		return nil, newerError(name, version)
+		return nil, newerError(name, version, formatVersion)
 	case version != formatVersion || len(top) != 2 || list == nil || list.Kind != yaml.SequenceNode:
 		return nil, corrupt(root, errors.New(`it must hold "version: 1" and a list of "entries", and nothing else`))
 	}

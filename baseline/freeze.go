@@ -188,6 +188,10 @@ func (f *freezer) mask(ctx context.Context, t *runner.Trial, o, second *runner.O
 	if err := f.checkReplay(t, frozen, o); err != nil {
 		return nil, err
 	}
+	// The step during which a request arrived can differ from run to run.
+	for i := range frozen.Traffic {
+		frozen.Traffic[i].During = ""
+	}
 	// A filter reads binary content with the places put back.
 	if !slices.ContainsFunc(t.Case().Normalize, func(r normalize.Rule) bool { return r.Filter != "" }) {
 		frozen.Facts.Places = storedPlaces(frozen.Facts.Places)

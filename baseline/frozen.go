@@ -2,6 +2,7 @@ package baseline
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,8 +23,8 @@ import (
 )
 
 // reference is the frozen reference of one suite under one tag: an index that
-// holds every case, and beside it a folder of large contents named by their
-// digests. Replacing the index therefore replaces the whole at once.
+// holds every case, and beside it a folder of large or repeated contents, named
+// by their digests. Replacing the index therefore replaces the whole at once.
 type reference struct {
 	suite        *cases.Suite
 	tag          string
@@ -94,11 +95,11 @@ func (a *reference) open() error {
 	}
 	version, err := a.scan(json.NewDecoder(file))
 	switch {
-	case version > formatVersion:
-		err = newerError(shown(a.index), version)
+	case version > recordVersion:
+		err = newerError(shown(a.index), version, recordVersion)
 	case err != nil:
 		err = a.corrupt(err)
-	case version != formatVersion || a.records == nil:
+	case version < 1 || a.records == nil:
 		err = a.corrupt(errors.New(`it lacks its "version" or its "cases"`))
 	}
 	if err != nil {
@@ -241,10 +242,12 @@ type pendingReference struct {
 	store          observe.Store
 	mu             sync.Mutex
 	records, large map[string]observe.Blob
+	// uses counts how often records and lists of files name each blob.
+	uses map[string]int
 }
 
 func newPendingReference() *pendingReference {
-	return &pendingReference{records: map[string]observe.Blob{}, large: map[string]observe.Blob{}}
+	return &pendingReference{records: map[string]observe.Blob{}, large: map[string]observe.Blob{}, uses: map[string]int{}}
 }
 
 func (d *pendingReference) add(id, inputs string, dependencies map[string]string, masked *observe.Observation) error {
@@ -257,16 +260,17 @@ func (d *pendingReference) add(id, inputs string, dependencies map[string]string
 	if err != nil {
 		return err
 	}
-	for name, blob := range p.large {
-		if p.large[name], err = d.store.Save(blob.Reader()); err != nil {
-			return err
-		}
-	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	for name, blob := range p.large {
+		if _, known := d.large[name]; !known {
+			if d.large[name], err = d.store.Save(blob.Reader()); err != nil {
+				return err
+			}
+		}
+	}
 	d.records[id] = saved
-	maps.Copy(d.large, p.large)
-	return nil
+	return countUses(data, d.uses, func(name string) ([]byte, error) { return d.large[name].Bytes() })
 }
 
 // mayReplace refuses to replace a reference without force, or one that a newer
@@ -288,8 +292,8 @@ func (a *reference) mayReplace(force bool) error {
 		return err
 	}
 	defer file.Close()
-	if version, _ := new(reference).scan(json.NewDecoder(file)); version > formatVersion {
-		return newerError(shown(a.index), version)
+	if version, _ := new(reference).scan(json.NewDecoder(file)); version > recordVersion {
+		return newerError(shown(a.index), version, recordVersion)
 	}
 	return nil
 }
@@ -317,18 +321,56 @@ func (a *reference) commit(d *pendingReference, oracle runner.SideInfo, force bo
 	if err := os.MkdirAll(filepath.Dir(a.index), 0o777); err != nil {
 		return nil, err
 	}
-	if err := a.writeBlobs(d); err != nil {
+	records, used, err := a.finalRecords(d, kept)
+	if err != nil {
 		return nil, err
 	}
-	used := map[string]bool{}
-	err = atomicfile.WriteFunc(a.index, func(w io.Writer) error { return a.writeIndex(w, d, oracle, kept, used) })
+	if err := a.writeBlobs(d, used); err != nil {
+		return nil, err
+	}
+	err = atomicfile.WriteFunc(a.index, func(w io.Writer) error { return a.writeIndex(w, records, oracle) })
 	if err == nil {
-		a.removeUnusedBlobs(used)
+		removeUnusedBlobs(a.blobs, used)
 	}
 	return kept, err
 }
 
-func (a *reference) writeBlobs(d *pendingReference) error {
+// finalRecords returns the records of d and the earlier ones that are kept, as the
+// index will hold them, and the blobs that they name.
+func (a *reference) finalRecords(d *pendingReference, kept []string) (records map[string]observe.Blob, used map[string]int, err error) {
+	readBlob := func(name string) ([]byte, error) {
+		if blob, fresh := d.large[name]; fresh {
+			return blob.Bytes()
+		}
+		return os.ReadFile(filepath.Join(a.blobs, name))
+	}
+	records, used = map[string]observe.Blob{}, map[string]int{}
+	add := func(id string, data []byte, err error) error {
+		if err == nil {
+			records[id], err = d.store.Save(bytes.NewReader(data))
+		}
+		return cmp.Or(err, countUses(data, used, readBlob))
+	}
+	for _, id := range kept {
+		data, err := a.read(a.records[id])
+		if err := add(id, data, err); err != nil {
+			return nil, nil, a.corrupt(err)
+		}
+	}
+	for name, n := range used {
+		d.uses[name] += n
+	}
+	for id, blob := range d.records {
+		data, err := d.withUnsharedInline(blob)
+		if err := add(id, data, err); err != nil {
+			return nil, nil, err
+		}
+	}
+	return records, used, nil
+}
+
+func (a *reference) writeBlobs(d *pendingReference, used map[string]int) error {
+	maps.DeleteFunc(d.large, func(name string, _ observe.Blob) bool { return used[name] == 0 })
 	if len(d.large) == 0 {
 		return nil
 	}
@@ -351,7 +393,7 @@ func (a *reference) writeBlobs(d *pendingReference) error {
 	return nil
 }
 
-func (a *reference) writeIndex(w io.Writer, d *pendingReference, oracle runner.SideInfo, kept []string, used map[string]bool) error {
+func (a *reference) writeIndex(w io.Writer, records map[string]observe.Blob, oracle runner.SideInfo) error {
 	program := a.suite.Program
 	if command := a.suite.Oracle.Command; program == "" && len(command) > 0 {
 		program = filepath.Base(command[0])
@@ -361,26 +403,13 @@ func (a *reference) writeIndex(w io.Writer, d *pendingReference, oracle runner.S
 	if err := errors.Join(err, nameErr); err != nil {
 		return err
 	}
-	fmt.Fprintf(w, "{\n  \"version\": %d,\n  \"lockstep\": %q,\n  \"program\": %s,\n  \"oracle\": %s,\n  \"cases\": {", formatVersion, runner.Version(), name, info)
-	ids := slices.AppendSeq(slices.Clone(kept), maps.Keys(d.records))
-	slices.Sort(ids)
+	fmt.Fprintf(w, "{\n  \"version\": %d,\n  \"lockstep\": %q,\n  \"program\": %s,\n  \"oracle\": %s,\n  \"cases\": {", recordVersion, runner.Version(), name, info)
 	separator := ""
-	for _, id := range ids {
-		var data []byte
-		if blob, fresh := d.records[id]; fresh {
-			data, err = blob.Bytes()
-		} else {
-			data, err = a.read(a.records[id])
-		}
+	for _, id := range slices.Sorted(maps.Keys(records)) {
+		data, err := records[id].Bytes()
 		key, keyErr := marshal(id, "", "")
 		if err := errors.Join(err, keyErr); err != nil {
 			return err
-		}
-		// Any string that looks like the name of a blob keeps that blob. Keeping too many is safe.
-		for word := range bytes.SplitSeq(data, []byte(`"`)) {
-			if isBlobName(string(word)) {
-				used[string(word)] = true
-			}
 		}
 		fmt.Fprintf(w, "%s\n    %s: %s", separator, key, data)
 		separator = ","
@@ -388,14 +417,4 @@ func (a *reference) writeIndex(w io.Writer, d *pendingReference, oracle runner.S
 	// The writer is buffered, and so repeats here any error that it met above.
 	_, err = io.WriteString(w, "\n  }\n}\n")
 	return err
-}
-
-// removeUnusedBlobs removes the blobs that no record names. One that stays does no harm.
-func (a *reference) removeUnusedBlobs(used map[string]bool) {
-	entries, _ := os.ReadDir(a.blobs)
-	for _, e := range entries {
-		if isBlobName(e.Name()) && !used[e.Name()] {
-			os.Remove(filepath.Join(a.blobs, e.Name()))
-		}
-	}
 }

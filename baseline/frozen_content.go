@@ -23,6 +23,8 @@ import (
 const (
 	// inlineBytes is the most that is written into the index, where it is reviewed.
 	inlineBytes = 32 << 10
+	// sharedBytes is the least that is worth a blob when it occurs more than once.
+	sharedBytes = 1 << 10
 	// maxDepth keeps a corrupt file from exhausting the stack.
 	maxDepth = 1 << 17
 )
@@ -94,13 +96,13 @@ type storedContent struct {
 
 // packer turns an observation into its record, and collects the errors.
 type packer struct {
-	// large collects the blobs that need files, by name.
+	// large collects the blobs that the record names.
 	large map[string]observe.Blob
 	err   error
 }
 
 func (p *packer) blob(b observe.Blob) storedBlob {
-	if b.Len() <= inlineBytes {
+	if b.Len() < sharedBytes {
 		data, err := b.Bytes()
 		p.err = errors.Join(p.err, err)
 		return storedBlob{Text: text(data)}
@@ -228,7 +230,7 @@ func (u *unpacker) blob(stored storedBlob) observe.Blob {
 	blob, err := u.store.Save(io.TeeReader(file, hash))
 	u.fail(err)
 	if hex.EncodeToString(hash.Sum(nil)) != stored.Blob {
-		u.fail(fmt.Errorf("%s has changed since it was frozen", shown(path)))
+		u.fail(fmt.Errorf("%s has changed since it was written", shown(path)))
 	}
 	return blob
 }

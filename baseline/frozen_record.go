@@ -13,10 +13,15 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
-// record is one frozen case. It has types of its own, so that a change to an
+// recordVersion is the format version of frozen references and stored runs. A reader
+// refuses a field that it does not know, so a release that adds one needs a new version.
+// Version 2 added shared files, dependencies, and the fields step, during, streamed and packing.
+const recordVersion = 2
+
+// record is one observation. It has types of its own, so that a change to an
 // observation cannot change the format by accident.
 type record struct {
-	Inputs  string          `json:"inputs"`
+	Inputs  string          `json:"inputs,omitempty"`
 	Steps   []storedStep    `json:"steps"`
 	Files   []storedFile    `json:"files,omitempty"`
 	Traffic []storedRequest `json:"traffic,omitempty"`
@@ -72,10 +77,12 @@ type storedResponse struct {
 	Notifications storedContent `json:"notifications,omitzero"`
 }
 
+// storedFile is a file, or with Shared the name of a blob that lists several.
 type storedFile struct {
-	Path    text             `json:"path"`
-	Type    observe.FileType `json:"type"`
-	Mode    string           `json:"mode"`
+	Shared  string           `json:"shared,omitempty"`
+	Path    text             `json:"path,omitempty"`
+	Type    observe.FileType `json:"type,omitempty"`
+	Mode    string           `json:"mode,omitempty"`
 	Target  text             `json:"target,omitempty"`
 	Content storedContent    `json:"content,omitzero"`
 }
@@ -94,6 +101,7 @@ type storedRequest struct {
 	Unanswered bool          `json:"unanswered,omitempty"`
 	Nearest    text          `json:"nearest,omitempty"`
 	At         time.Duration `json:"at_ns,omitempty"`
+	During     text          `json:"during,omitempty"`
 }
 
 type storedState struct {
@@ -152,9 +160,9 @@ func (p *packer) record(inputs string, o *observe.Observation) record {
 	return record{
 		Inputs: inputs,
 		Steps:  convert(o.Steps, p.step),
-		Files: convert(o.Files, func(f observe.File) storedFile {
-			return storedFile{text(f.Path), f.Type, fmt.Sprintf("%04o", f.Mode), text(f.Target), p.content(f.Content)}
-		}),
+		Files: p.shareFiles(convert(o.Files, func(f observe.File) storedFile {
+			return storedFile{"", text(f.Path), f.Type, fmt.Sprintf("%04o", f.Mode), text(f.Target), p.content(f.Content)}
+		})),
 		Traffic: convert(o.Traffic, p.request),
 		State:   convert(o.State, func(s observe.State) storedState { return storedState{text(s.Name), p.content(s.Content)} }),
 		Facts: storedFacts{
@@ -182,7 +190,7 @@ func (u *unpacker) observation(r record) *observe.Observation {
 	}
 	return &observe.Observation{
 		Steps: convert(r.Steps, u.step),
-		Files: convert(r.Files, func(f storedFile) observe.File {
+		Files: convert(u.sharedFiles(r.Files), func(f storedFile) observe.File {
 			mode, err := strconv.ParseUint(f.Mode, 8, 32)
 			u.fail(err)
 			return observe.File{Path: string(f.Path), Type: f.Type, Mode: uint32(mode), Target: string(f.Target), Content: u.content(f.Content)}
@@ -246,7 +254,7 @@ func (p *packer) request(r observe.Request) storedRequest {
 	return storedRequest{
 		Method: text(r.Method), Origin: text(r.Origin), Path: text(r.Path), Query: packFields(r.Query), Header: packFields(r.Header),
 		Body: p.content(r.Body), Trailer: packFields(r.Trailer), Fault: text(r.Fault), Step: text(r.Step),
-		Status: r.Status, Unanswered: r.Unanswered, Nearest: text(r.Nearest), At: r.At,
+		Status: r.Status, Unanswered: r.Unanswered, Nearest: text(r.Nearest), At: r.At, During: text(r.During),
 	}
 }
 
@@ -254,6 +262,6 @@ func (u *unpacker) request(r storedRequest) observe.Request {
 	return observe.Request{
 		Method: string(r.Method), Origin: string(r.Origin), Path: string(r.Path), Query: unpackFields(r.Query), Header: unpackFields(r.Header),
 		Body: u.content(r.Body), Trailer: unpackFields(r.Trailer), Fault: string(r.Fault), Step: string(r.Step),
-		Status: r.Status, Unanswered: r.Unanswered, Nearest: string(r.Nearest), At: r.At,
+		Status: r.Status, Unanswered: r.Unanswered, Nearest: string(r.Nearest), At: r.At, During: string(r.During),
 	}
 }

@@ -28,7 +28,11 @@ const (
 // those that its scripts and protos name in turn. Secrets and the sides' own
 // programs are left out, since both may change.
 func (s *Suite) Dependencies(c *Case) []string {
-	d := s.newDependencies("oracle")
+	return slices.Sorted(maps.Keys(s.dependenciesFor("oracle", givenPart(c), c.Matrix)))
+}
+
+func (s *Suite) dependenciesFor(role string, inputs *Case, matrix []Binding) map[string]bool {
+	d := s.newDependencies(role)
 	for _, side := range []*Side{&s.Oracle, &s.Candidate} {
 		words := slices.Concat(side.Command, side.Serve)
 		for _, word := range words[:min(len(words), 2)] {
@@ -37,10 +41,9 @@ func (s *Suite) Dependencies(c *Case) []string {
 			}
 		}
 	}
-	inputs := givenPart(c)
-	inputs.Matrix = c.Matrix
+	inputs.Matrix = matrix
 	d.addCase(inputs)
-	return slices.Sorted(maps.Keys(d.names))
+	return d.names
 }
 
 // RunDependencies is Dependencies for a whole run of these cases: also those of

@@ -48,17 +48,22 @@ var suiteFilePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.Must
 // setup, stub and matrix values. Rules, expectations, labels and time limits do
 // not count, and neither does the place where the suite lies.
 func (s *Suite) InputDigest(c *Case) (digest string, err error) {
+	return s.inputDigest(givenPart(c), c.Matrix, true)
+}
+
+// inputDigest covers the files that the case's text merely names only if withNamed is set.
+func (s *Suite) inputDigest(given *Case, bindings []Binding, withNamed bool) (digest string, err error) {
 	defer catch(&err)
 	named := codec.NewObject()
 	mention := func(path string) {
-		if name := relative(s.Dir, path); named.Get(name) == nil && isRegular(path) && !isBinaryProgram(path) {
+		if name := relative(s.Dir, path); withNamed && named.Get(name) == nil && isRegular(path) && !isBinaryProgram(path) {
 			named.Add(name, codec.NewString(s.hash(path)))
 		}
 	}
 	e := &encoder{
 		forDigest: true,
 		path: func(path string) string {
-			expanded, err := placeholder.Text(path, s.staticVars(lookup(c.Matrix)))
+			expanded, err := placeholder.Text(path, s.staticVars(lookup(bindings)))
 			if err != nil {
 				return strings.TrimPrefix(path, s.Dir)
 			}
@@ -71,12 +76,12 @@ func (s *Suite) InputDigest(c *Case) (digest string, err error) {
 			return word
 		},
 	}
-	tree := e.testCase(givenPart(c))
-	for _, found := range suiteFilePattern().FindAllStringSubmatch(placeholder.Fill(tree.JSON(), lookup(c.Matrix), nil), -1) {
+	tree := e.testCase(given)
+	for _, found := range suiteFilePattern().FindAllStringSubmatch(placeholder.Fill(tree.JSON(), lookup(bindings), nil), -1) {
 		mention(filepath.Join(s.Dir, found[1]))
 	}
 	matrix := codec.NewObject()
-	for _, b := range c.Matrix {
+	for _, b := range bindings {
 		if path := b.Value.Text; strings.HasSuffix(b.Name, ".abs") && filepath.IsAbs(path) {
 			b.Value = codec.NewString(s.hash(path))
 		}

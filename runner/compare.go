@@ -29,7 +29,7 @@ func (j *judgement) compareTimes(ctx context.Context, oracle, candidate *Observa
 	if err != nil || !uneven {
 		return comparison, err
 	}
-	if j.rechecks() == 0 || s.reuse || s.live(j.c) && !s.options.AllowLive {
+	if j.rechecks() == 0 || s.reuse || s.live(j.c) && !j.allowLive() {
 		j.hint("a time is more precise on one side, and the case was not run again to see whether zeros were dropped from its fraction; " +
 			`if they may be, follow "now" with {replace: '(<now:[^>]*ss)(\.f+)?', with: '${1}'}`)
 		return comparison, nil

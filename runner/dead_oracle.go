@@ -79,7 +79,7 @@ func (s *Session) checkOracle(ctx context.Context, report *Report) {
 	for _, c := range controls {
 		alive, failed := false, false
 		err := s.Each(ctx, []*cases.Case{c}, func(ctx context.Context, _ int, t *Trial) {
-			if t.skip(ctx) == "" {
+			if (!s.options.Replay || t.loadTape() == nil) && t.skip(ctx) == "" {
 				o, _ := t.Observe(ctx, s.oracle)
 				alive, failed = o != nil && t.Alive(o), o != nil && o.Incomplete() == nil
 			}
@@ -107,7 +107,7 @@ func (s *Session) checkOracle(ctx context.Context, report *Report) {
 func (s *Session) controls() (list []*cases.Case, untried bool) {
 	// The patterns were checked when the session opened.
 	allowed, _ := s.suite.Select(cases.Selection{SkipTags: s.options.Selection.SkipTags})
-	frozen := s.oracle.Info().Kind == "frozen"
+	frozen := s.oracle.Info().Kind == "frozen" || s.options.Replay
 	for i, c := range s.suite.Cases {
 		_, ran := slices.BinarySearch(s.indexes, i)
 		_, isAllowed := slices.BinarySearch(allowed, i)

@@ -47,7 +47,7 @@ func (t *Trial) Judge(ctx context.Context) *Result {
 		Family: c.Family, Severity: c.Severity, FailureIDs: c.FailureIDs, Differences: []Difference{},
 	}}
 	r := j.result
-	if err := errors.Join(guard(func() error { return j.decide(ctx) }), j.cleanupErr); err != nil {
+	if err := errors.Join(guard(func() error { return j.decideWithStore(ctx) }), j.cleanupErr); err != nil {
 		r.Verdict, r.Reason, r.BothFailed, r.Outage = Error, j.mask(err.Error()), false, ""
 	}
 	r.Seconds = time.Since(started).Seconds()
@@ -55,6 +55,7 @@ func (t *Trial) Judge(ctx context.Context) *Result {
 		r.Verdict, r.Reason = Error, strings.TrimSpace(r.Reason+"\n"+j.mask(err.Error()))
 	}
 	redact.Fields(t.session.masker, r)
+	j.save(ctx)
 	return r
 }
 
@@ -127,7 +128,7 @@ func (j *judgement) repeats() int {
 	case times == 1 || s.mode.repeat:
 	case s.mode.study:
 		return 1
-	case !s.repeatable(j.c) && !s.options.AllowLive:
+	case !s.repeatable(j.c) && !j.allowLive():
 		j.hint("the case is live or may change a reused server, so it ran once and not %d times; \"live: false\" or --allow-live allows more", times)
 		return 1
 	}
@@ -287,7 +288,7 @@ func (j *judgement) recheck(ctx context.Context) error {
 	if !slices.ContainsFunc(r.Differences, unpinned) || times == 0 || s.reuse || s.oracle.Info().Kind == "frozen" {
 		return nil
 	}
-	if s.live(j.c) && !s.options.AllowLive {
+	if s.live(j.c) && !j.allowLive() {
 		j.hint("the case is live, so the oracle was not run again to look for noise; \"live: false\" or --allow-live allows it")
 		return nil
 	}
@@ -302,8 +303,12 @@ func (j *judgement) recheck(ctx context.Context) error {
 	if j.c.Recheck == nil && s.options.Recheck == nil {
 		extra = extraRechecks
 	}
-	for ; times > 0 && slices.ContainsFunc(r.Differences, confirmed); times-- {
+	for done := 0; done < times && slices.ContainsFunc(r.Differences, confirmed); done++ {
 		again, err := j.Observe(ctx, s.oracle)
+		// A stored run has the extra rechecks only if its own verdict needed them.
+		if errors.Is(err, errNotStored) && done >= j.rechecks() {
+			break
+		}
 		if again != nil {
 			j.cleanupErr = errors.Join(j.cleanupErr, err)
 			err = j.incompleteOracle(again)

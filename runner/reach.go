@@ -25,10 +25,14 @@ func (r *sideRun) checkReached() error {
 		last := r.o.Steps[len(r.o.Steps)-1]
 		return errors.New("the shell script never ran the side, so it says nothing about it; " + s.howToReach(r.side) + r.tail(last.Stderr.Bytes))
 	}
+	s.noteUncalled(r.c.ID)
+	return nil
+}
+
+func (s *Session) noteUncalled(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.uncalled = append(s.uncalled, r.c.ID)
-	return nil
+	s.uncalled = append(s.uncalled, id)
 }
 
 // mayReachUnseen reports whether a script may have reached the side in its own way, as

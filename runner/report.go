@@ -52,6 +52,7 @@ func (s *Session) Finish(ctx context.Context, results []*Result) *Report {
 	if s.options.Pins != nil {
 		report.Stale = s.options.Pins.Orphans(s.suite)
 	}
+	s.finishStore(report)
 	report.Rules = s.rules.list()
 	report.Notices = s.notices
 	report.Run.Seconds = time.Since(s.started).Seconds()
@@ -68,7 +69,8 @@ func (s *Session) runInfo() RunInfo {
 		Platform:    runtime.GOOS + "/" + runtime.GOARCH,
 		Suite:       s.suite.Path,
 		SuiteDigest: s.suite.Digest,
-		Sides:       map[string]SideInfo{},
+		Sides:       s.sideInfos(),
+		From:        s.from,
 		Inputs:      s.shardInputs(),
 		Selection:   s.options.Selection,
 		Shard:       s.options.Shard,
@@ -82,18 +84,12 @@ func (s *Session) runInfo() RunInfo {
 	for _, arg := range s.options.Args {
 		info.Args = append(info.Args, hideUserinfo(arg))
 	}
-	if s.oracle != nil {
-		info.Sides[roleOracle] = s.oracle.Info()
-	}
-	if s.candidate != nil {
-		info.Sides[roleCandidate] = s.candidate.Info()
-	}
 	return info
 }
 
 func (s *Session) checkLeaks(ctx context.Context) {
 	// There is nothing to check if the before script did not finish.
-	if s.suite.LeakCheck == "" || s.workers == nil {
+	if s.suite.LeakCheck == "" || s.workers == nil || s.options.Replay {
 		return
 	}
 	if s.options.Shard != nil {

@@ -76,6 +76,8 @@ type RunInfo struct {
 	Selected   int  `json:"selected"`
 	Strict     bool `json:"strict,omitempty"`
 	Sanity     bool `json:"sanity,omitempty"`
+	// From names the stored run that was judged again.
+	From string `json:"from,omitempty"`
 	// Repeat is the value of --repeat.
 	Repeat int `json:"repeat,omitempty"`
 	// Partial is set when cases were left out by an interrupt or --fail-fast.

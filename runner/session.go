@@ -59,10 +59,18 @@ type Session struct {
 	recordings     sync.Map
 	recordingStore observe.Store
 
+	// from names the stored run that is judged again. reused counts the cases that
+	// came from a store.
+	from        string
+	reused      atomic.Int64
+	storeFailed atomic.Bool
+
 	mu         sync.Mutex
 	workspaces []*workspace
 	sides      []*liveSide
 	notices    []Notice
+	// runNotices are those that a store keeps for the run as a whole.
+	runNotices []Notice
 	uncalled   []string
 	afterDue   bool
 	closed     bool
@@ -99,7 +107,7 @@ func Run(ctx context.Context, suite *cases.Suite, options Options) (*Report, err
 			return
 		}
 		results[i] = r
-		if options.FailFast && r.exitCode(options.Strict) != 0 {
+		if options.FailFast && r.exitCode(options.Strict) != 0 || s.storeFailed.Load() {
 			stop.Store(true)
 		}
 		if options.Progress != nil {
@@ -164,7 +172,7 @@ func (s *Session) open(ctx context.Context) (err error) {
 	if err := s.selectCases(); err != nil {
 		return err
 	}
-	if err := s.checkSecrets(); err != nil {
+	if err := s.checkSecrets(); err != nil && !s.options.Replay {
 		return err
 	}
 	if s.oracle, err = s.chooseSide(roleOracle, s.mode.oracle); err != nil {
@@ -172,6 +180,10 @@ func (s *Session) open(ctx context.Context) (err error) {
 	}
 	if s.candidate, err = s.chooseSide(roleCandidate, s.mode.candidate); err != nil {
 		return err
+	}
+	if s.options.Replay {
+		s.addWorkers()
+		return s.openReplay()
 	}
 	if s.options.Confine {
 		if err := sandbox.CanConfine(s.options.Supervisor); err != nil {
@@ -189,10 +201,14 @@ func (s *Session) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.resolveSides()
+	s.addWorkers()
+	return s.beginStore()
+}
+
+func (s *Session) addWorkers() {
 	for i := range s.options.Jobs {
 		s.workers = append(s.workers, &worker{session: s, number: i + 1})
 	}
-	return nil
 }
 
 func (s *Session) selectCases() error {
@@ -235,18 +251,45 @@ func (s *Session) notify(kind string, exit int, format string, args ...any) {
 	notice := Notice{Kind: kind, Exit: exit, Text: fmt.Sprintf(format, args...)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !slices.Contains(s.notices, notice) {
-		s.notices = append(s.notices, notice)
+	if s.addNotice(notice) && !slices.Contains(unstoredNotices, kind) {
+		s.runNotices = append(s.runNotices, notice)
 	}
 }
 
-// strictExit is the exit code of a finding that fails only a strict run.
-func (s *Session) strictExit() int {
-	if s.options.Strict {
-		return 1
+// notifyOfCase is notify for the first few cases that have a notice of some kind.
+func (s *Session) notifyOfCase(id string, notice Notice) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	told := 0
+	for _, n := range s.notices {
+		if n.Kind == notice.Kind {
+			told++
+		}
 	}
-	return 0
+	if notice.Text = "case " + id + ": " + notice.Text; told < 5 {
+		s.addNotice(notice)
+	}
 }
+
+// addNotice reports whether the notice is new. The caller holds the lock.
+func (s *Session) addNotice(notice Notice) bool {
+	if notice.Exit == ifStrict {
+		if notice.Exit = 0; s.options.Strict {
+			notice.Exit = 1
+		}
+	}
+	if slices.Contains(s.notices, notice) {
+		return false
+	}
+	s.notices = append(s.notices, notice)
+	return true
+}
+
+// ifStrict is what notify takes as the exit code of a finding that fails only a strict
+// run. A store keeps it as it is, for a later run that may be strict.
+const ifStrict = -1
+
+func (s *Session) strictExit() int { return ifStrict }
 
 // Close stops everything that the session started and runs the suite's after
 // script. It does nothing after Finish.
@@ -301,6 +344,11 @@ type Options struct {
 	Study bool
 	// Keep is a folder for masked copies of what the sides did.
 	Keep string
+	// Store keeps every run of both sides, and supplies the cases that it has. With
+	// Replay it supplies all of them, and neither a side nor a script of the suite's
+	// own runs, except judges and filters.
+	Store  Store
+	Replay bool
 
 	// Oracle and Candidate stand in for the suite's sides.
 	Oracle, Candidate Side

@@ -124,6 +124,8 @@ func (s *Session) chooseSide(role, origin string) (Side, error) {
 		return nil, nil
 	case standIn != nil:
 		return standIn, nil
+	case config.Frozen != "" && s.options.Replay:
+		return &storedSide{}, nil
 	case config.Frozen != "":
 		return nil, fmt.Errorf("the %s is frozen:%s: open it with baseline.OpenFrozen and pass it in the options", origin, config.Frozen)
 	case !isNamed(config):
@@ -163,13 +165,15 @@ func (s *Session) resolveSides() {
 	}
 	for _, side := range s.sides {
 		side.resolve()
-		side.named.watch(side)
+		if !s.options.Replay {
+			side.named.watch(side)
+		}
 		s.places = append(s.places, side.program.places...)
 	}
 }
 
 func (s *Session) warnIfIdentical() {
-	if len(s.sides) == 2 && s.mode.oracle != s.mode.candidate && identical(s.sides[0], s.sides[1]) {
+	if len(s.sides) == 2 && !s.options.Replay && s.mode.oracle != s.mode.candidate && identical(s.sides[0], s.sides[1]) {
 		s.notify("identical-sides", s.strictExit(),
 			"the oracle and the candidate are the same (%s), so agreement says nothing about a port; use --sanity if that is meant", s.oracle.Info().Target)
 	}

@@ -367,17 +367,11 @@ func (r *runState) notePIDs(pids []int, span [2]int) {
 // notifyOfCase adds a notice that fails a strict run. Only the first few cases get one, and
 // all get a hint.
 func (r *runState) notifyOfCase(kind, text string) {
-	s, told := r.session, 0
-	s.mu.Lock()
-	for _, notice := range s.notices {
-		if notice.Kind == kind {
-			told++
-		}
+	notice := Notice{Kind: kind, Text: text, Exit: ifStrict}
+	if r.trial.hint("%s", text); r.trial.tape != nil {
+		r.trial.tape.notices = append(r.trial.tape.notices, notice)
 	}
-	s.mu.Unlock()
-	if r.trial.hint("%s", text); told < 5 {
-		s.notify(kind, s.strictExit(), "case %s: %s", r.c.ID, text)
-	}
+	r.session.notifyOfCase(r.c.ID, notice)
 }
 
 // tail returns the masked end of some output, to finish a message with.

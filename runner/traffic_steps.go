@@ -87,7 +87,7 @@ func (j *judgement) compareSteps(ctx context.Context) error {
 	if suspect, err := inOtherSteps(a, b); !suspect {
 		return err
 	}
-	if s.reuse || s.live(j.c) && !s.options.AllowLive {
+	if s.reuse || s.live(j.c) && !j.allowLive() {
 		j.hint("a request reached the stub during another step, and the case is live, so it was not run again to see whether the request was only slow; a step's own \"expect: {traffic: ...}\" checks it")
 		return nil
 	}

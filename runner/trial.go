@@ -33,6 +33,8 @@ type Trial struct {
 	// recorded holds what an upstream answered the case's first run.
 	recorded *observe.Facts
 	hints    []string
+	// tape is nil without a store.
+	tape *tape
 	// answer is what the oracle has already replied, until its first run takes it.
 	answer *observe.Proxied
 }
@@ -56,6 +58,9 @@ func (t *Trial) Skip(ctx context.Context) string {
 }
 
 func (t *Trial) skip(ctx context.Context) string {
+	if t.replaying() {
+		return t.tape.Skip
+	}
 	needs := t.c.Requires
 	if t.c.Skip != "" || needs == nil {
 		return t.c.Skip
@@ -97,7 +102,7 @@ func (t *Trial) skip(ctx context.Context) string {
 // cleanup failed, or the oracle did not end as "recorded" says, the observation
 // comes with the error.
 func (t *Trial) Observe(ctx context.Context, side Side) (*Observation, error) {
-	o, err := side.Observe(ctx, t)
+	o, err := t.runSide(ctx, side)
 	t.shareSecrets(o)
 	if o != nil && t.recorded == nil && t.hasUpstream() && sameSide(side, t.session.recorder()) {
 		t.saveRecording(o.Facts)

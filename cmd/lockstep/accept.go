@@ -24,7 +24,7 @@ Examples:
   lockstep accept --reason "the port has no --color yet" --expires 2031-06-30
   lockstep accept --group 7c1e09 --kind intended --reason "clearer wording"
   lockstep accept --prune`,
-		Flags: append(caseFlags(), repeatFlag(),
+		Flags: append(caseFlags(), repeatFlag(), fromFlag(),
 			&cli.StringFlag{Category: category, Name: "reason", Usage: "`TEXT` that tells a reviewer why"},
 			&cli.StringSliceFlag{Category: category, Name: "group", Usage: "only the differences of the cause with this `ID`"},
 			&cli.StringFlag{Category: category, Name: "kind", DefaultText: "todo", Usage: "the `KIND` of the entries: todo, intended or oracle-bug"},

@@ -12,7 +12,7 @@ func checkCommand() *cli.Command {
 Examples:
   lockstep check e2e --candidate ./bin/notes
   lockstep check --family safety --junit safety.xml`,
-		Flags:  append(without(caseFlags(), "oracle", "recheck", "allow-live"), repeatFlag()),
+		Flags:  append(without(storedCaseFlags(), "oracle", "recheck"), repeatFlag(), fromFlag()),
 		Action: runSuite,
 	}
 }

@@ -25,15 +25,16 @@ func gateCommand() *cli.Command {
 Examples:
   lockstep gate --html scorecard.html --provenance evidence.jsonl
   lockstep gate --shard 1/2 --json 1.json     gather evidence, and decide nothing
-  lockstep gate --from 1.json --from 2.json   decide from the shards`,
-		Flags: append(caseFlags(),
-			&cli.StringSliceFlag{Category: "Deciding", Name: "from", KeepSpace: true, Usage: "run nothing, and decide from this JSON `REPORT` of a gate; repeat it for each shard"}),
+  lockstep gate --from 1.json --from 2.json   decide from the shards
+  lockstep gate --from last                   decide again from a run with --store last`,
+		Flags: append(storedCaseFlags(),
+			&cli.StringSliceFlag{Category: storedCategory, Name: "from", KeepSpace: true, Usage: "launch no side, and decide from the stored run at `PATH`, or from the JSON report of a gate; repeat it for each shard's report"}),
 		Action: runGate,
 	}
 }
 
 func runGate(c *cli.Context) error {
-	if c.IsSet("from") {
+	if c.IsSet("from") && !slices.ContainsFunc(c.StringSlice("from"), isFolder) {
 		return decideFromReports(c)
 	}
 	inv, err := prepare(c)
@@ -59,7 +60,7 @@ func decideFromReports(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, flag := range without(slices.Concat(selectionFlags(), runningFlags()), "strict") {
+	for _, flag := range without(slices.Concat(selectionFlags(), runningFlags(), storeFlags()), "strict") {
 		if name := flag.Names()[0]; c.IsSet(name) {
 			return fmt.Errorf("--from runs no case, so --%s would do nothing; give it to the shards", name)
 		}

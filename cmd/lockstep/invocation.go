@@ -64,6 +64,9 @@ func applyFlags(c *cli.Context, p *project.Project) (*invocation, error) {
 		}
 	}
 	overrides := project.Overrides{Oracle: c.String("oracle"), Candidate: c.String("candidate"), Timeout: c.String("timeout")}
+	if err := readStoreFlags(c, &overrides); err != nil {
+		return nil, err
+	}
 	if err := p.Prepare(options, overrides); err != nil {
 		return nil, err
 	}

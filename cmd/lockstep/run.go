@@ -26,8 +26,9 @@ func runCommand() *cli.Command {
 Examples:
   lockstep run --case 'add/*' --keep out
   lockstep run --sanity --junit parity.xml
+  lockstep run --store last; lockstep run --from last
   lockstep run --oracle sort --candidate 'busybox sort' --stdin names.txt -- -f`,
-		Flags: append(caseFlags(), repeatFlag(),
+		Flags: append(storedCaseFlags(), repeatFlag(), fromFlag(),
 			toggle("Sides", "sanity", "put the oracle on both sides"),
 			&cli.StringFlag{Category: oneOff, Name: "stdin", Usage: "give both sides `FILE` as input, or - for the caller's"},
 			&cli.StringSliceFlag{Category: oneOff, Name: "file", KeepSpace: true, Usage: "copy `PATH` into the working directory"},
@@ -62,7 +63,7 @@ func runSuite(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if s := inv.Suite; s.Oracle.Build+s.Candidate.Build+s.Before != "" {
+	if s := inv.Suite; s.Oracle.Build+s.Candidate.Build+s.Before != "" && !inv.Options.Replay {
 		inv.progress.Update(0, 0, "running build and before")
 	}
 	return inv.finish(inv.Run(c.Context))

@@ -44,6 +44,9 @@ type Overrides struct {
 	Oracle, Candidate string
 	// Timeout is the text of Options.Timeout, for the command that runs a case again.
 	Timeout string
+	// Store is a folder that keeps the run, and From one whose run is judged again.
+	Store, From string
+	Resume      bool
 }
 
 // Load loads a suite and its noise rules. The path is a file, or a folder that
@@ -85,11 +88,19 @@ func (p *Project) Prepare(options runner.Options, overrides Overrides) error {
 	p.Protected = append(p.Protected, SideFiles(p.Suite)...)
 	p.Options = options
 	// A single invocation has no suite file, so nothing is stored beside it.
-	if p.Suite.Path == "" {
+	if p.Suite.Path == "" && overrides.Store+overrides.From != "" {
+		return errNoSuiteToStore
+	} else if p.Suite.Path == "" {
 		return nil
 	}
+	if err := p.openFrom(overrides); err != nil {
+		return err
+	}
 	p.Options.Rerun = p.rerunCommand(overrides)
-	return p.openStored()
+	if err := p.openStored(); err != nil {
+		return err
+	}
+	return p.createStore(overrides)
 }
 
 type side struct{ role, spec string }
@@ -101,7 +112,7 @@ func (o Overrides) sides() []side {
 // openStored opens the frozen references that are used as sides, and the baseline.
 func (p *Project) openStored() (err error) {
 	suite, options := p.Suite, &p.Options
-	if tag := suite.Oracle.Frozen; tag != "" && !options.Check {
+	if tag := suite.Oracle.Frozen; tag != "" && !options.Check && !options.Replay {
 		if options.Oracle, err = baseline.OpenFrozen(suite, tag); err != nil {
 			return err
 		}
@@ -110,7 +121,7 @@ func (p *Project) openStored() (err error) {
 	if options.Command == "freeze" || options.Command == "calibrate" || options.Sanity {
 		return nil
 	}
-	if tag := suite.Candidate.Frozen; tag != "" {
+	if tag := suite.Candidate.Frozen; tag != "" && !options.Replay {
 		if options.Candidate, err = baseline.OpenFrozen(suite, tag); err != nil {
 			return err
 		}
@@ -143,6 +154,9 @@ func (p *Project) rerunCommand(overrides Overrides) func(id string) []string {
 	}
 	for _, side := range overrides.sides() {
 		words = append(words, "--"+side.role, side.spec)
+	}
+	if overrides.From != "" {
+		words = append(words, "--from", overrides.From)
 	}
 	if overrides.Timeout != "" {
 		words = append(words, "--timeout", overrides.Timeout)
