@@ -63,11 +63,19 @@ func (shellDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 	for _, file := range s.side.program.files {
 		watch.Sides = append(slices.Clip(watch.Sides), filepath.Base(file))
 	}
-	return seen, cmp.Or(err, watch.Complaint(scriptOutput(seen.Stderr.Bytes, seen.Stdout.Bytes)))
+	output := scriptOutput(seen.Stderr.Bytes, seen.Stdout.Bytes)
+	// The oracle would have lacked the module too, so here it is the candidate that does.
+	if !s.isCompared() {
+		err = cmp.Or(err, watch.MissingModule(output))
+	}
+	return seen, cmp.Or(err, watch.Complaint(output, s.side.config.Command != nil))
 }
 
 // checkTool returns an error for a tool that a step's script could not run.
 func (s *stepRunner) checkTool(tool shell.Tool) error {
+	if slices.Contains(s.side.program.files, tool.File) || s.side.program.isSide(tool.File) {
+		tool.Lacks = ""
+	}
 	err := tool.Err()
 	if err == nil {
 		s.called = s.called || !s.side.isEndpoint() && s.side.program.isSide(tool.File)

@@ -75,7 +75,7 @@ func (h hostScript) logged(ctx context.Context) ([]byte, error) {
 	}
 	start := max(0, info.Size()-logBytes)
 	out, err := io.ReadAll(io.NewSectionReader(log, start, info.Size()-start))
-	return out, errors.Join(runErr, err)
+	return out, errors.Join(cmp.Or(runErr, h.watch.Complaint(out, true)), err)
 }
 
 // pipe runs the script from stdin to a blob, and leaves nothing of it running.
@@ -92,7 +92,7 @@ func (h hostScript) pipe(ctx context.Context, timeout time.Duration, store *obse
 	if ctx.Err() != nil {
 		runErr = context.Cause(ctx)
 	}
-	runErr = cmp.Or(runErr, h.watch.Complaint(stderr.Bytes()))
+	runErr = cmp.Or(runErr, h.watch.Complaint(stderr.Bytes(), false))
 	blob, err := stdout.Blob()
 	if runErr != nil {
 		return observe.Blob{}, fmt.Errorf("%w%s", runErr, tail(stderr.Bytes(), h.session.masker.Text))

@@ -163,15 +163,14 @@ func (l *launcher) runExpanded(ctx context.Context, name, text string, values []
 	}
 	spec.Timeout, spec.Unconfined = l.trial.scriptTimeout(), true
 	result, err := l.workspace.box.Run(ctx, spec)
-	if l.shimmed && len(l.workspace.takeCalls()) > 0 {
-		l.calledByScript = true
-	}
+	ranSide := l.shimmed && len(l.workspace.takeCalls()) > 0
+	l.calledByScript = l.calledByScript || ranSide
 	tools := watch.Tools()
 	if err != nil {
 		return observe.Blob{}, fmt.Errorf("%s: %w", name, err)
 	}
 	at := slices.IndexFunc(tools, func(tool shell.Tool) bool { return tool.Err() != nil })
-	missing := watch.Complaint(scriptOutput(result.Stderr))
+	missing := watch.Complaint(scriptOutput(result.Stderr), ranSide)
 	if at >= 0 && tools[at].Status == 0 {
 		missing = tools[at].Err()
 	}

@@ -258,11 +258,13 @@ func launchRemedy(cwd string, words []string, caseArgs []string, exit observe.Ex
 			return script + " does not exist where the side runs; check the path, and write ${{ suite }}/PATH for a folder or inside quotes"
 		}
 	}
+	// In a pipeline, the exit code does not tell.
+	found := unknownToShell().FindStringSubmatch(message)
 	if exit.Ending == observe.Exited && (exit.Code == 126 || exit.Code == 127) {
-		found := missingCommand().FindStringSubmatch(message)
-		if found != nil && slices.Contains(words[1:], found[1]) && !slices.Contains(caseArgs, found[1]) {
-			return found[1] + " is missing or not executable; check the side's command, and write ${{ suite }}/PATH inside quotes"
-		}
+		found = missingCommand().FindStringSubmatch(message)
+	}
+	if found != nil && slices.Contains(words[1:], found[1]) && !slices.Contains(caseArgs, found[1]) {
+		return found[1] + " is missing or not executable; check the side's command, and write ${{ suite }}/PATH inside quotes"
 	}
 	return ""
 }

@@ -101,7 +101,7 @@ func (s *Session) runScript(ctx context.Context, script string, stdin []byte) ([
 	cmd.WaitDelay = time.Second
 	output, err := cmd.Output()
 	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
-		return output, watch.Err()
+		return output, cmp.Or(watch.Err(), watch.Complaint(stderr.Bytes(), false))
 	}
 	if tail := bytes.TrimSpace(stderr.Bytes()[max(0, stderr.Len()-2000):]); len(tail) > 0 {
 		return nil, fmt.Errorf("%w: %s", err, tail)

@@ -29,12 +29,16 @@ type Watch struct {
 	log string
 	// commands holds the base name of each command and script file that the script names.
 	commands map[string]bool
+	// functions are those that the script defines, and readers the commands that read a pipe.
+	functions, readers map[string]bool
 }
 
 // Tool is a command that a script reached.
 type Tool struct {
 	// Name is as the script wrote it. File is where it is or should be, if that is known.
 	Name, File string
+	// Lacks is a command that the tool, a script file, needs and that is missing.
+	Lacks string
 	// Problem is empty for a tool that could be started.
 	Problem string
 	// Missing is set if there is no such file, and Piped if the tool reads a pipe.
@@ -50,6 +54,8 @@ func (t Tool) Err() error {
 		return fmt.Errorf("%s failed (exit %d) in a pipeline or substitution; if that is expected, write { %[1]s ... || true; }", t.Name, t.Status)
 	case t.Problem != "":
 		return fmt.Errorf("%q %s", t.Name, t.Problem)
+	case t.Lacks != "":
+		return fmt.Errorf("in %s, %q %s", t.Name, t.Lacks, notACommand)
 	}
 	return nil
 }
@@ -113,6 +119,9 @@ func (w *Watch) Tools() (tools []Tool) {
 				tool.Problem = fmt.Sprintf("needs the interpreter %q, which is not installed", name)
 			}
 		}
+		if role != roleFailed && role != roleOptional && tool.Problem == "" && !slices.Contains(w.Sides, filepath.Base(tool.Name)) {
+			tool.Lacks = w.missingIn(tool.File, path)
+		}
 		tools = append(tools, tool)
 	}
 	// A missing tool also fails, and that it is missing says more.
@@ -124,16 +133,40 @@ var complaint = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)^(\S+): (?:line )?\d+: (\S+): (?:command )?not found\r?$`)
 })
 
+// missingModule has a group for each of interpreters, which captures the module's name.
+var missingModule = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`No module named '?([\w.]+)|Cannot find (?:module|package) '([^']+)|Can't locate (\S+) in @INC|cannot load such file -- (\S+)`)
+})
+
+var interpreters = []string{"python", "node", "perl", "ruby"}
+
 // Complaint looks in a script's output for a script file or shell that it ran, and that could not
-// find a tool. These have no checks. The same words from any other program may be
-// the side's, since a side can be a shell.
-func (w *Watch) Complaint(output []byte) error {
+// find a tool. These have no checks. If the script ran the side, the same words from any other
+// program may be the side's, since a side can start a shell.
+func (w *Watch) Complaint(output []byte, ranSide bool) error {
 	if !strings.Contains(string(output), "not found") {
 		return nil
 	}
 	for _, found := range complaint().FindAllStringSubmatch(string(output), -1) {
-		if name := filepath.Base(found[1]); w.commands[name] && !slices.Contains(w.Sides, name) {
+		if name := filepath.Base(found[1]); (w.commands[name] || !ranSide) && !slices.Contains(w.Sides, name) {
 			return fmt.Errorf("in %s, %q %s", found[1], found[2], notACommand)
+		}
+	}
+	return nil
+}
+
+// MissingModule looks in a script's output for an interpreter that should have read a pipe,
+// and that lacked a module.
+func (w *Watch) MissingModule(output []byte) error {
+	for reader := range w.readers {
+		i := slices.Index(interpreters, strings.TrimRight(reader, "0123456789."))
+		if i < 0 || slices.Contains(w.Sides, reader) {
+			continue
+		}
+		for _, found := range missingModule().FindAllSubmatch(output, -1) {
+			if module := found[i+1]; module != nil {
+				return fmt.Errorf("%s cannot find the module %q; install it where the sandbox's empty HOME does not hide it, or give the case a search path in \"env\"", reader, module)
+			}
 		}
 	}
 	return nil

@@ -47,7 +47,7 @@ var (
 	fileName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^-\n]\S*\.(sh|bash|py|js|mjs|rb|pl)["']?$`) })
 	// wrappers run another command. Each has its options that take a value.
 	wrappers = map[string][]string{
-		"command": nil, "exec": nil, "nohup": nil, "env": {"-u"}, "nice": {"-n"}, "stdbuf": {"-i", "-o", "-e"},
+		"command": nil, "exec": nil, "nohup": nil, "setsid": nil, "env": {"-u"}, "nice": {"-n"}, "stdbuf": {"-i", "-o", "-e"},
 		"timeout": {"-k", "-s"}, "xargs": {"-a", "-d", "-E", "-I", "-L", "-n", "-P", "-s"},
 	}
 )
@@ -56,14 +56,14 @@ var (
 // A script whose tools are all on PATH, and in which no failure can be dropped, stays as it is.
 func (w *Watch) Insert(script string) (string, error) {
 	if w.commands == nil {
-		w.commands = map[string]bool{}
+		w.commands, w.functions, w.readers = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	}
 	file := parse(script)
 	if file == nil {
 		return script, nil
 	}
 	in := &inserter{
-		Watch: w, script: script, edits: map[editKey]edit{}, functions: map[string]*syntax.Stmt{}, followed: map[string]bool{},
+		Watch: w, script: script, edits: map[editKey]edit{}, bodies: map[string]*syntax.Stmt{}, followed: map[string]bool{},
 		pathChanges: strings.Contains(script, "PATH"),
 	}
 	in.walk(file, position{})
@@ -122,7 +122,7 @@ type inserter struct {
 	script      string
 	pathChanges bool
 	edits       map[editKey]edit
-	functions   map[string]*syntax.Stmt
+	bodies      map[string]*syntax.Stmt
 	// followed holds the functions that were walked again as part of a pipeline.
 	followed map[string]bool
 	err      error
@@ -159,7 +159,7 @@ func (in *inserter) walk(root syntax.Node, at position) {
 			}
 		case *syntax.FuncDecl:
 			if n.Name != nil {
-				in.functions[n.Name.Value] = n.Body
+				in.bodies[n.Name.Value], in.functions[n.Name.Value] = n.Body, true
 			}
 		case *syntax.BinaryCmd:
 			left, right := at, at
@@ -167,12 +167,10 @@ func (in *inserter) walk(root syntax.Node, at position) {
 			case syntax.Pipe, syntax.PipeAll:
 				left.dropped, right.piped = true, true
 			case syntax.OrStmt:
-				call, _ := n.Y.Cmd.(*syntax.CallExpr)
 				_, simple := n.X.Cmd.(*syntax.CallExpr)
 				chain, _ := n.X.Cmd.(*syntax.BinaryCmd)
 				left.tested = true
-				left.optional = (simple || chain != nil && chain.Op == syntax.OrStmt) &&
-					call != nil && len(call.Args) > 0 && !slices.Contains(builtins, call.Args[0].Lit())
+				left.optional = (simple || chain != nil && chain.Op == syntax.OrStmt) && (at.optional || in.standsIn(n.Y))
 			}
 			in.walk(n.X, left)
 			in.walk(n.Y, right)
@@ -213,6 +211,16 @@ func (in *inserter) walk(root syntax.Node, at position) {
 	})
 }
 
+// standsIn reports whether what follows "||" may do the work of a missing tool.
+func (in *inserter) standsIn(stmt *syntax.Stmt) bool {
+	call, ok := stmt.Cmd.(*syntax.CallExpr)
+	if !ok || onlyReports(stmt) {
+		return false
+	}
+	body := in.bodies[commandName(call)]
+	return body == nil || !onlyReports(body)
+}
+
 func (in *inserter) walkAll(stmts []*syntax.Stmt, at position) {
 	for _, stmt := range stmts {
 		in.walk(stmt, at)
@@ -221,7 +229,7 @@ func (in *inserter) walkAll(stmts []*syntax.Stmt, at position) {
 
 func (in *inserter) call(stmt *syntax.Stmt, call *syntax.CallExpr, at position) {
 	first, fixed := literal(call.Args[0])
-	if body := in.functions[first]; body != nil {
+	if body := in.bodies[first]; body != nil {
 		if at.dropped && !at.tested && !in.followed[first] {
 			in.followed[first] = true
 			in.walk(body, position{dropped: true})
@@ -232,7 +240,7 @@ func (in *inserter) call(stmt *syntax.Stmt, call *syntax.CallExpr, at position) 
 	in.pathChanges = in.pathChanges || first == "." || first == "source"
 	var checks string
 	for words := call.Args; len(words) > 0; words = in.inner(words) {
-		checks += in.need(call, words, at) + in.needFile(words, at)
+		checks += in.need(call, words, at) + in.needFile(words, at) + in.nested(stmt, words, at)
 	}
 	if checks != "" {
 		in.edits[editKey{call.End().Offset(), 1}] = edit{text: " $({ " + checks + "} >/dev/null 2>&1)"}
@@ -249,6 +257,9 @@ func (in *inserter) need(call *syntax.CallExpr, words []*syntax.Word, at positio
 	name, fixed := literal(words[0])
 	if fixed {
 		in.commands[path.Base(name)] = true
+		if at.piped {
+			in.readers[path.Base(name)] = true
+		}
 		if slices.Contains(builtins, name) {
 			return ""
 		}
@@ -283,76 +294,6 @@ func (in *inserter) need(call *syntax.CallExpr, words []*syntax.Word, at positio
 		return ""
 	}
 	return strings.Join(check, " ") + "; "
-}
-
-// needFile returns the check of the file in "python3 FILE", or "".
-func (in *inserter) needFile(words []*syntax.Word, at position) string {
-	name := path.Base(words[0].Lit())
-	isInterpreter := isShell(name) || slices.Contains([]string{"python", "python3", "node", "ruby", "perl"}, name)
-	if !isInterpreter || len(words) < 2 || at.optional || slices.Contains(in.Sides, name) || hasEffect(words[1]) {
-		return ""
-	}
-	if file := in.source(words[1]); fileName().MatchString(file) {
-		return "lockstep_need " + roleFile + " " + file + "; "
-	}
-	return ""
-}
-
-// inner returns the command that a wrapper such as env runs, or nil. It also checks the
-// script of "sh -c" or eval.
-func (in *inserter) inner(words []*syntax.Word) []*syntax.Word {
-	name, _ := literal(words[0])
-	name, rest := path.Base(name), words[1:]
-	if len(rest) == 0 || slices.Contains(in.Sides, name) {
-		return nil
-	}
-	if isShell(name) || name == "." || name == "source" || name == "eval" {
-		in.nested(name, rest)
-		return nil
-	}
-	valued, isWrapper := wrappers[name]
-	for operands := 0; isWrapper && len(rest) > 0; rest = rest[1:] {
-		word := strings.TrimLeft(in.source(rest[0]), `"'`)
-		switch {
-		case slices.Contains(valued, word) && len(rest) > 1:
-			rest = rest[1:]
-		case strings.HasPrefix(word, "-"):
-			// These options change where the command is looked for, or do not run it.
-			if name == "command" || name == "exec" || name == "env" || strings.HasPrefix(word, "--") && !strings.Contains(word, "=") {
-				return nil
-			}
-		case name == "env" && (strings.HasPrefix(word, "PATH=") || strings.HasPrefix(word, "$")):
-			return nil
-		case name == "env" && strings.Contains(word, "="):
-		case name == "timeout" && operands == 0:
-			operands++
-		case name == "xargs" && strings.ContainsAny(word, "{%@"):
-			return nil
-		default:
-			return rest
-		}
-	}
-	return nil
-}
-
-func (in *inserter) nested(name string, operands []*syntax.Word) {
-	isCode := name == "eval" && len(operands) == 1
-	for _, word := range operands {
-		text, fixed := literal(word)
-		if strings.HasPrefix(text, "-") {
-			isCode = isCode || !strings.HasPrefix(text, "--") && strings.Contains(text, "c")
-			continue
-		}
-		if !isCode {
-			in.commands[path.Base(strings.Trim(in.source(word), `"'`))] = true
-		} else if fixed {
-			checked, err := in.Insert(text)
-			if in.err = cmp.Or(in.err, err); checked != text {
-				in.edits[editKey{word.Pos().Offset(), 0}] = edit{SingleQuote(checked), word.End().Offset() - word.Pos().Offset()}
-			}
-		}
-		return
-	}
 }
 
 // watchStatus has a command's failure logged, unless the status is an answer.

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,6 +29,22 @@ func TestWatch(t *testing.T) {
 		{"without its interpreter", "echo '#!/usr/bin/env absent' >t; chmod +x t; ./t || :", `interpreter "absent"`},
 		{"in a script file", "printf '#!/bin/sh\\nabsent | cat' >t; chmod +x t; ./t", `in ./t, "absent"`},
 		{"an interpreter's file", "echo a | sh absent.sh | cat", `"absent.sh" does not exist`},
+		{"in a script file that hides stderr", "printf '#!/bin/sh\\n[ $# = 0 ] || exit 2\\nabsent 2>&- | cat' >t; chmod +x t; ./t", `in ./t, "absent"`},
+		{"in a file given to a shell", "echo 'x=$(absent) || :' >t.sh; sh t.sh 2>&-", `in t.sh, "absent"`},
+		{"in a script file's script file", "printf '#!/bin/sh\\nabsent | cat' >u.sh; chmod +x u.sh; echo '$PWD/u.sh' >t.sh; sh t.sh", `u.sh, "absent"`},
+		{"run by find", `find . -exec absent {} \; 2>&-`, `"absent" is not`},
+		{"in a trap", `trap 'absent 2>&- | cat' EXIT`, `"absent" is not`},
+		{"in a shell's text with a variable", `sh -c "absent \"$PWD\" | cat" 2>&-`, `"absent" is not`},
+		{"in a shell's here-document", "sh 2>&- <<E\nabsent | cat\nE", `"absent" is not`},
+		{"before a function that only reports", `fail() { echo "$1"; }; absent || fail wrong`, `"absent" is not`},
+		{"before a program that does nothing", `absent || /bin/true`, `"absent" is not`},
+		{"a program's file", "echo a | sed -f absent.sed | cat", `"absent.sed" does not exist`},
+		{"a script file asks first", "printf 'command -v absent || exit 1\\nabsent' >t.sh; sh t.sh || :", ""},
+		{"a script file ends first", "printf '[ $# = 1 ] || exit 0\\nabsent' >t.sh; sh t.sh", ""},
+		{"a script file does not reach it", "printf 'f() { :; }; f; if false; then absent; fi; absent 2>&- || sort /dev/null' >t.sh; sh t.sh", ""},
+		{"a script file sets PATH", "mkdir b; echo '#!/bin/sh' >b/t; chmod +x b/t; printf 'export PATH=b\\nt' >t.sh; sh t.sh", ""},
+		{"a variable brings a function", `F='f() { :; }'; sh -c "$F; f"`, ""},
+		{"the third tool stands in", "absent 2>&- || absent2 2>&- || sort /dev/null", ""},
 		{"a failure", "sort nothing 2>/dev/null | cat", "sort failed (exit 2)"},
 		{"a failure before head", "sort nothing | head -n 1", "sort failed"},
 		{"a crash", `sh -c 'kill -KILL $$' | cat`, "exit 137"},
@@ -72,7 +89,7 @@ func TestWatch(t *testing.T) {
 				}
 				stdout, stderr := run(checked)
 				if err = w.Err(); err == nil {
-					err = w.Complaint(stderr)
+					err = cmp.Or(w.Complaint(stderr, true), w.MissingModule(stderr))
 				}
 				if (err == nil) != (row.want == "") || err != nil && !strings.Contains(err.Error(), row.want) {
 					t.Errorf("%s: got %v, want %q\n%s\n%s", row.reason, err, row.want, checked, stderr)
