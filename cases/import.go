@@ -100,9 +100,14 @@ func (im *importer) open(path string, data []byte) (convert func()) {
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
 		return im.fromZippedHAR(path, data)
 	}
-	im.file = must(source.Decode(path, data))
+	namedJSON := strings.EqualFold(filepath.Ext(path), ".har") || source.IsJSON(path)
+	file, err := source.Decode(path, data)
+	if err != nil && !namedJSON {
+		return im.fromRawLines(path, data, err)
+	}
+	im.file = must(file, err)
 	switch {
-	case strings.EqualFold(filepath.Ext(path), ".har"), source.IsJSON(path), startsAsJSON(im.file.Text):
+	case namedJSON, startsAsJSON(im.file.Text):
 		return im.fromHAR(os.DirFS(im.file.Dir))
 	default:
 		return im.fromLines()

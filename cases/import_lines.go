@@ -1,94 +1,147 @@
 package cases
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/secret"
 	"github.com/lockstep/lockstep/internal/shell"
 )
 
-// A commandLine is one command of a list, which may go on over several lines.
-type commandLine struct {
-	line   int
-	text   string
-	parsed *syntax.File
+// A lineImporter makes cases of the commands that call one program.
+type lineImporter struct {
+	*importer
+	program string
+	// plain is set for a bare list, in which a line may hold only arguments.
+	plain bool
+	// entered is the folder that the last "cd" led to, or "".
+	entered string
+	// makers has, for each file and each "$NAME", the commands that made it.
+	makers map[string][]commandLine
 }
+
+// otherKinds are the extensions of files that hold no list of commands, although some
+// of their lines may be valid shell.
+var otherKinds = strings.Fields(".yaml .yml .toml .ini .csv .tsv .jsonl .ndjson .xml .html .http .sql .proto .py .js .ts .go .rb .pl .c .rs .java .ps1 .bat")
 
 // fromLines reads the file, and returns the function that converts its commands.
 func (im *importer) fromLines() func() {
 	if len(im.options.Hosts) > 0 {
 		fail(errors.New("--host is for a HAR file, and this is a file of command lines"))
 	}
-	if at := strings.IndexByte(im.file.Text, 0); at >= 0 {
-		fail(im.file.ErrorAt(at, "this is not a text file").Hint("give a HAR file, or a text file with a command on each line"))
+	program := im.options.Program
+	if program == "" {
+		program = commonestProgram(readCommands(im.file, "").commands)
 	}
-	commands := im.readCommands()
-	program := filepath.Base(cmp.Or(im.options.Program, commonestProgram(commands)))
+	program = filepath.Base(program)
+	r := readCommands(im.file, program)
+	im.checkCommands(r)
+	if r.output > 0 {
+		im.notes = append(im.notes, fmt.Sprintf(`read as a transcript: %d line(s) without a prompt were taken for output`, r.output))
+	}
 	return func() {
+		lines := &lineImporter{importer: im, program: program, plain: r.plain, makers: map[string][]commandLine{}}
 		seen := map[string]bool{}
-		for _, command := range commands {
-			if !seen[command.text] {
-				seen[command.text] = true
-				im.command(command, program)
+		for _, command := range r.commands {
+			if command.fault != "" {
+				im.omit("left out, as "+command.fault, command.place())
+				continue
 			}
+			setup := lines.setupFor(command)
+			whole := command.after(setup)
+			if key := lines.entered + "\x00" + whole.text; !seen[key] {
+				seen[key] = true
+				lines.command(command, whole)
+			}
+			lines.remember(command, setup)
 		}
 	}
 }
 
-func (im *importer) readCommands() []commandLine {
-	// What a prompt, bash's history or zsh's puts before a command.
-	prefix := regexp.MustCompile(`^\s*(\$ |: \d+:\d+;|\d+\*?  )`)
-	lines := strings.Split(im.file.Text, "\n")
-	// Unseen spaces would keep a backslash or a here-document from ending a line.
-	for i, line := range lines {
-		lines[i] = strings.TrimRight(line, " \t")
+// fromRawLines is fromLines for a file that is not UTF-8, as a history may well be.
+// It fails with cause for a file of another kind.
+func (im *importer) fromRawLines(path string, data []byte, cause error) func() {
+	file, err := source.Decode(path, repairHistory(data))
+	if err != nil || startsAsJSON(file.Text) || strings.Count(file.Text, "\x00") > len(file.Text)/10 {
+		fail(cause)
 	}
-	// In a transcript, the lines without a prompt are output.
-	transcript := slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, "$ ") })
-	var commands []commandLine
-	unprompted := 0
-	for i := 0; i < len(lines); i++ {
-		command := commandLine{line: i + 1, text: strings.TrimLeft(prefix.ReplaceAllString(lines[i], ""), " \t")}
-		for {
-			var err error
-			command.parsed, err = syntax.NewParser().Parse(strings.NewReader(command.text), "")
-			slashes := len(command.text) - len(strings.TrimRight(command.text, `\`))
-			output := transcript && !strings.HasPrefix(lines[command.line-1], "$ ")
-			unfinished := syntax.IsIncomplete(err) || err != nil && strings.Contains(err.Error(), "here-document") || slashes%2 == 1
-			if unfinished && !output && i+1 < len(lines) && i+1-command.line < 500 {
-				i++
-				command.text += "\n" + lines[i]
-				continue
-			}
-			if err != nil && !output {
-				fail(im.file.Errorf(command.line, 1, "this command is not valid shell").Hint("close its quotes and brackets, or remove it"))
-			}
-			if output && command.text != "" {
-				unprompted++
-			}
-			if !output && len(command.parsed.Stmts) > 0 {
-				commands = append(commands, command)
-			}
-			break
+	im.file = file
+	return im.fromLines()
+}
+
+func (c commandLine) place() string { return fmt.Sprintf("line %d", c.line) }
+
+// after returns one command that runs setup and then c.
+func (c commandLine) after(setup []commandLine) commandLine {
+	text := ""
+	for _, earlier := range setup {
+		text += earlier.text + "\n"
+	}
+	if text != "" {
+		if whole := parseCommand(c.line-1, text+c.text); whole.fault == "" {
+			return whole
 		}
 	}
-	if unprompted > 0 {
-		im.notes = append(im.notes, fmt.Sprintf(`read as a transcript: %d line(s) without a "$ " prompt were taken for output`, unprompted))
+	return c
+}
+
+var programName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\d?[\pL_][\pL\d_.+-]*|[.:[]|\$.*)$`) })
+
+func isOption(word string) bool {
+	name := strings.TrimLeft(word, "-")
+	return name != word && name != ""
+}
+
+// checkCommands refuses a file that holds something else, such as a log, a table or prose.
+func (im *importer) checkCommands(r *commandReader) {
+	refuse := func(why string) {
+		fail(im.file.Errorf(0, 0, "this is not a file of commands: %s", why).
+			Hint("give a HAR file, a shell history, a transcript, or a text file with a command on each line"))
 	}
-	return commands
+	if extension := filepath.Ext(r.name); r.plain && slices.Contains(otherKinds, extension) {
+		refuse("its name ends in " + extension)
+	} else if !shell.IsScript(im.file.Text) {
+		refuse("its #! line names no shell")
+	}
+	likely, calls := 0, 0
+	for _, command := range r.commands {
+		names := calledPrograms(command)
+		if command.fault == "" && (names == nil || isOption(names[0]) || programName().MatchString(names[0])) {
+			likely++
+		}
+		if slices.Contains(names, r.program) {
+			calls++
+		}
+	}
+	if !r.plain {
+		return
+	}
+	if 2*likely < len(r.commands) {
+		refuse("most of its lines do not start with the name of a program")
+	}
+	// Any word can start a sentence, so a guess needs more to go on.
+	_, missing := exec.LookPath(r.program)
+	common := 2*calls >= len(r.commands) && r.program == strings.ToLower(r.program)
+	if im.options.Program == "" && calls > 0 && missing != nil && !common && !strings.Contains(im.file.Text, "/"+r.program) {
+		fail(im.file.Errorf(0, 0, "this does not look like a file of commands: the word that starts most lines is no installed program").
+			Hint("if it is one, name the program with --program"))
+	}
 }
 
 func calledPrograms(command commandLine) (names []string) {
+	if command.parsed == nil {
+		return nil
+	}
 	syntax.Walk(command.parsed, func(n syntax.Node) bool {
 		if call, ok := n.(*syntax.CallExpr); ok && len(call.Args) > 0 {
 			names = append(names, filepath.Base(unquote(command.text, call.Args[0].Parts, false)))
@@ -119,51 +172,90 @@ func commonestProgram(commands []commandLine) string {
 	return best
 }
 
-func (im *importer) command(command commandLine, program string) {
+// wrappers run a program that one of their arguments names.
+var wrappers = strings.Fields("env time timeout nice nohup command exec xargs find parallel stdbuf")
+
+// calls reports whether a command runs the program. "man jq" and "rm jq" only name it.
+func (im *lineImporter) calls(command commandLine) bool {
+	programs := calledPrograms(command)
+	return slices.Contains(programs, im.program) ||
+		slices.ContainsFunc(programs, func(name string) bool { return slices.Contains(wrappers, name) }) &&
+			slices.ContainsFunc(fileWords(command), func(word fileWord) bool { return filepath.Base(word.text) == im.program })
+}
+
+// command makes a case of own. whole is that command after those that make its input.
+func (im *lineImporter) command(own, whole commandLine) {
 	c := newCase("")
-	var named []string
-	syntax.Walk(command.parsed, func(n syntax.Node) bool {
-		if word, ok := n.(*syntax.Word); ok && isLiteral(word) {
-			named = append(named, unquote(command.text, word.Parts, false))
+	var words []string
+	switch {
+	case im.simple(c, whole):
+		words = c.Steps[0].Args
+	case !im.calls(own):
+		im.omit(fmt.Sprintf("left out, as they do not call %s (choose another with --program)", im.program), own.place())
+		return
+	default:
+		c.Steps[0].Shell, im.suite.Program = im.script(whole), im.program
+		if needsBash(whole) {
+			c.Steps[0].Shell = "#!/usr/bin/env bash\n" + c.Steps[0].Shell
 		}
-		return true
-	})
-	if !im.simple(c, command, program) {
-		if !slices.Contains(calledPrograms(command), program) && !slices.Contains(named, program) {
-			im.omit(fmt.Sprintf("left out, as they do not call %s (choose another with --program)", program), fmt.Sprintf("line %d", command.line))
-			return
-		}
-		const mark = "@lockstep-mark@"
-		var marked []string
-		previous := ""
-		script := replaceWords(command.text, func(word string) string {
-			name := secret.OptionName(previous, word)
-			if previous = word; filepath.Base(word) == program {
-				return program
-			}
-			if secret.IsCredential(name, word) && im.locate(word) == "" {
-				// Marked, since a short one would not be found by its value.
-				marked = append(marked, im.redactor.Field(name, word))
-				return mark
-			}
-			return word
-		})
-		script = im.redactor.Text(script)
-		for _, variable := range marked {
-			script = strings.Replace(script, mark, shell.Quote(variable), 1)
-		}
-		c.Steps[0].Shell, im.suite.Program = strings.TrimSpace(script), program
-		if strings.Contains(script, "<<") {
-			c.Steps[0].Shell += "\n"
-		}
+		words = []string{im.script(own)}
 	}
-	im.copyNamed(c, named, program)
-	im.add(c, append([]string{c.Steps[0].Shell}, c.Steps[0].Args...)...)
+	im.copyNamed(c, fileWords(whole), own.place())
+	im.add(c, words...)
+}
+
+// script returns the text of a command, which calls the program by name and holds no credential.
+func (im *lineImporter) script(command commandLine) string {
+	const mark = "@lockstep-mark@"
+	var marked []string
+	previous := ""
+	script := replaceWords(command.text, func(word string) string {
+		before := previous
+		if previous = word; filepath.Base(word) == im.program {
+			return im.program
+		}
+		if secret.IsCredential(secret.OptionName(before, word), word) && im.locate(word) == "" {
+			// Marked, since a short one would not be found by its value.
+			marked = append(marked, im.redactor.Argument(before, word, false))
+			return mark
+		}
+		return word
+	})
+	script = strings.TrimSpace(im.redactor.Text(script))
+	for _, variable := range marked {
+		script = strings.Replace(script, mark, shell.Quote(variable), 1)
+	}
+	if strings.Contains(script, "<<") {
+		script += "\n"
+	}
+	return script
+}
+
+// needsBash reports whether sh would refuse a command, or read it otherwise.
+func needsBash(command commandLine) bool {
+	_, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(command.text), "")
+	needed := err != nil
+	syntax.Walk(command.parsed, func(n syntax.Node) bool {
+		switch n := n.(type) {
+		case *syntax.SglQuoted:
+			needed = needed || n.Dollar
+		case *syntax.TestClause, *syntax.TimeClause, *syntax.ArithmCmd:
+			needed = true
+		case *syntax.Word:
+			copied := *n
+			needed = needed || syntax.SplitBraces(&copied) && slices.ContainsFunc(copied.Parts, func(part syntax.WordPart) bool {
+				_, braces := part.(*syntax.BraceExp)
+				return braces
+			})
+		}
+		return !needed
+	})
+	return needed
 }
 
 // simple fills in c if the command is one call of the program, with literal
 // words and at most its stdin redirected.
-func (im *importer) simple(c *Case, command commandLine, program string) bool {
+func (im *lineImporter) simple(c *Case, command commandLine) bool {
 	statement := command.parsed.Stmts[0]
 	call, ok := statement.Cmd.(*syntax.CallExpr)
 	if !ok || len(command.parsed.Stmts) > 1 || statement.Background || statement.Negated || len(call.Args) == 0 ||
@@ -174,9 +266,9 @@ func (im *importer) simple(c *Case, command commandLine, program string) bool {
 	text := func(word *syntax.Word) string { return unquote(command.text, word.Parts, false) }
 	words := call.Args
 	// A line that starts with an option holds only arguments.
-	if first := text(words[0]); filepath.Base(first) == program {
+	if first := text(words[0]); filepath.Base(first) == im.program {
 		words = words[1:]
-	} else if !strings.HasPrefix(first, "-") {
+	} else if !im.plain || !isOption(first) {
 		return false
 	}
 	var step Step
@@ -187,15 +279,10 @@ func (im *importer) simple(c *Case, command commandLine, program string) bool {
 		}
 		step.Stdin.File = placeholder.Literal(path)
 	}
-	for i, word := range words {
-		name := ""
-		if i > 0 {
-			name = secret.OptionName(text(words[i-1]), text(word))
-		}
-		if secret.IsCredential(name, text(word)) && im.locate(text(word)) != "" {
-			name = ""
-		}
-		step.Args = append(step.Args, im.redactor.Field(name, text(word)))
+	previous := ""
+	for _, word := range words {
+		step.Args = append(step.Args, im.redactor.Argument(previous, text(word), im.locate(text(word)) != ""))
+		previous = text(word)
 	}
 	for _, assign := range call.Assigns {
 		c.Env = slices.DeleteFunc(c.Env, func(v Variable) bool { return v.Name == assign.Name.Value })
@@ -203,34 +290,4 @@ func (im *importer) simple(c *Case, command commandLine, program string) bool {
 	}
 	c.Steps[0].Args, c.Steps[0].Stdin = step.Args, step.Stdin
 	return true
-}
-
-// locate finds what a word names, beside the list or in the current folder.
-func (im *importer) locate(word string) string {
-	for _, dir := range []string{im.file.Dir, im.suite.Dir} {
-		if _, err := os.Stat(filepath.Join(dir, word)); err == nil && filepath.IsLocal(word) {
-			return filepath.Join(dir, word)
-		}
-	}
-	return ""
-}
-
-// copyNamed gives the case the files that its words name. Without them both
-// sides would fail alike, and the case would compare nothing.
-func (im *importer) copyNamed(c *Case, words []string, program string) {
-	for _, word := range words {
-		if _, value, assigns := strings.Cut(word, "="); assigns && im.locate(word) == "" {
-			word = value
-		}
-		path, name := im.locate(word), placeholder.Literal(filepath.Clean(word))
-		given := slices.ContainsFunc(c.Files, func(f File) bool { return f.Path == name })
-		if !isRegular(path) || given || filepath.Base(word) == program || placeholder.Literal(path) == c.Steps[0].Stdin.File && !slices.Contains(c.Steps[0].Args, word) {
-			continue
-		}
-		file := File{Path: name, Data: Data{File: placeholder.Literal(path)}}
-		if info, err := os.Stat(path); err == nil && info.Mode()&0o100 != 0 {
-			file.Mode = new(uint32(0o755))
-		}
-		c.Files, im.suite.Sources = append(c.Files, file), append(im.suite.Sources, path)
-	}
 }

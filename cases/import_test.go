@@ -43,7 +43,14 @@ func TestImportRefusals(t *testing.T) {
 		{"a.har", `{"log": {"entries": []}}`, "", "nothing to import"},
 		{"a", entry, "b.test", `did you mean "a.test"?`},
 		{"a.txt", "# nothing\n", "", "nothing to import"},
-		{"a.txt", "ls\nls 'CRED\n", "", "a.txt:2:1: this command is not valid shell"},
+		{"a.md", "    ls 'CRED\n", "", "not valid shell: line 1"},
+		{"a.log", `127.0.0.1 - - [01/Jan/2024:10:00:00 +0000] "GET /?key=CRED HTTP/1.1" 200`, "", "not a file of commands"},
+		{"a.log", "Jan 1 10:00:00 host cron: CRED\n", "", "no installed program"},
+		{"a.txt", "name,size\nsort,1\n", "", "not a file of commands"},
+		{"a.txt", "Buy milk\nCall CRED\nthen rest\n", "", "no installed program"},
+		{"a.yml", "script: |\n  ls\n  ls -l\n", "", "its name ends in .yml"},
+		{"a", "#!/usr/bin/python3\nimport os\n", "", "names no shell"},
+		{"a", "\x7fELF\x02\x01\x00\x00\x00\xff\nls\n", "", "not UTF-8"},
 		{"a.txt", "ls\n", "a.test", "--host is for a HAR file"},
 	} {
 		write(t, row.name, row.text)

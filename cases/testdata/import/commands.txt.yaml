@@ -1,3 +1,4 @@
+# imported without a file that they name, which is not here or lies above this folder: line 9
 # left out, as they do not call notes (choose another with --program): line 14
 # credentials were not written; set these variables to run the cases: API_KEY, AUTHORIZATION, NOTES_TOKEN, PASSWORD, TOKEN
 program: notes

@@ -18,6 +18,7 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/project"
+	"github.com/lockstep/lockstep/internal/operand"
 	"github.com/lockstep/lockstep/internal/trace"
 )
 
@@ -142,7 +143,7 @@ func (s *surroundings) newCall(p *program, args, env []string, dir string, descr
 
 func (c *call) findNamed() {
 	for _, arg := range c.Args {
-		for _, word := range pathWords(arg) {
+		for _, word := range operand.Words(arg) {
 			c.named = append(c.named, resolve(c.Dir, word))
 		}
 	}
@@ -164,19 +165,6 @@ func (c *call) getenv(name string) string {
 		}
 	}
 	return ""
-}
-
-// pathWords returns the parts of an argument that may be a path: all of it, and
-// what follows "=", "@" or a short option.
-func pathWords(arg string) []string {
-	words := []string{arg}
-	if at := strings.IndexAny(arg, "=@"); at >= 0 {
-		words = append(words, arg[at+1:])
-	}
-	if len(arg) > 2 && arg[0] == '-' && arg[1] != '-' {
-		words = append(words, arg[2:])
-	}
-	return slices.DeleteFunc(words, func(word string) bool { return word == "" || len(word) > unix.PathMax })
 }
 
 var systemFolders = []string{

@@ -155,12 +155,10 @@ var placeholders = regexp.MustCompile(`\$\{\{[^{}]*\}\}`)
 
 func (v *converter) toCase(d *draft) (*cases.Case, error) {
 	var args, words []string
+	previous := ""
 	for i, arg := range d.args {
-		name := ""
-		if i > 0 && !slices.ContainsFunc(d.files, func(f placedFile) bool { return f.place == arg }) {
-			name = secret.OptionName(d.args[i-1], arg)
-		}
-		args = append(args, v.marks.Replace(v.redactor.Field(name, arg)))
+		isFile := slices.ContainsFunc(d.files, func(f placedFile) bool { return f.place == arg })
+		args, previous = append(args, v.marks.Replace(v.redactor.Argument(previous, arg, isFile))), arg
 		words = append(words, placeholders.ReplaceAllString(args[i], " "))
 	}
 	named, err := cases.OneOff(words, nil, nil)
@@ -251,9 +249,6 @@ func (v *converter) file(from placedFile, data func(placedFile) cases.Data) case
 	return file
 }
 
-// netrcPassword matches the one common file that puts no sign before a credential.
-var netrcPassword = regexp.MustCompile(`\bpassword\s+(\S+)`)
-
 // data returns content as a template if it needs a placeholder, and else as a stored
 // file. For content that must not be stored it returns the end of a sentence.
 func (v *converter) data(file placedFile) (_ cases.Data, refusal string) {
@@ -261,14 +256,10 @@ func (v *converter) data(file placedFile) (_ cases.Data, refusal string) {
 	if content == "" {
 		return cases.Data{}, ""
 	}
-	if strings.Contains(content, "PRIVATE KEY-----") || strings.Contains(content, "PRIVATE KEY BLOCK-----") {
+	if secret.HasPrivateKey(content) {
 		return cases.Data{}, " holds a private key, so it was not stored"
 	}
-	if strings.HasSuffix(file.place, "netrc") {
-		for _, found := range netrcPassword.FindAllStringSubmatch(content, -1) {
-			v.redactor.Learn("password", found[1])
-		}
-	}
+	v.redactor.LearnFile(file.place, content)
 	template, known := v.templates[content]
 	if !known {
 		if file.binary {

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/operand"
 	"github.com/lockstep/lockstep/internal/trace"
 )
 
@@ -105,7 +106,7 @@ func (c *call) realPath(spelled string) string {
 func (l *layout) findBase() {
 	var prefixes []string
 	for _, arg := range l.Args {
-		for _, word := range pathWords(arg) {
+		for _, word := range operand.Words(arg) {
 			real := l.realPath(resolve(l.Dir, word))
 			if e := l.byPath[real]; !filepath.IsAbs(word) && !filepath.IsLocal(word) && e != nil && e.Use != 0 && !within(l.Dir, real) {
 				l.respelled[word], prefixes = real, append(prefixes, path.Dir(word)+"/")
@@ -204,7 +205,7 @@ func (l *layout) placeMentioned() {
 		}
 	}
 	for _, text := range l.texts() {
-		for _, word := range pathWords(text) {
+		for _, word := range operand.Words(text) {
 			if real := l.respelled[word]; real != "" {
 				mention(real, true)
 			} else if filepath.IsAbs(word) && l.byPath[filepath.Clean(word)] != nil {
@@ -321,7 +322,7 @@ func (l *layout) stableNames(text string) string {
 
 // argument returns an argument with its paths marked.
 func (l *layout) argument(arg string) string {
-	for _, word := range pathWords(arg) {
+	for _, word := range operand.Words(arg) {
 		place := l.Descriptors[word]
 		if real := l.respelled[word]; real != "" {
 			if place = l.place(real); l.base != l.Dir || strings.HasPrefix(place, "~") {

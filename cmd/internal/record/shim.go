@@ -21,6 +21,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/lockstep/lockstep/cmd/internal/project"
+	"github.com/lockstep/lockstep/internal/operand"
 	"github.com/lockstep/lockstep/internal/shell"
 	"github.com/lockstep/lockstep/internal/trace"
 )
@@ -191,22 +192,14 @@ func actAsProgram(dir string, args []string) error {
 // useNamed takes the files and folders that the arguments name for the call's inputs.
 func (c *call) useNamed() {
 	for _, arg := range c.Args {
-		for _, word := range pathWords(arg) {
+		for _, word := range operand.Words(arg) {
 			named := resolve(c.Dir, word)
 			if descriptorPath.MatchString(named) {
 				c.Incomplete = "the shim cannot record " + named
 			}
-			c.Access(trace.Access{Path: named, Spelled: word, Use: trace.Read})
-			// "." and ".." are more often program text than a folder to read.
-			if within(c.Dir, named) || c.isSystem(named) {
-				continue
-			}
-			filepath.WalkDir(named, func(path string, entry fs.DirEntry, err error) error {
-				if c.Incomplete != "" {
-					return fs.SkipAll
-				}
-				c.Access(trace.Access{Path: path, Spelled: word + path[len(named):], Use: trace.Read})
-				return nil
+			operand.Walk(c.Dir, word, func(path, spelled string) bool {
+				c.Access(trace.Access{Path: path, Spelled: spelled, Use: trace.Read})
+				return c.Incomplete == "" && !c.isSystem(named)
 			})
 		}
 	}
