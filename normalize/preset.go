@@ -26,14 +26,13 @@ type preset struct {
 	rank int
 }
 
-// phase says when a rule applies. See schedule.
+// phase says when a rule applies. See schedule. The zero value is the place of the
+// rule in its list.
 type phase uint8
 
 const (
-	// asWritten is the place of the rule in its list.
-	asWritten phase = iota
 	// beforeMasks is before the always-on masks and all other rules.
-	beforeMasks
+	beforeMasks phase = iota + 1
 	// sorting is as written and again after the other rules, because a list that
 	// was sorted by a value is out of order once that value is masked.
 	sorting

@@ -93,7 +93,7 @@ func (p *pair) noteChannel(side int, o *Observation, channel string) {
 		}
 	case observe.ChannelTraffic:
 		for i, r := range o.Traffic {
-			p.changes.note(side, observe.RequestSpot(i), "", observe.RequestLine(r), maphash.String(digestSeed, requestText(r)), "")
+			p.changes.note(side, observe.RequestSpot(i), "", observe.RequestLine(r), maphash.String(digestSeed, requestText(r)+r.Step), "")
 		}
 	case observe.ChannelResponse:
 		for _, step := range o.Steps {

@@ -228,6 +228,9 @@ func (k *keeper) observation(dir string, o *Observation, severalSteps bool) erro
 	for i, r := range o.Traffic {
 		at := fmt.Sprintf("%s/traffic/%04d", dir, i+1)
 		head := observe.RequestLine(r) + "\n" + fieldLines("query ", r.Query) + fieldLines("", r.Header) + fieldLines("trailer ", r.Trailer)
+		if r.Step != "" {
+			head += "step: " + r.Step + "\n"
+		}
 		if r.Fault != "" {
 			head += "fault: " + r.Fault + "\n"
 		}
