@@ -200,12 +200,24 @@ type caseView struct {
 	Mark string `json:"mark,omitempty"`
 	// Texts are the reason, hints, logs and the like, each under its title.
 	Texts       []section     `json:"texts,omitempty"`
+	Inputs      []textView    `json:"inputs,omitempty"`
 	Differences []pairView    `json:"differences,omitempty"`
 	Failures    []pairView    `json:"failures,omitempty"`
 	Quirks      []pairView    `json:"quirks,omitempty"`
 	Hidden      []pairView    `json:"hidden,omitempty"`
 	Files       []fileView    `json:"files,omitempty"`
 	Traffic     []trafficView `json:"traffic,omitempty"`
+}
+
+// textView is a text of any number of lines under a label.
+type textView struct {
+	Label string `json:"label"`
+	Text  string `json:"text"`
+	Note  string `json:"note,omitempty"`
+}
+
+func viewText(label, text, note string) textView {
+	return textView{visible(strings.TrimSpace(label)), strings.Join(visibleLines(text), "\n"), visible(note)}
 }
 
 // pairView is two texts to be shown side by side.
@@ -263,6 +275,7 @@ func viewCase(r *runner.Result) caseView {
 		section{Title: "Next step", Lead: visibleLines(nextStep(r))},
 	)
 	steps := hasSteps(r)
+	v.Inputs = each(r.Inputs, func(in runner.InputPart) textView { return viewText(inputPlace(in, steps)+" "+in.Kind, in.Text, in.Note) })
 	v.Differences = each(r.Differences, func(d runner.Difference) pairView { return viewDifference(d, steps) })
 	for _, h := range r.Hidden {
 		why := "hidden by " + ruleText(h.Rule, h.Source, h.Reason)

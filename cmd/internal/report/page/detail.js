@@ -10,6 +10,7 @@ function drawCase(shown, showGroup) {
   const view = element("div", "", element("div", "heading",
     badge(shown.verdict), element("h2", "", shown.id), element("code", "muted", shown.position), element("span", "muted", facts)));
   if (shown.rerun) view.append(drawRerun(shown.rerun));
+  if (shown.inputs) view.append(element("h3", "", "Inputs"), ...shown.inputs.map(drawText));
 
   /** @type {(title: string, sides: string[], list?: Pair[]) => void} */
   const pairs = (title, sides, list) => {
@@ -30,6 +31,10 @@ function drawCase(shown, showGroup) {
   }
   return view;
 }
+
+/** @param {Text} part */
+const drawText = ({ label, text, note }) =>
+  element("div", "text", element("p", "", element("b", "", label), note && element("span", "muted", note)), text && element("pre", "", text));
 
 /** @param {string} command */
 function drawRerun(command) {

@@ -5,11 +5,12 @@
  * @typedef {{title: string, tone?: string, lead?: string[], header?: string[], rows?: string[][], notes?: string[]}} Section
  * @typedef {{channel: string, place?: string, groups?: string[], remarks?: string[], absent?: string, line?: number[],
  *   before?: string[], left?: Line[], right?: Line[], after?: string[]}} Pair
+ * @typedef {{label: string, text: string, note?: string}} Text
  * @typedef {{path: string, change?: string}} FileEntry
  * @typedef {{request: string, status: number, seconds: number}} Call
  * @typedef {{oracle?: Call, candidate?: Call, change?: string}} Exchange
  * @typedef {{id: string, verdict: string, tone: string, mark?: string, position?: string, surface?: string, family?: string,
- *   severity?: string, tags?: string[], rerun?: string, texts?: Section[], differences?: Pair[], failures?: Pair[],
+ *   severity?: string, tags?: string[], rerun?: string, texts?: Section[], inputs?: Text[], differences?: Pair[], failures?: Pair[],
  *   quirks?: Pair[], hidden?: Pair[], files?: FileEntry[], traffic?: Exchange[]}} Case
  * @typedef {{name: string, percent: string, remark?: string, agree: number, ran: number}} Share
  * @typedef {{id: string, title: string, cases: number, clears: number}} Group
