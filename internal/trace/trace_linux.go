@@ -28,6 +28,7 @@ const (
 	waitFlags = unix.WALL | unix.WNOTHREAD
 	// lingerTime is how long watched processes may outlive the command.
 	lingerTime = 2 * time.Second
+	pollTime   = 100 * time.Microsecond
 	// A cancelled command gets stopTime to end by itself, since Ctrl-C reaches it
 	// too. Then it gets SIGTERM, and after killTime SIGKILL.
 	stopTime, killTime = 500 * time.Millisecond, 5 * time.Second
@@ -137,7 +138,7 @@ func (t *tracer) seize(pid int) error {
 
 func (t *tracer) follow(root int) (result Result, err error) {
 	for {
-		id, status, err := wait(-1, 0)
+		id, status, err := nextReport()
 		if err != nil {
 			return result, err
 		}
@@ -311,6 +312,17 @@ func (t *tracer) signalled(task *task, signal unix.Signal) {
 			w.Signal(signal)
 		}
 	}
+}
+
+// nextReport waits for any task. Stops come in quick runs, and waking a sleeping
+// thread takes longer than most gaps between them, so it polls for a moment first.
+func nextReport() (id int, status unix.WaitStatus, err error) {
+	for start := time.Now(); time.Since(start) < pollTime; unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) {
+		if id, status, err = wait(-1, unix.WNOHANG); id != 0 {
+			return id, status, err
+		}
+	}
+	return wait(-1, 0)
 }
 
 func wait(pid, flags int) (id int, status unix.WaitStatus, err error) {
