@@ -224,7 +224,7 @@ func (v *sampleSet) reordering(s *sample) []Rule {
 	case s.kind == sampleShuffled && s.jsonPath == "":
 		return sortingItems(s, Rule{Preset: "unordered_traffic"})
 	case s.kind == sampleShuffled:
-		return sortingItems(s, Rule{Unordered: s.general, In: scopeOf(s)})
+		return sortingItems(s, Rule{Unordered: v.shuffledPath(s), In: scopeOf(s)})
 	case s.kind != sampleText || s.Part != observe.PartContent || isBinary(s) || v.documents(s, codec.FormatJSON) != nil:
 		return nil
 	}
@@ -327,20 +327,41 @@ func (v *sampleSet) structural(s *sample, narrow bool) (rules []Rule) {
 	if !looksRandom(s.texts) || hasStablePath(s) || narrow && hasStableWord(s) {
 		return nil
 	}
-	path := s.jsonPath
-	varying, total := 0, 0
+	varying, stable := v.peers(s)
+	// Small numbers, such as milliseconds, often repeat by chance. Then the others have them too.
+	byChance := func(fixed *sample) bool {
+		return codec.IsNumber(fixed.texts[0]) && slices.ContainsFunc(varying, func(other *sample) bool { return slices.Contains(other.texts, fixed.texts[0]) })
+	}
+	if len(varying) > len(stable) && !slices.ContainsFunc(stable, func(fixed *sample) bool { return !byChance(fixed) }) {
+		return []Rule{{Mask: s.general, In: scopeOf(s)}}
+	}
+	return []Rule{{Mask: pathOfAll(s, varying), In: scopeOf(s)}}
+}
+
+// peers returns the samples that the general path of s selects.
+func (v *sampleSet) peers(s *sample) (varying, stable []*sample) {
 	for _, other := range v.samples {
-		if other.Spot == s.Spot && other.general == s.general {
-			if total++; other.varies() {
-				varying++
-			}
+		switch {
+		case other.Spot != s.Spot || other.general != s.general:
+		case other.varies():
+			varying = append(varying, other)
+		default:
+			stable = append(stable, other)
 		}
 	}
-	// Small numbers, such as milliseconds, often repeat by chance.
-	if varying == total || varying*2 > total && codec.IsNumber(s.texts[0]) {
-		path = s.general
+	return varying, stable
+}
+
+// pathOfAll returns one path for these peers of s, as in $.rows[0,2].ms, or else the path of s.
+func pathOfAll(s *sample, peers []*sample) string {
+	before, after, _ := strings.Cut(s.general, "[*]")
+	if strings.Count(s.general, "[*]") != 1 {
+		return s.jsonPath
 	}
-	return []Rule{{Mask: path, In: scopeOf(s)}}
+	indexes := mapped(peers, func(peer *sample) string {
+		return strings.TrimSuffix(strings.TrimPrefix(peer.jsonPath, before+"["), "]"+after)
+	})
+	return before + "[" + strings.Join(indexes, ",") + "]" + after
 }
 
 // hasStablePath reports whether a value is a URL or a file's path of which only

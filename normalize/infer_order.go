@@ -3,6 +3,7 @@ package normalize
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -151,7 +152,7 @@ func (v *sampleSet) sortingLines(s *sample, same func(string) string) []Rule {
 
 // sortingItems proposes a sort for a list or for the requests.
 func sortingItems(s *sample, r Rule) []Rule {
-	// One rule is for all lists at a path with a star, which may hold other items.
+	// One rule is for several lists at a path with a star, which may hold other items.
 	if s.items == nil || strings.Contains(s.general, "[*]") {
 		return []Rule{r}
 	}
@@ -161,4 +162,23 @@ func sortingItems(s *sample, r Rule) []Rule {
 		}
 	}
 	return newShuffle(s.items, asItIs).rule(r)
+}
+
+// shuffledPath returns the path of a shuffled list. It has a star, unless that would
+// also free a list that kept its order, and is too long to have done so by chance.
+func (v *sampleSet) shuffledPath(s *sample) string {
+	const leastItems = 3
+	moved, _ := v.peers(s)
+	for _, item := range v.samples {
+		// An item's path is that of its list, an index, and perhaps more.
+		rest, isItem := strings.CutPrefix(item.general, s.general+"[*]")
+		if !isItem || item.Spot != s.Spot || strings.Contains(rest, "[*]") {
+			continue
+		}
+		list, isLate := strings.CutSuffix(item.jsonPath, "["+strconv.Itoa(leastItems-1)+"]"+rest)
+		if isLate && !slices.ContainsFunc(moved, func(other *sample) bool { return other.jsonPath == list }) {
+			return pathOfAll(s, moved)
+		}
+	}
+	return s.general
 }

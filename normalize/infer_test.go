@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -123,6 +124,12 @@ func TestInferFindsNarrowRules(t *testing.T) {
 			}
 			return o
 		}, "unordered_traffic"},
+		{"a member that varies in most items", func(n noise, mark string) *Observation {
+			return say(`[{"id":"%s"},{"id":"%s"},{"id":"admin%s"}]`, n.hex(12), n.hex(12), mark)
+		}, "{mask: '$[0,1].id', in: [stdout]}"},
+		{"a shuffled list beside a sorted one", func(n noise, mark string) *Observation {
+			return say(`[{"l":[%s]},{"l":[%s]}]`, strings.Join(strings.Fields(n.lines(6, strconv.Itoa)), ","), map[string]string{"7": "1,2,3", "8": "2,1,3"}[mark])
+		}, "{unordered: '$[0].l', in: [stdout]}"},
 		{"the time in a gzip header", func(n noise, mark string) *Observation {
 			return wrote("out.gz", gzipped(mark, 9, time.Unix(n.Int64N(1e9), 0)))
 		}, "{preset: archives, in: [out.gz]}"},

@@ -39,6 +39,15 @@ func (a *archive) files() ([]observe.File, error) {
 		} else {
 			f.Path = name
 		}
+		// A reader of EPUB or OpenDocument looks for the type at a fixed offset.
+		if m.zip != nil && name == "mimetype" && (len(files) > 0 || m.zip.Method != zip.Store) {
+			extra = append(extra, "not the first member, or compressed")
+		}
+		for dir := path.Dir(name); dir != "." && dir != "/"; dir = path.Dir(dir) {
+			if i, ok := latest[dir]; ok && files[i].Type == observe.Link {
+				extra = append(extra, "unpacked through the link "+dir)
+			}
+		}
 		original := len(files)
 		switch {
 		case m.zip != nil && f.Type == observe.Link:

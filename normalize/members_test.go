@@ -46,6 +46,7 @@ func TestArchivesKeepWhatAReaderSees(t *testing.T) {
 	device := func(kind byte, minor int64) *Observation {
 		return tarOf(tar.Header{Typeflag: kind, Name: "d", Devminor: minor})
 	}
+	symlink := tar.Header{Typeflag: tar.TypeSymlink, Name: "d", Linkname: "elsewhere"}
 	plain := zipOf(zip.FileHeader{Name: "name"}, 0o755, "")
 	rules := presets("archives")
 	against := func(reason, other string) verdictCase {
@@ -56,6 +57,8 @@ func TestArchivesKeepWhatAReaderSees(t *testing.T) {
 		{"a link and a copy", rules, tarOf(file("a", "x"), link("b", "a")), tarOf(file("a", "x"), file("b", "x")), false},
 		{"a link before its target", rules, tarOf(file("a", "x"), link("b", "a")), tarOf(link("b", "a"), file("a", "x")), false},
 		{"a link to a replaced file", rules, tarOf(file("a", "x"), link("b", "a"), file("a", "y")), tarOf(file("a", "x"), file("a", "y"), link("b", "a")), false},
+		{"a file that is unpacked through a link", rules, tarOf(file("d/f", "x"), symlink), tarOf(symlink, file("d/f", "x")), false},
+		{"the type of an EPUB, compressed", rules, printed(zipOf(zip.FileHeader{Name: "mimetype"}, 0, "")), printed(zipOf(zip.FileHeader{Name: "mimetype", Method: zip.Deflate}, 0, "")), false},
 		{"a name with two dots", rules, tarOf(file("b", "x")), tarOf(file("a/../b", "x")), false},
 		{"an extended attribute", rules, pax("SCHILY.xattr.user.a", "1"), pax("SCHILY.xattr.user.a", "2"), false},
 		{"an access control list", rules, pax("SCHILY.acl.access", "user:1:r--"), tarOf(file("f", "")), false},

@@ -53,6 +53,7 @@ func driverOf(step *cases.Step) driver { return drivers[step.Kind()] }
 func (s *stepRunner) act(ctx context.Context, step *cases.Step) (observe.Step, error) {
 	defer s.conn.watchContact(step)()
 	s.noteSent(step)
+	s.noteGiven(step)
 	result, err := driverOf(step).run(ctx, s, step)
 	s.noteCookies(result.Response)
 	return result, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/codec"
@@ -66,7 +67,7 @@ func (inputDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 	}
 	// An exit code means nothing to a side that answers over HTTP.
 	result.Exit = observe.Exit{}
-	if outage := reply.Outage(); outage != "" {
+	if outage := s.outageOf(&reply); outage != "" {
 		result.Succeeded = false
 		switch {
 		case !s.allows(step, &reply):
@@ -104,6 +105,22 @@ func (inputDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 		s.trial.hint("%s, step %s: %s%s", s.side.role, step.ID, s.mask(err.Error()), s.tail(body, reply.Stdout.Bytes, reply.Stderr.Bytes))
 	}
 	return result, nil
+}
+
+// outageOf also takes a reply that turns down the side's key, account or address for an
+// outage, if the suite says what a refusal looks like and the reply is not that.
+func (s *stepRunner) outageOf(reply *observe.Step) string {
+	outage, refusal := reply.Outage(), s.session.suite.Refusal
+	if outage != "" || refusal == nil || reply.Response == nil || !slices.Contains([]int{401, 402, 404, 405, 407}, reply.Response.Status) {
+		return outage
+	}
+	if _, err := endpoint.Answer(reply, s.side.config.Ask.Answer, s.session.suite.Limits.Depth); err == nil && s.side.config.Ask.Answer != nil {
+		return ""
+	}
+	if expect.Allows(refusal, reply, s.lookup) {
+		return ""
+	}
+	return "status " + strconv.Itoa(reply.Response.Status)
 }
 
 // isStream reports whether a reply is a list of events, or JSON Lines.

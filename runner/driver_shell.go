@@ -91,5 +91,9 @@ func (s *stepRunner) checkTool(tool shell.Tool) error {
 			return nil
 		}
 	}
+	// The likely cause is a slip in the side's name.
+	if tool.Missing && tool.File == "" && !s.called && !s.side.isEndpoint() {
+		return fmt.Errorf("in the shell script, %q is not a command; %s. If it is a tool, install it or list it under \"requires\"", tool.Name, s.session.howToReach(s.side))
+	}
 	return fmt.Errorf("in the shell script, %w", err)
 }

@@ -24,6 +24,21 @@ func DecodeCharset(contentType string, body []byte) ([]byte, error) {
 	return toUTF8(charset, name, body)
 }
 
+// UTF16Readings returns the Latin text that a reader of UTF-16 finds in data, in either
+// byte order. Any two bytes are some character, so the others become line breaks.
+func UTF16Readings(data []byte) (texts [][]byte) {
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		text, _ := unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data) // It replaces what it cannot read.
+		texts = append(texts, bytes.Map(func(r rune) rune {
+			if r > 0xFF {
+				return '\n'
+			}
+			return r
+		}, text))
+	}
+	return texts
+}
+
 func toUTF8(charset encoding.Encoding, name string, data []byte) ([]byte, error) {
 	switch charset {
 	case nil:

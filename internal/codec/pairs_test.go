@@ -95,12 +95,16 @@ var yamlPairs = []textPair{
 	{"an alias into another document", "a: &x 1\n---\nb: *x", "a: 1\n---\nb: 1", false},
 	{"an empty document", "---\n# none\n---\na: 1\nb: 2\n", "---\n---\nb: 2\na: 1\n", true},
 	{"one more empty document", "a: 1\n---\n", "a: 1\n", false},
+	{"an anchor that is set twice", "a: &x 1\nb: &x 2\n", "a: 1\nb: 2\n", false},
 	{"a directive", "%YAML 1.2\n---\na: 1\nb: 2\n", "b: 2\na: 1\n", true},
 	{"a directive in a string", "a: |\n  %YAML 1.2\n", "a: |\n  %YAML 1.1\n", false},
 }
 
 // PyYAML reads these alike, and a reader of YAML 1.2 does not.
 var yaml12Pairs = []textPair{
+	{"a line that ends in NEL", "a: 1\u0085b: 2\n", "a: 1\nb: 2\n", false},
+	{"UTF-16", "\xff\xfea\x00:\x00 \x001\x00", "a: 1\n", false},
+	{"two merge keys", "a: {<<: {x: 1}, <<: {y: 2}}\n", "a: {x: 1, y: 2}\n", false},
 	{"a huge float", `a: "12345e678"`, `a: 12345e678`, false},
 	{"underscores", `a: 1_000`, `a: 1000`, false},
 	{"text tagged as null", `a: !!null x`, `a: null`, false},

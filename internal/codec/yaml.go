@@ -43,6 +43,11 @@ var version12 = sync.OnceValue(func() *regexp.Regexp {
 // all are null. Nearly any text is a YAML scalar, and reading it as one would drop its
 // line breaks.
 func readYAML(text []byte, depth, most int) (*Value, error) {
+	// The library reads UTF-16, which many readers do not, and takes these three characters
+	// for line breaks, which YAML 1.2 does not.
+	if !utf8.Valid(text) || bytes.ContainsAny(text, "\u0085\u2028\u2029") {
+		return nil, errNotYAML
+	}
 	if bytes.Contains(text, []byte("%YAML")) {
 		text = version12().ReplaceAll(text, []byte("${1}1"))
 	}
@@ -62,7 +67,7 @@ func readYAML(text []byte, depth, most int) (*Value, error) {
 		if root.Kind == yaml.ScalarNode && root.ShortTag() != "!!null" {
 			return nil, errNotYAML
 		}
-		r.firstLine = root.Line
+		r.firstLine, r.anchors = root.Line, map[string]*yaml.Node{}
 		if documents.Items = append(documents.Items, r.value(root, 1)); r.budget < 0 {
 			return nil, errNotYAML
 		}
@@ -75,10 +80,15 @@ type yamlReader struct {
 	// firstLine is that of the document. The library lets an alias name an anchor of
 	// an earlier document, which other readers refuse.
 	firstLine int
+	// anchors holds those of the document. PyYAML refuses one that is set twice.
+	anchors map[string]*yaml.Node
 }
 
 func (r *yamlReader) value(n *yaml.Node, depth int) *Value {
-	if r.budget--; r.budget < 0 || depth > r.maxDepth || n.Line < r.firstLine {
+	if n.Anchor != "" && r.anchors[n.Anchor] == nil {
+		r.anchors[n.Anchor] = n
+	}
+	if r.budget--; r.budget < 0 || depth > r.maxDepth || n.Line < r.firstLine || n.Anchor != "" && r.anchors[n.Anchor] != n {
 		r.budget = -1
 		return &Value{}
 	}
@@ -115,6 +125,9 @@ func (r *yamlReader) mapping(n *yaml.Node, depth int) *Value {
 			sources = value.Items
 		}
 		if n.Content[i].ShortTag() == "!!merge" {
+			if merged != nil {
+				r.budget = -1 // Readers disagree on which of two merge keys wins.
+			}
 			for _, source := range sources {
 				if merged = append(merged, source.Members...); source.Kind != Object {
 					r.budget = -1 // Only a mapping can be merged.

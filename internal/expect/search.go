@@ -5,19 +5,25 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"html"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // message is what is known about a content besides its bytes. Only a body has any of it.
 type message struct {
 	header []observe.Field
+	// trailer may hold bytes that followed the body.
+	trailer []observe.Field
 	// streamed is set if the content's lists hold the pieces of one text.
 	streamed bool
 	// absent says why the content is only a stand-in, in which nothing can be banned.
@@ -32,6 +38,8 @@ type reading struct {
 	// unreadable says why these may not show all of the content.
 	unreadable error
 	isUTF8     bool
+	// others returns forms that only some clients read. A ban holds for them too.
+	others func() [][]byte
 }
 
 func read(text []byte, content observe.Content, m message) *reading {
@@ -46,7 +54,54 @@ func read(text []byte, content observe.Content, m message) *reading {
 	if r.data != nil && (m.streamed || content.IsStream()) {
 		r.join(r.data, "", map[string]int{})
 	}
+	r.others = sync.OnceValue(func() [][]byte { return r.otherForms(m) })
 	return r
+}
+
+// htmlReference finds the references that may stand for a letter or a digit. A suite bans
+// markup to see that it is escaped, so the others stay.
+var htmlReference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`&#?\w+;`) })
+
+func (r *reading) otherForms(m message) (texts [][]byte) {
+	text, contentType := r.texts[0], observe.Lookup(m.header, "content-type")
+	for _, f := range m.trailer {
+		if f.Name == observe.AfterReplyField {
+			texts = append(texts, append(slices.Clip(text), f.Value...))
+		}
+	}
+	if r.data != nil {
+		return texts
+	}
+	if bytes.HasPrefix(text, []byte("\x1f\x8b")) {
+		plain, err := rpcwire.Inflate("gzip", text, codec.MaxDecoded)
+		if err != nil && r.unreadable == nil {
+			r.unreadable = fmt.Errorf("it starts as gzip does, but cannot be unpacked: %w", err)
+		}
+		texts = append(texts, plain)
+	}
+	if bytes.IndexByte(text, 0) >= 0 {
+		texts = append(texts, codec.UTF16Readings(text)...)
+	}
+	switch format := codec.FormatOf(contentType); {
+	case rpcwire.MediaType(contentType) == "text/html":
+		texts = append(texts, htmlReference().ReplaceAllFunc(r.texts[len(r.texts)-1], func(reference []byte) []byte {
+			if letter := html.UnescapeString(string(reference)); isWords(letter) {
+				return []byte(letter)
+			}
+			return reference
+		}))
+	case format == codec.FormatForm:
+		plain, _ := url.QueryUnescape(string(text)) // It is empty for a text that is no form.
+		texts = append(texts, []byte(plain))
+	case format == codec.FormatJSON:
+		// Some servers give a stream of lines this type.
+		if lines, err := codec.ParseJSONLines(text, observe.DefaultLimits().Depth); err == nil {
+			joined := &reading{}
+			joined.join(lines, "", map[string]int{})
+			texts = append(texts, joined.texts...)
+		}
+	}
+	return texts
 }
 
 // join adds a text for each place in the events of a stream: the strings there, in order.
@@ -102,11 +157,12 @@ func anyEscaped(text []byte, test func(string) bool) bool {
 	return false
 }
 
-// hides reports whether test holds behind a JSON escape. Otherwise the error says
+// hides reports whether test holds behind a JSON escape, or in another form. Otherwise the error says
 // why the content could still hold what is banned.
 func (r *reading) hides(banned string, test func(string) bool) (bool, error) {
 	switch {
-	case slices.ContainsFunc(r.texts, func(text []byte) bool { return anyEscaped(text, test) }):
+	case slices.ContainsFunc(r.texts, func(text []byte) bool { return anyEscaped(text, test) }),
+		slices.ContainsFunc(r.others(), func(text []byte) bool { return test(string(text)) }):
 		return true, nil
 	case r.unreadable == nil && !r.isUTF8 && utf8.ValidString(banned) && utf8.RuneCountInString(banned) < len(banned):
 		return false, errors.New("it is not UTF-8, and declares no other charset")
@@ -148,7 +204,7 @@ func answerOf(s *Spec, step *observe.Step) message {
 	if r == nil {
 		return message{}
 	}
-	m := message{header: r.Header, streamed: step.Streamed}
+	m := message{header: r.Header, trailer: r.Trailer, streamed: step.Streamed}
 	isNull := func(v *codec.Value) bool { return v.Kind == codec.Null }
 	switch data := r.Body.Data; {
 	case s.Refuses != nil && *s.Refuses || len(s.Status) > 0:

@@ -8,6 +8,17 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 )
 
+// What a server sends around a reply's headers and body is compared as fields with these
+// names, which no real header can have.
+const (
+	InterimField    = ":interim"
+	AfterReplyField = ":after-reply"
+	// ReasonField holds a status line's phrase, if it is not the usual one.
+	ReasonField = ":reason"
+	// MalformedField names what strict clients refuse in a reply's head.
+	MalformedField = ":malformed"
+)
+
 // Readable returns a body's text in UTF-8. The error says why neither that text nor
 // the body's Data shows all that a client would read.
 func Readable(header []Field, body Content) ([]byte, error) {

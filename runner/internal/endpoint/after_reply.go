@@ -1,21 +1,16 @@
 package endpoint
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"hash"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/observe"
-)
-
-// What a server sends around a reply is compared as fields with these names, which no
-// real header can have.
-const (
-	interimField    = ":interim"
-	afterReplyField = ":after-reply"
 )
 
 const (
@@ -143,8 +138,21 @@ func (v *Conversation) AddAfterReplies(steps []observe.Step) {
 			v.notify("after-reply", `sent more bytes after a reply, when the case was over, and they were not compared; give the case a longer "settle"`)
 		})
 		if reply := steps[after.step].Response; text != "" {
-			reply.Trailer = append(slices.Clip(reply.Trailer), observe.Field{Name: afterReplyField, Value: text})
+			reply.Trailer = append(slices.Clip(reply.Trailer), observe.Field{Name: observe.AfterReplyField, Value: text})
 		}
 	}
 	v.replies, v.assigned = nil, 0
+}
+
+// flawOf names what net/http forgives in a reply's head, and the client of Node does not.
+func flawOf(head []byte, response *http.Response) string {
+	switch {
+	case bytes.Count(head, []byte("\n")) != bytes.Count(head, []byte("\r\n")):
+		return "a line ends without CR"
+	case bytes.Contains(head, []byte("\n ")) || bytes.Contains(head, []byte("\n\t")):
+		return "a header is folded"
+	case response.TransferEncoding != nil && bytes.Contains(bytes.ToLower(head), []byte("\ncontent-length:")):
+		return "both Content-Length and Transfer-Encoding"
+	}
+	return ""
 }

@@ -117,6 +117,7 @@ func (c *Client) exchange(ctx context.Context, conn *connection, r *request) (*h
 		body.Close()
 		return nil, err
 	}
+	body.flaw = flawOf(conn.head[:len(conn.head)-conn.reader.Buffered()], response)
 	body.tunnel = response.StatusCode == http.StatusSwitchingProtocols || r.method == http.MethodConnect && response.StatusCode < 300
 	if body.tunnel {
 		response.Body = http.NoBody
@@ -250,6 +251,8 @@ type replyBody struct {
 	unwatch                 func() bool
 	written                 chan error
 	reusable, tunnel, ended bool
+	// flaw is that of the reply's head.
+	flaw string
 }
 
 func (b *replyBody) Read(p []byte) (int, error) {

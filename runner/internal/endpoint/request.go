@@ -30,7 +30,7 @@ func (v *Conversation) Request(ctx context.Context, spec *cases.Request, sideHea
 	if err != nil {
 		return step, err
 	}
-	var interim []observe.Field
+	var extra []observe.Field
 	r.interim = func(status int, header http.Header) {
 		text := strconv.Itoa(status)
 		for _, f := range observe.Fields(header) {
@@ -40,7 +40,7 @@ func (v *Conversation) Request(ctx context.Context, spec *cases.Request, sideHea
 		}
 		// Libraries and timing decide whether a client is told to go on, or to wait.
 		if text != "100" && text != "102" {
-			interim = append(interim, observe.Field{Name: interimField, Value: text})
+			extra = append(extra, observe.Field{Name: observe.InterimField, Value: text})
 		}
 	}
 	start := time.Now()
@@ -52,7 +52,13 @@ func (v *Conversation) Request(ctx context.Context, spec *cases.Request, sideHea
 	if err != nil {
 		return step, err
 	}
-	reply := &observe.Response{Status: response.StatusCode, Header: append(observe.Fields(response.Header), interim...), Trailer: observe.Fields(response.Trailer)}
+	if _, reason, _ := strings.Cut(response.Status, " "); reason != "" && !strings.EqualFold(reason, http.StatusText(response.StatusCode)) {
+		extra = append(extra, observe.Field{Name: observe.ReasonField, Value: reason})
+	}
+	if body, ok := response.Body.(*replyBody); ok && body.flaw != "" {
+		extra = append(extra, observe.Field{Name: observe.MalformedField, Value: body.flaw})
+	}
+	reply := &observe.Response{Status: response.StatusCode, Header: append(observe.Fields(response.Header), extra...), Trailer: observe.Fields(response.Trailer)}
 	step = observe.Step{Exit: exit, Response: reply, Elapsed: time.Since(start)}
 	reply.Body, err = v.decodeBody(&step, reply.Header, raw, observe.BodyOptions{})
 	step.Succeeded = step.Exit.Complete() && reply.Status < 400

@@ -164,12 +164,27 @@ func TestWhatIsObserved(t *testing.T) {
 		"3\r\n[1]\r\n0\r\nX-Sum: 9\r\n\r\n")}), "/")
 	want := &observe.Response{
 		Status:  302,
-		Header:  observe.Fields(http.Header{interimField: {"103; link: </a.css>"}, "Location": {"/next"}, "X-A": {"2", "1"}, "Pragma": {"no-cache"}, "Content-Type": {"application/json"}}),
+		Header:  observe.Fields(http.Header{observe.InterimField: {"103; link: </a.css>"}, "Location": {"/next"}, "X-A": {"2", "1"}, "Pragma": {"no-cache"}, "Content-Type": {"application/json"}}),
 		Trailer: []observe.Field{{Name: "x-sum", Value: "9"}},
 		Body:    observe.DataContent(parse("[1]"), "json"),
 	}
 	if !step.Response.Equal(want) || !step.Succeeded {
 		t.Errorf("got %+v", step.Response)
+	}
+}
+
+func TestAnUnusualHeadIsObserved(t *testing.T) {
+	for head, want := range map[string]observe.Field{
+		"HTTP/1.1 200 Fine\r\nContent-Length: 0\r\n\r\n":                                      {Name: observe.ReasonField, Value: "Fine"},
+		"HTTP/1.1 200 OK\nContent-Length: 0\n\n":                                              {Name: observe.MalformedField, Value: "a line ends without CR"},
+		"HTTP/1.1 200 OK\r\nX-A: 1\r\n 2\r\nContent-Length: 0\r\n\r\n":                        {Name: observe.MalformedField, Value: "a header is folded"},
+		"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n": {Name: observe.MalformedField, Value: "both Content-Length and Transfer-Encoding"},
+		"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\na\n b":                                   {Name: observe.MalformedField},
+	} {
+		header := get(t, converse(t, Config{URL: serveRaw(t, head)}), "/").Response.Header
+		if got := observe.Lookup(header, want.Name); got != want.Value {
+			t.Errorf("%q: %s is %q, want %q", head, want.Name, got, want.Value)
+		}
 	}
 }
 
