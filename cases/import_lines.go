@@ -132,7 +132,7 @@ func (im *importer) checkCommands(r *commandReader) {
 	// Any word can start a sentence, so a guess needs more to go on.
 	_, missing := exec.LookPath(r.program)
 	common := 2*calls >= len(r.commands) && r.program == strings.ToLower(r.program)
-	if im.options.Program == "" && calls > 0 && missing != nil && !common && !strings.Contains(im.file.Text, "/"+r.program) {
+	if im.options.Program == "" && calls > 0 && missing != nil && !common && !strings.Contains(im.file.Text, "./"+r.program) {
 		fail(im.file.Errorf(0, 0, "this does not look like a file of commands: the word that starts most lines is no installed program").
 			Hint("if it is one, name the program with --program"))
 	}
@@ -183,6 +183,18 @@ func (im *lineImporter) calls(command commandLine) bool {
 			slices.ContainsFunc(fileWords(command), func(word fileWord) bool { return filepath.Base(word.text) == im.program })
 }
 
+// reachesOut reports whether a line may change the machine, as a history's lines often
+// do. A run would repeat that for each side.
+func reachesOut(command commandLine) bool {
+	callsOneOf := func(names string) bool {
+		return slices.ContainsFunc(calledPrograms(command), func(name string) bool { return slices.Contains(strings.Fields(names), name) })
+	}
+	changesFiles := callsOneOf("rm rmdir mv cp ln dd chmod chown mkdir truncate rsync")
+	return callsOneOf("sudo doas ssh scp kill pkill killall") || slices.ContainsFunc(fileWords(command), func(word fileWord) bool {
+		return (changesFiles || word.written) && word.text != "" && !filepath.IsLocal(word.text) && !strings.HasPrefix(word.text, "/dev/")
+	})
+}
+
 // command makes a case of own. whole is that command after those that make its input.
 func (im *lineImporter) command(own, whole commandLine) {
 	c := newCase("")
@@ -199,6 +211,10 @@ func (im *lineImporter) command(own, whole commandLine) {
 			c.Steps[0].Shell = "#!/usr/bin/env bash\n" + c.Steps[0].Shell
 		}
 		words = []string{im.script(own)}
+	}
+	if reachesOut(whole) {
+		c.Skip = `it may change something outside its sandbox; remove "skip" if that is safe`
+		im.omit("marked skip, as they may change something outside the sandbox", own.place())
 	}
 	im.copyNamed(c, fileWords(whole), own.place())
 	im.add(c, words...)

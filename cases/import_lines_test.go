@@ -80,3 +80,15 @@ func TestImportGivesALineItsFiles(t *testing.T) {
 		mustHold(t, strings.Join(notes, "\n"), row.note)
 	}
 }
+
+func TestImportSkipsALineThatChangesTheMachine(t *testing.T) {
+	extract(t, "")
+	for line, skipped := range map[string]bool{
+		"jq a >/etc/app.json": true, "rm -r /srv/old && jq a": true, "jq a | sudo tee x": true, "jq a -o ../out": true,
+		"jq a /etc/hosts": false, "jq a >/dev/null": false, "rm -r old && jq a >~/out": false,
+	} {
+		write(t, "lines", line)
+		s, _, err := Import("lines", ImportOptions{Program: "jq"})
+		check(t, line, err == nil && s.Cases[0].Skip != "", skipped)
+	}
+}
