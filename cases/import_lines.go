@@ -183,9 +183,9 @@ func (im *lineImporter) calls(command commandLine) bool {
 			slices.ContainsFunc(fileWords(command), func(word fileWord) bool { return filepath.Base(word.text) == im.program })
 }
 
-// reachesOut reports whether a line may change the machine, as a history's lines often
+// changesMachine reports whether a line may change the machine, as a history's lines often
 // do. A run would repeat that for each side.
-func reachesOut(command commandLine) bool {
+func changesMachine(command commandLine) bool {
 	callsOneOf := func(names string) bool {
 		return slices.ContainsFunc(calledPrograms(command), func(name string) bool { return slices.Contains(strings.Fields(names), name) })
 	}
@@ -212,7 +212,7 @@ func (im *lineImporter) command(own, whole commandLine) {
 		}
 		words = []string{im.script(own)}
 	}
-	if reachesOut(whole) {
+	if changesMachine(whole) {
 		c.Skip = `it may change something outside its sandbox; remove "skip" if that is safe`
 		im.omit("marked skip, as they may change something outside the sandbox", own.place())
 	}
