@@ -61,7 +61,7 @@ func (s *Suite) RunDependencies(list []*Case) []string {
 				d.addText(word)
 			}
 		}
-		side.Command, side.Serve, side.Build, side.TLS, side.Artifacts = nil, nil, "", TLS{}, nil
+		side.Command, side.Serve, side.Build, side.TLS, side.Artifacts, side.Coverage = nil, nil, "", TLS{}, nil, nil
 		d.addTree(sideKeys.write(d.encoder(), &side))
 	}
 	d.addText(s.Before)

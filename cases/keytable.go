@@ -70,6 +70,7 @@ func defineKeys() {
 		defineStubKeys()
 		defineStepKeys()
 		defineCaseKeys()
+		defineAuditKeys()
 		defineSideKeys()
 		defineGateKeys()
 		defineSuiteKeys()

@@ -19,7 +19,7 @@ var readByMapping = []string{
 // The keys that are never written: they are applied when a suite is loaded, are
 // written under another key, or belong to the gate, which is not exported.
 var neverWritten = []string{
-	"suite.$schema", "suite.version", "suite.include", "suite.defaults", "suite.cases", "suite.protos", "suite.gate",
+	"suite.$schema", "suite.version", "suite.include", "suite.defaults", "suite.cases", "suite.protos", "suite.gate", "suite.audit",
 	"limits.cases", "case.use", "step.notes", "axis.glob", "axis.lines", "reply.message", "route.message",
 	"gate.register", "gate.min_cases", "gate.tolerance", "gate.scores",
 }
@@ -33,7 +33,7 @@ var fieldsWithoutWriter = []string{
 	// Written around the table, or only together with another field.
 	"suite.Cases", "side.Frozen", "ask.Step", "case.Matrix",
 	// See neverWritten.
-	"suite.EnvFile", "suite.Stub", "suite.Rules", "suite.Gate", "limits.Cases", "gate.Register", "gate.MinCases", "gate.Tolerance", "gate.Scores",
+	"suite.EnvFile", "suite.Stub", "suite.Rules", "suite.Gate", "suite.Audit", "waiver.Position", "limits.Cases", "gate.Register", "gate.MinCases", "gate.Tolerance", "gate.Scores",
 }
 
 type testedTable interface {

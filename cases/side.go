@@ -36,6 +36,7 @@ type Side struct {
 	Ask            *Ask
 	Label          string
 	Artifacts      []string
+	Coverage       *Coverage
 
 	// dir is the folder from which the command's words name files.
 	dir string
@@ -86,6 +87,7 @@ func defineSideKeys() {
 		field("ask", askType(), func(s *Side) **Ask { return &s.Ask }, "How this side is given a case's input.").at(middle),
 		field("label", rawType(), func(s *Side) *string { return &s.Label }, "A name for reports."),
 		field("artifacts", typeOf(readArtifacts, (*encoder).files, keys.Texts), func(s *Side) *[]string { return &s.Artifacts }, "Files whose digests go into provenance."),
+		coverageKey(),
 	)
 }
 

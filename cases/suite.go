@@ -55,6 +55,7 @@ type Suite struct {
 	Before, After, LeakCheck string
 	Refusal                  *Expect
 	Gate                     Gate
+	Audit                    Audit
 	Limits                   Limits
 	// Stub is the stub of the suite's defaults, or nil.
 	Stub *stub.Config
@@ -112,6 +113,7 @@ func defineSuiteKeys() {
 		field("leak_check", script, func(s *Suite) *string { return &s.LeakCheck }, "A script that runs at the end. Any output is a leak, and fails the run.").at(middle),
 		field("refusal", expectType().withNames(builtinNames...), func(s *Suite) **Expect { return &s.Refusal }, "What counts as a refusal beside not succeeding, written like an expect.").at(middle),
 		custom[Suite]("gate", "The rules of promotion.", keys.Ref("gate")).at(middle).reads(func(d *decoder, n *node, s *Suite) { gateKeys.decode(d, n, &s.Gate) }),
+		auditKey(),
 		custom[Suite]("limits", "Raises the bounds on what lockstep holds.", keys.Ref("limits")).
 			reads(func(d *decoder, n *node, s *Suite) { limitsKeys.decode(d, n, &s.Limits) }).
 			writes(func(e *encoder, s *Suite) *Value { return unlessBare(limitsKeys.write(e, &s.Limits)) }),

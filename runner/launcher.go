@@ -123,6 +123,7 @@ func (l *launcher) runStep(ctx context.Context, spec sandbox.Spec, step *cases.S
 	result, err := l.workspace.box.Run(ctx, spec)
 	l.outputOpen, l.lastOutputOpen = l.outputOpen || result.OutputOpen, result.OutputOpen
 	l.notePIDs(result.PIDs, result.PIDSpan)
+	l.o.Facts.PeakMemory = max(l.o.Facts.PeakMemory, result.PeakMemory)
 	return observe.Step{
 		Exit:      result.Exit,
 		Stdout:    observe.Content{Bytes: result.Stdout},
@@ -236,7 +237,7 @@ func (l *launcher) environment(terminal bool, step []cases.Variable) (environmen
 			env.set(name, value)
 		}
 	}
-	for _, variable := range slices.Concat(l.c.Env, l.side.config.Env, step) {
+	for _, variable := range slices.Concat(l.c.Env, l.side.config.Env, l.scratchCoverage(), step) {
 		if variable.Unset {
 			env.unset(variable.Name)
 			continue

@@ -200,7 +200,7 @@ func identical(a, b *liveSide) bool {
 		if mentionsSide(slices.Concat(side.Command, side.Serve, []string{side.URL, side.Setup}), side.Env) {
 			return false
 		}
-		side.Command, side.Serve, side.Label, side.Build, side.Artifacts = nil, nil, "", "", nil
+		side.Command, side.Serve, side.Label, side.Build, side.Artifacts, side.Coverage = nil, nil, "", "", nil, nil
 	}
 	// A side also remembers the folder from which it was named, which is no part of what it does.
 	for _, field := range reflect.VisibleFields(reflect.TypeOf(x)) {

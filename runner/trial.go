@@ -42,6 +42,9 @@ type Trial struct {
 // Case returns the trial's case.
 func (t *Trial) Case() *cases.Case { return t.c }
 
+// Sides returns the sides of the trial's session.
+func (t *Trial) Sides() (oracle, candidate Side) { return t.session.oracle, t.session.candidate }
+
 // Masker returns the masker of the suite's secrets.
 func (t *Trial) Masker() *normalize.Masker { return t.session.masker }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/observe"
@@ -75,6 +76,9 @@ func (cc *caseCheck) run(ctx context.Context, index int) error {
 			return err
 		}
 	}
+	if cc.parent.tries != nil {
+		return nil
+	}
 	return cc.tryIdle(ctx)
 }
 
@@ -85,9 +89,13 @@ func (cc *caseCheck) mutate(ctx context.Context) error {
 	}
 	cc.normalized = self.Oracle
 	targets := cc.targets()
-	if same, err := cc.tryUnmutated(ctx, targets); !same {
-		return err
+	unmutated := sync.OnceValues(func() (bool, error) { return cc.tryUnmutated(ctx, targets) })
+	if cc.parent.tries == nil {
+		if same, err := unmutated(); !same {
+			return err
+		}
 	}
+	suspected := map[*normalize.Rule]bool{}
 
 	// There is one mutant of each kind, and one more for each rule that hides that kind.
 	const attempts = 3
@@ -109,6 +117,14 @@ func (cc *caseCheck) mutate(ctx context.Context) error {
 		if !worthwhile || tried[k] >= attempts {
 			dryRuns.noteHidden(t, rule)
 			continue
+		}
+		// Noise that two runs show costs nothing, and so does not use up a rule's cases.
+		if agree, _ := cc.stable(ctx, t, nil); !agree || !cc.parent.suspects(rule, t, !suspected[rule]) {
+			continue
+		}
+		suspected[rule] = true
+		if same, err := unmutated(); !same {
+			return err
 		}
 		if stable, err := cc.stable(ctx, t, rule); err != nil {
 			return err

@@ -20,6 +20,8 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/internal/redact"
+	"github.com/lockstep/lockstep/internal/wrapper"
+	"github.com/lockstep/lockstep/normalize"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -27,19 +29,30 @@ import (
 // which it agrees with itself. own lists the user's mutants, each given as the
 // flag --oracle would be. The suite's candidate and baseline play no part.
 func Run(ctx context.Context, suite *cases.Suite, options runner.Options, own ...string) (*Outcome, error) {
+	return run(ctx, &suiteCheck{suite: suite, options: options}, own)
+}
+
+// Survivors is a quick Run. It tries only the mutants that a rule seems to hide, in a
+// few cases for each rule. Its scores and its exit code mean nothing.
+func Survivors(ctx context.Context, suite *cases.Suite, options runner.Options) (*Outcome, error) {
+	return run(ctx, &suiteCheck{suite: suite, options: options, tries: map[string]int{}}, nil)
+}
+
+func run(ctx context.Context, s *suiteCheck, own []string) (*Outcome, error) {
+	suite, options := s.suite, s.options
 	if suite.Oracle.Frozen != "" || options.Oracle != nil {
 		return nil, errors.New("a frozen oracle cannot be run, and so cannot be mutated; give the real one with --oracle")
 	}
 	if slices.ContainsFunc(own, func(command string) bool { return strings.TrimSpace(command) == "" }) {
 		return nil, errors.New("--mutant is empty; give the command or URL of a mutated oracle")
 	}
-	sockets, err := socketDir()
+	sockets, err := wrapper.SocketDir()
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(sockets)
 
-	s := &suiteCheck{suite: suite, options: options, sockets: sockets, runs: map[*runner.Trial][]*runner.Observation{}}
+	s.sockets, s.runs = sockets, map[*runner.Trial][]*runner.Observation{}
 	options.Command, options.Sanity, options.Study = "selftest", true, true
 	options.Candidate, options.Pins, options.Inspect = nil, nil, s.inspect
 	if s.session, err = runner.Open(ctx, suite, options); err != nil {
@@ -85,20 +98,27 @@ type suiteCheck struct {
 	// runs keeps the oracle's runs of a trial between inspect and checkCase.
 	runs map[*runner.Trial][]*runner.Observation
 	done int
+	// tries is set under Survivors. It counts the cases in which each rule was suspected.
+	tries map[string]int
 }
 
-// socketDir makes a private folder whose path is short enough for Unix sockets.
-func socketDir() (string, error) {
-	const longestTemp = 64
-	parent, err := filepath.Abs(os.TempDir())
-	if err != nil || len(parent) > longestTemp {
-		parent = "/tmp"
+// mostTries bounds those cases, since each may wait a second to tell a clock from a constant.
+const mostTries = 12
+
+// suspects reports whether a mutant that rule hides is worth running. first is set for
+// the rule's first mutant in a case.
+func (s *suiteCheck) suspects(rule *normalize.Rule, t target, first bool) bool {
+	if s.tries == nil {
+		return true
+	} else if rule == nil || declares(rule, t) && !s.options.Strict {
+		return false
 	}
-	dir, err := os.MkdirTemp(parent, "lockstep-mutants")
-	if err != nil {
-		return "", fmt.Errorf("making a folder for the mutants: %w", err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if first {
+		s.tries[rule.String()]++
 	}
-	return dir, nil
+	return s.tries[rule.String()] <= mostTries
 }
 
 func (s *suiteCheck) newSocket() string {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/explore"
 	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
@@ -52,13 +53,8 @@ func runExplore(c *cli.Context) error {
 		return err
 	}
 	out := &findingsFile{path: c.String("out"), hide: inv.Masker.Text}
-	if err := project.RefuseOverwrite(out.path, inv.Protected, c.Bool("force")); err != nil {
-		return fmt.Errorf("--out: %w", err)
-	}
-	for _, format := range formats {
-		if other := c.String(format.flag); other != "" && project.RealPath(other) == project.RealPath(out.path) {
-			return fmt.Errorf("--out and --%s name the same file", format.flag)
-		}
+	if err := inv.checkInventing(c); err != nil {
+		return err
 	}
 	options.Run = inv.Options
 	options.Run.Confine = !c.Bool("unconfined") && (inv.Suite.Oracle.URL == "" || inv.Suite.Candidate.URL == "")
@@ -89,6 +85,37 @@ func runExplore(c *cli.Context) error {
 	return cmp.Or(saveErr, inv.finish(&report.Document{Report: explored.Report}, nil))
 }
 
+// checkInventing checks the flags of a command that invents inputs, and writes cases to --out.
+func (inv *invocation) checkInventing(c *cli.Context) error {
+	out := c.String("out")
+	if c.Bool("confine") && c.Bool("unconfined") {
+		return errors.New("--confine and --unconfined contradict each other")
+	} else if out == "" {
+		return nil
+	}
+	if err := project.RefuseOverwrite(out, inv.Protected, c.Bool("force")); err != nil {
+		return fmt.Errorf("--out: %w", err)
+	}
+	for _, format := range formats {
+		if other := c.String(format.flag); other != "" && project.RealPath(other) == project.RealPath(out) {
+			return fmt.Errorf("--out and --%s name the same file", format.flag)
+		}
+	}
+	return nil
+}
+
+// writeCases writes the file of --out: a suite with these cases.
+func writeCases(path string, suite *cases.Suite, list []*cases.Case, hide func(string) string) error {
+	data, err := suite.Export(path, list, hide)
+	if err == nil {
+		err = atomicfile.Write(path, data)
+	}
+	if err != nil {
+		return fmt.Errorf("--out: %w", err)
+	}
+	return nil
+}
+
 func exploreOptions(c *cli.Context) (explore.Options, error) {
 	options := explore.Options{Seed: c.Uint64("seed"), Runs: c.Int("runs"), Time: c.Duration("time")}
 	switch {
@@ -98,8 +125,6 @@ func exploreOptions(c *cli.Context) (explore.Options, error) {
 		return options, errors.New("--runs must be 1 or more")
 	case c.IsSet("time") && options.Time <= 0:
 		return options, errors.New("--time must be longer than 0, as in 30s")
-	case c.Bool("confine") && c.Bool("unconfined"):
-		return options, errors.New("--confine and --unconfined contradict each other")
 	case !c.IsSet("runs") && !c.IsSet("time"):
 		options.Time = defaultExploreTime
 	}
@@ -118,12 +143,8 @@ func (f *findingsFile) update(o *explore.Exploration) error {
 		return nil
 	}
 	list := o.Cases()
-	data, err := o.Suite.Export(f.path, list, f.hide)
-	if err == nil {
-		err = atomicfile.Write(f.path, data)
-	}
-	if err != nil {
-		return fmt.Errorf("--out: %w", err)
+	if err := writeCases(f.path, o.Suite, list, f.hide); err != nil {
+		return err
 	}
 	f.written = len(list)
 	return nil

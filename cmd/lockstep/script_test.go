@@ -27,9 +27,13 @@ func TestMain(m *testing.M) {
 //	gone FILE            wait until the process whose id is in the file has ended
 //	gobuild OUT PACKAGE  build a package, named from the repository's root
 //
-// $REPO is that root.
+// $REPO is that root, and $HOST_GOCACHE the caller's build cache.
 func TestScripts(t *testing.T) {
 	repo, err := filepath.Abs("../..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	cache, err := exec.Command("go", "env", "GOCACHE").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,6 +42,7 @@ func TestScripts(t *testing.T) {
 		UpdateScripts: *update,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("REPO", repo)
+			env.Setenv("HOST_GOCACHE", strings.TrimSpace(string(cache)))
 			// Each process of a race build otherwise sleeps for a second as it exits.
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
@@ -62,7 +67,7 @@ func TestScripts(t *testing.T) {
 				}
 			},
 			"gobuild": func(ts *testscript.TestScript, _ bool, args []string) {
-				build := exec.Command("go", "build", "-o", ts.MkAbs(args[0]), args[1])
+				build := exec.Command("go", append([]string{"build", "-o", ts.MkAbs(args[0])}, args[1:]...)...)
 				build.Dir = repo
 				if out, err := build.CombinedOutput(); err != nil {
 					ts.Fatalf("%v\n%s", err, out)

@@ -242,6 +242,9 @@ type Facts struct {
 	BasePath string
 	// Recording holds what went upstream, setup and cleanup included.
 	Recording []Exchange
+	// PeakMemory is the largest resident size, in bytes, of a process that a step started and
+	// waited for. On Linux it is at least that of the process which launched it.
+	PeakMemory int64
 	// Log is the tail of a served side's output.
 	Log string
 	// Masked is set once the always-on masks have been applied.

@@ -29,7 +29,7 @@ func readProc(path string) (data []byte) {
 // Args returns the arguments that the caller gave, without the program's name.
 func (e *Exec) Args() []string {
 	words := e.list("cmdline")
-	loaded, errLoaded := os.Stat(procPath(e.PID, "exe"))
+	loaded, errLoaded := os.Stat(e.Loaded())
 	named, errNamed := os.Stat(e.Path)
 	if len(words) > 0 && errLoaded == nil && errNamed == nil && !os.SameFile(loaded, named) {
 		// The kernel has put the interpreter and its option before the script.
@@ -65,3 +65,6 @@ func (e *Exec) list(name string) []string {
 	}
 	return strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00")
 }
+
+// Loaded returns a path that stands for the file which the process runs, even if that has no name.
+func (e *Exec) Loaded() string { return procPath(e.PID, "exe") }

@@ -33,6 +33,7 @@ var groups = []struct {
 	{"stub", (*bench).stubRate},
 	{"requests", (*bench).requests},
 	{"record", (*bench).recording},
+	{"audit", (*bench).audit},
 }
 
 // references run as processes of their own, so that they are timed as lockstep is.

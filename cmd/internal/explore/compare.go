@@ -83,7 +83,7 @@ func (s *search) compare(ctx context.Context, t *runner.Trial) pairResult {
 	if err != nil {
 		return pairResult{discarded: true}
 	}
-	result := pairResult{accepted: slices.ContainsFunc(oracle.Steps, func(step observe.Step) bool { return !rejects(&step) })}
+	result := pairResult{accepted: slices.ContainsFunc(oracle.Steps, func(step observe.Step) bool { return !Rejects(&step) })}
 	seen := oracle
 	result.oracleEnd = endOf(oracle.Steps[len(oracle.Steps)-1])
 	oracle, candidate, result.refusals = withoutRefusalWording(oracle, candidate)
@@ -201,9 +201,9 @@ func wording(message string) []string {
 	return words[:min(len(words), 4)]
 }
 
-// rejects reports whether a step refused its input. A crash is not a refusal. Nor is
+// Rejects reports whether a step refused its input. A crash is not a refusal. Nor is
 // an exit code without an error message, such as that of a search that finds nothing.
-func rejects(step *observe.Step) bool {
+func Rejects(step *observe.Step) bool {
 	if step.Succeeded || step.Exit.Ending != observe.Exited {
 		return false
 	}
@@ -220,7 +220,7 @@ func withoutRefusalWording(oracle, candidate *runner.Observation) (_, _ *runner.
 	a, b := *oracle, *candidate
 	a.Steps, b.Steps = slices.Clone(a.Steps), slices.Clone(b.Steps)
 	for i := range min(len(a.Steps), len(b.Steps)) {
-		if rejects(&a.Steps[i]) && rejects(&b.Steps[i]) {
+		if Rejects(&a.Steps[i]) && Rejects(&b.Steps[i]) {
 			a.Steps[i], b.Steps[i] = endingOf(a.Steps[i]), endingOf(b.Steps[i])
 			refusals++
 		}

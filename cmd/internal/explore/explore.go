@@ -150,7 +150,7 @@ func open(ctx context.Context, suite *cases.Suite, options Options) (*search, er
 		return nil, err
 	}
 	limited := *suite
-	limited.Limits = smallLimits(suite.Limits)
+	limited.Limits = SmallLimits(suite.Limits)
 	run := options.Run
 	run.Study, run.FailFast, run.Recheck = true, false, nil
 	session, err := runner.Open(ctx, &limited, run)
@@ -201,9 +201,9 @@ func checkOptions(suite *cases.Suite, options Options) error {
 	return nil
 }
 
-// smallLimits lowers the limits that the suite has not set, so that an input
+// SmallLimits lowers the limits that the suite has not set, so that an input
 // such as a count of 2^31 costs little.
-func smallLimits(limits observe.Limits) observe.Limits {
+func SmallLimits(limits observe.Limits) observe.Limits {
 	usual := observe.DefaultLimits()
 	lower(&limits.OutputBytes, usual.OutputBytes, 8<<20)
 	lower(&limits.FileBytes, usual.FileBytes, 64<<20)

@@ -151,7 +151,7 @@ func (s *search) varies(ctx context.Context, t *runner.Trial, slow bool) bool {
 		repeats = 1
 	}
 	first, err := t.Observe(ctx, s.session.Oracle())
-	if err != nil || first.Incomplete() != nil || rejects(&first.Steps[len(first.Steps)-1]) {
+	if err != nil || first.Incomplete() != nil || Rejects(&first.Steps[len(first.Steps)-1]) {
 		return false
 	}
 	for range repeats {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/usage"
-	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
@@ -68,7 +67,7 @@ func (v Variation) VaryContent(words []string) {
 			continue
 		}
 		value := v.g.varyPart(part)
-		if len(words) > 0 && v.g.oneIn(3) {
+		if len(words) > 0 && parseDocuments(v.g.in.values[part].Text) == nil && v.g.oneIn(3) {
 			value.Text = placeholder.Literal(strings.Join(swapTwo(v.g, slices.Clone(words)), "\n")+"\n") + v.g.in.values[part].Text
 		}
 		v.keep(part, v.g.in.with(part, value))
@@ -98,6 +97,3 @@ func (v Variation) Case(id string, timeout time.Duration) *cases.Case {
 func Timeout(seconds float64) time.Duration {
 	return max(shortestTimeout, time.Duration(seconds*timeoutFactor)*time.Second)
 }
-
-// SmallLimits returns the limits under which invented inputs run.
-func SmallLimits(limits observe.Limits) observe.Limits { return smallLimits(limits) }

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -24,6 +23,7 @@ import (
 	"github.com/lockstep/lockstep/internal/operand"
 	"github.com/lockstep/lockstep/internal/shell"
 	"github.com/lockstep/lockstep/internal/trace"
+	"github.com/lockstep/lockstep/internal/wrapper"
 )
 
 const (
@@ -153,12 +153,7 @@ func actAsProgram(dir string, args []string) error {
 	if err != nil {
 		return err
 	}
-	signals := make(chan os.Signal, 8)
-	for _, sig := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM} {
-		if !signal.Ignored(sig) {
-			signal.Notify(signals, sig)
-		}
-	}
+	signals := wrapper.CatchSignals()
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -167,8 +162,11 @@ func actAsProgram(dir string, args []string) error {
 	for running := true; running; {
 		select {
 		case sig := <-signals:
-			c.Signal(sig.(syscall.Signal))
-			cmd.Process.Signal(sig)
+			// The shim's own writes may cause that one.
+			if sig != syscall.SIGPIPE {
+				c.Signal(sig.(syscall.Signal))
+				cmd.Process.Signal(sig)
+			}
 		case <-ended:
 			running = false
 		}
@@ -181,12 +179,7 @@ func actAsProgram(dir string, args []string) error {
 	if c.End(status); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		fmt.Fprintln(os.Stderr, "lockstep: a call was not recorded:", err)
 	}
-	if status.Signaled() {
-		// Go would print its goroutines for some signals, and ignore others.
-		return syscall.Exec("/bin/sh", []string{"sh", "-c", fmt.Sprintf("kill -%d $$; exit %d", status.Signal(), 128+status.Signal())}, nil)
-	}
-	syscall.Exit(status.ExitStatus())
-	return nil
+	return wrapper.ExitAs(status)
 }
 
 // useNamed takes the files and folders that the arguments name for the call's inputs.

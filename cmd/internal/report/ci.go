@@ -53,7 +53,7 @@ type check struct {
 // A CI system that reads only the report must not see a leak or a dead oracle
 // as green, nor a promoted challenger as red.
 func (d *Document) checks() []check {
-	list, code := slices.Concat(each(d.Cases, d.caseCheck), d.mutantChecks(), d.runChecks()), d.ExitCode()
+	list, code := slices.Concat(d.auditChecks(), each(d.Cases, d.caseCheck), d.mutantChecks(), d.runChecks()), d.ExitCode()
 	for i, c := range list {
 		if c.fails() && code == 0 {
 			list[i].status, list[i].message = skipped, "does not fail this run: "+c.message
@@ -324,7 +324,7 @@ func (d *Document) checksToAnnotate() []check {
 		rank[alike[0]] = len(rank) + 1
 	}
 	order := func(c check) int {
-		if c.result == nil && c.class == runClass || rank[c.result] > 0 {
+		if c.result == nil && c.class != "mutants" || rank[c.result] > 0 {
 			return rank[c.result]
 		}
 		return len(rank) + 2

@@ -27,6 +27,7 @@ type Document struct {
 	Mutants []selftest.Mutant  `json:"mutants,omitempty"`
 	Scores  []selftest.Score   `json:"scores,omitempty"`
 	Vacuous []string           `json:"vacuous,omitempty"`
+	Audit   *Audit             `json:"audit,omitempty"`
 
 	// path is the file that the document was read from, for messages.
 	path string
@@ -37,6 +38,8 @@ func (d *Document) ExitCode() int {
 	switch {
 	case d.Gate != nil:
 		return max(d.Gate.ExitCode(), d.noticeCode())
+	case d.Audit != nil:
+		return d.auditCode()
 	case d.undecided():
 		return 2
 	case (d.Run.Command == "gate" || d.Run.Command == "accept") && !d.Run.Partial:

@@ -95,6 +95,7 @@ type runView struct {
 	Banners  []section        `json:"banners,omitempty"`
 	Tabs     []tabView        `json:"tabs"`
 	Mutants  []mutantView     `json:"mutants,omitempty"`
+	Offers   []Offer          `json:"offers,omitempty"`
 }
 
 type sideView struct {
@@ -150,6 +151,7 @@ func (d *Document) runView() runView {
 		v.Banners = append(v.Banners, s.visible())
 	}
 	for _, tab := range []tabView{
+		{"Audit", d.auditSections()},
 		{"Gate", d.gateSections()},
 		{"Selftest", d.selftestSections()},
 		{"Contracts", filled(d.disagreements(), d.quirks())},
@@ -160,6 +162,9 @@ func (d *Document) runView() runView {
 			tab.Sections = each(tab.Sections, section.visible)
 			v.Tabs = append(v.Tabs, tab)
 		}
+	}
+	if d.Audit != nil {
+		v.Offers = each(d.Audit.Surface, func(o Offer) Offer { return Offer{visible(o.Kind), visible(o.Name), visible(o.State), o.Cases} })
 	}
 	for _, m := range d.Mutants {
 		if !m.Custom {
@@ -275,7 +280,9 @@ func viewCase(r *runner.Result) caseView {
 		section{Title: "Next step", Lead: visibleLines(nextStep(r))},
 	)
 	steps := hasSteps(r)
-	v.Inputs = each(r.Inputs, func(in runner.InputPart) textView { return viewText(inputPlace(in, steps)+" "+in.Kind, in.Text, in.Note) })
+	v.Inputs = each(r.Inputs, func(in runner.InputPart) textView {
+		return viewText(inputPlace(in, steps)+" "+in.Kind, in.Text, in.Note)
+	})
 	v.Differences = each(r.Differences, func(d runner.Difference) pairView { return viewDifference(d, steps) })
 	for _, h := range r.Hidden {
 		why := "hidden by " + ruleText(h.Rule, h.Source, h.Reason)

@@ -28,7 +28,7 @@ func Markdown(w io.Writer, d *Document) error {
 	if overall := d.parity(); overall.Ran > 0 {
 		m.add(fmt.Sprintf("**%s %s** (%s)", d.parityName(), overall.percent(), overall))
 	}
-	for _, s := range slices.Concat(filled(d.record(), d.parityBySurface(), causes(d.groups())), d.scorecards(), d.detailSections(false)) {
+	for _, s := range slices.Concat(d.auditSections(), filled(d.record(), d.parityBySurface(), causes(d.groups())), d.scorecards(), d.detailSections(false)) {
 		m.section(s)
 	}
 	m.examples(d)
@@ -44,6 +44,8 @@ func (d *Document) status() string {
 	switch code := d.ExitCode(); {
 	case d.Gate != nil && code == d.Gate.ExitCode():
 		return visible(d.Gate.Decision)
+	case d.Audit != nil:
+		return d.auditStatus()
 	case d.Run.Partial:
 		return "partial"
 	case code == 0:

@@ -24,6 +24,8 @@ type section struct {
 	Header []string   `json:"header,omitempty"`
 	Rows   [][]string `json:"rows,omitempty"`
 	Notes  []string   `json:"notes,omitempty"`
+	// long is set for a table that the reader needs whole.
+	long bool
 }
 
 func (s *section) add(cells ...string) { s.Rows = append(s.Rows, cells) }
@@ -256,8 +258,11 @@ func (d *Document) scorecards() []section {
 	return slices.Concat(d.gateSections(), d.selftestSections())
 }
 
-// decision returns one section for a gate that has decided, and otherwise none.
+// decision returns one section for an audit, or for a gate that has decided, and otherwise none.
 func (d *Document) decision() []section {
+	if d.Audit != nil {
+		return []section{d.readiness()}
+	}
 	if d.Gate == nil {
 		return nil
 	}

@@ -34,7 +34,9 @@ func Terminal(w io.Writer, d *Document, o TerminalOptions) error {
 	if o.Verbose {
 		p.budget = complete
 	}
-	if !o.Quiet {
+	if d.Audit != nil {
+		p.audit(d, o)
+	} else if !o.Quiet {
 		if !o.NoCases {
 			p.caseList(d, o.Verbose)
 		}
@@ -168,9 +170,12 @@ func (p *printer) conclusion(d *Document, quiet bool) {
 	if d.Run.Command == "explore" && len(d.Cases) == 0 && !d.Run.Partial {
 		counts = "no new difference"
 	}
+	if d.Audit != nil {
+		counts += "; " + d.auditStatus()
+	}
 	p.line(p.paint(toneStyles[exitTone(d.ExitCode(), good)], counts), p.paint(faint, fmt.Sprintf(" (%s)", duration(d.Run.Seconds))))
-	for _, s := range d.decision() {
-		p.section(s)
+	if d.Gate != nil {
+		p.section(d.decision()[0])
 	}
 }
 
@@ -285,6 +290,9 @@ func padding(text string, width int) string {
 // maxCell keeps one long value from pushing the columns after it off the screen.
 const maxCell = 44
 
+// longRows is the length of a long table.
+const longRows = 100
+
 func (p *printer) section(s section) {
 	p.block()
 	if s.Title != "" {
@@ -295,8 +303,12 @@ func (p *printer) section(s section) {
 			p.line("  ", line)
 		}
 	}
-	if len(s.Rows) > 0 {
+	if usual := p.rows; len(s.Rows) > 0 {
+		if s.long {
+			p.rows = max(p.rows, longRows)
+		}
 		p.table(s.Header, s.Rows)
+		p.rows = usual
 	}
 	for _, text := range s.Notes {
 		p.line("  ", p.paint(plain, text))

@@ -155,6 +155,7 @@ func (o *launchRequest) decode(d decoder) {
 type ending struct {
 	exit         observe.Exit
 	elapsed      time.Duration
+	peakMemory   int64
 	pid, lastPID int
 	// noDescendants says that the supervisor has no descendant left.
 	noDescendants bool
@@ -168,11 +169,13 @@ func (n *ending) encode(e *encoder) {
 	e.int(int64(n.elapsed))
 	e.int(int64(n.pid))
 	e.int(int64(n.lastPID))
+	e.int(n.peakMemory)
 	e.bools(n.noDescendants, n.outputOpen)
 }
 
 func (n *ending) decode(d decoder) {
 	n.exit = observe.Exit{Ending: observe.Ending(d.int()), Code: int(d.int()), Detail: d.string()}
 	n.elapsed, n.pid, n.lastPID = time.Duration(d.int()), int(d.int()), int(d.int())
+	n.peakMemory = d.int()
 	d.bools(&n.noDescendants, &n.outputOpen)
 }

@@ -66,9 +66,10 @@ type Result struct {
 	Exit           observe.Exit
 	Stdout, Stderr observe.Blob
 	Elapsed        time.Duration
-	// PIDs and PIDSpan are as in observe.Facts.
-	PIDs    []int
-	PIDSpan [2]int
+	// PeakMemory, PIDs and PIDSpan are as in observe.Facts.
+	PeakMemory int64
+	PIDs       []int
+	PIDSpan    [2]int
 	// OutputOpen is set when a descendant still holds stdout or stderr.
 	OutputOpen bool
 }
@@ -104,7 +105,7 @@ func (b *Box) Run(ctx context.Context, spec Spec) (Result, error) {
 			_, err = io.Copy(stderr, prompts.Reader())
 		}
 	}
-	result := Result{Exit: end.exit, Elapsed: end.elapsed, PIDs: []int{end.pid}, OutputOpen: end.outputOpen}
+	result := Result{Exit: end.exit, Elapsed: end.elapsed, PeakMemory: end.peakMemory, PIDs: []int{end.pid}, OutputOpen: end.outputOpen}
 	if end.lastPID >= end.pid {
 		result.PIDSpan = [2]int{end.pid, end.lastPID}
 	}

@@ -238,7 +238,8 @@ func (s *supervisor) discard(fd int) {
 func (s *supervisor) reap() {
 	for !s.noDescendants {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
+		var used unix.Rusage
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, &used)
 		if err == unix.EINTR {
 			continue
 		}
@@ -249,6 +250,7 @@ func (s *supervisor) reap() {
 		for _, l := range s.launches {
 			if l != nil && l.pid == pid && !l.exited && !status.Stopped() {
 				l.noteExit(status)
+				l.peakMemory = int64(used.Maxrss) * maxrssUnit
 			}
 		}
 	}

@@ -125,3 +125,6 @@ func (f *processTracker) kill(only *launch) (found []int) {
 func (f *processTracker) lastPID() int { return 0 }
 
 func killOrphans(string) {}
+
+// maxrssUnit is how many bytes the system counts as one in a resident size.
+const maxrssUnit = 1

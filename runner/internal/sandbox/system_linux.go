@@ -85,3 +85,6 @@ func isMountPoint(_, dir int) bool {
 	var st unix.Statx_t
 	return unix.Statx(dir, "", unix.AT_EMPTY_PATH, 0, &st) == nil && st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
+
+// maxrssUnit is how many bytes the system counts as one in a resident size.
+const maxrssUnit = 1 << 10

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"os/signal"
 	"path"
 	"slices"
 	"sync"
@@ -18,6 +17,8 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/lockstep/lockstep/internal/wrapper"
 )
 
 // wrapperFlag is the first argument that makes this executable a wrapper, so that no
@@ -63,7 +64,7 @@ func wrap(socket, path string, argv []string) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	signals := catchSignals()
+	signals := wrapper.CatchSignals()
 	pid, err := syscall.ForkExec(path, argv, &syscall.ProcAttr{Env: os.Environ(), Files: files})
 	if err != nil {
 		return 0, err
@@ -101,34 +102,8 @@ func wrap(socket, path string, argv []string) (code int, err error) {
 		return 128 + int(status.Signal()), nil
 	case spec.Op == ExitCode:
 		return OtherCode(status.ExitStatus()), nil
-	case status.Signaled():
-		return 0, exitBySignal(status.Signal())
 	}
-	return status.ExitStatus(), nil
-}
-
-// catchSignals keeps the wrapper alive as long as the oracle. An ignored signal stays
-// ignored, so that the oracle inherits that.
-func catchSignals() <-chan os.Signal {
-	signals := make(chan os.Signal, 16)
-	for _, s := range []syscall.Signal{
-		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGUSR1, syscall.SIGUSR2,
-		syscall.SIGPIPE, syscall.SIGALRM, syscall.SIGTERM, syscall.SIGWINCH, syscall.SIGSEGV,
-	} {
-		if !signal.Ignored(s) {
-			signal.Notify(signals, s)
-		}
-	}
-	return signals
-}
-
-// exitBySignal ends the process with the oracle's signal. The Go runtime always keeps
-// its handlers for several signals, and only an exec removes them.
-func exitBySignal(s syscall.Signal) error {
-	if err := syscall.Setrlimit(syscall.RLIMIT_CORE, &syscall.Rlimit{}); err != nil {
-		return err
-	}
-	return syscall.Exec("/bin/sh", []string{"sh", "-c", fmt.Sprintf("kill -%d $$", s)}, nil)
+	return 0, wrapper.ExitAs(status)
 }
 
 // serveCalls answers the controller until it hangs up.

@@ -15,9 +15,10 @@
  * @typedef {{name: string, percent: string, remark?: string, agree: number, ran: number}} Share
  * @typedef {{id: string, title: string, cases: number, clears: number}} Group
  * @typedef {{case: string, channel: string, status: string, text: string}} Mutant
+ * @typedef {{kind: string, name: string, state: string, cases: number}} Offer
  * @typedef {{command: string, sides: {role: string, name: string}[], status: string, tone: string, counts: string,
  *   verdicts: string[], channels: string[], headline?: Share, surfaces?: Share[], groups: Group[], banners?: Section[],
- *   tabs: {name: string, sections: Section[]}[], mutants?: Mutant[]}} Run
+ *   tabs: {name: string, sections: Section[]}[], mutants?: Mutant[], offers?: Offer[]}} Run
  * @typedef {Node | string | undefined | false} Child
  */
 

@@ -106,6 +106,24 @@ function drawMatrix(mutants) {
   return card;
 }
 
+/**
+ * Draws all that the oracle offers, coloured by whether the cases test it.
+ * @param {Offer[]} offers
+ */
+function drawSurface(offers) {
+  /** @type {Record<string, string>} */
+  const marks = { reached: "✓", no_effect: "~", unreached: "✗" };
+  /** @param {Offer} offer */
+  const chip = (offer) => Object.assign(badge(offer.state, `${marks[offer.state]} ${offer.name}`), { title: counted(offer.cases, "case") });
+  const card = element("section", "card", element("h2", "", "Map of the oracle's surface"),
+    element("p", "chips", ...Object.entries(marks).map(([state, mark]) => badge(state, `${mark} ${state.replace("_", " ")}`))));
+  for (const [kind, list] of Map.groupBy(offers, (offer) => offer.kind)) {
+    card.append(element("h3", "", `${kind}s`), element("div", "chips", ...list.map(chip)));
+  }
+  card.id = "surface";
+  return card;
+}
+
 /** @param {string} name */
 function showTab(name) {
   for (const tab of byId("tabs").children) tab.ariaSelected = String(tab.textContent === name);
@@ -115,6 +133,7 @@ function showTab(name) {
   byId("panel").ariaLabel = name;
   byId("panel").replaceChildren(...(sections ?? []).map(drawSection));
   if (name === "Selftest" && run.mutants) byId("panel").prepend(drawMatrix(run.mutants));
+  if (name === "Audit" && run.offers) byId("panel").append(drawSurface(run.offers));
   if (!sections) drawRows();
 }
 
@@ -192,7 +211,7 @@ drawSummary();
 drawCauses();
 byId("tabs").append(...tabNames.map((name) => Object.assign(button("", () => showTab(name), name), { role: "tab" })));
 setUpList(verdicts);
-showTab(tabNames.find((name) => name === "Gate" || name === "Selftest") ?? "Cases");
+showTab(tabNames.find((name) => ["Audit", "Gate", "Selftest"].includes(name)) ?? "Cases");
 followAddress();
 byId("theme").addEventListener("click", switchTheme);
 byId("show-keys").addEventListener("click", pageKeys["?"]);
