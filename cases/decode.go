@@ -31,8 +31,10 @@ type decoder struct {
 	fileReader
 	// protos are the suite's own.
 	protos []string
-	// sideCaptures are the names that the sides' login and ask capture.
+	// sideCaptures are the names that the sides' logins and ask capture, and their vars.
 	sideCaptures []string
+	// logins are the names of the sides' logins.
+	logins []string
 
 	stubs     memo[*stub.Config]
 	routes    memo[stub.Route]

@@ -10,6 +10,7 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/keys"
+	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
 var (
@@ -76,6 +77,8 @@ func defineMatcherKeys() {
 		field("min", number, func(j *expect.JSON) **Value { return &j.Min }, "The lowest number allowed."),
 		field("max", number, func(j *expect.JSON) **Value { return &j.Max }, "The highest number allowed."),
 		field("one_of", choices, func(j *expect.JSON) *[]*Value { return &j.OneOf }, "The values allowed."),
+		field("count", number, func(j *expect.JSON) **Value { return &j.Count }, "The length of the list, or how many values a path with a wildcard or a filter selects."),
+		field("absent", optionalBoolType(), func(j *expect.JSON) **bool { return &j.Absent }, "Whether the path must select nothing."),
 		field("shape", anyType(), func(j *expect.JSON) **Value { return &j.Shape }, "A type's name, or a mapping or a one-item list of shapes.").foundBy(written),
 	)
 	textKeys.define("text",
@@ -156,8 +159,7 @@ func readJSONMatchers(d *decoder, n *node, text *expect.Text) {
 	for _, p := range d.pairs(n) {
 		text.JSON = append(text.JSON, expect.JSON{Path: d.jsonPath(p.Key)})
 		want := &text.JSON[len(text.JSON)-1]
-		// A mapping is data unless it has a matcher's key.
-		if !slices.ContainsFunc(p.Value.Pairs, func(p source.Pair) bool { return jsonMatcherKeys.has(p.Key.Text) }) {
+		if !isMatcher(p.Value) {
 			want.Equals = d.value(p.Value)
 			continue
 		}
@@ -168,6 +170,22 @@ func readJSONMatchers(d *decoder, n *node, text *expect.Text) {
 		}
 		jsonMatcherKeys.decode(d, p.Value, want)
 	}
+}
+
+// isMatcher tells a matcher from an object that is expected. "count" and "absent" are
+// common in data, so they make a matcher only alone, and with a value that fits.
+func isMatcher(n *node) bool {
+	return slices.ContainsFunc(n.Pairs, func(p source.Pair) bool {
+		value := cmp.Or(typed(p.Value), codec.NewString(p.Value.Text))
+		switch p.Key.Text {
+		case "count":
+			_, whole := placeholder.Whole(value.Text)
+			return len(n.Pairs) == 1 && (whole || value.Kind == codec.Number && strings.Trim(value.Text, "0123456789") == "")
+		case "absent":
+			return len(n.Pairs) == 1 && value.Kind == codec.Bool
+		}
+		return jsonMatcherKeys.has(p.Key.Text)
+	})
 }
 
 func writeJSONMatchers(e *encoder, text *expect.Text) *Value {

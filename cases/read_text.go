@@ -264,6 +264,8 @@ func (r *textReader) checkNames(n *node, text string) {
 			err.Hint("did you mean %q?", bare)
 		case keys.Nearest(name, known) != "":
 			err.Hint("%s", suggest(name, known))
+		case strings.HasPrefix(name, "vars."):
+			err.Hint("give each side vars: {%s: VALUE}", bare)
 		case strings.HasPrefix(name, "secrets."), name == strings.ToUpper(name):
 			err.Hint("did you mean %q?", "env."+bare)
 		default:

@@ -42,6 +42,8 @@ func defineRuleKeys() {
 		field("matching", patternType(), func(r *rule) *string { return &r.Matching }, "A regular expression for the lines, items or requests whose order does not count."),
 		field("tolerance", wordType().writes((*encoder).numeral), func(r *rule) *string { return &r.Tolerance }, "How far two numbers may be apart.").alternative(),
 		field("at", pathType(), func(r *rule) *string { return &r.At }, "The JSONPath at which tolerance applies."),
+		field("ignore_type", pathType(), func(r *rule) *string { return &r.IgnoreType }, `A JSONPath at which 1 equals "1", and true equals "true".`).alternative(),
+		field("allow_extra", pathType(), func(r *rule) *string { return &r.AllowExtra }, "A JSONPath at or below which the candidate may add members.").alternative(),
 		field("ignore_files", many(filledType()), func(r *rule) *[]string { return &r.IgnoreFiles }, "Globs of files to leave out.").alternative(),
 		field("ignore_headers", words, func(r *rule) *[]string { return &r.IgnoreHeaders }, "Headers to leave out.").alternative(),
 		field("compare_headers", words, func(r *rule) *[]string { return &r.CompareHeaders }, "Headers to compare that are left out by default.").alternative(),

@@ -30,6 +30,9 @@ type Side struct {
 	TLS            TLS
 	Setup, Cleanup string
 	Login          []Step
+	Logins         []Login
+	Vars           []Binding
+	Sign           *Sign
 	Observe        []Field
 	Ready          string
 	Reuse, MCP     bool
@@ -75,11 +78,14 @@ func defineSideKeys() {
 			writes(func(e *encoder, s *Side) *Value { return writeCommand(e, s.Serve) }),
 		field("build", scriptType().writes((*encoder).inSuite).withNames(onceNames...), func(s *Side) *string { return &s.Build }, "A script that runs once, before any case.").at(late),
 		field("env", envType(), func(s *Side) *[]Variable { return &s.Env }, "Variables for this side only."),
+		field("vars", varsType(), func(s *Side) *[]Binding { return &s.Vars }, "Values for ${{ vars.NAME }}, where the sides spell one thing differently."),
 		field("headers", headersType(), func(s *Side) *[]Field { return &s.Headers }, "Headers for every request to this side.").at(late).last(),
+		field("sign", signType(), func(s *Side) **Sign { return &s.Sign }, "How to sign every request to this side.").at(late).last(),
 		field("tls", tls, func(s *Side) *TLS { return &s.TLS }, "A private CA, or a client certificate.").last(),
 		field("setup", scriptType(), func(s *Side) *string { return &s.Setup }, "A script that runs before each case's own setup."),
 		field("cleanup", scriptType(), func(s *Side) *string { return &s.Cleanup }, "A script that runs after each case's own cleanup.").at(late),
 		field("login", stepsType(), func(s *Side) *[]Step { return &s.Login }, "Steps that run first in each case and are not compared.").at(middle),
+		field("logins", loginsType(), func(s *Side) *[]Login { return &s.Logins }, `Names to steps like those of login. A case or a step chooses one with "as".`).at(middle),
 		field("observe", observeType(), func(s *Side) *[]Field { return &s.Observe }, "Names to scripts whose output is compared after each case.").at(late),
 		field("ready", textType().reads(readReady), func(s *Side) *string { return &s.Ready }, "The path that answers once a served side is ready.").last(),
 		field("reuse", switchType(), func(s *Side) *bool { return &s.Reuse }, "Keep one server for all cases, which then run in order.").last(),
@@ -226,7 +232,7 @@ func readSide(d *decoder, n *node) (side Side) {
 		case p.Key.Text == "url":
 			d.refuseKeys(n, "a side that lockstep does not start", `it is for "serve"`, "reuse")
 		case p.Key.Text == "command":
-			d.refuseKeys(n, "a command", `write "serve" in place of "command" for a server`, "ready", "reuse", "tls", "headers")
+			d.refuseKeys(n, "a command", `write "serve" in place of "command" for a server`, "ready", "reuse", "tls", "headers", "sign")
 		}
 		for _, at := range []stage{early, middle, late} {
 			sideKeys.read(d, n, &side, at)
@@ -241,7 +247,7 @@ func writeSide(e *encoder, s Side) *Value {
 	}
 	// A flag may have turned a server into a side for which these mean nothing.
 	if s.Reuse = s.Reuse && s.URL == ""; s.Command != nil {
-		s.Headers, s.TLS, s.Ready, s.Reuse = nil, TLS{}, "", false
+		s.Headers, s.Sign, s.TLS, s.Ready, s.Reuse = nil, nil, TLS{}, "", false
 	}
 	out := sideKeys.write(e, &s)
 	if short := cmp.Or(only(out, "command"), only(out, "url")); short != nil && !strings.HasPrefix(s.URL, "${{") {

@@ -34,6 +34,8 @@ type Step struct {
 	Capture     []Capture
 	Expect      *Expect
 	Recorded    *Recorded
+	// As names one of the side's Logins, or is NoLogin. It is empty for the side's Login.
+	As string
 }
 
 // TTY says which streams are terminals.
@@ -135,6 +137,7 @@ func defineStepKeys() {
 			reads(readCaptures).writes(writeCaptures),
 		field("eventually", durationType(), func(s *Step) *time.Duration { return &s.Eventually }, "Repeat until expect holds, for at most this long.").at(late),
 		recordedKey(),
+		asKey(),
 	)
 	for _, k := range stepKeys.entries {
 		if k.stage == middle {
@@ -148,8 +151,8 @@ func stepsType() valueType[[]Step] {
 	return typeOf(func(d *decoder, n *node) []Step { return readSteps(d, n, nil) }, writeSteps, keys.OneOrMany(keys.Ref("step")))
 }
 
-// readSteps reads a list of steps. They inherit the processKeys of their case,
-// if they have one, and the request, rpc or send of its defaults.
+// readSteps reads a list of steps. They inherit the processKeys and "as" of their
+// case, if they have one, and the request, rpc or send of its defaults.
 func readSteps(d *decoder, list, parent *node) []Step {
 	if len(items(list)) == 0 {
 		fail(d.errorf(list, "the list of steps is empty").Hint("add a step, or remove the key"))
@@ -165,10 +168,13 @@ func readSteps(d *decoder, list, parent *node) []Step {
 		n, step := own, &steps[i]
 		if parent == nil {
 			d.refuseKeys(own, "a login step", `use "expect"`, "recorded")
+			if as := own.Find("as"); as.Key != nil {
+				fail(d.errorf(as.Key, `"as" does not apply to a login step`).Hint("put it in a case, or in one of its steps"))
+			}
 		} else {
 			inherited := parent.Derive(source.Map)
 			for _, p := range parent.Pairs {
-				if slices.Contains(processKeys, p.Key.Text) || isTemplate(p) && own.Get(p.Key.Text) != nil {
+				if slices.Contains(processKeys, p.Key.Text) || p.Key.Text == "as" || isTemplate(p) && own.Get(p.Key.Text) != nil {
 					inherited.Pairs = append(inherited.Pairs, p)
 				}
 			}

@@ -96,6 +96,8 @@ type pair struct {
 	changes changeLog
 	hidden  []Hidden
 	matched []bool
+	// closeness is set before the first rule that compares the sides.
+	closeness *closeness
 	// unsure holds what rules hid if the sides agree there in the end.
 	unsure []unsureHidden
 	// leftOut holds the indexes of rules that are not applied.
@@ -124,6 +126,9 @@ func (p *pair) run(written []Rule) error {
 	}
 	p.matched = make([]bool, len(rules))
 	if err := p.checkSecretCaptures(); err != nil {
+		return err
+	}
+	if err := p.decodeMarkedBodies(); err != nil {
 		return err
 	}
 	early, _ := schedule(rules)
@@ -160,7 +165,7 @@ func (p *pair) run(written []Rule) error {
 // masks, and after them. Rules apply in the order written, except those that work
 // in only one order: the author of a suite should not have to guess it.
 func schedule(rules []*compiled) (early, late []int) {
-	var sorts, tolerances []int
+	var sorts, comparing []int
 	for i, r := range rules {
 		if r.sorts() {
 			sorts = append(sorts, i)
@@ -170,9 +175,9 @@ func schedule(rules []*compiled) (early, late []int) {
 		switch {
 		case r.preset.phase == beforeMasks:
 			early = append(early, i)
-		case r.Tolerance != "":
-			// Numbers can be paired only when everything is in its final place.
-			tolerances = append(tolerances, i)
+		case r.comparesSides():
+			// Values can be paired only when everything is in its final place.
+			comparing = append(comparing, i)
 		case r.preset.phase == afterSorting:
 			late = append(append(late, sorts...), i)
 		default:
@@ -182,7 +187,7 @@ func schedule(rules []*compiled) (early, late []int) {
 	if len(late) > 1 {
 		late = append(late, sorts...)
 	}
-	return early, append(late, tolerances...)
+	return early, append(late, comparing...)
 }
 
 func (r Rule) sorts() bool { return r.Unordered != "" || presetNamed(r.Preset).phase == sorting }
@@ -195,10 +200,10 @@ func (p *pair) applyRules(rules []*compiled, order []int) error {
 			return err
 		}
 		r := rules[i].written
-		if r.Tolerance != "" && !paired {
-			// The tolerances are last, and all of them decide which items belong together.
+		if r.comparesSides() && !paired {
+			// These rules are last, and all of them decide which items belong together.
 			for _, i := range order[n:] {
-				if err := p.decodeNumbers(rules[i]); err != nil {
+				if err := p.decodeSelected(rules[i]); err != nil {
 					return ruleError(rules[i].written, err)
 				}
 			}
@@ -224,7 +229,11 @@ func (p *pair) applyRule(r *compiled) error {
 	case r.Unordered != "":
 		return p.sortPath(r)
 	case r.Tolerance != "":
-		return p.tolerate(r)
+		p.tolerate(r)
+	case r.IgnoreType != "":
+		p.ignoreType(r)
+	case r.AllowExtra != "":
+		p.allowExtra(r)
 	case r.Filter != "":
 		return p.filter(r)
 	case len(r.IgnoreFiles) > 0:

@@ -45,7 +45,7 @@ func mayInterfere(rules []Rule, i int) bool {
 		return len(r.IgnoreFiles)+len(r.IgnoreChannel)+len(r.IgnoreHeaders)+len(r.CompareHeaders) == 0 && r.Preset != "archives"
 	}
 	switch {
-	case !rewrites(r) || r.Tolerance != "":
+	case !rewrites(r) || r.comparesSides():
 		return false
 	case r.Preset == "now" && slices.ContainsFunc(rules[i:], func(r Rule) bool { return r.Preset == "timestamp" }):
 		// The two are written in this order to tell the current time from any other.
@@ -53,8 +53,8 @@ func mayInterfere(rules []Rule, i int) bool {
 	case r.Filter != "":
 		return true // It may run before the masks.
 	}
-	// Sorts and tolerances apply last, wherever they are written.
-	return slices.ContainsFunc(rules[i+1:], rewrites) || slices.ContainsFunc(rules[:i], func(r Rule) bool { return r.sorts() || r.Tolerance != "" })
+	// Sorts and the rules that compare the sides apply last, wherever they are written.
+	return slices.ContainsFunc(rules[i+1:], rewrites) || slices.ContainsFunc(rules[:i], func(r Rule) bool { return r.sorts() || r.comparesSides() })
 }
 
 // combinations returns sets of the items, the smallest first.

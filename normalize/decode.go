@@ -136,6 +136,7 @@ func punctuationOf(blob observe.Blob) string {
 // parseCounterparts reports false unless each content that is there can become
 // data of one format, and at least one is not data yet.
 func (p *pair) parseCounterparts(c counterparts, parse parser) (parsed [2]observe.Content, ok bool, err error) {
+	blobs := c.withoutSharedMark()
 	for _, many := range [...]bool{false, true} {
 		fresh := 0
 		for side, content := range c.content {
@@ -145,7 +146,7 @@ func (p *pair) parseCounterparts(c counterparts, parse parser) (parsed [2]observ
 			if parsed[side] = *content; content.Data != nil {
 				continue
 			}
-			if parsed[side], err = p.parseBlob(content.Bytes, parse, many); err != nil || parsed[side].Data == nil {
+			if parsed[side], err = p.parseBlob(blobs[side], parse, many); err != nil || parsed[side].Data == nil {
 				return parsed, false, err
 			}
 			parsed[side].Data = p.maskDecoded(parsed[side].Data)

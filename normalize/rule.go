@@ -30,6 +30,8 @@ type Rule struct {
 	Ignore         string
 	Unordered      string
 	Tolerance, At  string
+	IgnoreType     string
+	AllowExtra     string
 	IgnoreFiles    []string
 	IgnoreHeaders  []string
 	CompareHeaders []string
@@ -58,6 +60,7 @@ func (r Rule) keys() []entry {
 	return []entry{
 		{"preset", quote(r.Preset)}, {"replace", quote(r.Replace)}, {"mask", quote(r.Mask)},
 		{"ignore", quote(r.Ignore)}, {"unordered", quote(r.Unordered)}, {"tolerance", number(r.Tolerance)},
+		{"ignore_type", quote(r.IgnoreType)}, {"allow_extra", quote(r.AllowExtra)},
 		{"ignore_files", list(r.IgnoreFiles)}, {"ignore_headers", list(r.IgnoreHeaders)},
 		{"compare_headers", list(r.CompareHeaders)}, {"ignore_channel", list(r.IgnoreChannel)},
 		{"filter", quote(r.Filter)},
@@ -68,6 +71,14 @@ func (r Rule) keys() []entry {
 func (r Rule) actions() []entry {
 	return slices.DeleteFunc(r.keys(), func(e entry) bool { return e.value == "''" || e.value == "[]" })
 }
+
+// pathText returns the rule's JSONPath, or "".
+func (r Rule) pathText() string {
+	return r.Mask + r.Ignore + r.Unordered + r.At + r.IgnoreType + r.AllowExtra
+}
+
+// comparesSides reports whether the rule looks at both sides' values at one place.
+func (r Rule) comparesSides() bool { return r.Tolerance+r.IgnoreType+r.AllowExtra != "" }
 
 // String returns the rule as one line of YAML.
 func (r Rule) String() string {
@@ -139,9 +150,9 @@ func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
 		return nil, err
 	}
 	var err error
-	if expr := c.Mask + c.Ignore + c.Unordered + c.At; expr != "" {
+	if expr := c.pathText(); expr != "" {
 		c.path, err = codec.ParsePath(expr)
-		if err != nil && !(trial && placeholder.Has(r.Mask+r.Ignore+r.Unordered+r.At)) {
+		if err != nil && !(trial && placeholder.Has(r.pathText())) {
 			return nil, err
 		}
 	}
@@ -168,7 +179,7 @@ func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
 func (r Rule) checkKeys() error {
 	switch actions := r.actions(); {
 	case len(actions) == 0:
-		return errors.New("a rule needs one of preset, replace, mask, ignore, unordered, tolerance, ignore_files, ignore_headers, compare_headers, ignore_channel and filter")
+		return errors.New("a rule needs one of preset, replace, mask, ignore, unordered, tolerance, ignore_type, allow_extra, ignore_files, ignore_headers, compare_headers, ignore_channel and filter")
 	case len(actions) > 1:
 		return remedy.Add(fmt.Errorf("a rule does one thing, but this one has both %q and %q", actions[0].key, actions[1].key), "write two rules")
 	case r.With != "" && r.Replace == "":
@@ -202,7 +213,7 @@ func (c *compiled) expand(vars placeholder.Vars) (err error) {
 	expand(&c.Replace, regexp.QuoteMeta)
 	expand(&c.Matching, regexp.QuoteMeta)
 	expand(&c.With, func(s string) string { return strings.ReplaceAll(s, "$", "$$") })
-	for _, text := range []*string{&c.Mask, &c.Ignore, &c.Unordered, &c.At, &c.Tolerance, &c.Offset} {
+	for _, text := range []*string{&c.Mask, &c.Ignore, &c.Unordered, &c.At, &c.IgnoreType, &c.AllowExtra, &c.Tolerance, &c.Offset} {
 		expand(text, func(s string) string { return s })
 	}
 	for _, globs := range []*[]string{&c.In, &c.IgnoreFiles} {

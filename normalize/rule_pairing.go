@@ -11,22 +11,24 @@ import (
 // pairingBudget bounds the pairs of values that are compared to line up one case's lists.
 const pairingBudget = 4_000_000
 
-// closeness tells whether two values agree within the tolerances. A sort cannot line
-// such values up: two items whose numbers are close may sort either way.
+// closeness tells whether two values agree under the rules that compare the sides. A sort
+// cannot line such values up: two items whose numbers are close may sort either way.
 type closeness struct {
-	// tolerance holds that of each of the oracle's numbers, and free its unordered lists.
-	tolerance map[*codec.Value]*big.Rat
-	free      map[*codec.Value]bool
-	budget    int
+	// The keys are the oracle's values: those that have a tolerance, unordered lists,
+	// values whose type is ignored, and objects that may gain members.
+	tolerance           map[*codec.Value]*big.Rat
+	free, untyped, open map[*codec.Value]bool
+	budget              int
 }
 
 // pairUnordered gives each item of the candidate's unordered lists and requests the
 // place of an item of the oracle's that it is close to, if every item has one.
 func (p *pair) pairUnordered(rules []*compiled) {
-	if !slices.ContainsFunc(rules, func(r *compiled) bool { return r.sorts() }) || observe.Equal(p.sides[0], p.sides[1]) {
+	c := &closeness{map[*codec.Value]*big.Rat{}, map[*codec.Value]bool{}, map[*codec.Value]bool{}, map[*codec.Value]bool{}, pairingBudget}
+	p.closeness = c
+	if !slices.ContainsFunc(rules, func(r *compiled) bool { return r.sorts() || r.IgnoreType != "" }) || observe.Equal(p.sides[0], p.sides[1]) {
 		return
 	}
-	c := closeness{map[*codec.Value]*big.Rat{}, map[*codec.Value]bool{}, pairingBudget}
 	for s := range observe.Slots(p.sides[0]) {
 		for _, r := range rules {
 			if s.Content != nil && s.Content.Data != nil && r.covers(s.Spot) {
@@ -64,7 +66,19 @@ func (c *closeness) add(r *compiled, content observe.Content) {
 	switch {
 	case r.Tolerance != "":
 		for _, m := range r.selected(content) {
-			c.allow(m.Value, r.tolerance)
+			eachValue(m.Value, func(v *codec.Value) {
+				if old := c.tolerance[v]; v.Kind < codec.Array && (old == nil || old.Cmp(r.tolerance) < 0) {
+					c.tolerance[v] = r.tolerance
+				}
+			})
+		}
+	case r.IgnoreType != "":
+		for _, m := range r.selected(content) {
+			c.untyped[m.Value] = true
+		}
+	case r.AllowExtra != "":
+		for _, m := range r.selected(content) {
+			eachValue(m.Value, func(v *codec.Value) { c.open[v] = v.Kind == codec.Object })
 		}
 	case r.Matching != "":
 	case r.Unordered != "":
@@ -76,25 +90,27 @@ func (c *closeness) add(r *compiled, content observe.Content) {
 	}
 }
 
-func (c *closeness) allow(v *codec.Value, tolerance *big.Rat) {
-	if old := c.tolerance[v]; v.Kind == codec.Number && (old == nil || old.Cmp(tolerance) < 0) {
-		c.tolerance[v] = tolerance
-	}
+func eachValue(v *codec.Value, visit func(*codec.Value)) {
+	visit(v)
 	for _, item := range v.Items {
-		c.allow(item, tolerance)
+		eachValue(item, visit)
 	}
 	for _, m := range v.Members {
-		c.allow(m.Value, tolerance)
+		eachValue(m.Value, visit)
 	}
 }
 
 // aligned returns b with its unordered lists in the order of a's, or nil if the two are not close.
 func (c *closeness) aligned(a, b *codec.Value) *codec.Value {
-	if c.budget--; a == nil || b == nil || a.Kind != b.Kind || len(a.Items) != len(b.Items) || len(a.Members) != len(b.Members) {
+	switch c.budget--; {
+	case a == nil || b == nil:
 		return nil
-	}
-	if len(a.Items)+len(a.Members) == 0 {
-		if codec.Equal(a, b) || c.tolerance[a] != nil && within(a, b, c.tolerance[a]) {
+	case c.untyped[a] && c.differInType(a, b):
+		return b
+	case a.Kind != b.Kind || len(a.Items) != len(b.Items) || len(a.Members) != len(b.Members) && !c.open[a]:
+		return nil
+	case len(a.Items)+len(a.Members) == 0:
+		if codec.Equal(a, b) || c.open[a] && a.Text == b.Text || c.tolerance[a] != nil && within(a, b, c.tolerance[a]) {
 			return b
 		}
 		return nil
@@ -113,13 +129,16 @@ func (c *closeness) aligned(a, b *codec.Value) *codec.Value {
 			return nil
 		}
 	}
-	key := func(m codec.Member) string { return m.Key }
-	theirs := orderBy(b.Members, key)
-	for n, i := range orderBy(a.Members, key) {
-		m := &out.Members[theirs[n]]
-		if m.Value = c.aligned(a.Members[i].Value, m.Value); m.Value == nil || m.Key != a.Members[i].Key {
-			return nil
+	missing := len(a.Members)
+	for i, partner := range partners(a, b) {
+		if m := &out.Members[i]; partner != nil {
+			if m.Value, missing = c.aligned(partner, m.Value), missing-1; m.Value == nil {
+				return nil
+			}
 		}
+	}
+	if missing > 0 {
+		return nil
 	}
 	return &out
 }

@@ -1,7 +1,6 @@
 package normalize
 
 import (
-	"math/big"
 	"slices"
 	"strconv"
 
@@ -88,14 +87,30 @@ func (r *compiled) selected(c observe.Content) []codec.Match {
 	return selectIn(c, r.path)
 }
 
-// decodeNumbers turns the contents that a tolerance applies to into data.
-func (p *pair) decodeNumbers(r *compiled) error {
+// decodeSelected turns the contents that a rule which compares the sides applies to into data.
+func (p *pair) decodeSelected(r *compiled) error {
 	return p.decode(r.Rule, p.parseJSON, func(c observe.Content) bool { return len(r.selected(c)) > 0 })
 }
 
 // tolerate gives the candidate the oracle's number where the two are close.
 // Rounding both instead would make 0.49 and 0.51 differ.
-func (p *pair) tolerate(r *compiled) error {
+func (p *pair) tolerate(r *compiled) {
+	p.pairMatches(r, func(s observe.Spot, path string, oracle, candidate *codec.Value) {
+		walkPaired(path, oracle, candidate, func(path string, oracle, candidate *codec.Value) {
+			_, isNumber := codec.Decimal(oracle)
+			_, alsoNumber := codec.Decimal(candidate)
+			p.changes.matched = p.changes.matched || isNumber && alsoNumber
+			if oracle.Text != candidate.Text && within(oracle, candidate, r.tolerance) {
+				p.changes.hide(s, path, oracle.Text, candidate.Text)
+				candidate.Text = oracle.Text
+			}
+		})
+	})
+}
+
+// pairMatches visits the values that the rule selects at one path on both sides.
+// The candidate's is in a copy of its document, and may be changed.
+func (p *pair) pairMatches(r *compiled, visit func(s observe.Spot, path string, oracle, candidate *codec.Value)) {
 	for _, c := range p.alignedContents(r.Rule) {
 		if !c.paired() || c.content[0].Data == nil || c.content[1].Data == nil {
 			continue
@@ -112,12 +127,11 @@ func (p *pair) tolerate(r *compiled) error {
 		for _, m := range r.selected(*candidate) {
 			if queue := wanted[m.Path]; len(queue) > 0 {
 				wanted[m.Path] = queue[1:]
-				p.applyTolerance(c.Spot, m.Path, queue[0], m.Value, r.tolerance)
+				visit(c.Spot, m.Path, queue[0], m.Value)
 			}
 		}
 		setData(candidate, candidate.Data)
 	}
-	return nil
 }
 
 // alignedContents is contents for a rule that compares values. Requests are
@@ -141,29 +155,33 @@ func (p *pair) alignedContents(r Rule) []counterparts {
 	return list
 }
 
-// applyTolerance works on every number at or below a pair of values.
-func (p *pair) applyTolerance(s observe.Spot, path string, oracle, candidate *codec.Value, tolerance *big.Rat) {
+// walkPaired visits two values, and then each pair of values below them that have one path.
+func walkPaired(path string, oracle, candidate *codec.Value, visit func(path string, oracle, candidate *codec.Value)) {
+	visit(path, oracle, candidate)
 	for i := range min(len(oracle.Items), len(candidate.Items)) {
-		p.applyTolerance(s, path+"["+strconv.Itoa(i)+"]", oracle.Items[i], candidate.Items[i], tolerance)
+		walkPaired(path+"["+strconv.Itoa(i)+"]", oracle.Items[i], candidate.Items[i], visit)
+	}
+	for i, partner := range partners(oracle, candidate) {
+		if m := candidate.Members[i]; partner != nil {
+			walkPaired(codec.ChildPath(path, m.Key), partner, m.Value, visit)
+		}
+	}
+}
+
+// partners returns the oracle's value for each of the candidate's members, or nil.
+func partners(oracle, candidate *codec.Value) []*codec.Value {
+	if len(candidate.Members) == 0 {
+		return nil
 	}
 	members := make(map[string][]*codec.Value, len(oracle.Members))
 	for _, m := range oracle.Members {
 		members[m.Key] = append(members[m.Key], m.Value)
 	}
-	for _, m := range candidate.Members {
+	found := make([]*codec.Value, len(candidate.Members))
+	for i, m := range candidate.Members {
 		if queue := members[m.Key]; len(queue) > 0 {
-			members[m.Key] = queue[1:]
-			p.applyTolerance(s, codec.ChildPath(path, m.Key), queue[0], m.Value, tolerance)
+			found[i], members[m.Key] = queue[0], queue[1:]
 		}
 	}
-	a, isNumber := codec.Decimal(oracle)
-	b, alsoNumber := codec.Decimal(candidate)
-	if !isNumber || !alsoNumber {
-		return
-	}
-	p.changes.matched = true
-	if (a.Cmp(b) != 0 || oracle.Text != candidate.Text) && within(oracle, candidate, tolerance) {
-		p.changes.hide(s, path, oracle.Text, candidate.Text)
-		candidate.Text = oracle.Text
-	}
+	return found
 }

@@ -18,7 +18,8 @@ func everyKindOfRule() []Rule {
 	rules := append(presets(Presets()...),
 		Rule{Replace: `job-[a-z]+`, With: "job"}, Rule{Replace: `\d*`, With: "N"}, Rule{Mask: "$.t"}, Rule{Ignore: "$..l[0]"},
 		Rule{Unordered: "$.l"}, Rule{Tolerance: "1"}, Rule{Tolerance: "1", At: "$.t"}, Rule{IgnoreFiles: []string{"f*"}},
-		Rule{IgnoreHeaders: []string{"x-*"}}, Rule{CompareHeaders: []string{"user-agent"}}, Rule{Filter: "upper"})
+		Rule{IgnoreHeaders: []string{"x-*"}}, Rule{CompareHeaders: []string{"user-agent"}}, Rule{Filter: "upper"},
+		Rule{IgnoreType: "$.t"}, Rule{AllowExtra: "$"})
 	for _, channel := range observe.Channels {
 		rules = append(rules, Rule{IgnoreChannel: []string{channel}})
 	}

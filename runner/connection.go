@@ -29,20 +29,23 @@ type connection struct {
 	launcher *launcher
 
 	// target is the address of an endpoint.
-	target  *url.URL
+	target *url.URL
+	// http is the conversation of the current login.
 	http    *endpoint.Conversation
 	stdio   *endpoint.Stdio
 	process *sandbox.Process
 	// handshakeDone is set after the MCP handshake, and answered after the first reply.
 	handshakeDone, answered bool
-	loggingIn               bool
 	// stopProxy ends a variant's proxy.
 	stopProxy func()
 }
 
 func (c *connection) close() {
-	if c.http != nil {
-		c.http.Close()
+	for _, who := range c.identities {
+		if who.http != nil {
+			who.http.Close()
+			who.http = nil
+		}
 	}
 	if c.stopProxy != nil {
 		c.stopProxy()
@@ -148,18 +151,6 @@ func (c *connection) startProxy(target *url.URL, direct *endpoint.Client) (*endp
 
 func refused(e observe.Exit) bool {
 	return e.Ending == observe.Broken && e.Detail == endpoint.Refused
-}
-
-// headers returns the side's headers, without those that need a capture which the login
-// has not made yet.
-func (c *connection) headers() []cases.Field {
-	if !c.loggingIn {
-		return c.side.config.Headers
-	}
-	return slices.DeleteFunc(slices.Clone(c.side.config.Headers), func(header cases.Field) bool {
-		_, err := placeholder.Text(header.Value, c.lookup)
-		return err != nil
-	})
 }
 
 // exchange runs a step that is sent to the side and waits for a reply.

@@ -29,7 +29,7 @@ func (c *connection) watchContact(step *cases.Step) (end func()) {
 	if port == 0 {
 		// A script that is the same for both sides cannot know the address of each.
 		config := &c.side.config
-		c.called = len(config.Env)+len(config.Login) > 0 || config.Setup != "" || caseUsesSide(c.c) || c.session.mode.oracle == "" ||
+		c.called = len(config.Env)+len(config.Vars)+len(loginSteps(config)) > 0 || config.Setup != "" || caseUsesSide(c.c) || c.session.mode.oracle == "" ||
 			strings.Contains(step.Shell, c.target.Host)
 		return func() {}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
 // requestDriver sends one HTTP request.
@@ -42,8 +43,11 @@ func (requestDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (
 	if s.conn.http == nil {
 		return observe.Step{}, errNotAnEndpoint
 	}
+	// The suite wrote the vars, so in a path they are sent as typed, and may hold a "/".
+	request := *step.Request
+	request.Path = placeholder.Fill(request.Path, varsOf(&s.side.config, s.lookup), nil)
 	return s.conn.exchange(ctx, step, func(ctx context.Context) (observe.Step, error) {
-		return s.conn.http.Request(ctx, step.Request, s.conn.headers())
+		return s.conn.http.Request(ctx, &request, s.conn.headers())
 	})
 }
 

@@ -113,12 +113,19 @@ func (s *stepRunner) endSession(ctx context.Context) error {
 	if s.conn.stdio != nil {
 		return s.settleStdio(ctx, &s.o.Steps[len(s.o.Steps)-1])
 	}
-	if s.conn.http != nil {
-		s.conn.http.AddAfterReplies(s.o.Steps)
-	}
-	for i := len(s.o.Steps) - 1; i >= 0 && s.conn.handshakeDone; i-- {
-		if s.c.Steps[i].Send != nil {
-			return s.conn.http.Gather(&s.o.Steps[i])
+	for _, login := range s.trial.logins() {
+		who := s.identities[login]
+		if who == nil || who.http == nil {
+			continue
+		}
+		who.http.AddAfterReplies(s.o.Steps)
+		for i := len(s.o.Steps) - 1; i >= 0 && who.handshakeDone; i-- {
+			if step := &s.c.Steps[i]; step.Send != nil && s.trial.loginOf(step) == login {
+				if err := who.http.Gather(&s.o.Steps[i]); err != nil {
+					return err
+				}
+				break
+			}
 		}
 	}
 	return nil

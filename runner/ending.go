@@ -24,7 +24,7 @@ func (t *Trial) Alive(o *Observation) bool {
 // holds reports whether step i of o meets spec.
 func (t *Trial) holds(spec expect.Spec, o *Observation, i int) bool {
 	upTo := &Observation{Steps: o.Steps[:i+1], Facts: o.Facts}
-	return spec.Count() > 0 && expect.Holds(&spec, upTo, t.expectEnv(t.sideVariables(roleOracle, o), o))
+	return spec.Count() > 0 && expect.Holds(&spec, upTo, t.expectEnv(t.underLogin(t.loginOf(&t.c.Steps[i]), t.sideVariables(roleOracle, o)), o))
 }
 
 // expectationsOf returns what the case expects of step i.

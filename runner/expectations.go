@@ -63,6 +63,7 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 		vars := j.sideVariables(role, o)
 		env := j.expectEnv(vars, o)
 		env.Scored = j.scored(role)
+		env.StepVars = func(i int) placeholder.Vars { return j.underLogin(j.loginOf(&j.c.Steps[i]), vars) }
 		env.Recorded = func(i int) bool { return j.c.Steps[i].Recorded != nil && j.endsAsRecorded(o, i) }
 		env.Normalized = sync.OnceValues(func() (*Observation, error) {
 			result, err := j.session.masker.Apply(ctx, j.c.Normalize, o, o, j.NormalizeOptions())

@@ -70,7 +70,7 @@ func (r *sideRun) mayReachUnseen() bool {
 	if r.launcher.namesSide {
 		return false
 	}
-	return r.launcher.calledByScript || len(side.Env)+len(side.Login)+len(side.Observe) > 0 || side.Setup != "" || side.Ask != nil ||
+	return r.launcher.calledByScript || len(side.Env)+len(side.Vars)+len(loginSteps(side))+len(side.Observe) > 0 || side.Setup != "" || side.Ask != nil ||
 		mentionsSide(slices.Concat(texts, r.c.Fixtures), nil) || slices.ContainsFunc(r.c.Observe, func(f cases.Field) bool { return mentionsSide([]string{f.Value}, nil) })
 }
 

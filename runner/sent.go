@@ -44,9 +44,10 @@ func (r *runState) noteSent(step *cases.Step) {
 	}
 	r.noteURL()
 	for _, f := range slices.Concat(r.side.config.Headers, headers, fields) {
+		name, _ := placeholder.Text(f.Name, r.lookup)
 		// A placeholder without a value fails the step, which then sends nothing.
 		value, _ := placeholder.Text(f.Value, r.lookup)
-		r.noteField(f.Name, value, !placeholder.Has(f.Value))
+		r.noteField(name, value, !placeholder.Has(f.Value))
 	}
 	for _, document := range documents {
 		r.noteMembers("", document)

@@ -54,6 +54,7 @@ func (l *liveSide) newRun(t *Trial) (*sideRun, error) {
 	}
 	r := &sideRun{runState: runState{session: s, trial: t, c: t.c, side: l, workspace: ws, cwd: ws.box.Cwd, home: ws.box.Home, o: &Observation{}}}
 	r.values = map[string]*codec.Value{}
+	r.loginState = loginState{login: t.mainLogin(), identities: map[string]*identity{}}
 	r.o.Facts.Places = slices.Clip(ws.places)
 	if l.variant != nil && l.variant.Command != "" {
 		r.o.Facts.Places = append(r.o.Facts.Places, l.program.places...)
@@ -77,7 +78,7 @@ func (l *liveSide) needsSandbox(c *cases.Case) bool {
 	side := &l.config
 	usesSandbox := func(step cases.Step) bool { return driverOf(&step).usesSandbox(side) }
 	return side.URL == "" || len(c.Files)+len(c.Fixtures) > 0 || l.hasScripts(c) ||
-		slices.ContainsFunc(c.Steps, usesSandbox) || slices.ContainsFunc(side.Login, usesSandbox)
+		slices.ContainsFunc(c.Steps, usesSandbox) || slices.ContainsFunc(loginSteps(side), usesSandbox)
 }
 
 // Observe runs the trial's case.
@@ -265,6 +266,7 @@ type runState struct {
 
 	mu     sync.Mutex
 	values map[string]*codec.Value
+	loginState
 }
 
 // variables returns the placeholders that have a value outside any case.
@@ -321,9 +323,11 @@ func (t *Trial) sideVariables(role string, o *Observation) placeholder.Vars {
 	}
 }
 
-// lookup gives every placeholder of a run. The stub calls it from its own
-// goroutines.
-func (r *runState) lookup(name string) (*codec.Value, bool) {
+// value is lookup, whoever is logged in.
+func (r *runState) value(name string) (*codec.Value, bool) {
+	if value, ok := varsOf(&r.side.config, r.value)(name); ok {
+		return value, true
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if value, ok := r.values[name]; ok {

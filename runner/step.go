@@ -30,11 +30,13 @@ func (s *stepRunner) runAll(ctx context.Context) error {
 		announce = variant.Step
 	}
 	defer announce(-1)
+	defer s.conn.actAs(s.trial.mainLogin(), false)
 	for i := range s.c.Steps {
 		if i > 0 {
 			s.idle.await(ctx)
 		}
 		announce(i)
+		s.conn.actAs(s.trial.loginOf(&s.c.Steps[i]), false)
 		step, err := s.stepWithTraffic(ctx, i)
 		if err == nil {
 			err = s.endStep(ctx, i)
@@ -80,6 +82,9 @@ func (s *stepRunner) stepWithTraffic(ctx context.Context, i int) (observe.Step, 
 
 // step runs one step, as often as eventually asks, and takes its captures.
 func (s *stepRunner) step(ctx context.Context, step *cases.Step) (observe.Step, error) {
+	if err := s.conn.chooseKey(); err != nil {
+		return observe.Step{}, err
+	}
 	act := s.act
 	if step.Eventually > 0 {
 		act = s.eventually
@@ -118,8 +123,7 @@ func (s *stepRunner) capture(result *observe.Step, captures []cases.Capture) err
 			}
 			continue
 		}
-		s.bind(c.Name, value)
-		captured := observe.Capture{Name: c.Name, Value: value, Secret: c.Secret, Volatile: c.Volatile, At: c.At}
+		captured := observe.Capture{Name: s.bindCapture(c.Name, value), Value: value, Secret: c.Secret, Volatile: c.Volatile, At: c.At}
 		s.o.Facts.Captures = append(s.o.Facts.Captures, captured)
 		if err := s.cleaner.pending.note(captured, s.holdsSecret); err != nil {
 			return err
@@ -190,50 +194,4 @@ func (s *stepRunner) meetsExpectation(ctx context.Context, step *cases.Step, res
 		}
 	}
 	return expect.Holds(spec, &now, s.trial.expectEnv(s.lookup, &now)), nil
-}
-
-// logIn runs the side's login steps, of which only the captures are kept.
-func (s *stepRunner) logIn(ctx context.Context) error {
-	steps := s.side.config.Login
-	if len(steps) == 0 {
-		return nil
-	}
-	if err := s.traffic.collect(); err != nil {
-		return err
-	}
-	earlier := len(s.o.Traffic)
-	s.conn.loggingIn = true
-	defer func() { s.conn.loggingIn = false }()
-	for i := range steps {
-		result, err := s.step(ctx, &steps[i])
-		if err == nil {
-			err = s.checkLogin(ctx, &steps[i], result)
-		}
-		if err != nil {
-			return fmt.Errorf("login step %s: %w", steps[i].ID, err)
-		}
-	}
-	s.idle.await(ctx)
-	s.o.Traffic, s.called = s.o.Traffic[:earlier], false
-	return s.traffic.drop()
-}
-
-func (s *stepRunner) checkLogin(ctx context.Context, step *cases.Step, result observe.Step) error {
-	holds, err := s.meetsExpectation(ctx, step, result)
-	if err != nil || holds && result.Exit.Complete() {
-		return err
-	}
-	ending := describeExit(result.Exit)
-	if r := result.Response; r != nil && r.Status != 0 {
-		ending = fmt.Sprintf("status %d", r.Status)
-		if !result.Exit.Complete() {
-			ending += ", " + result.Exit.String()
-		}
-	}
-	said := result.Stderr.Bytes
-	if r := result.Response; r != nil && !result.Succeeded {
-		said = r.Body.Bytes
-	}
-	s.idle.await(ctx)
-	return fmt.Errorf("it failed (%s)%s%s", ending, s.tail(said), s.conn.serverLog())
 }

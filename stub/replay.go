@@ -23,6 +23,7 @@ type replay struct {
 	byTarget map[string][]int
 	targets  []string
 	ids      uuidTable
+	others   idTable
 	// sizes counts the exchanges that each queue began with.
 	sizes map[queue]int
 
@@ -93,7 +94,8 @@ func (c *call) replay(routes *router) error {
 	}
 	if index >= 0 {
 		s.replay.ids.pair(s.uuidsOf(s.options.Replay[index].Request), s.uuidsOf(c.request()))
-		exchange, err := s.replay.ids.echo(s.options.Replay[index])
+		s.pairIDs(s.options.Replay[index].Request, c.request())
+		exchange, err := s.replay.ids.echo(s.replay.others.echo(s.options.Replay[index]))
 		if err != nil {
 			return err
 		}

@@ -178,6 +178,9 @@ func multipartCost(text []byte) int { return structureCost * bytes.Count(text, [
 
 const byteOrderMark = "\uFEFF"
 
+// WithoutMark returns text without the UTF-8 byte order mark that it may start with.
+func WithoutMark(text []byte) []byte { return bytes.TrimPrefix(text, []byte(byteOrderMark)) }
+
 var (
 	errTooDeep = errors.New("nested deeper than the limit depth")
 	errNotUTF8 = errors.New("invalid UTF-8")

@@ -20,6 +20,8 @@ const MaxScore = 5
 // left out, but for Judge when the contract has a judge.
 type Env struct {
 	Vars placeholder.Vars
+	// StepVars, if set, takes the place of Vars in what is expected of one step.
+	StepVars func(step int) placeholder.Vars
 	// Mask hides secrets and places in whatever a Failure holds.
 	Mask func(string) string
 	// Normalized returns the observation after the case's rules. Fingerprints
@@ -318,6 +320,9 @@ func (e *evaluation) expand(template string) string {
 func (e *evaluation) spec(ctx context.Context, s *Spec, i int, wholeCase bool) {
 	if s == nil {
 		return
+	}
+	if e.env.StepVars != nil {
+		e.env.Vars = e.env.StepVars(i)
 	}
 	e.exit(s.Exit, i)
 	e.status(s.Status, i)

@@ -21,7 +21,7 @@ func (e *evaluation) data(content observe.Content) *codec.Value {
 	}
 	text, err := content.Bytes.Bytes()
 	e.fault(err)
-	if len(bytes.TrimSpace(text)) == 0 {
+	if text = codec.WithoutMark(text); len(bytes.TrimSpace(text)) == 0 {
 		return nil
 	}
 	if value, err := codec.ParseJSON(text, e.env.Depth); err == nil {
@@ -42,7 +42,6 @@ func (e *evaluation) json(at place, list []JSON, content observe.Content, find s
 		path, err := codec.ParsePath(e.expand(template.Path))
 		e.fault(err)
 		want := template.mapValues(e.expandValue)
-		e.fault(want.checkNumbers(false))
 		if e.err != nil {
 			return
 		}
@@ -50,27 +49,81 @@ func (e *evaluation) json(at place, list []JSON, content observe.Content, find s
 		if root != nil {
 			selected = path.Select(root)
 		}
-		category, actual := differ.Shape, "nothing at this path"
-		held := len(selected) > 0
-		for _, match := range selected {
-			var remark string
-			if category, remark = want.test(match.Value); category != "" {
-				held, actual = false, remark+match.Value.JSON()
-				if len(selected) > 1 {
-					actual = match.Path + ": " + actual
-				}
-				break
-			}
+		if want.meansData(path, selected) {
+			want = want.asData()
 		}
-		e.check(place{at.channel, at.step, observe.JoinWords(at.path, template.Path)}, held, func() violation {
+		if e.fault(want.checkNumbers(false)); e.err != nil {
+			return
+		}
+		category, actual := want.testAll(path, selected)
+		written := template.asData().String()
+		e.check(place{at.channel, at.step, observe.JoinWords(at.path, template.Path)}, root != nil && category == "", func() violation {
 			if root == nil {
 				text, err := plain(content)
 				e.fault(err)
-				return violation{differ.Shape, want.String(), "not JSON: " + string(text), []string{template.String(), "not JSON"}, new(e.stableText(find))}
+				return violation{differ.Shape, want.String(), "not JSON: " + string(text), []string{written, "not JSON"}, new(e.stableText(find))}
 			}
-			return violation{category, want.String(), actual, append(e.stableValues(path, selected, find), template.String()), nil}
+			return violation{category, want.String(), actual, append(e.stableValues(path, selected, find), written), nil}
 		})
 	}
+}
+
+// asData returns {count: 3} or {absent: true} as the expectation of that very object,
+// and any other expectation as it is.
+func (j JSON) asData() JSON {
+	rest := j
+	switch rest.Count, rest.Absent = nil, nil; {
+	case rest.String() != "" || (j.Count == nil) == (j.Absent == nil):
+		return j
+	case j.Count != nil:
+		rest.Equals = codec.NewObject().Add("count", j.Count)
+	default:
+		rest.Equals = codec.NewObject().Add("absent", codec.NewBool(*j.Absent))
+	}
+	return rest
+}
+
+// meansData reports whether the path selects objects that have the matcher's own key.
+// Suites that are older than these matchers expect such objects in this way.
+func (j JSON) meansData(path *codec.Path, selected []codec.Match) bool {
+	data := j.asData().Equals
+	return j.Equals == nil && data != nil && len(selected) > 0 && !slices.ContainsFunc(selected, func(m codec.Match) bool {
+		v := m.Value
+		isCounted := j.Count != nil && path.Singular()
+		return v.Kind != codec.Object || !isCounted && (len(v.Members) != 1 || v.Get(data.Members[0].Key) == nil)
+	})
+}
+
+// testAll is test for all that a path selects. It also says what was found.
+func (j JSON) testAll(path *codec.Path, selected []codec.Match) (category, actual string) {
+	switch absent := j.Absent != nil && *j.Absent; {
+	case absent && len(selected) > 0:
+		return differ.Shape, selected[0].Path + ": " + selected[0].Value.JSON()
+	case absent:
+		return "", ""
+	case len(selected) == 0 && (j.Count == nil || path.Singular()):
+		return differ.Shape, "nothing at this path"
+	}
+	if j.Count != nil {
+		count := len(selected)
+		if list := selected; path.Singular() && list[0].Value.Kind != codec.Array {
+			return differ.Shape, "not a list: " + list[0].Value.JSON()
+		} else if path.Singular() {
+			count = len(list[0].Value.Items)
+		}
+		if want, ok := bound(j.Count); !ok || want.Cmp(big.NewRat(int64(count), 1)) != 0 {
+			return differ.Value, fmt.Sprintf("a count of %d", count)
+		}
+	}
+	for _, match := range selected {
+		if category, remark := j.test(match.Value); category != "" {
+			if actual = remark + match.Value.JSON(); len(selected) > 1 {
+				actual = match.Path + ": " + actual
+			}
+			return category, actual
+		}
+	}
+	return "", ""
 }
 
 // stableValues returns the normalized values that a path selects, for a fingerprint.
@@ -117,7 +170,7 @@ func mapStrings(v *codec.Value, change func(string) string) *codec.Value {
 
 func (j JSON) mapValues(change func(*codec.Value) *codec.Value) JSON {
 	j.OneOf = slices.Clone(j.OneOf)
-	fields := []**codec.Value{&j.Equals, &j.Near, &j.Within, &j.Min, &j.Max}
+	fields := []**codec.Value{&j.Equals, &j.Near, &j.Within, &j.Min, &j.Max, &j.Count}
 	for i := range j.OneOf {
 		fields = append(fields, &j.OneOf[i])
 	}
@@ -147,6 +200,10 @@ func (j JSON) String() string {
 		add("one of ", &codec.Value{Kind: codec.Array, Items: j.OneOf})
 	}
 	add("shape ", j.Shape)
+	add("a count of ", j.Count)
+	if j.Absent != nil {
+		parts = append(parts, map[bool]string{true: "nothing at this path", false: "a value"}[*j.Absent])
+	}
 	return strings.Join(parts, " and ")
 }
 
@@ -169,18 +226,21 @@ func (j JSON) checkNumbers(mayHoldPlaceholders bool) error {
 	if (j.Near == nil) != (j.Within == nil) {
 		return errors.New(`"near" and "within" go together, as in {near: 12.5, within: 0.01}`)
 	}
-	var numbers [4]*big.Rat
-	for i, v := range []*codec.Value{j.Near, j.Within, j.Min, j.Max} {
+	var numbers [5]*big.Rat
+	for i, v := range []*codec.Value{j.Near, j.Within, j.Min, j.Max, j.Count} {
 		if v == nil || mayHoldPlaceholders && len(placeholder.Names(v.Text)) > 0 {
 			continue
 		}
 		var ok bool
 		if numbers[i], ok = bound(v); !ok {
-			return fmt.Errorf("%q must be a number, not %s", []string{"near", "within", "min", "max"}[i], v.JSON())
+			return fmt.Errorf("%q must be a number, not %s", []string{"near", "within", "min", "max", "count"}[i], v.JSON())
 		}
 	}
 	if within := numbers[1]; within != nil && within.Sign() < 0 {
 		return errors.New(`"within" must not be negative`)
+	}
+	if count := numbers[4]; count != nil && (count.Sign() < 0 || !count.IsInt()) {
+		return errors.New(`"count" must be a whole number from 0`)
 	}
 	if low, high := numbers[2], numbers[3]; low != nil && high != nil && low.Cmp(high) > 0 {
 		return errors.New(`"min" is above "max", so nothing can match`)

@@ -51,7 +51,10 @@ func (s *Spec) holdsOnSilence() bool {
 		slices.ContainsFunc(slices.Concat(s.Headers, s.Files, s.State), func(n Named) bool { return n.Absent || n.Text.bans() })
 }
 
-func (t *Text) bans() bool { return t != nil && len(t.NotContains)+len(t.NotMatches) > 0 }
+func (t *Text) bans() bool {
+	findsNothing := func(j JSON) bool { return j.Absent != nil && *j.Absent || j.Count != nil && j.Count.Text == "0" }
+	return t != nil && (len(t.NotContains)+len(t.NotMatches) > 0 || slices.ContainsFunc(t.JSON, findsNothing))
+}
 
 // specsOf returns the blocks that apply to step i. Either may be nil.
 func (c Contract) specsOf(i, last int) (specs [2]*Spec) {

@@ -58,6 +58,10 @@ type JSON struct {
 	OneOf                  []*codec.Value
 	// Shape is a type's name, or an object or a one-item list of shapes.
 	Shape *codec.Value
+	// Count is the length of the list at a singular path, and otherwise the number of
+	// values that the path selects.
+	Count  *codec.Value
+	Absent *bool
 }
 
 // Traffic is an expectation of the requests that reached the stub.
@@ -259,7 +263,9 @@ func (j JSON) validate() error {
 	case j.OneOf != nil && len(j.OneOf) == 0:
 		return errors.New(`"one_of" is empty, so nothing can match`)
 	case j.String() == "":
-		return remedy.Add(errors.New("nothing is expected"), "give a value, or near, min, max, one_of or shape")
+		return remedy.Add(errors.New("nothing is expected"), "give a value, or near, min, max, one_of, shape, count or absent")
+	case j.Absent != nil && *j.Absent && j.String() != (JSON{Absent: j.Absent}).String():
+		return errors.New(`"absent" leaves no value for another matcher`)
 	case j.Shape != nil:
 		return validShape(j.Shape)
 	}

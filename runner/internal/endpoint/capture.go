@@ -101,6 +101,7 @@ func dataOf(content observe.Content, depth int) (*codec.Value, error) {
 	if err != nil {
 		return nil, err
 	}
+	text = codec.WithoutMark(text)
 	root, err := codec.ParseJSON(text, depth)
 	if err != nil {
 		if lines, err := codec.ParseJSONLines(text, depth); err == nil {

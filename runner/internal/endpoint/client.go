@@ -167,6 +167,8 @@ type Conversation struct {
 	// Notify, if set, is told what the server did that was not compared. The text has
 	// no subject. It may be called from any goroutine, until the Client is closed.
 	Notify func(kind, text string)
+	// AWS, if set, signs each request. Its placeholders have been expanded.
+	AWS *cases.AWSKey
 	// Answered, if set, is the reply to the next request, which is then not sent.
 	Answered *observe.Proxied
 
@@ -187,6 +189,13 @@ func (c *Client) Conversation(store *observe.Store, vars placeholder.Vars) *Conv
 	return &Conversation{client: c, store: store, vars: vars}
 }
 
+// Another starts a conversation for another user of the same run.
+func (v *Conversation) Another() *Conversation {
+	other := v.client.Conversation(v.store, v.vars)
+	other.Notify = v.Notify
+	return other
+}
+
 // header expands layers of headers. A name in a later layer replaces that name
 // in all earlier ones.
 func (v *Conversation) header(layers ...[]cases.Field) (http.Header, error) {
@@ -198,17 +207,18 @@ func (v *Conversation) header(layers ...[]cases.Field) (http.Header, error) {
 	for _, fields := range layers {
 		layer := http.Header{}
 		for _, f := range fields {
-			value, err := placeholder.Text(f.Value, v.vars)
+			texts, err := expandAll(v.vars, f.Name, f.Value)
 			if err != nil {
 				return nil, fmt.Errorf("header %s: %w", f.Name, err)
 			}
+			f.Name, f.Value = texts[0], texts[1]
 			if !httpguts.ValidHeaderFieldName(f.Name) {
 				return nil, fmt.Errorf("%q cannot be the name of a header", f.Name)
 			}
-			if !httpguts.ValidHeaderFieldValue(value) {
+			if !httpguts.ValidHeaderFieldValue(f.Value) {
 				return nil, fmt.Errorf("header %s: its value holds a line break or another control character", f.Name)
 			}
-			layer.Add(f.Name, value)
+			layer.Add(f.Name, f.Value)
 		}
 		maps.Copy(header, layer)
 	}
@@ -226,7 +236,7 @@ func (v *Conversation) do(ctx context.Context, r request) (*http.Response, error
 	if v.Answered != nil {
 		return v.takeAnswer(r), nil
 	}
-	r = v.withJar(r)
+	r = v.signed(ctx, v.withJar(r))
 	response, err := v.client.do(ctx, &r)
 	if err != nil {
 		return nil, err
