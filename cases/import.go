@@ -31,25 +31,32 @@ type ImportOptions struct {
 // has no sides. Each credential becomes ${{ env.NAME }}. The notes tell the user
 // what was left out, and what must be given to run the cases.
 func Import(path string, options ImportOptions) (suite *Suite, notes []string, err error) {
-	data, err := source.Read(path, importBytes)
-	if errors.Is(err, source.ErrTooLarge) {
-		return nil, nil, &Error{File: path, Message: "the file is larger than 1 GiB", Remedy: "export fewer requests, or leave out the responses' content"}
-	} else if err != nil {
-		return nil, nil, &Error{File: path, Message: "cannot read it: " + source.Cause(err).Error()}
-	}
-	dir, err := os.Getwd()
+	im, err := readRecording(path, options, func(im *importer, data []byte) error { return im.run(path, data) })
 	if err != nil {
 		return nil, nil, err
 	}
-	im := &importer{options: options, redactor: secret.NewRedactor(), suite: &Suite{Dir: dir, Limits: observe.DefaultLimits(), Gate: defaultGate()}}
-	if err := im.run(path, data); err != nil {
-		// Any line of a recording may hold a credential.
-		if fault, ok := errors.AsType[*Error](err); ok {
-			fault.Source = ""
-		}
-		return nil, nil, err
-	}
 	return im.suite, im.notes, nil
+}
+
+// readRecording gives read the content of a file, and an importer for it.
+func readRecording(path string, options ImportOptions, read func(*importer, []byte) error) (*importer, error) {
+	data, err := source.Read(path, importBytes)
+	if errors.Is(err, source.ErrTooLarge) {
+		return nil, &Error{File: path, Message: "the file is larger than 1 GiB", Remedy: "export fewer requests, or leave out the responses' content"}
+	} else if err != nil {
+		return nil, &Error{File: path, Message: "cannot read it: " + source.Cause(err).Error()}
+	}
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	im := &importer{options: options, redactor: secret.NewRedactor(), suite: &Suite{Dir: dir, Limits: observe.DefaultLimits(), Gate: defaultGate()}}
+	err = read(im, data)
+	// Any line of a recording may hold a credential.
+	if fault, ok := errors.AsType[*Error](err); ok {
+		fault.Source = ""
+	}
+	return im, err
 }
 
 type importer struct {
@@ -58,6 +65,8 @@ type importer struct {
 	redactor *secret.Redactor
 	suite    *Suite
 	notes    []string
+	// entries are those of a HAR file.
+	entries []harEntry
 	// omitted lists, by reason, the places that gave no case or only part of one.
 	omitted map[string][]string
 	reasons []string

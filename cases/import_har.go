@@ -18,10 +18,11 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"golang.org/x/text/encoding/charmap"
+
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/rpcwire"
-	"golang.org/x/text/encoding/charmap"
 )
 
 // fromHAR reads the file, and returns the function that converts its entries.
@@ -32,19 +33,16 @@ func (im *importer) fromHAR(beside fs.FS) func() {
 	}
 	all := readHAR(im.file, beside)
 	im.checkHosts(all)
+	im.entries = all
 	return func() {
 		for i := range all {
 			entry := &all[i]
 			im.learnReply(entry)
 			place := fmt.Sprintf("entry %d", entry.number)
 			switch {
-			case entry.fault != "":
-				im.omit("left out, as "+entry.fault, place)
-			case entry.isFromBrowser():
-				im.omit("left out, as the browser redirected them by itself", place)
-			case !entry.isHTTP():
-				im.omit("left out, as not plain HTTP requests", place)
-			case len(im.options.Hosts) > 0 && !slices.ContainsFunc(im.options.Hosts, entry.wentTo):
+			case entry.omission() != "":
+				im.omit("left out, as "+entry.omission(), place)
+			case !im.wants(entry):
 				// Another host's credentials may turn up in this one's requests.
 				other := &importer{redactor: im.redactor.Learner(), omitted: map[string][]string{}}
 				other.request(entry, place)
@@ -64,6 +62,23 @@ func (im *importer) fromHAR(beside fs.FS) func() {
 			}
 		}
 	}
+}
+
+// omission says why an entry can give no case, or is "".
+func (e *harEntry) omission() string {
+	switch {
+	case e.fault != "":
+		return e.fault
+	case e.isFromBrowser():
+		return "the browser redirected them by itself"
+	case !e.isHTTP():
+		return "not plain HTTP requests"
+	}
+	return ""
+}
+
+func (im *importer) wants(e *harEntry) bool {
+	return len(im.options.Hosts) == 0 || slices.ContainsFunc(im.options.Hosts, e.wentTo)
 }
 
 // A target is a URL in its parts, each exactly as it was sent.

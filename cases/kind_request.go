@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
@@ -159,6 +162,12 @@ func requestPayloads(s *Step) (all []Payload) {
 			r.Path, r.Query = path, p.Fields
 		}})
 	}
+	if parameters := pathParameters(r.Path); parameters != nil {
+		all = append(all, Payload{Name: "path", Fields: parameters, put: func(s *Step, p Payload) {
+			r := detach(&s.Request)
+			r.Path = withParameters(r.Path, p.Fields)
+		}})
+	}
 	if len(r.Form) > 0 {
 		all = append(all, Payload{Name: "form", Fields: r.Form, put: func(s *Step, p Payload) { detach(&s.Request).Form = p.Fields }})
 	}
@@ -176,6 +185,36 @@ func requestPayloads(s *Step) (all []Payload) {
 		}})
 	}
 	return all
+}
+
+var versionSegment = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^v\d[\w.]*$`) })
+
+// pathParameters returns the segments of a path that may be data, each named by its
+// position: those with a digit or a placeholder, and one that follows a plural.
+func pathParameters(target string) (fields []Field) {
+	path, _, _ := strings.Cut(target, "?")
+	segments := strings.Split(path, "/")
+	for i := 1; i < len(segments) && segments[0] == ""; i++ {
+		value, err := url.PathUnescape(segments[i])
+		isData := strings.ContainsAny(value, "0123456789{") && !versionSegment().MatchString(value) || value != "" && strings.HasSuffix(segments[i-1], "s")
+		if isData && err == nil && utf8.ValidString(value) {
+			fields = append(fields, Field{Name: strconv.Itoa(i), Value: value})
+		}
+	}
+	return fields
+}
+
+func withParameters(target string, fields []Field) string {
+	path, _, _ := strings.Cut(target, "?")
+	segments := strings.Split(path, "/")
+	for _, f := range fields {
+		if i, _ := strconv.Atoi(f.Name); placeholder.Has(f.Value) {
+			segments[i] = f.Value
+		} else {
+			segments[i] = url.PathEscape(f.Value)
+		}
+	}
+	return strings.Join(segments, "/") + target[len(path):]
 }
 
 // parseQuery reads a query or a form. It returns nil unless writing the fields

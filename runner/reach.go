@@ -88,7 +88,7 @@ func (s *Session) howToReach(side *liveSide) string {
 	if names := s.scriptNames(); len(names) > 0 && !side.isEndpoint() {
 		return fmt.Sprintf("scripts call the side %q, which \"program\" in the suite changes, and must keep the PATH that they are given", names[0])
 	}
-	return `a script reaches a served side at 127.0.0.1:$PORT, and a url side through a variable in that side's "env"`
+	return "a script reaches an endpoint at ${{ url }}"
 }
 
 // reportUncalled adds a notice for the cases that may agree only because no side ran.

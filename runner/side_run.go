@@ -140,6 +140,7 @@ func (r *sideRun) withCleanup(ctx context.Context, body func(context.Context) er
 			r.session.notify("cleanup-failed", 2, "case %s: %s: %s", r.c.ID, r.side.role, r.mask(failed.Error()))
 		}
 		r.conn.close()
+		err = errors.Join(err, r.url.close())
 		if r.files.sandboxed && !r.side.reuses() {
 			err = errors.Join(err, r.workspace.reset())
 		}
@@ -153,7 +154,9 @@ func (r *sideRun) run(ctx context.Context) error {
 	if err := r.prepare(ctx); err != nil {
 		return err
 	}
-	if err := r.steps.runAll(ctx); err != nil {
+	r.url.keep(true)
+	err := r.steps.runAll(ctx)
+	if r.url.keep(false); err != nil {
 		return err
 	}
 	return r.finish(ctx)
@@ -192,6 +195,9 @@ func (r *sideRun) finish(ctx context.Context) (err error) {
 		return err
 	}
 	if err := r.traffic.collect(); err != nil {
+		return err
+	}
+	if err := r.collectOwnURL(ctx); err != nil {
 		return err
 	}
 	last := &r.o.Steps[len(r.o.Steps)-1]
@@ -267,6 +273,7 @@ type runState struct {
 	mu     sync.Mutex
 	values map[string]*codec.Value
 	loginState
+	url ownURL
 }
 
 // variables returns the placeholders that have a value outside any case.
@@ -319,7 +326,11 @@ func (t *Trial) sideVariables(role string, o *Observation) placeholder.Vars {
 		case "cwd", "home", "stub", "port", "run":
 			return codec.NewString("<" + name + ">"), true
 		}
-		return t.lookup(name)
+		value, ok := t.lookup(name)
+		if !ok && name == "url" {
+			return codec.NewString("<self>"), true
+		}
+		return value, ok
 	}
 }
 
@@ -328,6 +339,14 @@ func (r *runState) value(name string) (*codec.Value, bool) {
 	if value, ok := varsOf(&r.side.config, r.value)(name); ok {
 		return value, true
 	}
+	value, ok := r.ownValue(name)
+	if !ok && name == "url" && !capturesName(r.c.Steps, name) {
+		return r.urlValue()
+	}
+	return value, ok
+}
+
+func (r *runState) ownValue(name string) (*codec.Value, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if value, ok := r.values[name]; ok {

@@ -35,8 +35,9 @@ type Trial struct {
 	hints    []string
 	// tape is nil without a store.
 	tape *tape
-	// answer is what the oracle has already replied, until its first run takes it.
-	answer *observe.Proxied
+	// answer is what the oracle has already replied. Its first run takes that.
+	answer      *observe.Proxied
+	answerTaken bool
 }
 
 // Case returns the trial's case.

@@ -31,6 +31,8 @@ type ReverseProxy struct {
 	Target string
 	// TLS is nil for the system's authorities.
 	TLS *tls.Config
+	// Dial, unless nil, opens the connections to the server.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// MaxBody is the size above which a body is passed on but not kept.
 	MaxBody int64
 	// Seen gets each exchange before the client has the end of the reply, so it
@@ -64,6 +66,9 @@ func (p *ReverseProxy) tune(t *http.Transport) {
 	// servers do that this soon.
 	t.IdleConnTimeout = 1500 * time.Millisecond
 	t.MaxIdleConnsPerHost, t.TLSClientConfig = 256, p.TLS.Clone()
+	if p.Dial != nil {
+		t.DialContext = p.Dial
+	}
 }
 
 // A passage is one call on its way through a ReverseProxy.

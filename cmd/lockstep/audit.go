@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -38,12 +37,9 @@ Examples:
 
 func runAudit(c *cli.Context) error {
 	out := c.String("out")
-	if c.IsSet("out") && (out == "" || out == "-") {
-		return errors.New("--out needs a file, as in --out more.yaml")
-	}
 	inv, err := prepare(c)
 	if err == nil {
-		err = inv.checkInventing(c)
+		err = inv.checkOut(c)
 	}
 	if err != nil {
 		return err

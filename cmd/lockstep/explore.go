@@ -8,11 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/explore"
-	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
-	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -53,7 +50,7 @@ func runExplore(c *cli.Context) error {
 		return err
 	}
 	out := &findingsFile{path: c.String("out"), hide: inv.Masker.Text}
-	if err := inv.checkInventing(c); err != nil {
+	if err := inv.checkOut(c); err != nil {
 		return err
 	}
 	options.Run = inv.Options
@@ -83,37 +80,6 @@ func runExplore(c *cli.Context) error {
 		explored.Report.Notices = append(explored.Report.Notices, out.notice())
 	}
 	return cmp.Or(saveErr, inv.finish(&report.Document{Report: explored.Report}, nil))
-}
-
-// checkInventing checks the flags of a command that invents inputs, and writes cases to --out.
-func (inv *invocation) checkInventing(c *cli.Context) error {
-	out := c.String("out")
-	if c.Bool("confine") && c.Bool("unconfined") {
-		return errors.New("--confine and --unconfined contradict each other")
-	} else if out == "" {
-		return nil
-	}
-	if err := project.RefuseOverwrite(out, inv.Protected, c.Bool("force")); err != nil {
-		return fmt.Errorf("--out: %w", err)
-	}
-	for _, format := range formats {
-		if other := c.String(format.flag); other != "" && project.RealPath(other) == project.RealPath(out) {
-			return fmt.Errorf("--out and --%s name the same file", format.flag)
-		}
-	}
-	return nil
-}
-
-// writeCases writes the file of --out: a suite with these cases.
-func writeCases(path string, suite *cases.Suite, list []*cases.Case, hide func(string) string) error {
-	data, err := suite.Export(path, list, hide)
-	if err == nil {
-		err = atomicfile.Write(path, data)
-	}
-	if err != nil {
-		return fmt.Errorf("--out: %w", err)
-	}
-	return nil
 }
 
 func exploreOptions(c *cli.Context) (explore.Options, error) {

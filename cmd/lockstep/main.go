@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,11 +28,14 @@ const exitError = 2
 func main() {
 	ctx := interruptible()
 	code := execute(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	if by, ok := errors.AsType[interruption](context.Cause(ctx)); ok {
+	if by, ok := errors.AsType[interruption](context.Cause(ctx)); ok && !endsByInterrupt.Load() {
 		code = 128 + int(by.signal)
 	}
 	os.Exit(code)
 }
+
+// endsByInterrupt is set by a command whose normal end is a signal, so that its own exit code stands.
+var endsByInterrupt atomic.Bool
 
 type interruption struct{ signal syscall.Signal }
 
@@ -120,8 +124,8 @@ Exit codes: 0 the sides agree, 1 they do not, 2 there was no fair comparison.`,
 	}
 	app.Commands = []*cli.Command{
 		runCommand(), checkCommand(), calibrateCommand(), selftestCommand(), acceptCommand(), freezeCommand(),
-		gateCommand(), exploreCommand(), auditCommand(), reportCommand(), recordCommand(), importCommand(), stubCommand(), cleanupCommand(),
-		initCommand(), listCommand(), schemaCommand(), completionCommand(),
+		gateCommand(), exploreCommand(), auditCommand(), reportCommand(), recordCommand(), shadowCommand(), importCommand(),
+		stubCommand(), cleanupCommand(), initCommand(), listCommand(), schemaCommand(), completionCommand(),
 	}
 	for _, command := range app.Commands {
 		// Without this, "run help" would print help and exit 0, having compared nothing.

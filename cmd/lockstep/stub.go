@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -34,11 +33,7 @@ if there is one.
 Examples:
   lockstep stub
   lockstep stub examples/clients --listen 127.0.0.1:8080`,
-		Flags: []cli.Flag{&cli.StringFlag{
-			Name:  "listen",
-			Value: "127.0.0.1:0",
-			Usage: "serve on `ADDR`; a port alone is on loopback, and port 0 is any free one",
-		}},
+		Flags:  []cli.Flag{listenFlag()},
 		Action: serveStub,
 	}
 }
@@ -49,13 +44,9 @@ func serveStub(c *cli.Context) error {
 		return err
 	}
 	suite := p.Suite
-	address := c.String("listen")
-	if port := strings.TrimPrefix(address, ":"); strings.Trim(port, "0123456789") == "" {
-		address = "127.0.0.1:" + port
-	}
-	listener, err := net.Listen("tcp", address)
+	listener, err := listen(c, "the stub's handlers and upstream")
 	if err != nil {
-		return fmt.Errorf("--listen: %w; give a free address such as 127.0.0.1:8080", err)
+		return err
 	}
 	server := stub.Serve(listener)
 	defer server.Close()
@@ -73,9 +64,6 @@ func serveStub(c *cli.Context) error {
 			name, value, _ := strings.Cut(variable, "=")
 			banner += "export " + name + "=" + shell.SingleQuote(value) + "\n"
 		}
-	}
-	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		fmt.Fprintln(c.App.ErrWriter, "lockstep: other machines can reach this address, and with it the stub's handlers and upstream")
 	}
 
 	printer := &trafficPrinter{out: c.App.Writer, problems: c.App.ErrWriter, masker: p.Masker, failed: make(chan error, 1)}

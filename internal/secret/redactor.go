@@ -21,6 +21,8 @@ import (
 type Redactor struct {
 	// Harmless, unless nil, picks the values that stay although their name is a credential's.
 	Harmless func(value string) bool
+	// Off makes Field, Text and JSON only escape, for a caller that redacts later.
+	Off bool
 
 	// known maps each credential to the name under which it was first seen.
 	known map[string]string
@@ -112,7 +114,7 @@ func (r *Redactor) Values() map[string]string {
 }
 
 func (r *Redactor) isCredential(name, value string) bool {
-	return IsCredential(name, value) && (r.Harmless == nil || !r.Harmless(value))
+	return !r.Off && IsCredential(name, value) && (r.Harmless == nil || !r.Harmless(value))
 }
 
 // Field returns what to write for the value of a named header, parameter or key.
@@ -167,6 +169,10 @@ func (r *Redactor) Cookie(name, value string) bool {
 func (r *Redactor) Text(text string) string { return r.search(text, 0) }
 
 func (r *Redactor) search(text string, depth int) string {
+	// Most values are short words, in which the search would find nothing.
+	if r.Off || len(text) < 16 && !strings.ContainsAny(text, "=:<") {
+		return r.ReplaceKnown(text)
+	}
 	var out strings.Builder
 	done := 0
 	for name, at := range NamedValues(text) {
@@ -210,7 +216,7 @@ func (r *Redactor) JSON(name string, value *codec.Value) *codec.Value {
 	case codec.String:
 		return codec.NewString(r.Field(name, value.Text))
 	case codec.Number:
-		if len(value.Text) >= 3 && IsCredential(name, value.Text) || r.known[value.Text] != "" {
+		if len(value.Text) >= 3 && !r.Off && IsCredential(name, value.Text) || r.known[value.Text] != "" {
 			return codec.NewString(r.Variable(name, value.Text))
 		}
 	case codec.Array:

@@ -30,15 +30,17 @@ const (
 // sampleLines hold what many flags act on: case, numbers, fields, blanks, repeats and accents.
 var sampleLines = []string{"b 10", "B 9", "a,2", " a:1", "a,2", "", "é\t-1.5", "1K", "Feb", "Jan", "v1.10", "v1.9", "_c"}
 
-// inventedCase returns a case with one step, in the surroundings of one of the suite's.
-func (a *auditor) inventedCase(subject string, step cases.Step) *cases.Case {
+// inventedCase returns a case in the surroundings of one of the suite's.
+func (a *auditor) inventedCase(subject string, steps ...cases.Step) *cases.Case {
 	at := slices.IndexFunc(a.watched, func(w *watchedCase) bool {
 		return !w.live && w.Cleanup == "" && !slices.ContainsFunc(w.Steps, func(step cases.Step) bool { return step.Capture != nil })
 	})
 	from := a.watched[max(at, 0)].Case
-	step.ID = "1"
+	for i := range steps {
+		steps[i].ID = fmt.Sprint(i + 1)
+	}
 	c := &cases.Case{
-		ID: caseID(subject), Family: "functional", Severity: "medium", Steps: []cases.Step{step}, Timeout: max(from.Timeout, helpTimeout),
+		ID: caseID(subject), Family: "functional", Severity: "medium", Steps: steps, Timeout: max(from.Timeout, helpTimeout),
 		Files: from.Files, Fixtures: from.Fixtures, Env: from.Env, Matrix: from.Matrix, Normalize: a.suite.Rules,
 	}
 	if at >= 0 {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -20,22 +19,16 @@ import (
 	"github.com/lockstep/lockstep/stub"
 )
 
-// A proposal is a step that would reach something, if the oracle takes it.
+// A proposal is a case that would reach something, if the oracle takes it.
 type proposal struct {
 	subject string
-	step    cases.Step
+	c       *cases.Case
 }
 
-// loadRoutes returns nil for a suite that names no description.
-func loadRoutes(suite *cases.Suite) (*openapi.Description, error) {
-	if suite.Audit.OpenAPI == "" {
-		return nil, nil
+func (a *auditor) propose(subject string, c *cases.Case) {
+	if !slices.ContainsFunc(a.suite.Audit.Waive, func(w cases.Waiver) bool { return waives(w, kindUnreached, []string{subject}) }) {
+		a.proposals = append(a.proposals, proposal{subject, c})
 	}
-	d, err := openapi.Load(suite.Audit.OpenAPI)
-	if u, _ := url.Parse(suite.Oracle.URL); err == nil && u != nil && strings.HasSuffix(strings.TrimSuffix(u.Path, "/"), d.BasePath) {
-		d.BasePath = ""
-	}
-	return d, err
 }
 
 // stepsOf counts the steps of a kind in the cases that ran, and gives each to visit unless that is nil.
@@ -74,32 +67,6 @@ func (a *auditor) checkService(ctx context.Context, s *runner.Session) error {
 	return nil
 }
 
-func (a *auditor) checkRoutes() {
-	reached := map[*openapi.Operation][]string{}
-	requests := a.stepsOf(cases.KindRequest, func(w *watchedCase, step *cases.Step) {
-		if a.routes != nil {
-			operation := a.routes.Find(step.Request.Method, w.text(step.Request.Path))
-			reached[operation] = append(reached[operation], w.id)
-		}
-	})
-	if a.routes == nil {
-		if requests > 0 {
-			a.notChecked(kindUnreached, `routes: name the service's description with "audit: {openapi: FILE}"`)
-		}
-		return
-	}
-	detail := "no case sends this request"
-	if a.stepsOf(cases.KindShell, nil) > 0 {
-		detail += "; what a script sends does not count"
-	}
-	for _, operation := range a.routes.Operations {
-		a.offer(offer{kind: "route", subject: operation.String(), cases: reached[operation], detail: detail})
-		if reached[operation] == nil {
-			a.proposals = append(a.proposals, proposal{operation.String(), cases.Step{Request: operation.Request()}})
-		}
-	}
-}
-
 func (a *auditor) checkMethods() error {
 	reached, offered, mocked := map[string][]string{}, map[string]*cases.RPC{}, map[string]bool{}
 	service := func(method string) string { name, _, _ := strings.Cut(method, "/"); return name }
@@ -136,7 +103,7 @@ func (a *auditor) checkMethods() error {
 		if call := *offered[name]; reached[name] == nil {
 			call.Method, call.Messages, call.Stream = name, []*cases.Value{codec.NewObject()}, false
 			call.Headers = slices.DeleteFunc(slices.Clone(call.Headers), func(f cases.Field) bool { return placeholder.Has(f.Value) })
-			a.proposals = append(a.proposals, proposal{name, cases.Step{RPC: &call}})
+			a.propose(name, a.inventedCase(name, cases.Step{RPC: &call}))
 		}
 	}
 	return cmp.Or(errs...)
@@ -169,13 +136,13 @@ func (a *auditor) checkTools(ctx context.Context, s *runner.Session) error {
 		if reached[name] == nil {
 			arguments, _ := openapi.Sample(cmp.Or(tools[name], codec.NewObject()))
 			params := codec.NewObject().Add("name", codec.NewString(placeholder.Literal(name))).Add("arguments", cmp.Or(arguments, codec.NewObject()))
-			a.proposals = append(a.proposals, proposal{name, cases.Step{Send: &cases.Send{Method: "tools/call", Params: params}}})
+			a.propose(name, a.inventedCase(name, cases.Step{Send: &cases.Send{Method: "tools/call", Params: params}}))
 		}
 	}
 	return nil
 }
 
-// closeProposals keeps each proposed step to which the oracle gives a steady answer.
+// closeProposals keeps each proposed case that the oracle answers.
 func (a *auditor) closeProposals(ctx context.Context, s *runner.Session) error {
 	if a.suite.Oracle.URL+a.suite.Candidate.URL != "" && !a.Run.AllowLive && len(a.proposals) > 0 {
 		a.notify("audit-out", 0, `--out sends no invented request to a url side; use "serve", or --allow-live`)
@@ -183,14 +150,23 @@ func (a *auditor) closeProposals(ctx context.Context, s *runner.Session) error {
 	}
 	var list []*cases.Case
 	for _, p := range a.proposals {
-		list = append(list, a.inventedCase(p.subject, p.step))
+		list = append(list, p.c)
 	}
 	kept := make([]*cases.Case, len(list))
-	err := a.each(ctx, s, "trying requests", list, func(i int, t *runner.Trial) {
-		if o, err := t.Observe(ctx, s.Oracle()); err == nil && o.Incomplete() == nil && o.Steps[0].Outage() == "" {
+	try := func(i int, t *runner.Trial) {
+		if kept[i] != nil {
+			return
+		}
+		if o, err := t.Observe(ctx, s.Oracle()); err == nil && o.Incomplete() == nil && o.Steps[len(o.Steps)-1].Outage() == "" {
 			kept[i] = withEnding(list[i], o)
 		}
-	})
+	}
+	err := a.each(ctx, s, "trying requests", list, try)
+	// A request that is refused has no id to capture.
+	for _, c := range list {
+		c.Steps[len(c.Steps)-1].Capture = nil
+	}
+	err = cmp.Or(err, a.each(ctx, s, "trying requests", list, try))
 	for i, c := range kept {
 		a.keep(a.proposals[i].subject, c)
 	}

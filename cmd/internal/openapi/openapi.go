@@ -9,12 +9,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/lockstep/lockstep/cases"
 )
 
 // Description is a loaded description.
 type Description struct {
 	// BasePath stands before the path of each request. It is "" or like "/v1".
-	// Clear it for sides whose URL already ends with it.
 	BasePath   string
 	Operations []*Operation
 
@@ -62,6 +63,21 @@ func Load(path string) (*Description, error) {
 		o.pattern = pathPattern(o.Path)
 	}
 	return d, nil
+}
+
+// RelativeTo leaves the base path out of requests, if a side's URL already ends with it.
+func (d *Description) RelativeTo(address string) {
+	if u, err := url.Parse(address); err == nil && u.Host != "" && strings.HasSuffix(strings.TrimSuffix(u.Path, "/"), d.BasePath) {
+		d.BasePath = ""
+	}
+}
+
+// IsDescription reports whether a file says that it is one.
+func IsDescription(path string) bool {
+	text, _ := cases.ReadText(path)
+	// A HAR file may hold a description, but within a string, where its quotes are escaped.
+	return (strings.Contains(text, "openapi") || strings.Contains(text, "swagger")) &&
+		regexp.MustCompile(`(?m)(^["']?|[{,]\s*")(openapi|swagger)["']?\s*:\s*["']?\d`).MatchString(text)
 }
 
 // Files returns the absolute paths of the files that were read.

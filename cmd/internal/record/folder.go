@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"golang.org/x/sys/unix"
@@ -26,16 +27,23 @@ const (
 	inlineBytes, tinyBytes = 1 << 10, 16
 )
 
-func (p *program) suitePath() string { return filepath.Join(p.folder, "lockstep.yaml") }
+// A destination is the folder of one recorded suite.
+type destination struct {
+	folder string
+	// subject is the program's name, or theService.
+	subject string
+}
+
+func (p *destination) suitePath() string { return filepath.Join(p.folder, "lockstep.yaml") }
 
 // header is the line by which a recording knows its own suite.
-func (p *program) header() string {
-	return fmt.Sprintf("# Calls of %s, from \"lockstep record\". Recording again adds cases, and keeps your changes.\n", p.Name)
+func (p *destination) header() string {
+	return fmt.Sprintf("# Calls of %s, from \"lockstep record\". Recording again adds cases, and keeps your changes.\n", p.subject)
 }
 
 // storedIDs returns the ids of an earlier recording, or nil if there is none. It
 // refuses a folder that holds another suite, or that cannot be written.
-func (p *program) storedIDs() (map[string]bool, error) {
+func (p *destination) storedIDs() (map[string]bool, error) {
 	const advice = "choose another folder"
 	existing := p.folder
 	for _, err := os.Lstat(existing); err != nil && existing != filepath.Dir(existing); _, err = os.Lstat(existing) {
@@ -58,7 +66,7 @@ func (p *program) storedIDs() (map[string]bool, error) {
 		return nil, fmt.Errorf("--out: %w", err)
 	}
 	if !bytes.Contains(text, []byte(strings.TrimSpace(p.header()))) {
-		return nil, fmt.Errorf("--out: %s is not a recording of %s, and is left as it is; %s", p.suitePath(), p.Name, advice)
+		return nil, fmt.Errorf("--out: %s is not a recording of %s, and is left as it is; %s", p.suitePath(), p.subject, advice)
 	}
 	suite, err := cases.Load(p.suitePath())
 	if err != nil {
@@ -96,24 +104,35 @@ func (r *recorder) save(ctx context.Context, p *program) (summary Summary, err e
 	if err := p.storeInputs(list, v.inputs); err != nil {
 		return summary, err
 	}
-	replayed, err := r.replay(ctx, p, suite, v.redactor.Values(), &summary)
-	if err != nil {
-		r.notify("the cases of %s were saved, but not replayed: %v", p.Name, err)
+	var longest time.Duration
+	for _, c := range p.calls {
+		longest = max(longest, c.Ended.Sub(c.Started))
 	}
-	for _, c := range list {
+	err = r.replayAndWrite(ctx, &p.destination, suite, v.redactor.Values(), longest, stored != nil, &summary)
+	return summary, err
+}
+
+// replayAndWrite adds the cases of suite to the folder, with what a replay shows of them.
+// longest is the time of the slowest step.
+func (r *recorder) replayAndWrite(ctx context.Context, p *destination, suite *cases.Suite, secrets map[string]string, longest time.Duration, extend bool, summary *Summary) error {
+	replayed, err := r.replay(ctx, p, suite, secrets, longest, summary)
+	if err != nil {
+		r.notify("the cases of %s were saved, but not replayed: %v", p.subject, err)
+	}
+	for _, c := range suite.Cases {
 		if c.Skip != "" {
 			summary.Skipped = append(summary.Skipped, [2]string{c.ID, c.Skip})
 		}
 	}
-	if stored != nil {
+	if extend {
 		err = cases.AppendAll(p.suitePath(), suite)
 	} else {
-		err = p.write(p.suitePath(), suite, list)
+		err = p.write(p.suitePath(), suite, suite.Cases)
 	}
 	if err == nil && len(replayed.rules) > 0 {
 		err = replayed.suite.WriteNoise(replayed.rules)
 	}
-	return summary, err
+	return err
 }
 
 // newSuite returns a suite in the current folder, so that the path of an oracle
@@ -135,7 +154,7 @@ func (r *recorder) newSuite(p *program, list []*cases.Case) (*cases.Suite, error
 	return suite, nil
 }
 
-func (p *program) write(path string, suite *cases.Suite, list []*cases.Case) error {
+func (p *destination) write(path string, suite *cases.Suite, list []*cases.Case) error {
 	text, err := suite.Export(path, list, nil)
 	if err != nil {
 		return err

@@ -23,7 +23,8 @@ type program struct {
 	// Credentials are the inherited variables that hold one, and that the program may read.
 	Credentials []string
 
-	given, folder string
+	destination
+	given string
 	// namesake is another file with the same name that the tests ran.
 	namesake string
 	calls    []*call

@@ -1,6 +1,7 @@
 // Package record turns the calls that a test suite makes of a program into cases.
+// service.go does that for the requests to a service, with package correlate.
 //
-// A recording has four stages, each with its file: call.go collects what one call
+// A recording of a program has four stages, each with its file: call.go collects what one call
 // used, layout.go places that in a sandbox, convert.go makes the cases, and
 // replay.go tries them on the oracle before folder.go saves them.
 package record
@@ -49,8 +50,9 @@ type Result struct {
 	Notices []string
 }
 
-// Summary counts what was recorded of one program.
+// Summary counts what was recorded of one program, or of a service.
 type Summary struct {
+	// Program is empty for a service, whose calls are requests.
 	Program string
 	// Folder holds the suite.
 	Folder string
@@ -63,6 +65,8 @@ type Summary struct {
 	Skipped [][2]string
 	// Secrets are the variables that must be set to run the new cases.
 	Secrets []string
+	// HasCandidate is set if the suite names one.
+	HasCandidate bool
 }
 
 // A recorder is one recording.
@@ -88,9 +92,7 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	if result.Exit = status.ExitStatus(); status.Signaled() {
-		result.Exit = 128 + int(status.Signal())
-	}
+	result.Exit = exitCode(status)
 	var errs []error
 	for _, p := range r.programs {
 		if len(p.calls) == 0 {
@@ -104,6 +106,13 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 	}
 	result.Notices = r.notices
 	return result, errors.Join(errs...)
+}
+
+func exitCode(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 func (r *recorder) notify(format string, args ...any) {
@@ -124,6 +133,7 @@ func (r *recorder) findPrograms() error {
 		if p.folder = r.Out; len(r.Programs) > 1 {
 			p.folder = filepath.Join(r.Out, p.Name)
 		}
+		p.subject = p.Name
 		p.Credentials = credentialsNamedIn(p.Path, r.Inherited)
 		if _, err := p.storedIDs(); err != nil {
 			return err

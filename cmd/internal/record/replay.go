@@ -36,7 +36,7 @@ type replayed struct {
 
 // replay runs the cases of suite on the oracle, and marks those that do not
 // reproduce. secrets has the values that the recording saw.
-func (r *recorder) replay(ctx context.Context, p *program, suite *cases.Suite, secrets map[string]string, summary *Summary) (out replayed, err error) {
+func (r *recorder) replay(ctx context.Context, p *destination, suite *cases.Suite, secrets map[string]string, longest time.Duration, summary *Summary) (out replayed, err error) {
 	for _, c := range suite.Cases {
 		if r.AllowLive && strings.HasSuffix(c.Skip, liveAdvice) {
 			c.Skip = ""
@@ -49,10 +49,6 @@ func (r *recorder) replay(ctx context.Context, p *program, suite *cases.Suite, s
 		return out, context.Cause(ctx)
 	}
 	defer setVariables(secrets)()
-	var longest time.Duration
-	for _, c := range p.calls {
-		longest = max(longest, c.Ended.Sub(c.Started))
-	}
 	options := runner.Options{Command: "calibrate", Jobs: r.Jobs, Timeout: timeoutFor(longest), AllowLive: r.AllowLive}
 	byID := map[string]*cases.Case{}
 	for _, c := range suite.Cases {
@@ -61,7 +57,8 @@ func (r *recorder) replay(ctx context.Context, p *program, suite *cases.Suite, s
 	out.rules = map[string][]normalize.Rule{}
 	for _, live := range []bool{false, true} {
 		pending := slices.DeleteFunc(slices.Clone(out.suite.Cases), func(c *cases.Case) bool { return c.Skip != "" || (c.Live != nil && *c.Live) != live })
-		options.Confine = !live
+		// A server that the user starts for the replay may need its database.
+		options.Confine = !live && suite.Oracle.Serve == nil
 		// Two runs show which cases vary. Only those get the runs that rules need.
 		for _, runs := range []int{2, calibrate.DefaultRuns} {
 			if len(pending) == 0 {
@@ -124,7 +121,7 @@ func (r *recorder) calibrate(ctx context.Context, suite *cases.Suite, list []*ca
 
 // loadBack returns the suite as a run will load it. A case that no suite can hold,
 // such as one with a file name that is not text, keeps only its id and the reason.
-func (p *program) loadBack(suite *cases.Suite) (*cases.Suite, error) {
+func (p *destination) loadBack(suite *cases.Suite) (*cases.Suite, error) {
 	path := filepath.Join(p.folder, fmt.Sprintf(".recording-%d.yaml", os.Getpid()))
 	defer os.Remove(path)
 	load := func(list []*cases.Case) (*cases.Suite, error) {

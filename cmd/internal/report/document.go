@@ -28,6 +28,7 @@ type Document struct {
 	Scores  []selftest.Score   `json:"scores,omitempty"`
 	Vacuous []string           `json:"vacuous,omitempty"`
 	Audit   *Audit             `json:"audit,omitempty"`
+	Shadow  *Shadow            `json:"shadow,omitempty"`
 
 	// path is the file that the document was read from, for messages.
 	path string
@@ -126,6 +127,9 @@ func percent(part, whole int) string {
 
 // counts is the one-line summary, such as "3 cases: 2 same, 1 differs".
 func (d *Document) counts() string {
+	if d.Shadow != nil {
+		return d.Shadow.String()
+	}
 	var parts []string
 	for _, v := range verdicts {
 		if n := d.Summary[string(v)]; n > 0 {

@@ -164,7 +164,7 @@ func (p *printer) conclusion(d *Document, quiet bool) {
 		p.line(p.paint(bold, caught.Percent+" "+caught.Name), fmt.Sprintf(" (%d of %d)", caught.Agree, caught.Ran))
 	}
 	counts := d.counts()
-	if quiet || d.parity().Ran == 0 {
+	if d.Shadow == nil && (quiet || d.parity().Ran == 0) {
 		counts += agreedFailures(d.Summary["both_failed"])
 	}
 	if d.Run.Command == "explore" && len(d.Cases) == 0 && !d.Run.Partial {
