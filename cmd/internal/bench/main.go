@@ -34,6 +34,8 @@ var groups = []struct {
 	{"requests", (*bench).requests},
 	{"record", (*bench).recording},
 	{"audit", (*bench).audit},
+	{"proxy", (*bench).proxies},
+	{"shadow", (*bench).longShadow},
 }
 
 // references run as processes of their own, so that they are timed as lockstep is.
@@ -43,6 +45,7 @@ var references = map[string]func(args []string) error{
 	"-client":     bareClient,
 	"-pipeline":   pipelineRequests,
 	"-timed":      timedRun,
+	"-proxy":      bareProxy,
 }
 
 func main() {
@@ -130,11 +133,15 @@ func (b *bench) once(c command) (cost, []byte, error) {
 	if state.ExitCode() != c.exit || !bytes.Contains(out, []byte(c.prints)) {
 		return cost{}, nil, fmt.Errorf("%q exited %d, and should exit %d and print %q:\n%.2000s", c.argv, state.ExitCode(), c.exit, c.prints, out)
 	}
+	return cost{wall.Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), megabytes(state)}, out, nil
+}
+
+func megabytes(state *os.ProcessState) float64 {
 	peak := float64(state.SysUsage().(*syscall.Rusage).Maxrss)
 	if runtime.GOOS == "linux" {
 		peak *= 1024
 	}
-	return cost{wall.Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), peak / 1e6}, out, nil
+	return peak / 1e6
 }
 
 // measure runs the commands in turn, round after round, so that other load

@@ -36,9 +36,14 @@ func (s *session) offerCookie(x *exchange, line string) {
 	capture := cases.Capture{Name: c.name, Header: "Set-Cookie", Regex: "^" + regexp.QuoteMeta(c.name) + "=([^;]*)", Secret: len(c.value) >= secret.MinDistinct}
 	o := &offer{from: x, value: c.value, key: c.name, Capture: capture}
 	s.offers.cookies[c.name+"="+c.value], x.offered = o, append(x.offered, o)
+	// The run's jar returns the cookie, but only a capture says that each side makes its own.
+	o.captured = capture.Secret && !s.offers.sent[c.value] && (isRandom(c.value) || secret.IsCookie(c.name, c.value))
 	// A script may copy a cookie into a header or a form, against CSRF.
-	if capture.Secret && s.offers.distinct[c.value] == nil && !s.offers.sent[c.value] && (isRandom(c.value) || secret.IsCookie(c.name, c.value)) {
+	if o.captured && s.offers.distinct[c.value] == nil {
 		s.offers.distinct[c.value] = o
+	}
+	if parsed, err := http.ParseSetCookie(line); err == nil && !parsed.Expires.IsZero() {
+		x.noteTime("expires", parsed.Expires.Format(time.RFC3339))
 	}
 }
 
