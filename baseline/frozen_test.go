@@ -64,7 +64,7 @@ func TestEverythingSetsEveryField(t *testing.T) {
 	var walk func(path string, v reflect.Value)
 	walk = func(path string, v reflect.Value) {
 		switch t0 := v.Type(); {
-		case strings.HasSuffix(path, ".During"), path == ".Facts.Log", path == ".Facts.Sent", path == ".Facts.Packing":
+		case strings.HasSuffix(path, ".During"), path == ".Facts.Log", path == ".Facts.Sent", path == ".Facts.Packing", path == ".Facts.PeakMemory":
 		case v.IsZero():
 			t.Errorf("%s is not set", path)
 		case t0 == reflect.TypeFor[observe.Content](), t0 == reflect.TypeFor[observe.Blob](), t0 == reflect.TypeFor[time.Time](), t0 == reflect.TypeFor[*codec.Value]():

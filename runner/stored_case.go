@@ -173,6 +173,9 @@ func (r *runState) storedValues() map[string]string {
 	all := map[string]*codec.Value{"side": codec.NewString(r.side.origin), "worker": number(r.trial.worker.number), "port": number(r.workspace.port)}
 	maps.Copy(all, r.values)
 	r.mu.Unlock()
+	if r.url.address != "" {
+		all["url"] = codec.NewString(r.url.address)
+	}
 	values := map[string]string{}
 	for name, value := range all {
 		if !r.captured(name) {
@@ -203,7 +206,14 @@ func (t *Trial) restoreState(run StoredSideRun) {
 	if t.runs == nil {
 		t.runs = map[*Observation]*runState{}
 	}
-	t.runs[o] = &runState{session: t.session, trial: t, c: t.c, o: o, called: !run.Uncalled, values: values}
+	state := &runState{session: t.session, trial: t, c: t.c, o: o, called: !run.Uncalled, values: values}
+	state.login, state.url.closed = t.mainLogin(), true
+	for _, side := range t.session.sides {
+		if side.role == run.Role {
+			state.side = side
+		}
+	}
+	t.runs[o] = state
 }
 
 // save passes a case that ran to the store.
