@@ -29,6 +29,9 @@ type Acceptance struct {
 	// case patterns single out a case that has nothing new, a Kind or Expires
 	// that is set replaces its pins.
 	Groups []string
+	// AllCases makes one entry of each distinct difference of the Groups, which pins it
+	// in any case.
+	AllCases bool
 }
 
 // Accept runs the selected cases and pins their differences and broken
@@ -41,39 +44,74 @@ func Accept(ctx context.Context, suite *cases.Suite, options runner.Options, wha
 	if what.Expires != "" && what.Expires < today() {
 		return nil, fmt.Errorf("the expiry %s has passed, so nothing would be pinned", what.Expires)
 	}
-	a := &acceptor{Acceptance: what, suite: suite, options: options, started: time.Now(), renewed: map[[2]string]string{}, refusals: map[string]string{}, found: map[string]bool{}, amended: map[[2]string]bool{}}
-	options.Inspect = func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
-		if _, second := a.verifying.Load(t); second {
-			return
-		}
-		a.acceptCase(ctx, t, r, oracle, candidate)
-		if a.options.Inspect != nil {
-			a.options.Inspect(t, r, oracle, candidate)
-		}
+	if what.AllCases && len(what.Groups) == 0 {
+		return nil, errors.New("--all-cases needs --group, to say which cause is accepted in every case")
 	}
-	b, report, err := runForBaseline(ctx, suite, options, true)
+	a := newAcceptor(suite, options, what)
+	report, err := a.run(ctx, func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
+		a.acceptCase(ctx, t, r, oracle, candidate)
+	})
+	if err == nil {
+		err = a.checkGroups()
+	}
 	if err != nil {
 		return nil, err
 	}
-	for _, group := range what.Groups {
-		if !a.found[group] {
-			return nil, fmt.Errorf("no difference has the group %q, so nothing was accepted; \"lockstep run\" shows the groups", group)
-		}
-	}
+	b := a.baseline
+	var replaced []runner.StaleEntry
 	err = updateEntries(suite.Dir, baselinePath(suite), func(entries []entry) []entry {
-		entries = slices.DeleteFunc(entries, func(e entry) bool { return e.suite == b.suite && a.amended[[2]string{e.id, e.fingerprint}] })
+		entries = slices.DeleteFunc(entries, func(e entry) bool {
+			amended := e.suite == b.suite && a.amended[[2]string{e.id, e.fingerprint}]
+			if amended {
+				replaced = append(replaced, e.stale(stateChanged))
+			}
+			return amended
+		})
 		for i, e := range entries {
 			if inputs, ok := a.renewed[[2]string{e.id, e.fingerprint}]; ok && e.suite == b.suite {
 				entries[i].inputs = inputs
 			}
 		}
-		return b.merge(entries, a.notPinnedSince(b.entries, entries), report)
+		accepted := a.notPinnedSince(b.entries, entries)
+		entries, dropped := b.dropReplaced(entries, accepted, report)
+		if replaced = append(replaced, dropped...); what.AllCases {
+			accepted = forAllCases(accepted, sideInputs(suite, a.started))
+			entries = slices.DeleteFunc(entries, func(e entry) bool {
+				return e.id == allCases && e.suite == b.suite && slices.ContainsFunc(accepted, func(fresh entry) bool { return fresh.fingerprint == e.fingerprint })
+			})
+		}
+		return addEntries(entries, accepted)
 	})
 	if err != nil {
 		return nil, err
 	}
-	a.addNotices(report)
+	a.addNotices(report, replaced)
 	return report, nil
+}
+
+func newAcceptor(suite *cases.Suite, options runner.Options, what Acceptance) *acceptor {
+	return &acceptor{
+		Acceptance: what, suite: suite, options: options, started: time.Now(),
+		renewed: map[[2]string]string{}, refusals: map[string]string{}, found: map[string]bool{}, amended: map[[2]string]bool{},
+	}
+}
+
+// run runs the cases against the baseline, and calls visit with each one.
+func (a *acceptor) run(ctx context.Context, visit func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation)) (_ *runner.Report, err error) {
+	options := a.options
+	options.Inspect = func(t *runner.Trial, r *runner.Result, oracle, candidate []*runner.Observation) {
+		if _, second := a.verifying.Load(t); second {
+			return
+		}
+		visit(t, r, oracle, candidate)
+		if a.options.Inspect != nil {
+			a.options.Inspect(t, r, oracle, candidate)
+		}
+	}
+	if a.baseline, err = Load(a.suite); err != nil {
+		return nil, err
+	}
+	return runForBaseline(ctx, a.baseline, options, true)
 }
 
 // notPinnedSince returns what was accepted, without what another accept has pinned
@@ -97,13 +135,10 @@ func (a *acceptor) notPinnedSince(before, now []entry) []entry {
 
 // runForBaseline runs a suite against its baseline, and fails if the run is not
 // reliable enough to change the baseline.
-func runForBaseline(ctx context.Context, suite *cases.Suite, options runner.Options, accepting bool) (*Baseline, *runner.Report, error) {
+func runForBaseline(ctx context.Context, b *Baseline, options runner.Options, accepting bool) (*runner.Report, error) {
+	suite := b.source
 	if suite.Path == "" || options.Sanity {
-		return nil, nil, errors.New("a baseline needs a suite file and a real candidate")
-	}
-	b, err := Load(suite)
-	if err != nil {
-		return nil, nil, err
+		return nil, errors.New("a baseline needs a suite file and a real candidate")
 	}
 	if options.Pins = b; options.Check {
 		options.Pins = b.ForCheck()
@@ -116,9 +151,9 @@ func runForBaseline(ctx context.Context, suite *cases.Suite, options runner.Opti
 		err = unusable(ctx, report)
 	}
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w; the baseline is unchanged", err)
+		return nil, fmt.Errorf("%w; the baseline is unchanged", err)
 	}
-	return b, report, nil
+	return report, nil
 }
 
 // acceptingPins makes a run list every difference, so that no pin is that of a summary.
@@ -142,14 +177,17 @@ func unusable(ctx context.Context, report *runner.Report) error {
 // acceptor gathers what one run accepts.
 type acceptor struct {
 	Acceptance
-	suite   *cases.Suite
-	options runner.Options
-	started time.Time
+	suite    *cases.Suite
+	options  runner.Options
+	started  time.Time
+	baseline *Baseline
 	// verifying holds the trials of second sandboxes.
 	verifying sync.Map
 
 	mu       sync.Mutex
 	accepted []entry
+	// unpinned holds the differences as a run would group them.
+	unpinned []differ.Case
 	// refusals says by case id why something was not accepted.
 	refusals map[string]string
 	// found holds the groups that were seen, and amended the case and fingerprint
@@ -166,6 +204,10 @@ type finding struct {
 	slot **runner.Pin
 	// credential is set when it shows a credential that nobody declared.
 	credential bool
+	// content names the stream, file or expectation that it is in. lines has, for text,
+	// where it starts on each side and how many lines it has there.
+	content string
+	lines   [4]int
 }
 
 func showsCredential(a, b string) bool { return strings.Contains(a+b, "<credential") }
@@ -175,6 +217,12 @@ func (a *acceptor) acceptCase(ctx context.Context, t *runner.Trial, r *runner.Re
 		return
 	}
 	findings, refusal := a.findings(t, r, func(pin *runner.Pin) bool { return pin == nil })
+	if len(findings) > 0 && len(a.options.Selection.Cases) == 0 {
+		if old := a.reasonAtRisk(ctx, t, r, findings, oracle, candidate); old != nil {
+			findings, refusal = nil, fmt.Sprintf("it would replace the reason %q (%s), of a pin that only a change of rules has made stale; "+
+				"\"accept --repin\" keeps that, and naming the case with --case replaces it", old.Reason, old.Kind)
+		}
+	}
 	if len(findings) > 0 {
 		if err := a.verify(ctx, t, findings, oracle, candidate); err != nil {
 			findings, refusal = nil, t.Masker().Text(err.Error())
@@ -189,7 +237,9 @@ func (a *acceptor) acceptCase(ctx context.Context, t *runner.Trial, r *runner.Re
 	defer a.mu.Unlock()
 	r.Stale = slices.DeleteFunc(r.Stale, func(s runner.StaleEntry) bool {
 		renew := s.State == stateChanged && len(a.Groups) == 0
-		if renew {
+		if renew && s.Case == allCases {
+			a.renewed[[2]string{allCases, s.Fingerprint}] = sideInputs(a.suite, a.started)
+		} else if renew {
 			a.renewed[[2]string{r.ID, s.Fingerprint}] = inputs()
 		}
 		return renew
@@ -201,8 +251,15 @@ func (a *acceptor) acceptCase(ctx context.Context, t *runner.Trial, r *runner.Re
 			}
 		}
 	}
+	if len(a.Groups) > 0 {
+		a.unpinned = append(a.unpinned, differ.Case{ID: r.ID, Differences: differ.Fold(r.Differences)})
+	}
 	if refusal != "" {
 		a.refusals[r.ID] = refusal
+	}
+	rules := ""
+	if len(findings) > 0 {
+		rules = t.Masker().Text(cases.RulesText(t.Case().Normalize))
 	}
 	for _, f := range findings {
 		pin := runner.Pin{Kind: cmp.Or(a.Kind, kindTodo), Reason: t.Masker().Text(a.Reason), Expires: a.Expires}
@@ -210,12 +267,28 @@ func (a *acceptor) acceptCase(ctx context.Context, t *runner.Trial, r *runner.Re
 			pin.Kind = cmp.Or(a.Kind, old.Kind)
 			a.amended[[2]string{r.ID, f.fingerprint}] = true
 		}
-		f.suite, f.id, f.pin, f.count, f.inputs = suiteName(a.suite), r.ID, pin, 1, inputs()
+		f.suite, f.id, f.pin, f.count, f.inputs, f.rules = suiteName(a.suite), r.ID, pin, 1, inputs(), rules
 		*f.slot = &pin
 		a.accepted = append(a.accepted, f.entry)
 	}
+	if len(findings) > 0 {
+		settleVerdict(r)
+	}
+}
+
+// reasonAtRisk returns a pin with another reason that Repin would give to one of the findings.
+func (a *acceptor) reasonAtRisk(ctx context.Context, t *runner.Trial, r *runner.Result, findings []finding, oracle, candidate []*runner.Observation) *runner.Pin {
+	for _, m := range a.moves(ctx, t, r, oracle, candidate) {
+		if m.to.pin.Reason != t.Masker().Text(a.Reason) && !m.to.expired(a.baseline.today) && slices.ContainsFunc(findings, func(f finding) bool { return f.slot == m.to.slot }) {
+			return &m.to.pin
+		}
+	}
+	return nil
+}
+
+// settleVerdict gives the verdict of a case in which more has been pinned.
+func settleVerdict(r *runner.Result) {
 	switch {
-	case len(findings) == 0:
 	case slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return d.Pin == nil && !d.Noisy }):
 	case slices.ContainsFunc(r.Differences, func(d runner.Difference) bool { return d.Pin == nil }):
 		r.Verdict = runner.Noisy
@@ -242,7 +315,8 @@ func (a *acceptor) findings(t *runner.Trial, r *runner.Result, wanted func(*runn
 			refusal = "the oracle differs from itself at " + where + `, and noise cannot be accepted; add a rule, or run "lockstep calibrate --write"`
 		default:
 			e := entry{place: where, left: excerpt(d.Oracle), right: excerpt(d.Candidate), fingerprint: d.Fingerprint}
-			list = append(list, finding{e, &d.Pin, showsCredential(d.Oracle, d.Candidate)})
+			lines := [4]int{d.Line, d.CandidateLine, strings.Count(d.Oracle, "\n"), strings.Count(d.Candidate, "\n")}
+			list = append(list, finding{e, &d.Pin, showsCredential(d.Oracle, d.Candidate), place(d.Channel, d.Step, d.Name), lines})
 		}
 	}
 	for i := range r.Failures {
@@ -252,7 +326,7 @@ func (a *acceptor) findings(t *runner.Trial, r *runner.Result, wanted func(*runn
 			refusal = "a missing score cannot be accepted; give the score"
 		default:
 			e := entry{place: place(f.Channel, f.Step, f.Path), left: excerpt(f.Expected), right: excerpt(f.Actual), expectation: true, fingerprint: f.Fingerprint}
-			list = append(list, finding{e, &f.Pin, showsCredential(f.Expected, f.Actual)})
+			list = append(list, finding{e, &f.Pin, showsCredential(f.Expected, f.Actual), e.place + " " + f.Expected, [4]int{}})
 		}
 	}
 	return list, refusal
@@ -267,18 +341,38 @@ func excerpt(masked string) string {
 	return masked
 }
 
-func (a *acceptor) addNotices(report *runner.Report) {
+// addRefusals gives one notice for each reason, since many cases may share it.
+func (a *acceptor) addRefusals(report *runner.Report) {
+	var reasons []string
+	ids := map[string][]string{}
+	for _, r := range report.Cases {
+		if r.Verdict == runner.Error {
+			notify(report, "refused", 2, "%s was not accepted: an error cannot be", r.ID)
+		} else if refusal := a.refusals[r.ID]; refusal != "" {
+			if ids[refusal] = append(ids[refusal], r.ID); len(ids[refusal]) == 1 {
+				reasons = append(reasons, refusal)
+			}
+		}
+	}
+	const most = 5
+	for _, reason := range reasons {
+		for _, id := range ids[reason][:min(len(ids[reason]), most)] {
+			notify(report, "refused", 1, "%s was not accepted: %s", id, reason)
+		}
+		if rest := ids[reason][min(len(ids[reason]), most):]; len(rest) > 0 {
+			notify(report, "refused", 1, "the same holds for %s: %s", phrase.Count(len(rest), "more case"), some(rest))
+		}
+	}
+}
+
+func (a *acceptor) addNotices(report *runner.Report, replaced []runner.StaleEntry) {
+	a.addRefusals(report)
 	changed := map[string]bool{}
 	for _, e := range a.accepted {
 		changed[e.id] = true
 	}
 	var unwaived []string
 	for _, r := range report.Cases {
-		if r.Verdict == runner.Error {
-			notify(report, "refused", 2, "%s was not accepted: an error cannot be", r.ID)
-		} else if refusal := a.refusals[r.ID]; refusal != "" {
-			notify(report, "refused", 1, "%s was not accepted: %s", r.ID, refusal)
-		}
 		if changed[r.ID] && r.Family == safety && len(r.Failures) > 0 {
 			unwaived = append(unwaived, r.ID)
 		}
@@ -295,6 +389,10 @@ func (a *acceptor) addNotices(report *runner.Report) {
 	if len(a.accepted) == 0 {
 		notify(report, "accepted", 0, "nothing new was accepted, and the baseline is unchanged; to change the kind or expiry of a pin, name it with --case or --group")
 		return
+	}
+	a.noteReplaced(report, replaced)
+	if len(a.Groups) > 0 {
+		notify(report, "pinned-texts", 0, "%s", describeTexts(a.accepted))
 	}
 	notify(report, "accepted", 0, "accepted %s in %s as %s, in %s", phrase.Count(len(a.accepted), "finding"), phrase.Count(len(changed), "case"), a.accepted[0].pin.Kind, shown(baselinePath(a.suite)))
 }

@@ -12,7 +12,11 @@ import (
 // Prune runs the selected cases and drops their fixed and expired entries. Only
 // a run of the whole suite drops orphans too.
 func Prune(ctx context.Context, suite *cases.Suite, options runner.Options) (*runner.Report, error) {
-	b, report, err := runForBaseline(ctx, suite, options, false)
+	b, err := Load(suite)
+	if err != nil {
+		return nil, err
+	}
+	report, err := runForBaseline(ctx, b, options, false)
 	if err != nil {
 		return nil, err
 	}
@@ -21,7 +25,8 @@ func Prune(ctx context.Context, suite *cases.Suite, options runner.Options) (*ru
 	err = updateEntries(suite.Dir, baselinePath(suite), func(entries []entry) []entry {
 		entries, dropped = b.trim(entries, report, func(entry) bool { return true })
 		if whole {
-			entries = slices.DeleteFunc(entries, b.orphanTest(suite))
+			state := b.runState(suite)
+			entries = slices.DeleteFunc(entries, func(e entry) bool { return state(e) != "" })
 			dropped, report.Stale = append(dropped, report.Stale...), nil
 		}
 		return entries
@@ -116,26 +121,33 @@ func timesPinned(r *runner.Result, e entry) int {
 	return n
 }
 
-// merge adds accepted entries. They replace the stale ones at their own places,
-// and leave every other entry, with its reason, as it is.
-func (b *Baseline) merge(entries, accepted []entry, report *runner.Report) []entry {
+// dropReplaced drops the stale entries at the places of accepted ones, and leaves
+// every other entry, with its reason, as it is.
+func (b *Baseline) dropReplaced(entries, accepted []entry, report *runner.Report) (kept []entry, dropped []runner.StaleEntry) {
 	replaced := map[[2]string]bool{}
 	for _, e := range accepted {
 		replaced[[2]string{e.id, e.place}], replaced[[2]string{e.id, e.fingerprint}] = true, true
 	}
-	entries, _ = b.trim(entries, report, func(e entry) bool {
+	return b.trim(entries, report, func(e entry) bool {
 		return replaced[[2]string{e.id, e.place}] || replaced[[2]string{e.id, e.fingerprint}]
 	})
-	identify := func(e entry) entry { return entry{suite: e.suite, id: e.id, fingerprint: e.fingerprint, pin: e.pin} }
+}
+
+// identity is what entries have in common that are one entry with a count.
+func (e entry) identity() entry {
+	return entry{suite: e.suite, id: e.id, fingerprint: e.fingerprint, pin: e.pin}
+}
+
+func addEntries(entries, accepted []entry) []entry {
 	index := map[entry]int{}
 	for i, e := range entries {
-		index[identify(e)] = i
+		index[e.identity()] = i
 	}
 	for _, e := range accepted {
-		if i, ok := index[identify(e)]; ok {
+		if i, ok := index[e.identity()]; ok {
 			entries[i].count++
 		} else {
-			index[identify(e)] = len(entries)
+			index[e.identity()] = len(entries)
 			entries = append(entries, e)
 		}
 	}

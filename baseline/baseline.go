@@ -82,12 +82,16 @@ type Baseline struct {
 	source   *cases.Suite
 	// cases holds the suite's cases by id, if there are entries.
 	cases map[string]*cases.Case
+
+	sharedByFingerprint map[string][]*entry
+	shared              *sharedUse
 }
 
 // Load reads the baseline beside a suite. Without one, or for a one-off
 // comparison, the baseline is empty; a corrupt or newer one is an error.
 func Load(suite *cases.Suite) (*Baseline, error) {
 	b := &Baseline{suite: suiteName(suite), dir: suite.Dir, source: suite, byCase: map[string][]*entry{}, today: today()}
+	b.sharedByFingerprint, b.shared = map[string][]*entry{}, new(sharedUse)
 	if suite.Path == "" {
 		return b, nil
 	}
@@ -99,6 +103,9 @@ func Load(suite *cases.Suite) (*Baseline, error) {
 		if e := &b.entries[i]; e.suite == b.suite {
 			b.byCase[e.id] = append(b.byCase[e.id], e)
 		}
+	}
+	for _, e := range b.byCase[allCases] {
+		b.sharedByFingerprint[e.fingerprint] = append(b.sharedByFingerprint[e.fingerprint], e)
 	}
 	if len(b.entries) > 0 {
 		b.cases = reportedIDs(suite)
@@ -121,9 +128,14 @@ func (b *Baseline) ForCheck() runner.Pins {
 // case's entries that have expired or were not found as often as they say.
 func (b *Baseline) Match(caseID string, fingerprints []string) (pins []*runner.Pin, stale []runner.StaleEntry) {
 	pins = make([]*runner.Pin, len(fingerprints))
+	stale = b.matchOwn(caseID, fingerprints, pins)
+	return pins, append(stale, b.matchShared(caseID, fingerprints, pins)...)
+}
+
+func (b *Baseline) matchOwn(caseID string, fingerprints []string, pins []*runner.Pin) (stale []runner.StaleEntry) {
 	entries := b.byCase[caseID]
 	if len(entries) == 0 {
-		return pins, nil
+		return nil
 	}
 	unpinned := map[string][]int{}
 	for i, fingerprint := range fingerprints {
@@ -142,10 +154,7 @@ func (b *Baseline) Match(caseID string, fingerprints []string) (pins []*runner.P
 		found := unpinned[e.fingerprint]
 		taken := min(e.count, len(found))
 		for _, i := range found[:taken] {
-			if pins[i] = new(e.pin); len(changes[e.inputs]) > 0 {
-				// Nobody has waived this for the new inputs, so the gate must not.
-				pins[i].Kind = kindTodo
-			}
+			pins[i] = e.pinFor(changes[e.inputs])
 		}
 		unpinned[e.fingerprint], missing[n] = found[taken:], e.count-taken
 	}
@@ -156,12 +165,25 @@ func (b *Baseline) Match(caseID string, fingerprints []string) (pins []*runner.P
 		} else if missing[n] > 0 {
 			stale = append(stale, e.stale(stateFixed))
 		} else if names := changes[e.inputs]; b.looksFor(e) && len(names) > 0 {
-			s := e.stale(stateChanged)
-			s.Pin.Reason += " (" + some(names) + ` changed since; "lockstep accept" renews the pin)`
-			stale = append(stale, s)
+			stale = append(stale, e.staleInputs(names))
 		}
 	}
-	return pins, stale
+	return stale
+}
+
+// pinFor returns the entry's pin, given the names of the inputs that have changed.
+func (e entry) pinFor(changed []string) *runner.Pin {
+	if len(changed) > 0 {
+		// Nobody has waived this for the new inputs, so the gate must not.
+		e.pin.Kind = kindTodo
+	}
+	return &e.pin
+}
+
+func (e entry) staleInputs(changed []string) runner.StaleEntry {
+	s := e.stale(stateChanged)
+	s.Pin.Reason += " (" + some(changed) + ` changed since; "lockstep accept" renews the pin)`
+	return s
 }
 
 // looksFor reports whether this kind of run could find what an entry pins. Only
@@ -205,33 +227,38 @@ func matchBesideFixes(entries []*entry, missing []int, fingerprints []string, pi
 	}
 }
 
-// Orphans returns the entries whose case, or whose whole suite, no longer exists.
+// Orphans returns the entries whose case, or whose whole suite, no longer exists, and
+// after a run the stale ones among those that are for all cases.
 func (b *Baseline) Orphans(suite *cases.Suite) []runner.StaleEntry {
 	var stale []runner.StaleEntry
 	if len(b.entries) == 0 {
 		return nil
 	}
-	orphaned := b.orphanTest(suite)
+	state := b.runState(suite)
 	for _, e := range b.entries {
-		if orphaned(e) {
-			stale = append(stale, e.stale(stateOrphaned))
+		if state(e) != "" {
+			stale = append(stale, e.stale(state(e)))
 		}
 	}
 	return stale
 }
 
-func (b *Baseline) orphanTest(suite *cases.Suite) func(entry) bool {
-	current := reportedIDs(suite)
-	gone := map[string]bool{}
-	return func(e entry) bool {
-		if e.suite == b.suite {
-			return current[e.id] == nil
-		}
+// runState returns the state of an entry that is stale for no case of the suite, or "".
+func (b *Baseline) runState(suite *cases.Suite) func(entry) string {
+	current, shared := reportedIDs(suite), b.sharedState(suite)
+	gone := map[string]bool{b.suite: false}
+	return func(e entry) string {
 		if _, known := gone[e.suite]; !known {
 			_, err := os.Stat(filepath.Join(b.dir, e.suite))
 			gone[e.suite] = errors.Is(err, fs.ErrNotExist)
 		}
-		return gone[e.suite]
+		switch own := e.suite == b.suite; {
+		case own && e.id == allCases:
+			return shared(e)
+		case own && current[e.id] == nil || gone[e.suite]:
+			return stateOrphaned
+		}
+		return ""
 	}
 }
 
@@ -247,6 +274,8 @@ type entry struct {
 	count       int
 	// inputs is the text of pinInputs, and empty in older baselines.
 	inputs string
+	// rules is the text of the rules under which the fingerprint was made.
+	rules string
 }
 
 var contentPattern = sync.OnceValue(func() *regexp.Regexp {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -17,11 +18,10 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/lockstep/lockstep/internal/atomicfile"
-	"github.com/lockstep/lockstep/internal/codec"
 )
 
-// formatVersion is that of the baseline and provenance.
-const formatVersion = 1
+// baselineVersion 2 added the keys pins, all_cases, inputs and rules.
+const baselineVersion = 2
 
 const restore = "repair it, or restore it from version control"
 
@@ -68,15 +68,34 @@ func parseEntries(name string, data []byte) ([]entry, error) {
 	version, _ := strconv.Atoi(cmp.Or(top["version"], &yaml.Node{}).Value)
 	list := top["entries"]
 	switch {
-	case version > formatVersion:
-		return nil, newerError(name, version, formatVersion)
-	case version != formatVersion || len(top) != 2 || list == nil || list.Kind != yaml.SequenceNode:
-		return nil, corrupt(root, errors.New(`it must hold "version: 1" and a list of "entries", and nothing else`))
+	case version > baselineVersion:
+		return nil, newerError(name, version, baselineVersion)
+	case version < 1 || len(top) > 3 || len(top) == 3 && top["rules"] == nil || list == nil || list.Kind != yaml.SequenceNode:
+		return nil, corrupt(root, errors.New(`it must hold a "version" and a list of "entries", and besides those only "rules"`))
 	}
-	entries := make([]entry, len(list.Content))
-	for i, n := range list.Content {
-		if entries[i], err = parseEntry(n); err != nil {
+	rules, err := members(cmp.Or(top["rules"], &yaml.Node{Kind: yaml.MappingNode}))
+	if err != nil {
+		return nil, corrupt(top["rules"], err)
+	}
+	entries := make([]entry, 0, len(list.Content))
+	for _, n := range list.Content {
+		shared, err := members(n)
+		if err != nil {
 			return nil, corrupt(n, err)
+		}
+		pins := []*yaml.Node{n}
+		if nested := shared["pins"]; nested == nil {
+			shared = nil
+		} else if pins = nested.Content; nested.Kind != yaml.SequenceNode {
+			return nil, corrupt(nested, errors.New(`"pins" must be a list`))
+		}
+		delete(shared, "pins")
+		for _, pin := range pins {
+			e, err := parseEntry(pin, shared, rules)
+			if err != nil {
+				return nil, corrupt(pin, err)
+			}
+			entries = append(entries, e)
 		}
 	}
 	return entries, nil
@@ -97,19 +116,23 @@ func members(n *yaml.Node) (map[string]*yaml.Node, error) {
 	return all, nil
 }
 
-func parseEntry(n *yaml.Node) (entry, error) {
-	e, count := entry{suite: defaultSuite}, "1"
-	keys, err := members(n)
+// parseEntry reads a pin. Its own keys override those that it shares with others.
+func parseEntry(n *yaml.Node, shared, rules map[string]*yaml.Node) (entry, error) {
+	e, count, all := entry{suite: defaultSuite}, "1", "false"
+	own, err := members(n)
 	if err != nil {
 		return e, err
 	}
+	keys := map[string]*yaml.Node{}
+	maps.Copy(keys, shared)
+	maps.Copy(keys, own)
 	targets := map[string]*string{
 		"suite": &e.suite, "case": &e.id, "place": &e.place, "fingerprint": &e.fingerprint, "count": &count, "inputs": &e.inputs,
 		"oracle": &e.left, "candidate": &e.right, "expected": &e.left, "actual": &e.right,
-		"kind": &e.pin.Kind, "reason": &e.pin.Reason, "expires": &e.pin.Expires,
+		"kind": &e.pin.Kind, "reason": &e.pin.Reason, "expires": &e.pin.Expires, "all_cases": &all, "rules": &e.rules,
 	}
-	for i := 0; i < len(n.Content); i += 2 {
-		key, value := n.Content[i].Value, n.Content[i+1]
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		value := keys[key]
 		switch {
 		case targets[key] == nil:
 			return e, fmt.Errorf("unknown key %q", key)
@@ -122,9 +145,11 @@ func parseEntry(n *yaml.Node) (entry, error) {
 	if e.count, err = strconv.Atoi(count); err != nil || e.count < 1 {
 		return e, errors.New(`"count" must be a number from 1`)
 	}
-	if e.id == "" || e.fingerprint == "" {
-		return e, errors.New(`an entry needs a "case" and a "fingerprint"`)
+	if (e.id == "") != (all == "true") || e.fingerprint == "" {
+		return e, errors.New(`an entry needs a "fingerprint", and either a "case" or "all_cases: true"`)
 	}
+	// A merge may lose a list of rules. Only --repin needs it, and then guesses.
+	e.id, e.rules = cmp.Or(e.id, allCases), cmp.Or(rules[e.rules], &yaml.Node{}).Value
 	return e, validPin(e.pin.Kind, e.pin.Reason, e.pin.Expires)
 }
 
@@ -140,50 +165,6 @@ func validPin(kind, reason, expires string) error {
 	}
 	return nil
 }
-
-// formatEntries writes the text itself, one line for each value, so that a
-// change to one entry is a small diff and no library upgrade reflows the file.
-func formatEntries(entries []entry) []byte {
-	entries = slices.Clone(entries)
-	slices.SortStableFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.suite, b.suite), cmp.Compare(a.id, b.id), cmp.Compare(a.place, b.place), cmp.Compare(a.fingerprint, b.fingerprint))
-	})
-	var text bytes.Buffer
-	fmt.Fprintf(&text, "# Accepted differences and broken expectations, written by `lockstep accept`.\nversion: %d\nentries:", formatVersion)
-	if len(entries) == 0 {
-		text.WriteString(" []")
-	}
-	text.WriteByte('\n')
-	field := func(key, value string) { fmt.Fprintf(&text, "    %s: %s\n", key, scalar(value)) }
-	for _, e := range entries {
-		fmt.Fprintf(&text, "  - case: %s\n", scalar(e.id))
-		if e.suite != defaultSuite {
-			field("suite", e.suite)
-		}
-		field("place", e.place)
-		if e.expectation {
-			field("expected", e.left)
-			field("actual", e.right)
-		} else {
-			field("oracle", e.left)
-			field("candidate", e.right)
-		}
-		field("kind", e.pin.Kind)
-		field("reason", e.pin.Reason)
-		if e.pin.Expires != "" {
-			field("expires", e.pin.Expires)
-		}
-		fmt.Fprintf(&text, "    fingerprint: %q\n    count: %d\n", e.fingerprint, e.count)
-		if e.inputs != "" {
-			field("inputs", e.inputs)
-		}
-	}
-	return text.Bytes()
-}
-
-// scalar writes a value for the file. Invalid UTF-8 would be written as !!binary,
-// which a reviewer cannot read and parseEntry does not decode.
-func scalar(text string) string { return codec.QuoteYAML(strings.ToValidUTF8(text, "\uFFFD")) }
 
 // updateEntries applies a change to the file as it is now, not as it was when a
 // long run began, so that two suites or shards may be accepted at once.

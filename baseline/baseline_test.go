@@ -32,9 +32,9 @@ func write(t testing.TB, path, content string) {
 }
 
 var version1Entries = []entry{
-	{defaultSuite, "add", "stdout", "created n1\n", "created n1", false, runner.Pin{Kind: kindIntended, Reason: "on purpose: no final newline", Expires: "2999-12-31"}, "0123456789012e45", 2, ""},
-	{defaultSuite, "sort[flag=-n]", "exit", "0", "2", true, runner.Pin{Kind: kindTodo, Reason: "not ported yet"}, "aaaaaaaaaaaaaaaa", 1, ""},
-	{"other.yaml", "add", "files out.txt mode", "0600", "0644", false, runner.Pin{Kind: kindOracleBug, Reason: "no", Expires: "2001-01-01"}, "bbbbbbbbbbbbbbbb", 1, ""},
+	{defaultSuite, "add", "stdout", "created n1\n", "created n1", false, runner.Pin{Kind: kindIntended, Reason: "on purpose: no final newline", Expires: "2999-12-31"}, "0123456789012e45", 2, "", ""},
+	{defaultSuite, "sort[flag=-n]", "exit", "0", "2", true, runner.Pin{Kind: kindTodo, Reason: "not ported yet"}, "aaaaaaaaaaaaaaaa", 1, "", ""},
+	{"other.yaml", "add", "files out.txt mode", "0600", "0644", false, runner.Pin{Kind: kindOracleBug, Reason: "no", Expires: "2001-01-01"}, "bbbbbbbbbbbbbbbb", 1, "", ""},
 }
 
 func TestAVersion1BaselineOpensWhole(t *testing.T) {
@@ -44,7 +44,7 @@ func TestAVersion1BaselineOpensWhole(t *testing.T) {
 	}
 	shuffled := slices.Clone(version1Entries)
 	slices.Reverse(shuffled)
-	if diff := cmp.Diff(string(must(os.ReadFile(path))), string(formatEntries(shuffled))); diff != "" {
+	if diff := cmp.Diff(string(formatEntries(version1Entries)), string(formatEntries(shuffled))); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -54,21 +54,27 @@ func TestAnyTextSurvivesTheBaselineFile(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		e := version1Entries[0]
 		e.id, e.place, e.left, e.pin.Reason = "a"+tricky.Draw(t, "id"), tricky.Draw(t, "place"), tricky.Draw(t, "left"), "r"+tricky.Draw(t, "reason")
-		if got, err := parseEntries("b", formatEntries([]entry{e})); err != nil || got[0] != e {
-			t.Fatalf("got %+v, %v", got, err)
+		e.rules = tricky.Draw(t, "rules")
+		other := e
+		other.id, other.count, other.inputs, other.rules = allCases, 1, "variable A=00, variable B=01", tricky.Draw(t, "other rules")
+		// Alone an entry has a line for each key, and beside another one line.
+		for _, want := range [][]entry{{e}, {other, e}} {
+			if got, err := parseEntries("b", formatEntries(want)); err != nil || !slices.Equal(got, want) {
+				t.Fatalf("got %+v, %v", got, err)
+			}
 		}
 	})
 }
 
 func TestACorruptBaselineIsNeverEmpty(t *testing.T) {
-	good := string(formatEntries(version1Entries))
+	good := string(must(os.ReadFile("testdata/baseline-v1.yaml")))
 	for text, want := range map[string]string{
 		"":                                         "it is empty",
 		"# only a comment\n":                       "corrupt",
 		"version: 1\n":                             `a list of "entries"`,
 		"version: 1\nentries:\n":                   `a list of "entries"`,
-		"entries: []\n":                            "version: 1",
-		"version: 2\npins: {}\n":                   "format version 2",
+		"entries: []\n":                            `a "version"`,
+		"version: 3\npins: {}\n":                   "format version 3",
 		"<<<<<<< HEAD\n" + good:                    "corrupt",
 		good + "---\n" + good:                      "follows the first",
 		good[:strings.Index(good, "    fing")]:     `:4:5: the baseline is corrupt: an entry needs`,

@@ -30,8 +30,21 @@ func pinInputs(suite *cases.Suite, c *cases.Case, since time.Time) string {
 	if digest, err := suite.InputDigest(c); err == nil && len(digests) == len(names) {
 		digests[caseInput] = digest[:8]
 	}
-	ofSides := slices.DeleteFunc(suite.RunDependencies(nil), func(name string) bool { return !strings.HasPrefix(name, "variable ") })
-	maps.Copy(digests, suite.DependencyDigests(ofSides, since))
+	maps.Copy(digests, sideVariables(suite, since))
+	return joinInputs(digests)
+}
+
+// sideInputs is pinInputs for an entry that is for all cases.
+func sideInputs(suite *cases.Suite, since time.Time) string {
+	return joinInputs(sideVariables(suite, since))
+}
+
+func sideVariables(suite *cases.Suite, since time.Time) map[string]string {
+	names := slices.DeleteFunc(suite.RunDependencies(nil), func(name string) bool { return !strings.HasPrefix(name, "variable ") })
+	return suite.DependencyDigests(names, since)
+}
+
+func joinInputs(digests map[string]string) string {
 	return strings.Join(convert(slices.Sorted(maps.Keys(digests)), func(name string) string { return name + "=" + digests[name] }), ", ")
 }
 
@@ -46,7 +59,7 @@ func changedInputs(suite *cases.Suite, c *cases.Case, inputs string) []string {
 	own, hasOwn := stored[caseInput]
 	delete(stored, caseInput)
 	names := changed(suite, stored)
-	if hasOwn && len(names) == 0 {
+	if hasOwn && c != nil && len(names) == 0 {
 		if digest, err := suite.InputDigest(c); err == nil && !strings.HasPrefix(digest, own) {
 			return []string{"the case"}
 		}

@@ -19,6 +19,8 @@ import (
 	"github.com/lockstep/lockstep/runner"
 )
 
+const provenanceVersion = 1
+
 // provenanceBytes is the most of one stream, file or body that a line holds.
 const provenanceBytes = 1 << 20
 
@@ -171,7 +173,7 @@ func (p *Provenance) Close(report *runner.Report) error {
 
 func (p *Provenance) line(run *runner.RunInfo, r *runner.Result, side string) (provenanceLine, error) {
 	line := provenanceLine{
-		Version: formatVersion, RunID: run.ID, RecordID: differ.Fingerprint(run.ID, r.ID, side), Lockstep: run.Lockstep,
+		Version: provenanceVersion, RunID: run.ID, RecordID: differ.Fingerprint(run.ID, r.ID, side), Lockstep: run.Lockstep,
 		Command: run.Command, Suite: run.Suite, SuiteDigest: run.SuiteDigest, Case: r.ID, Family: r.Family, Severity: r.Severity,
 		Side: side, Program: run.Sides[side], Verdict: r.Verdict, Reason: r.Reason, Failures: r.Quirks, Differences: []runner.Difference{},
 	}

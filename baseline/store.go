@@ -137,7 +137,7 @@ func OpenStore(suite *cases.Suite, options *runner.Options, how Storing) error {
 	if err := s.readJournal(); err != nil {
 		return err
 	}
-	if _, compared := m.Sides["oracle"]; !compared && options.Command == "accept" {
+	if _, compared := m.Sides["oracle"]; !compared && (options.Command == "accept" || options.Command == "show") {
 		options.Check, options.Repeat = true, true
 	} else if !compared && !options.Check {
 		return fmt.Errorf("%s was stored by \"lockstep check\", and has no oracle; judge it with \"lockstep check --from %[1]s\"", s.dir)
@@ -149,6 +149,7 @@ func OpenStore(suite *cases.Suite, options *runner.Options, how Storing) error {
 			return fmt.Errorf("%s was stored without %s, and --from launches no side", s.dir, flag)
 		}
 	}
+	options.Repeat = options.Repeat || options.Command == "show" && m.Command == "gate"
 	options.Sanity, options.Confine, options.AllowLive = m.Sanity, m.Confine, m.AllowLive
 	options.Runs, options.Recheck, options.Timeout = cmp.Or(options.Runs, m.Repeat), cmp.Or(options.Recheck, m.Recheck), cmp.Or(options.Timeout, m.Timeout)
 	s.options = *options

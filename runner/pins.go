@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/normalize"
 )
 
 // applyPins sets the pins of the case's differences and failures. Most cases need
@@ -25,6 +26,10 @@ func (j *judgement) applyPins(ctx context.Context) error {
 		}
 	}
 	_, accepting := baseline.(interface{ Accepting() })
+	// A pin for all cases is stale in none of them.
+	if shared, ok := baseline.(interface{ PinsAllCases() bool }); ok && shared.PinsAllCases() {
+		accepting = true
+	}
 	if !accepting && len(r.Stale) == 0 || j.shown.Oracle == nil {
 		return nil
 	}
@@ -42,6 +47,13 @@ func (j *judgement) applyPins(ctx context.Context) error {
 	r.Differences = all
 	j.matchPins(own)
 	return nil
+}
+
+// WithRules returns the trial as it would be with other rules, to judge its observations.
+func (t *Trial) WithRules(rules []normalize.Rule) *Trial {
+	other, c := *t, *t.c
+	other.c, c.Normalize = &c, rules
+	return &other
 }
 
 // matchPins matches the failures, and each difference by the given fingerprint or

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/redact"
 	"github.com/lockstep/lockstep/internal/shell"
@@ -29,7 +30,13 @@ func (j *judgement) publish(ctx context.Context) error {
 			r.Rerun = shell.Join(words, shell.Readable)
 		}
 	}
-	if r.exitCode(false) != 0 || r.Verdict == Known || j.judgedByScore() {
+	if s.options.Whole && len(r.Differences) > 0 && j.shown.Oracle != nil {
+		var err error
+		if r.Differences, err = differ.Whole(r.Differences, j.shown.Oracle, j.shown.Candidate, j.given()...); err != nil {
+			return err
+		}
+	}
+	if r.exitCode(false) != 0 || r.Verdict == Known || j.judgedByScore() || s.options.Whole {
 		r.Inputs = j.shownInputs()
 		j.outline(r.Oracle, j.oracle, j.shown.Oracle)
 		j.outline(r.Candidate, j.candidate, j.shown.Candidate)

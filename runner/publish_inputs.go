@@ -2,6 +2,7 @@ package runner
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -36,11 +37,16 @@ const (
 type inputList struct {
 	inputWriter
 	parts []InputPart
+	// mostBytes bounds each input, and mostFiles the number of files.
+	mostBytes, mostFiles int
 }
 
 // shownInputs returns what the case gave to the sides, masked and cut.
 func (j *judgement) shownInputs() []InputPart {
-	l := inputList{inputWriter: inputWriter{vars: j.shownVariable, mask: j.mask}}
+	l := inputList{inputWriter: inputWriter{vars: j.shownVariable, mask: j.mask}, mostBytes: shownInputBytes, mostFiles: shownInputFiles}
+	if j.session.options.Whole {
+		l.mostBytes, l.mostFiles = math.MaxInt/2, math.MaxInt
+	}
 	for i := range j.c.Steps {
 		l.addStep(&j.c.Steps[i])
 	}
@@ -111,11 +117,11 @@ func (l *inputList) addEnv(step string, env []cases.Variable) {
 
 func (l *inputList) addFiles(files []cases.File) {
 	for i, file := range files {
-		if i == shownInputFiles {
+		if i == l.mostFiles {
 			l.parts = append(l.parts, InputPart{Kind: "file", Note: phrase.Count(len(files)-i, "more file") + " left out"})
 			break
 		}
-		part := inputPart("", "file", l.data(file.Data))
+		part := l.part("", "file", l.data(file.Data))
 		part.Name = textdiff.Readable([]byte(l.text(file.Path)))
 		if file.Link != "" {
 			part.Note = "a link to " + l.text(file.Link)
@@ -128,20 +134,20 @@ func (l *inputList) addFiles(files []cases.File) {
 
 func (l *inputList) add(step, kind, text string) {
 	if text != "" {
-		l.parts = append(l.parts, inputPart(step, kind, text))
+		l.parts = append(l.parts, l.part(step, kind, text))
 	}
 }
 
-// inputPart takes text that is masked already, so that the cut cannot fall inside a secret.
-func inputPart(step, kind, text string) InputPart {
+// part takes text that is masked already, so that the cut cannot fall inside a secret.
+func (l *inputList) part(step, kind, text string) InputPart {
 	part := InputPart{Step: step, Kind: kind}
 	if strings.Contains(text, "\x00") && strings.Contains(text, "\uFFFD") {
 		part.Note = "binary data, left out"
 		return part
 	}
-	text = hideCredentials(textdiff.Shorten(text, 2*shownInputBytes))
-	if part.Text = textdiff.Readable([]byte(textdiff.Shorten(text, shownInputBytes))); len(text) > shownInputBytes {
-		part.Note = fmt.Sprintf("cut to the first %d bytes", shownInputBytes)
+	text = hideCredentials(textdiff.Shorten(text, 2*l.mostBytes))
+	if part.Text = textdiff.Readable([]byte(textdiff.Shorten(text, l.mostBytes))); len(text) > l.mostBytes {
+		part.Note = fmt.Sprintf("cut to the first %d bytes", l.mostBytes)
 	}
 	return part
 }

@@ -350,6 +350,9 @@ type Options struct {
 	Store  Store
 	Replay bool
 
+	// Whole gives every result its inputs, and leaves them and its differences uncut.
+	Whole bool
+
 	// Oracle and Candidate stand in for the suite's sides.
 	Oracle, Candidate Side
 	Pins              Pins

@@ -124,7 +124,7 @@ Exit codes: 0 the sides agree, 1 they do not, 2 there was no fair comparison.`,
 	}
 	app.Commands = []*cli.Command{
 		runCommand(), checkCommand(), calibrateCommand(), selftestCommand(), acceptCommand(), freezeCommand(),
-		gateCommand(), exploreCommand(), auditCommand(), reportCommand(), recordCommand(), shadowCommand(), importCommand(),
+		gateCommand(), exploreCommand(), auditCommand(), showCommand(), reportCommand(), recordCommand(), shadowCommand(), importCommand(),
 		stubCommand(), cleanupCommand(), initCommand(), listCommand(), schemaCommand(), completionCommand(),
 	}
 	for _, command := range app.Commands {

@@ -18,15 +18,18 @@ import (
 func reportCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "report",
-		Usage:     "merge the JSON reports of shards, or render one again",
+		Usage:     "merge the JSON reports of shards, render one again, or compare it with an earlier one",
 		UsageText: "lockstep report FILE... [FLAGS]",
 		Description: `Runs nothing, and exits as the whole run would. It refuses a shard that is
-missing, repeated, partial or from another run.
+missing, repeated, partial or from another run. With --since, it exits 1 only
+for a case that has regressed, or that is new and does not pass.
 
 Examples:
   lockstep report parity.json --html parity.html
-  lockstep report shard-*.json --junit parity.xml`,
-		Flags:  without(outputFlags(), "provenance"),
+  lockstep report shard-*.json --junit parity.xml
+  lockstep report today.json --since yesterday.json`,
+		Flags: append(without(outputFlags(), "provenance"),
+			&cli.StringSliceFlag{Name: "since", KeepSpace: true, Usage: "say what was fixed and what regressed since this JSON `REPORT`; repeat it for each shard"}),
 		Action: mergeReports,
 	}
 }
@@ -36,17 +39,19 @@ func mergeReports(c *cli.Context) error {
 	if len(paths) == 0 {
 		return errors.New("report needs the JSON report of a run, or those of all its shards, as in: lockstep report shard-*.json")
 	}
-	var parts []*report.Document
-	for _, path := range paths {
-		part, err := report.Read(path)
-		if err != nil {
-			return err
-		}
-		parts = append(parts, part)
-	}
-	whole, err := report.Merge(parts)
+	whole, err := readWhole(paths)
 	if err != nil {
 		return err
+	}
+	if c.IsSet("since") {
+		old, err := readWhole(c.StringSlice("since"))
+		if err == nil {
+			err = whole.CompareWith(old)
+		}
+		if err != nil {
+			return fmt.Errorf("--since: %w", err)
+		}
+		paths = append(paths, c.StringSlice("since")...)
 	}
 	for _, format := range formats {
 		if own := project.ProtectedBy(c.String(format.flag), paths); c.IsSet(format.flag) && own != "" {
@@ -72,4 +77,17 @@ func mergeReports(c *cli.Context) error {
 		return err
 	}
 	return cmp.Or[error](out.write(whole), exitStatus(whole.ExitCode()))
+}
+
+// readWhole reads the report of a run, or those of its shards.
+func readWhole(paths []string) (*report.Document, error) {
+	var parts []*report.Document
+	for _, path := range paths {
+		part, err := report.Read(path)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, part)
+	}
+	return report.Merge(parts)
 }

@@ -26,9 +26,10 @@ const titleBytes = 200
 type Cause struct {
 	// key decides what is grouped. title may say more, in the words of one case.
 	key, title string
-	// fallback and parts are keys too; see Likeness.
-	fallback string
-	parts    []string
+	// fallback, literal and parts are keys too; see Likeness.
+	fallback, literal string
+	parts             []string
+	vague             bool
 }
 
 // Named returns the cause with this text as its key.
@@ -45,12 +46,32 @@ func VersusText(oracle, candidate string) Cause {
 // Key returns the text that decides the group.
 func (c Cause) Key() string { return c.key }
 
+// Vague marks a cause that says too little to be one, such as "another number".
+func (c Cause) Vague() Cause { return c.vagueIf(true) }
+
+func (c Cause) vagueIf(vague bool) Cause {
+	c.vague = vague
+	return c
+}
+
+// IsVague reports whether Vague has marked the cause.
+func (c Cause) IsVague() bool { return c.vague }
+
+// Like gives c the literal reading of other.
+func (c Cause) Like(other Cause) Cause {
+	c.literal = other.literal
+	return c
+}
+
 // About puts the place before a cause.
 func (c Cause) About(subject string) Cause {
 	if subject == "" {
 		return c
 	}
-	placed := Cause{key: subject + ": " + c.key, title: unmarked(subject) + ": " + c.title}
+	placed := Cause{key: subject + ": " + c.key, title: unmarked(subject) + ": " + c.title, vague: c.vague}
+	if c.literal != "" {
+		placed.literal = subject + ": " + c.literal
+	}
 	if c.fallback != "" {
 		placed.fallback = subject + ": " + c.fallback
 	}
@@ -90,12 +111,15 @@ func groupID(key string) string { return Digest(key)[:8] }
 // Label returns what a difference with this cause stores.
 func (c Cause) Label() Label {
 	l := Label{Group: groupID(c.key), Title: c.title}
-	open := strings.Contains(c.key, slotOpen) || c.fallback != "" || len(c.parts) > 0
+	if c.literal == c.key || len(c.literal) > 2*titleBytes || !utf8.ValidString(c.literal) {
+		c.literal = ""
+	}
+	open := strings.Contains(c.key, slotOpen) || c.fallback != "" || c.literal != "" || len(c.parts) > 0 || c.vague
 	// Merging reports computes the id from the stored key, so JSON must hold the key unchanged.
 	if !open || len(c.key) > 2*titleBytes || !utf8.ValidString(c.key+c.fallback) {
 		return l
 	}
-	l.Likeness = &Likeness{Pattern: c.key, Fallback: c.fallback}
+	l.Likeness = &Likeness{Pattern: c.key, Fallback: c.fallback, Literal: c.literal, Vague: c.vague}
 	for _, part := range c.parts {
 		l.Likeness.Parts = append(l.Likeness.Parts, groupID(part))
 	}
@@ -104,8 +128,8 @@ func (c Cause) Label() Label {
 
 func quoted(text string) string { return `"` + textdiff.Shorten(text, 80) + `"` }
 
-// WithMessage adds to a cause what a side wrote as its error message: the first
-// line, or the last line of a traceback, which opens with a heading.
+// WithMessage adds to a cause what a side wrote as its error message: the first line, or
+// the last line of a traceback, which opens with a heading. Complaint reads it more closely.
 func (v *Vocabulary) WithMessage(c Cause, side, message string) Cause {
 	line := firstLine(message)
 	if strings.HasSuffix(line, ":") {

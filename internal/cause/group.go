@@ -27,6 +27,8 @@ type Label struct {
 	// AlsoIn has the further groups of a line with several causes.
 	AlsoIn   []string
 	Likeness *Likeness
+	// Text is what each side had.
+	Text [2]string
 }
 
 // Case is the labels of one case's differences.
@@ -37,7 +39,7 @@ type Case struct {
 
 // Groups gathers labels by their cause, and sets their Group and AlsoIn. First
 // come the causes whose fix would clear the most cases, then those that the most
-// cases have.
+// cases have. Remainders come last.
 func Groups(cases []Case) []Group {
 	titles := assignGroups(cases)
 	groups := []Group{}
@@ -60,26 +62,90 @@ func Groups(cases []Case) []Group {
 			groups[own[0]].Clears++
 		}
 	}
+	mixed := remainders(cases)
+	for i := range groups {
+		groups[i].Mixed = mixed[groups[i].ID]
+	}
 	slices.SortStableFunc(groups, func(a, b Group) int {
-		return cmp.Or(cmp.Compare(b.Clears, a.Clears), cmp.Compare(len(b.Cases), len(a.Cases)))
+		return cmp.Or(falseFirst(a.Mixed, b.Mixed), cmp.Compare(b.Clears, a.Clears), cmp.Compare(len(b.Cases), len(a.Cases)))
 	})
 	return groups
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
+}
+
+// remainders returns the groups that have a vague cause, and cases that differ in several
+// ways. Where the sides print words of the input, a few ways are still likely to be one cause.
+func remainders(cases []Case) map[string]bool {
+	const several, many = 3, 10
+	// ways has, for each group, whether each of its ways is free of the input's words.
+	ways := map[string]map[string]bool{}
+	for _, c := range cases {
+		texts, echoes := map[string][]string{}, map[string]bool{}
+		for _, l := range c.Labels {
+			if l.Likeness != nil && l.Likeness.Vague && l.Group == groupID(l.Likeness.Pattern) {
+				texts[l.Group], echoes[l.Group] = append(texts[l.Group], l.Text[:]...), echoes[l.Group] || l.Likeness.echoes()
+			}
+		}
+		for id, list := range texts {
+			if ways[id] == nil {
+				ways[id] = map[string]bool{}
+			}
+			way := Digest(list...)
+			ways[id][way] = ways[id][way] || !echoes[id]
+		}
+	}
+	mixed := map[string]bool{}
+	for id, set := range ways {
+		mixed[id] = len(set) >= many || textdiff.Tally(slices.Collect(maps.Values(set)))[true] >= several
+	}
+	return mixed
+}
+
+// readings returns the key by which each label is grouped. That is its literal reading, if
+// the words of the inputs made one text read in several ways.
+func readings(cases []Case) func(*Likeness) string {
+	first, split := map[string]string{}, map[string]bool{}
+	for _, c := range cases {
+		for _, l := range c.Labels {
+			id, literal := l.Group, l.Group
+			if l.Likeness != nil {
+				id, literal = groupID(l.Likeness.Pattern), groupID(l.Likeness.literal())
+			}
+			first[literal] = cmp.Or(first[literal], id)
+			split[literal] = split[literal] || first[literal] != id
+		}
+	}
+	return func(l *Likeness) string {
+		if split[groupID(l.literal())] {
+			return l.literal()
+		}
+		return l.Pattern
+	}
 }
 
 // assignGroups gives each label its groups, and returns their titles. A group has the
 // title of its first case, unless it joins several causes.
 func assignGroups(cases []Case) map[string]string {
 	var undecided []*Label
-	titles := map[string]string{}
+	titles, pattern := map[string]string{}, readings(cases)
 	for _, c := range cases {
 		for i := range c.Labels {
 			l := &c.Labels[i]
 			if l.Likeness != nil {
-				l.Group, l.AlsoIn = groupID(l.Likeness.Pattern), nil
+				l.Group, l.AlsoIn = groupID(pattern(l.Likeness)), nil
 				undecided = append(undecided, l)
 			}
-			if _, known := titles[l.Group]; !known && (l.Likeness == nil || len(l.Likeness.Parts) == 0 || l.Likeness.Parts[0] == l.Group) {
-				titles[l.Group] = l.Title
+			if l.Likeness == nil || len(l.Likeness.Parts) == 0 || l.Likeness.Parts[0] == l.Group {
+				titles[l.Group] = commonTitle(titles[l.Group], l.Title)
 			}
 		}
 	}
@@ -87,13 +153,13 @@ func assignGroups(cases []Case) map[string]string {
 	var whole, divided []*Label
 	unseen := func(id string) bool { return titles[id] == "" }
 	for _, l := range undecided {
-		if parts := l.Likeness.Parts; len(parts) > 0 && !slices.ContainsFunc(parts, unseen) {
+		if parts := l.Likeness.Parts; len(parts) > 0 && !slices.ContainsFunc(parts, unseen) && pattern(l.Likeness) == l.Likeness.Pattern {
 			divided = append(divided, l)
 		} else {
 			whole = append(whole, l)
 		}
 	}
-	joined := generalize(whole)
+	joined := generalize(whole, pattern)
 	finalID := func(id string) string {
 		key, ok := joined[id]
 		if !ok {
@@ -103,9 +169,8 @@ func assignGroups(cases []Case) map[string]string {
 		return groupID(key)
 	}
 	for _, l := range whole {
-		if l.Group = finalID(l.Group); unseen(l.Group) {
-			titles[l.Group] = l.Title
-		}
+		l.Group = finalID(l.Group)
+		titles[l.Group] = commonTitle(titles[l.Group], l.Title)
 	}
 	for _, l := range divided {
 		l.Group = finalID(l.Likeness.Parts[0])
@@ -118,167 +183,11 @@ func assignGroups(cases []Case) map[string]string {
 	return titles
 }
 
-// Likeness holds what other differences must decide about a cause. "bob" in
-// "loaded profile bob" is data only if other cases have many other words there.
-type Likeness struct {
-	// Pattern is the key of the cause. A word in ‹› may be data, and one in «» is not.
-	Pattern string `json:"pattern"`
-	// Fallback is the key of a broader cause, should very many patterns share it.
-	Fallback string `json:"fallback,omitempty"`
-	// Parts has the group that each change of a line would have by itself.
-	Parts []string `json:"parts,omitempty"`
-}
-
-const (
-	slotOpen, slotClose   = "‹", "›"
-	fixedOpen, fixedClose = "«", "»"
-
-	// maxSlots bounds the generalizations of a pattern, which are quadratic in it.
-	maxSlots = 2 * keyWords
-	// fallbackPatterns is how many patterns it takes to fall back together.
-	fallbackPatterns = 10
-)
-
-func slot(word string) string { return slotOpen + word + slotClose }
-
-func unmarked(key string) string {
-	for _, mark := range [...]string{slotOpen, slotClose, fixedOpen, fixedClose} {
-		key = strings.ReplaceAll(key, mark, "")
+// commonTitle keeps the first title of a group, less what does not hold for the next.
+func commonTitle(first, next string) string {
+	ending := func(title string) string { return strings.SplitN(title, ", ", 2)[0] }
+	if first != "" && ending(first) != ending(next) {
+		return withoutEnding(first)
 	}
-	return key
-}
-
-// generalization is a pattern with a star for one or two of its words.
-type generalization struct {
-	key string
-	// kept counts the words that are left, and dropped has the first and the last
-	// word that the stars stand for.
-	kept    int
-	dropped [2]string
-}
-
-// needs returns in how many different words each star must be seen. The less
-// wording is left, the likelier it is that unrelated messages share it.
-func (g generalization) needs() int { return [...]int{1: 8, 2: 5, 3: 4}[min(g.kept, 3)] }
-
-func generalizations(pattern string) []generalization {
-	// pieces alternates between fixed text and the word of a slot.
-	var pieces []string
-	size := len(pattern)
-	for {
-		before, rest, opened := strings.Cut(pattern, slotOpen)
-		word, rest, closed := strings.Cut(rest, slotClose)
-		if !opened || !closed {
-			pieces = append(pieces, pattern)
-			break
-		}
-		pieces, pattern = append(pieces, before, word), rest
-	}
-	slots := len(pieces) / 2
-	if slots > maxSlots {
-		return nil
-	}
-	words := slots + strings.Count(pieces[len(pieces)-1], fixedOpen)
-	var list []generalization
-	for i := 1; i < len(pieces); i += 2 {
-		for j := i; j < len(pieces); j += 2 {
-			stars := min(j-i, 1) + 1
-			if words-stars < stars {
-				continue
-			}
-			var key strings.Builder
-			key.Grow(size)
-			for k, piece := range pieces {
-				switch {
-				case j == i+2 && pieces[i+1] == " " && (k == i+1 || k == j):
-					// One star stands for a name of one word or two.
-				case k == i || k == j:
-					key.WriteByte('*')
-				case k%2 == 1:
-					key.WriteString(slot(piece))
-				default:
-					key.WriteString(piece)
-				}
-			}
-			list = append(list, generalization{key.String(), words - stars, [2]string{pieces[i], pieces[j]}})
-		}
-	}
-	return list
-}
-
-// WholeIDs returns the ids of the pattern and of all that it may be joined into.
-func WholeIDs(l *Likeness) []string {
-	ids := []string{groupID(l.Pattern)}
-	for _, g := range generalizations(l.Pattern) {
-		ids = append(ids, groupID(g.key))
-	}
-	if l.Fallback != "" {
-		ids = append(ids, groupID(l.Fallback))
-	}
-	return ids
-}
-
-// generalize returns, for the groups that differ from others only in data, the
-// key that joins them. The order of the labels does not change the result.
-func generalize(labels []*Label) map[string]string {
-	patterns, fallbacks := map[string]string{}, map[string]map[string]bool{}
-	for _, l := range labels {
-		patterns[l.Group] = l.Likeness.Pattern
-		if key := l.Likeness.Fallback; key != "" {
-			if fallbacks[key] == nil {
-				fallbacks[key] = map[string]bool{}
-			}
-			fallbacks[key][l.Group] = true
-		}
-	}
-	joined, support := map[string]string{}, supported(patterns)
-	for id, pattern := range patterns {
-		if len(support) == 0 {
-			break
-		}
-		for _, g := range generalizations(pattern) {
-			if best := joined[id]; support[g.key] > 0 && cmp.Or(cmp.Compare(support[g.key], support[best]), cmp.Compare(g.key, best)) > 0 {
-				joined[id] = g.key
-			}
-		}
-	}
-	byFallback := map[string]string{}
-	for key, groups := range fallbacks {
-		maps.DeleteFunc(groups, func(id string, _ bool) bool { return joined[id] != "" })
-		if len(groups) >= fallbackPatterns {
-			for id := range groups {
-				byFallback[id] = max(byFallback[id], key)
-			}
-		}
-	}
-	maps.Copy(joined, byFallback)
-	return joined
-}
-
-// supported returns the generalizations whose stars stand for enough different
-// words, each with the number of its patterns.
-func supported(patterns map[string]string) map[string]int {
-	// Ids are digests, so the lowest are a fair sample, and the same in any order.
-	const sampled = 5000
-	ids := slices.Sorted(maps.Keys(patterns))
-	uses := map[string][]generalization{}
-	for _, id := range ids[:min(len(ids), sampled)] {
-		for _, g := range generalizations(patterns[id]) {
-			uses[g.key] = append(uses[g.key], g)
-		}
-	}
-	support := map[string]int{}
-	for key, list := range uses {
-		if len(list) < list[0].needs() {
-			continue
-		}
-		first, last := map[string]bool{}, map[string]bool{}
-		for _, g := range list {
-			first[g.dropped[0]], last[g.dropped[1]] = true, true
-		}
-		if min(len(first), len(last)) >= list[0].needs() {
-			support[key] = len(list)
-		}
-	}
-	return support
+	return cmp.Or(first, next)
 }

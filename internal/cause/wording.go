@@ -16,7 +16,11 @@ import (
 type Vocabulary struct {
 	// words holds, in lower case, the words that the case gave to the program.
 	words func() map[string]bool
+	given []string
 }
+
+// noVocabulary reads a text as if the case had given nothing.
+var noVocabulary = &Vocabulary{words: func() map[string]bool { return nil }}
 
 // smallWords occur in most messages. One that is only a part of an input, as in
 // a.txt or a sentence, does not show that the output took it from that input.
@@ -26,7 +30,7 @@ var smallWords = []string{"a", "an", "and", "at", "be", "by", "for", "from", "in
 func NewVocabulary(given []string) *Vocabulary {
 	// A long input holds most common words, and would leave no wording at all.
 	const readBytes = 4096
-	return &Vocabulary{sync.OnceValue(func() map[string]bool {
+	return &Vocabulary{given: given, words: sync.OnceValue(func() map[string]bool {
 		words := map[string]bool{}
 		for _, text := range given {
 			for _, token := range textdiff.Tokens(strings.ToLower(text[:min(len(text), readBytes)])) {
@@ -40,6 +44,11 @@ func NewVocabulary(given []string) *Vocabulary {
 }
 
 func (v *Vocabulary) has(word string) bool { return v.words()[strings.ToLower(word)] }
+
+// isWhole reports whether the case gave a word as a value of its own, such as an argument.
+func (v *Vocabulary) isWhole(word string) bool {
+	return slices.ContainsFunc(v.given, func(text string) bool { return strings.TrimSpace(text) == word })
+}
 
 // term is a token of a line of output.
 type term struct {
@@ -123,6 +132,18 @@ var terminalEscape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCo
 
 // OfText reads the cause of a hunk, of which either side may be empty.
 func (v *Vocabulary) OfText(a, b string) Cause {
+	why := v.ofText(a, b, true)
+	if v.hasAny(firstLine(a)) || v.hasAny(firstLine(b)) {
+		why.literal = noVocabulary.ofText(a, b, false).key
+	}
+	return why
+}
+
+func (v *Vocabulary) hasAny(line string) bool {
+	return slices.ContainsFunc(textdiff.Tokens(line), v.has)
+}
+
+func (v *Vocabulary) ofText(a, b string, withParts bool) Cause {
 	if a == "" || b == "" {
 		what := "missing"
 		if a == "" {
@@ -133,9 +154,9 @@ func (v *Vocabulary) OfText(a, b string) Cause {
 		}
 		gist := v.firstWords(firstLine(a + b))
 		if gist.key == "" {
-			return Named(what + " lines of data")
+			return Named(what + " lines of data").Vague()
 		}
-		return gist.after(what)
+		return gist.after(what).vagueIf(onlyLetters(gist.key))
 	}
 	if why, ok := presentationCause(a, b); ok {
 		return why
@@ -143,9 +164,16 @@ func (v *Vocabulary) OfText(a, b string) Cause {
 	if x, y := firstLine(a), firstLine(b); x != y {
 		a, b = x, y
 	}
-	why := v.OfLine(a, b)
-	why.parts = v.partsOf(a, b)
+	why := v.ofLine(a, b)
+	if withParts {
+		why.parts = v.partsOf(a, b)
+	}
 	return why
+}
+
+// onlyLetters reports whether no word of a key is longer than a letter. Those are names, not wording.
+func onlyLetters(key string) bool {
+	return !slices.ContainsFunc(strings.Fields(unmarked(key)), func(word string) bool { return len(word) > 1 })
 }
 
 // partsOf returns the cause that each change of a line would have by itself,
@@ -169,7 +197,7 @@ func (v *Vocabulary) partsOf(a, b string) (keys []string) {
 		return nil
 	}
 	for _, e := range changes {
-		if key := v.OfLine(a, a[:e.Start]+e.New+a[e.End:]).key; !slices.Contains(keys, key) {
+		if key := v.ofLine(a, a[:e.Start]+e.New+a[e.End:]).key; !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}
 	}
@@ -232,6 +260,14 @@ func OfSpacing(a, b string) Cause {
 // context or data. So it looks first at the words that only one has, then at the
 // punctuation, and last at the data.
 func (v *Vocabulary) OfLine(a, b string) Cause {
+	why := v.ofLine(a, b)
+	if max(len(a), len(b)) <= textdiff.ExcerptBytes && (v.hasAny(a) || v.hasAny(b)) {
+		why.literal = noVocabulary.ofLine(a, b).key
+	}
+	return why
+}
+
+func (v *Vocabulary) ofLine(a, b string) Cause {
 	if max(len(a), len(b)) > textdiff.ExcerptBytes {
 		a, b, _ = textdiff.FocusText(a, b)
 	}
@@ -243,7 +279,7 @@ func (v *Vocabulary) OfLine(a, b string) Cause {
 	}
 	changed := textdiff.TokenEdits(a, b, 0)
 	if len(changed) == 0 {
-		return Named("other data")
+		return Named("other data").Vague()
 	}
 	x, y := v.terms(a), v.terms(b)
 	label := labelAt(x, changed[0].Start)
@@ -268,14 +304,14 @@ func (v *Vocabulary) OfLine(a, b string) Cause {
 		what = "another number"
 	}
 	if label != "" {
-		why := Cause{key: "data at " + label, title: what + " at " + quoted(label)}
+		why := Cause{key: "data at " + label, title: what + " at " + quoted(label), vague: onlyLetters(label)}
 		// A line's only word may be a name, as in a list of counts.
 		if isOther := func(t term) bool { return t.wording() && t.text != label }; !slices.ContainsFunc(x, isOther) {
 			why.fallback = what + " in " + quoted(strings.ReplaceAll(template(x), label, "*"))
 		}
 		return why
 	}
-	return Named(what)
+	return Named(what).Vague()
 }
 
 // wordingCause is made of the words that the other line has nowhere.
@@ -286,11 +322,11 @@ func wordingCause(a, b []term) (Cause, bool) {
 	case countA+countB == 0:
 		return Cause{}, false
 	case countA == 0:
-		return y.after("the candidate adds"), true
+		return y.after("the candidate adds").vagueIf(onlyLetters(y.key)), true
 	case countB == 0:
-		return x.after("the candidate leaves out"), true
+		return x.after("the candidate leaves out").vagueIf(onlyLetters(x.key)), true
 	}
-	why := Cause{key: `"` + x.key + `" vs "` + y.key + `"`, title: quoted(x.title) + " vs " + quoted(y.title)}
+	why := Cause{key: `"` + x.key + `" vs "` + y.key + `"`, title: quoted(x.title) + " vs " + quoted(y.title), vague: onlyLetters(x.key + " " + y.key)}
 	if countA > 3 && countB > 2 {
 		// This is a different message. One fix in the candidate removes it, whichever
 		// of the oracle's messages it replaces.

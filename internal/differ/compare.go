@@ -58,20 +58,22 @@ type comparison struct {
 }
 
 func (c *comparison) run(a, b, again *observe.Observation) ([]Difference, error) {
-	var first *failure
+	// ended is the first failure that shows in an exit or a status.
+	var ended *failure
 	for i := range max(len(a.Steps), len(b.Steps)) {
 		x, y := stepAt(a, i), stepAt(b, i)
 		if x == nil || y == nil {
-			c.failure = first
+			c.failure = ended
 			c.unreached(x, y, again != nil && (stepAt(again, i) == nil) == (y == nil))
 			continue
 		}
-		if c.failure = c.failureOf(x, y); first == nil {
-			first = c.failure
+		if c.failure = c.failureOf(x, y, ended); ended == nil && c.failure != nil && c.failure.ending != nil {
+			ended = c.failure
 		}
+		c.first = cmp.Or(ended, c.first, c.failure)
 		c.step(x, y, stepAt(again, i))
 	}
-	c.failure = first
+	c.failure = c.first
 	c.files(a, b, again)
 	c.endSection()
 	c.traffic(a, b, again)

@@ -62,6 +62,9 @@ type Difference struct {
 	Noisy bool `json:"noisy,omitempty"`
 	// Pin is set when the baseline accepts this difference.
 	Pin *Pin `json:"pin,omitempty"`
+	// Own is set while a case is judged, if a failure or a message gives the cause. It is
+	// the cause that the difference has by itself. Folds go by it, and older releases listed it.
+	Own *cause.Label `json:"-"`
 	// Summary is set only while a case is judged, if its differences are listed
 	// without bounds. It names the summary that a report has in place of this
 	// difference, and is empty if there is none.
@@ -99,7 +102,7 @@ func Groups(cases []Case) []Group {
 		labelled[i].ID = c.ID
 		for _, d := range c.Differences {
 			if d.Pin == nil {
-				labelled[i].Labels = append(labelled[i].Labels, cause.Label{Group: d.Group, Title: d.Cause, AlsoIn: d.AlsoIn, Likeness: d.Likeness})
+				labelled[i].Labels = append(labelled[i].Labels, cause.Label{Group: d.Group, Title: d.Cause, AlsoIn: d.AlsoIn, Likeness: d.Likeness, Text: [2]string{d.Oracle, d.Candidate}})
 			}
 		}
 	}
@@ -120,6 +123,30 @@ func (d *Difference) setLabel(l cause.Label) {
 	d.Group, d.Cause, d.AlsoIn, d.Likeness = l.Group, l.Title, l.AlsoIn, l.Likeness
 }
 
+// follow gives d the cause of the failure that it follows from.
+func (d *Difference) follow(l cause.Label) {
+	if l.Group != d.Group {
+		d.Own = &cause.Label{Group: d.Group, Title: d.Cause, Likeness: d.Likeness}
+	}
+	d.setLabel(l)
+}
+
+// ByItself returns d with the cause that it would have if it followed from nothing.
+func (d Difference) ByItself() Difference {
+	if d.Own != nil {
+		d.setLabel(*d.Own)
+		d.Own = nil
+	}
+	return d
+}
+
+func (d *Difference) ownGroup() string {
+	if d.Own != nil {
+		return d.Own.Group
+	}
+	return d.Group
+}
+
 // In reports whether Groups has put d in the group with this id.
 func (d Difference) In(id string) bool { return d.Group == id || slices.Contains(d.AlsoIn, id) }
 
@@ -129,7 +156,7 @@ func (d Difference) GroupIDs() []string {
 	if d.Likeness != nil {
 		ids = append(cause.WholeIDs(d.Likeness), d.Likeness.Parts...)
 	}
-	if FoldFingerprint(d) != "" {
+	if FoldFingerprint(d) != "" && d.Own == nil {
 		ids = append(ids, d.Summary.Group)
 	}
 	return ids
@@ -139,7 +166,7 @@ func (d Difference) GroupIDs() []string {
 // needs no other difference, so an id means the same in every selection of cases.
 func (d Difference) CoveredBy(ids []string) bool {
 	listed := func(id string) bool { return slices.Contains(ids, id) }
-	if FoldFingerprint(d) != "" && d.Summary.Group != d.Group && listed(d.Summary.Group) {
+	if FoldFingerprint(d) != "" && d.Own == nil && d.Summary.Group != d.Group && listed(d.Summary.Group) {
 		return true
 	}
 	if d.Likeness == nil {

@@ -1,9 +1,9 @@
 package differ
 
 import (
-	"bytes"
 	"cmp"
 	"strconv"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -51,8 +51,12 @@ type finding struct {
 	// identity is what the fingerprint covers besides the site.
 	identity []string
 	cause    cause.Cause
+	// message is a closer cause, for a line of stderr that starts with a location.
+	message *cause.Cause
 	// lacking names the side that has less here.
 	lacking string
+	// uncut gives both texts of a finding that has only a part of them.
+	uncut func() (oracle, candidate []byte)
 }
 
 // valueFinding describes two values, of which either may be nil for absent.
@@ -71,7 +75,7 @@ func valueFinding(oracle, candidate *string) finding {
 		f.Oracle, f.Candidate, cut = textdiff.FocusText(*oracle, *candidate)
 	}
 	if cut {
-		f.Note = noteCut
+		f.Note, f.uncut = noteCut, func() (a, b []byte) { return []byte(*cmp.Or(oracle, new(""))), []byte(*cmp.Or(candidate, new(""))) }
 	}
 	return f
 }
@@ -99,15 +103,15 @@ type findings struct {
 	list []Difference
 	// repeats counts fingerprints, so that the same difference twice is two.
 	repeats map[string]int
-	// failure, if set, is the cause of whatever its side lacks.
-	failure *failure
+	// failure is that of the current step, and first the earliest of the case. Either may be nil.
+	failure, first *failure
 
 	// oneCause gives the rest of a section the cause of its first text difference.
 	oneCause bool
-	leading  *cause.Cause
+	leading  *finding
 
-	// unfolded lists every difference, also those that belong in a fold.
-	unfolded bool
+	// unfolded lists every difference, also those that belong in a fold, and whole cuts none.
+	unfolded, whole bool
 
 	listed  int
 	ofCause map[string]int
@@ -127,20 +131,34 @@ func (fs *findings) add(s site, f finding) {
 	d.Channel, d.Step, d.Name, d.Request = s.channel, s.step, textdiff.Readable([]byte(s.name)), s.request
 	d.Path = textdiff.Readable([]byte(textdiff.Shorten(observe.JoinWords(s.path, d.Path), pathBytes)))
 
+	if fs.whole && f.uncut != nil {
+		oracle, candidate := f.uncut()
+		note, _, _ := strings.Cut(d.Note, noteCut)
+		d.Oracle, d.Candidate, d.Note = textdiff.Readable(oracle), textdiff.Readable(candidate), strings.TrimSuffix(note, "; ")
+	}
+
 	why := f.cause.In(s.channel)
-	if fs.failure.explains(s, f) {
-		why = fs.failure.cause
+	if fs.failure.ends(s, f) {
+		why = *fs.failure.ending
 	} else if fs.oneCause && f.Line > 0 {
-		fs.leading = cmp.Or(fs.leading, &why)
-		why = *fs.leading
+		fs.leading = cmp.Or(fs.leading, &f)
+		why, f.message = fs.leading.cause.In(s.channel), fs.leading.message
 	}
 	d.setLabel(why.Label())
+	own := d.Group
+	if fs.failure.explains(s, f) {
+		d.follow(fs.failure.cause().Label())
+	} else if fs.first != fs.failure && fs.first.outlasts(f) {
+		d.follow(fs.first.cause().Label())
+	} else if f.message != nil {
+		d.follow(f.message.Label())
+	}
 
 	if fs.repeats == nil {
 		fs.repeats, fs.ofCause = map[string]int{}, map[string]int{}
 	}
 	d.Fingerprint = Fingerprint(append([]string{s.channel, s.step, s.anchor}, f.identity...)...)
-	if fs.listed >= listedInAll || fs.ofCause[d.Group] >= listedOfCause {
+	if fs.listed >= listedInAll || fs.ofCause[own] >= listedOfCause {
 		into := fs.fold(d)
 		if !fs.unfolded {
 			return
@@ -148,7 +166,7 @@ func (fs *findings) add(s site, f finding) {
 		d.Summary = &into.id
 	} else {
 		fs.listed++
-		fs.ofCause[d.Group]++
+		fs.ofCause[own]++
 	}
 	if fs.unfolded && d.Summary == nil {
 		d.Summary = new(Summary)
@@ -161,14 +179,14 @@ func (fs *findings) add(s site, f finding) {
 
 func (fs *findings) fold(d Difference) *fold {
 	for i, f := range fs.folds {
-		if f.Group == d.Group || i == foldsByCause {
+		if f.ownGroup() == d.ownGroup() || i == foldsByCause {
 			f.count++
 			f.Fingerprint, f.Noisy = Fingerprint(f.Fingerprint, d.Fingerprint), f.Noisy && d.Noisy
 			return f
 		}
 	}
 	if len(fs.folds) == foldsByCause {
-		d.setLabel(manyKinds(d.Channel))
+		d.setManyKinds()
 	}
 	fs.folds = append(fs.folds, &fold{Difference: d, count: 1})
 	return fs.folds[len(fs.folds)-1]
@@ -177,60 +195,10 @@ func (fs *findings) fold(d Difference) *fold {
 // endSection lists the folds, and starts counting afresh.
 func (fs *findings) endSection() {
 	for _, f := range fs.folds {
-		if f.id = (Summary{f.Group, f.Fingerprint}); !fs.unfolded {
+		if f.id = (Summary{f.ownGroup(), f.Fingerprint}); !fs.unfolded {
 			fs.list = append(fs.list, f.summary())
 		}
 	}
 	fs.listed, fs.folds, fs.oneCause, fs.leading = 0, nil, false, nil
 	clear(fs.ofCause)
-}
-
-// failure is a step that succeeded on one side only. The output, files and
-// requests that the other side then lacks are effects, not causes of their own.
-type failure struct {
-	side, step string
-	cause      cause.Cause
-	// addsMessage is set when the side's stderr differs only by an added error message.
-	addsMessage bool
-}
-
-func (c *comparison) failureOf(a, b *observe.Step) *failure {
-	broke := func(s *observe.Step) bool { return s.Exit.Ending != observe.Exited }
-	good, bad, side := a, b, candidateSide
-	switch {
-	case succeeded(a) && !succeeded(b), !broke(a) && broke(b):
-	case !succeeded(a) && succeeded(b), broke(a) && !broke(b):
-		good, bad, side = b, a, oracleSide
-	default:
-		return nil
-	}
-	f := &failure{side: side, step: a.ID}
-	if a.Exit == b.Exit {
-		if a.Response == nil || b.Response == nil || *describeResponse(a.Response) == *describeResponse(b.Response) {
-			return nil
-		}
-		f.cause = cause.Versus(*describeResponse(a.Response), *describeResponse(b.Response)).About("status").In(observe.ChannelResponse)
-		return f
-	}
-	f.cause = cause.Versus(a.Exit.String(), b.Exit.String())
-	// Many faults share one exit code, so the error message is part of the cause.
-	message, ok := bytes.CutPrefix(c.Head(bad.Stderr.Bytes, textdiff.ChunkBytes), c.Head(good.Stderr.Bytes, textdiff.ChunkBytes))
-	if f.addsMessage = ok; ok && bad.Exit.Complete() {
-		f.cause = c.given.WithMessage(f.cause, side, string(message))
-	}
-	f.cause = f.cause.In(observe.ChannelExit)
-	return f
-}
-
-// explains reports whether a finding is an effect of the failure, which may be nil.
-func (f *failure) explains(s site, found finding) bool {
-	switch {
-	case f == nil:
-		return false
-	case s.step == f.step && (s.channel == observe.ChannelExit || s.channel == observe.ChannelResponse):
-		return true
-	case s.step == f.step && s.channel == observe.ChannelStderr && f.addsMessage:
-		return true
-	}
-	return found.lacking == f.side
 }

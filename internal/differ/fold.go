@@ -2,6 +2,7 @@ package differ
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/cause"
@@ -14,6 +15,28 @@ func Unfolded(oracle, candidate *observe.Observation, given ...string) ([]Differ
 	c := comparison{given: cause.NewVocabulary(given)}
 	c.unfolded = true
 	return c.run(oracle, candidate, nil)
+}
+
+// Whole returns the differences that listed stands for, with none folded and no text cut.
+// They keep its pins and its marks of noise.
+func Whole(listed []Difference, oracle, candidate *observe.Observation, given ...string) ([]Difference, error) {
+	c := comparison{given: cause.NewVocabulary(given)}
+	c.unfolded, c.whole = true, true
+	all, err := c.run(oracle, candidate, nil)
+	judged, found := map[string]Difference{}, map[string]bool{}
+	for _, d := range listed {
+		judged[d.Fingerprint] = d
+	}
+	for i := range all {
+		d := &all[i]
+		as, ok := judged[d.Fingerprint]
+		if !ok {
+			as = judged[FoldFingerprint(*d)]
+		}
+		d.Pin, d.Noisy, d.Summary, found[as.Fingerprint] = as.Pin, as.Noisy, nil, true
+	}
+	// What only a later repeat showed stays as it is.
+	return append(all, slices.DeleteFunc(slices.Clone(listed), func(d Difference) bool { return found[d.Fingerprint] })...), err
 }
 
 // FoldFingerprint returns the fingerprint of the fold that stands for d in the
@@ -50,16 +73,17 @@ func Fold(differences []Difference) []Difference {
 		list = append(list, d)
 	}
 	for k, i := range places {
-		if list[i].Group != k.of.Group && counts[k] > 1 {
-			list[i].setLabel(manyKinds(list[i].Channel))
+		if list[i].ownGroup() != k.of.Group && counts[k] > 1 {
+			list[i].setManyKinds()
 		}
 		list[i] = (&fold{Difference: list[i], count: counts[k]}).summary()
 	}
 	return list
 }
 
-func manyKinds(channel string) cause.Label {
-	return cause.Named("differences of many kinds").In(channel).Label()
+func (d *Difference) setManyKinds() {
+	d.Own = nil
+	d.setLabel(cause.Named("differences of many kinds").Vague().In(d.Channel).Label())
 }
 
 func (f *fold) summary() Difference {

@@ -347,7 +347,7 @@ func (f *formatting) finding(kind aspect, sameData bool) (finding, bool) {
 	}
 	var cut bool
 	if found.Oracle, found.Candidate, cut = textdiff.FocusText(a, b); cut {
-		found.Note = noteCut
+		found.Note, found.uncut = noteCut, func() ([]byte, []byte) { return []byte(a), []byte(b) }
 	}
 	if sameData {
 		found.remark("same data, other formatting: " + aspectNames[kind])

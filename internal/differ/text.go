@@ -45,6 +45,7 @@ func (c *comparison) text(s site, a, b observe.Blob, again *observe.Blob) {
 		var cut bool
 		if f.Oracle, f.Candidate, cut = c.Focus(x, y); cut {
 			f.Note = fmt.Sprintf("%s, from %d and %d bytes", noteCut, x.Len(), y.Len())
+			f.uncut = func() ([]byte, []byte) { return c.Head(x, x.Len()), c.Head(y, y.Len()) }
 		}
 		agreed := lineRange{end: a.Len()}
 		if i > 0 {
@@ -60,6 +61,11 @@ func (c *comparison) text(s site, a, b observe.Blob, again *observe.Blob) {
 			f.remark("both have these lines, in another order")
 		} else {
 			f.cause = c.given.OfText(c.differingPart(x, y))
+		}
+		if s.channel == observe.ChannelStderr && !h.moved {
+			if why, ok := c.given.OfMessages(c.differingPart(x, y)); ok {
+				f.message = new(why.In(s.channel))
+			}
 		}
 		if s.channel == observe.ChannelState {
 			f.cause = f.cause.About(s.subject)

@@ -45,6 +45,8 @@ type check struct {
 	status      checkStatus
 	// kind is a word such as the verdict, and message a line that says why.
 	kind, message string
+	// change is what has happened to the case since an earlier report.
+	change string
 	// result is nil for a check that is not a case.
 	result *runner.Result
 }
@@ -54,6 +56,9 @@ type check struct {
 // as green, nor a promoted challenger as red.
 func (d *Document) checks() []check {
 	list, code := slices.Concat(d.auditChecks(), each(d.Cases, d.caseCheck), d.mutantChecks(), d.runChecks()), d.ExitCode()
+	if d.Since != nil {
+		list = d.sinceChecks(list)
+	}
 	for i, c := range list {
 		if c.fails() && code == 0 {
 			list[i].status, list[i].message = skipped, "does not fail this run: "+c.message
@@ -175,7 +180,12 @@ func (c check) detail() string {
 	if c.result == nil {
 		return Safe(c.message) + "\n"
 	}
-	return asText(excerpt, func(p *printer) { p.result(c.result, "") })
+	return asText(excerpt, func(p *printer) {
+		p.result(c.result, "")
+		if c.change != "" {
+			p.paragraph("since:", c.message)
+		}
+	})
 }
 
 // summary returns a check's message as one visible line.
@@ -221,7 +231,7 @@ func JUnit(w io.Writer, d *Document) error {
 			element("error", why, c)
 		case c.status == skipped:
 			fmt.Fprintf(out, ">\n      <skipped message=%s/>\n    </testcase>\n", attribute(c.summary()))
-		case c.kind == string(runner.Known) || c.bothFailed():
+		case c.kind == string(runner.Known) || c.bothFailed() || c.change != "":
 			element("system-out", "", c)
 		default:
 			out.WriteString("/>\n")
@@ -264,6 +274,9 @@ func TAP(w io.Writer, d *Document) error {
 			fmt.Fprintf(out, "ok %d - %s\n", i+1, name)
 			if c.bothFailed() {
 				out.WriteString("# " + bothFailedMark + "\n")
+			}
+			if c.change != "" {
+				out.WriteString("# " + c.change + "\n")
 			}
 		case skipped:
 			fmt.Fprintf(out, "ok %d - %s # SKIP %s\n", i+1, name, escapeCI(c.summary()))

@@ -29,6 +29,7 @@ type Document struct {
 	Vacuous []string           `json:"vacuous,omitempty"`
 	Audit   *Audit             `json:"audit,omitempty"`
 	Shadow  *Shadow            `json:"shadow,omitempty"`
+	Since   *Since             `json:"since,omitempty"`
 
 	// path is the file that the document was read from, for messages.
 	path string
@@ -37,6 +38,8 @@ type Document struct {
 // ExitCode returns the code with which the run exits.
 func (d *Document) ExitCode() int {
 	switch {
+	case d.Since != nil:
+		return d.sinceCode()
 	case d.Gate != nil:
 		return max(d.Gate.ExitCode(), d.noticeCode())
 	case d.Audit != nil:
@@ -93,6 +96,10 @@ func verdictTone(v runner.Verdict) tone {
 // Failing reports whether a case fails a run, with or without --strict.
 func Failing(r *runner.Result) bool { return verdictTone(r.Verdict) == bad }
 
+func agrees(r *runner.Result) bool {
+	return verdictTone(r.Verdict) == good || r.Verdict == runner.Fixed
+}
+
 func exitTone(code int, zero tone) tone {
 	if code == 0 {
 		return zero
@@ -146,6 +153,9 @@ func (d *Document) counts() string {
 	if d.Run.Partial {
 		text += "; partial run"
 	}
+	if d.Since != nil {
+		text += "; " + d.Since.String()
+	}
 	return text
 }
 
@@ -159,10 +169,10 @@ type share struct {
 }
 
 func (s *share) add(r *runner.Result) {
-	switch r.Verdict {
-	case runner.Skipped:
+	if r.Verdict == runner.Skipped {
 		return
-	case runner.Same, runner.Passed, runner.Fixed:
+	}
+	if agrees(r) {
 		s.Agree++
 	}
 	if r.BothFailed {
@@ -267,7 +277,8 @@ func (d *Document) groups() []runner.Group {
 	if d.calibrating() {
 		return nil
 	}
-	return d.Groups
+	groups, _ := d.rankedGroups()
+	return groups
 }
 
 // examples picks for each group the case with the fewest differences.

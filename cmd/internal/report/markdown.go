@@ -28,7 +28,7 @@ func Markdown(w io.Writer, d *Document) error {
 	if overall := d.parity(); overall.Ran > 0 {
 		m.add(fmt.Sprintf("**%s %s** (%s)", d.parityName(), overall.percent(), overall))
 	}
-	for _, s := range slices.Concat(d.auditSections(), filled(d.record(), d.parityBySurface(), causes(d.groups())), d.scorecards(), d.detailSections(false)) {
+	for _, s := range slices.Concat(d.sinceSections(), d.auditSections(), filled(d.record(), d.parityBySurface(), causes(d.groups())), d.scorecards(), d.detailSections(false)) {
 		m.section(s)
 	}
 	m.examples(d)
@@ -42,6 +42,8 @@ func Markdown(w io.Writer, d *Document) error {
 // status is the outcome of the run in a word.
 func (d *Document) status() string {
 	switch code := d.ExitCode(); {
+	case d.Since != nil && code < 2:
+		return []string{"no regression", "regressed"}[code]
 	case d.Gate != nil && code == d.Gate.ExitCode():
 		return visible(d.Gate.Decision)
 	case d.Audit != nil:
@@ -157,7 +159,7 @@ func (m *markdown) examples(d *Document) {
 	}
 	for _, g := range d.groups() {
 		if r := examples[g.ID]; r != nil {
-			example(inline(g.ID)+": "+inline(g.Title), r, g.ID, g.Cases)
+			example(inline(g.ID)+": "+inline(groupTitle(g)), r, g.ID, g.Cases)
 		}
 	}
 	for _, list := range alike {

@@ -36,13 +36,13 @@ func filled(sections ...section) []section {
 
 // detailSections returns the sections that follow the failing cases.
 func (d *Document) detailSections(verbose bool) []section {
-	return filled(d.disagreements(), d.quirks(), d.bothFailed(), d.skips(), d.hints(verbose), d.staleEntries(), d.ruleUse(), d.idleRules())
+	return filled(d.noisyCases(), d.disagreements(), d.quirks(), d.bothFailed(), d.skips(), d.hints(verbose), d.staleEntries(), d.ruleUse(), d.idleRules())
 }
 
 func causes(groups []runner.Group) section {
 	s := section{Title: phrase.Count(len(groups), "cause"), Header: []string{"group", "cases", "a fix clears", "cause"}}
 	for _, g := range groups {
-		s.add(g.ID, strconv.Itoa(len(g.Cases)), strconv.Itoa(g.Clears), g.Title)
+		s.add(g.ID, strconv.Itoa(len(g.Cases)), strconv.Itoa(g.Clears), groupTitle(g))
 	}
 	return s
 }

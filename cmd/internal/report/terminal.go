@@ -36,6 +36,8 @@ func Terminal(w io.Writer, d *Document, o TerminalOptions) error {
 	}
 	if d.Audit != nil {
 		p.audit(d, o)
+	} else if d.Since != nil && !o.Quiet {
+		p.since(d)
 	} else if !o.Quiet {
 		if !o.NoCases {
 			p.caseList(d, o.Verbose)
@@ -100,18 +102,18 @@ func (p *printer) caseList(d *Document, verbose bool) {
 }
 
 func (p *printer) byCause(d *Document) {
-	examples := d.examples()
-	for i, g := range d.groups()[:min(len(d.groups()), p.examples)] {
+	examples, groups, shown := d.examples(), d.groups(), d.exampleCount(p.examples)
+	for i, g := range groups[:shown] {
 		p.block()
-		p.line(p.paint(bold, fmt.Sprintf("cause %d of %d: %s", i+1, len(d.groups()), g.Title)),
+		p.line(p.paint(bold, fmt.Sprintf("cause %d of %d: %s", i+1, len(groups), groupTitle(g))),
 			"  ", p.paint(faint, fmt.Sprintf("[%s] %s, a fix clears %d", g.ID, phrase.Count(len(g.Cases), "case"), g.Clears)))
 		if r := examples[g.ID]; r != nil {
 			p.result(r, g.ID)
 			p.others(g.Cases, r.ID)
 		}
 	}
-	if len(d.groups()) > p.examples {
-		rest := causes(d.groups()[p.examples:])
+	if len(groups) > shown {
+		rest := causes(groups[shown:])
 		rest.Title = phrase.Count(len(rest.Rows), "more cause")
 		p.section(rest)
 	}
