@@ -47,7 +47,9 @@ func markFolders(marks map[string]bool, file string, mark bool) {
 
 func (p *pair) noteFile(side int, f observe.File) {
 	excerpt := headOf(f.Content.Bytes)
-	if excerpt == "" {
+	if excerpt == "" && f.Type != observe.Dir && f.Type != observe.Link {
+		excerpt = "(an empty " + string(f.Type) + ")"
+	} else if excerpt == "" {
 		excerpt = observe.JoinWords(string(f.Type), f.Target)
 	}
 	type identity struct {

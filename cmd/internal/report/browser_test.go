@@ -146,16 +146,19 @@ func (b *browser) open(t *testing.T, d *Document, fragment string) {
 }
 
 // eval returns the value of a script as text. In it, all(selector) gives the
-// texts of the matching elements, and one(selector) the first element.
+// texts of the matching elements, and one(selector) the first element. back() moves in the
+// history and gives the new fragment, and settled() waits for the page to be drawn.
 func (b *browser) eval(script string) string {
 	b.t.Helper()
 	var reply struct {
 		Result           struct{ Value string }
 		ExceptionDetails json.RawMessage
 	}
-	b.call("Runtime.evaluate", fmt.Sprintf(`{"expression": %q}`, `{
+	b.call("Runtime.evaluate", fmt.Sprintf(`{"awaitPromise": true, "expression": %q}`, `(async () => {
 		const one = (s) => document.querySelector(s), all = (s) => [...document.querySelectorAll(s)].map((e) => e.textContent);
-		String(`+script+`) }`), &reply)
+		const settled = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+		const back = (by = -1) => new Promise((done) => (addEventListener("popstate", () => done(location.hash), { once: true }), history.go(by)));
+		return String(`+script+`) })()`), &reply)
 	if reply.ExceptionDetails != nil {
 		b.t.Fatalf("%s: %s", script, reply.ExceptionDetails)
 	}

@@ -269,6 +269,14 @@ func (d *Document) notices() []runner.Notice {
 	return append(slices.Clip(d.Notices), partial)
 }
 
+// roleNames returns what the command calls the oracle and the candidate.
+func (d *Document) roleNames() [2]string {
+	if d.Run.Command == "gate" {
+		return [2]string{"champion", "challenger"}
+	}
+	return [2]string(roles)
+}
+
 func (d *Document) calibrating() bool { return d.Run.Command == "calibrate" }
 
 // groups returns the causes to be fixed. Where both sides are the oracle, a

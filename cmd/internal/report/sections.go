@@ -70,7 +70,12 @@ func disagreementsOf(r *runner.Result) []disagreement {
 		if d.Pin == nil {
 			where := strings.TrimSpace(d.Channel + " " + place(d, namedStep(d.Step)))
 			left, right := markDifference(d)
-			list = append(list, disagreement{r, d.Category, where, firstChange(left), firstChange(right)})
+			expected := firstChange(left)
+			// Where the oracle breaks the contract, its value is not what was expected.
+			if at := slices.IndexFunc(r.Quirks, func(f runner.Failure) bool { return f.Channel == d.Channel && f.Step == d.Step && f.Path == d.Path }); at >= 0 {
+				expected = r.Quirks[at].Expected
+			}
+			list = append(list, disagreement{r, d.Category, where, expected, firstChange(right)})
 		}
 	}
 	return list
@@ -152,7 +157,7 @@ func advice(category string) string {
 }
 
 func (d *Document) quirks() section {
-	s := section{Title: "Quirks: expectations that the oracle breaks", Header: []string{"case", "place", "expected", "actual"}}
+	s := section{Title: "Quirks: expectations that the " + d.roleNames()[0] + " breaks", Header: []string{"case", "place", "expected", "actual"}}
 	for _, r := range d.Cases {
 		for _, f := range r.Quirks {
 			s.add(r.ID, failurePlace(f), cell(f.Expected), cell(f.Actual))

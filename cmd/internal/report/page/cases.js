@@ -3,8 +3,10 @@
 const rowHeight = 30;
 const failing = "failing";
 
-/** What the list shows. An empty filter lets every case through. */
-const filter = { search: "", verdict: "", facet: "", group: "" };
+/** The filters of the list. An empty one lets every case through. */
+const noFilter = { search: "", verdict: "", facet: "", group: "" };
+
+const groupTitles = new Map(run.groups.map((group) => [group.id, group.title]));
 
 /** @type {Case[]} */
 let matches = [];
@@ -23,7 +25,8 @@ function facetsOf(item) {
   if (run.surfaces || item.surface) facets.push(`surface: ${item.surface ?? "(none)"}`);
   if (item.family) facets.push(`family: ${item.family}`);
   if (item.severity) facets.push(`severity: ${item.severity}`);
-  if (item.hidden) facets.push("masks: hid a difference");
+  if (item.change) facets.push(`since: ${item.change}`);
+  if (item.hidden) facets.push("masks: hid a difference", ...item.hidden.map((pair) => `mask: ${pair.mask}`));
   return facets;
 }
 
@@ -38,7 +41,8 @@ function searchText(item) {
     const lines = pairs.flatMap((pair) => [...(pair.left ?? []), ...(pair.right ?? [])]);
     text = [
       item.id, item.position, item.surface, item.tags, item.texts?.map((part) => part.lead),
-      pairs.map((pair) => [pair.channel, pair.place, pair.groups, pair.remarks]),
+      [...(item.inputs ?? []), ...(item.steps ?? []).flatMap((step) => step.inputs ?? [])].map((part) => [part.label, part.text]),
+      pairs.map((pair) => [pair.channel, pair.place, pair.groups, pair.groups?.map((id) => groupTitles.get(id)), pair.remarks, pair.before, pair.after]),
       lines.map((line) => line.spans.map((span) => span.t).join("")),
     ].flat(3).join("\n").toLowerCase();
     searchTexts.set(item, text);
@@ -46,57 +50,60 @@ function searchText(item) {
   return text;
 }
 
-/**
- * Changes some filters, and shows the first case that they leave.
- * @param {Partial<typeof filter>} change
- */
-function applyFilter(change) {
-  const { search, verdict, facet, group } = Object.assign(filter, change);
+/** @param {typeof noFilter} filter */
+function casesUnder({ search, verdict, facet, group }) {
   const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  matches = cases.filter((item) =>
+  const found = cases.filter((item) =>
     (!verdict || item.verdict === verdict || (verdict === failing && item.tone === "bad")) &&
     (!group || item.differences?.some((pair) => pair.groups?.includes(group))) &&
     (!facet || facetsOf(item).includes(facet)) &&
     words.every((word) => searchText(item).includes(word)));
   // Failing cases come first, each part in the suite's order.
-  matches.sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad"));
-
-  if (control("search").value !== search) control("search").value = search;
-  control("verdict").value = verdict;
-  control("facet").value = facet;
-  byId("count").textContent = `${figure(matches.length)} of ${counted(cases.length, "case")}${group && `, cause ${group}`}`;
-  byId("reset").hidden = !Object.values(filter).some(Boolean);
-  for (const toggle of document.querySelectorAll("[data-filter]")) {
-    const key = /** @type {keyof typeof filter} */ (toggle.getAttribute("data-filter"));
-    toggle.ariaPressed = String(filter[key] === toggle.getAttribute("data-value"));
-  }
-  byId("rows").style.height = `${matches.length * rowHeight}px`;
-  choose(0);
+  return found.sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad"));
 }
 
-const clearFilters = () => applyFilter({ search: "", verdict: "", facet: "", group: "" });
-
-/** @param {number} index */
-function choose(index) {
-  chosen = Math.max(0, Math.min(index, matches.length - 1));
+/** Draws the filters, the list and the case that the view names. */
+function drawCases() {
+  for (const key of /** @type {const} */ (["search", "verdict", "facet"])) {
+    if (control(key).value !== view[key]) control(key).value = view[key];
+  }
+  byId("count").textContent = `${figure(matches.length)} of ${counted(cases.length, "case")}${view.group && `, cause ${view.group}`}`;
+  byId("reset").hidden = !(view.search || view.verdict || view.facet || view.group);
+  for (const toggle of document.querySelectorAll("[data-filter]")) {
+    const key = /** @type {keyof typeof noFilter} */ (toggle.getAttribute("data-filter"));
+    toggle.ariaPressed = String(view[key] === toggle.getAttribute("data-value"));
+  }
   const list = byId("list");
-  const top = chosen * rowHeight;
+  const top = Math.max(chosen, 0) * rowHeight;
+  byId("rows").style.height = `${matches.length * rowHeight}px`;
   list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + rowHeight - list.clientHeight));
   drawRows();
+
   const item = matches[chosen];
   // The cause that the reader is looking into comes first.
-  const sought = (/** @type {Pair} */ pair) => Number(pair.groups?.includes(filter.group) ?? false);
+  const sought = (/** @type {Pair} */ pair) => Number(pair.groups?.includes(view.group) ?? false);
   const differences = item?.differences?.toSorted((a, b) => sought(b) - sought(a));
-  byId("detail").replaceChildren(item ? drawCase({ ...item, differences }, (group) => applyFilter({ group })) : element("p", "muted", "No case matches."));
+  const title = groupTitles.get(view.group);
+  byId("detail").replaceChildren(element("div", "",
+    title && element("p", "cause", element("b", "", "cause "), element("code", "", title)),
+    item ? drawCase({ ...item, differences }, (group) => navigate({ ...noFilter, group, case: item.id }))
+      : element("p", "muted", view.case ? `This report has no case "${view.case}".` : "No case matches.")));
 }
 
 /**
- * Chooses a case as the reader asked, and keeps it in the page's address.
+ * Opens a case of the list as the reader asked.
  * @param {number} index
  */
 function visit(index) {
-  choose(index);
-  if (matches[chosen]) history.replaceState(null, "", `#case=${encodeURIComponent(matches[chosen].id)}`);
+  const item = matches[Math.max(0, Math.min(index, matches.length - 1))];
+  if (item) navigate({ tab: "Cases", case: item.id });
+  revealCase();
+}
+
+/** Scrolls to the case if the overview, or in a narrow window the list, has pushed it out of sight. */
+function revealCase() {
+  const { top } = byId("detail").getBoundingClientRect();
+  if (top < 0 || top > innerHeight - 160) byId("cases").scrollIntoView();
 }
 
 /** Draws only the rows in view, so that the number of cases costs nothing. */
@@ -106,7 +113,7 @@ function drawRows() {
   const last = first + Math.ceil(innerHeight / rowHeight) + 20;
   byId("rows").replaceChildren(...matches.slice(first, last).map((item, offset) => {
     const index = first + offset;
-    const row = element("div", "row", badge(item.verdict), clipped("code", item.id), item.mark && element("span", "muted", item.mark));
+    const row = element("div", "row", badge(item.verdict), clipped("code", item.id), (item.change || item.mark) && element("span", "muted", item.change ?? item.mark));
     Object.assign(row, { id: `row-${index}`, role: "option", ariaSelected: index === chosen, ariaPosInSet: index + 1, ariaSetSize: matches.length });
     Object.assign(row.style, { top: `${index * rowHeight}px`, height: `${rowHeight}px` });
     row.addEventListener("click", () => visit(index));
@@ -121,10 +128,9 @@ function setUpList(verdicts) {
   control("facet").append(new Option("Any surface, tag…", ""));
   for (const facet of [...new Set(cases.flatMap(facetsOf))].sort()) control("facet").append(new Option(facet, facet));
   for (const key of ["search", "verdict", "facet"]) {
-    control(key).addEventListener("input", () => applyFilter({ [key]: control(key).value }));
+    control(key).addEventListener("input", () => navigate({ [key]: control(key).value, case: "" }));
   }
   byId("reset").addEventListener("click", clearFilters);
   byId("list").addEventListener("scroll", drawRows);
   addEventListener("resize", drawRows);
-  clearFilters();
 }

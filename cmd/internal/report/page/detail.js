@@ -1,4 +1,4 @@
-// One case: its differences side by side, its files and its traffic.
+// One case: its steps, its differences side by side, its files and its traffic.
 
 /**
  * @param {Case} shown
@@ -10,7 +10,15 @@ function drawCase(shown, showGroup) {
   const view = element("div", "", element("div", "heading",
     badge(shown.verdict), element("h2", "", shown.id), element("code", "muted", shown.position), element("span", "muted", facts)));
   if (shown.rerun) view.append(drawRerun(shown.rerun));
-  if (shown.inputs) view.append(element("h3", "", "Inputs"), ...shown.inputs.map(drawText));
+  const mutants = mutantsOf.get(shown.id);
+  if (mutants) view.append(element("h3", "", "Mutants"), drawMutants(mutants));
+  if (shown.scores) view.append(element("h3", "", "Scores"), table(["side", "outcome", "score"], shown.scores, (row) => row));
+  const { steps = [], inputs = [] } = shown;
+  if (steps.length + inputs.length > 0) {
+    // Where nothing differs, the replies are all that explains a score.
+    const open = Boolean(shown.scores) && !shown.differences;
+    view.append(element("h3", "", "Inputs"), ...steps.map((step) => drawStep(step, steps.length > 1, open)), ...inputs.map(drawText));
+  }
 
   /** @type {(title: string, sides: string[], list?: Pair[]) => void} */
   const pairs = (title, sides, list) => {
@@ -19,13 +27,13 @@ function drawCase(shown, showGroup) {
     view.append(element("h3", "", title), element("div", "sides", ...sides.map((side) => element("span", "", side))),
       holder, paged(holder, list, (pair) => drawPair(pair, showGroup)));
   };
-  pairs("Differences", ["oracle", "candidate"], shown.differences);
-  pairs("Broken expectations", ["expected", "actual"], shown.failures);
-  pairs("Quirks of the oracle", ["expected", "actual"], shown.quirks);
+  pairs("Differences", run.roles, shown.differences);
+  pairs("Broken expectations", ["expected", run.roles[1]], shown.failures);
+  pairs(`Quirks of the ${run.roles[0]}`, ["expected", run.roles[0]], shown.quirks);
   if (shown.traffic) view.append(element("h3", "", "Traffic"), drawTraffic(shown.traffic));
   if (shown.files) view.append(element("h3", "", "Files"), drawFiles(shown.files));
   for (const text of shown.texts ?? []) view.append(element("h3", "", text.title), element("pre", "", text.lead?.join("\n")));
-  pairs("Hidden by masks", ["oracle", "candidate"], shown.hidden);
+  pairs("Hidden by masks", run.roles, shown.hidden);
   if (view.childElementCount === 1) {
     view.append(element("h3", "", "Outcome"), shown.verdict === "same" ? `Every channel agrees${shown.mark ? `, but ${shown.mark}` : ""}.` : "Nothing to report.");
   }
@@ -35,6 +43,28 @@ function drawCase(shown, showGroup) {
 /** @param {Text} part */
 const drawText = ({ label, text, note }) =>
   element("div", "text", element("p", "", element("b", "", label), note && element("span", "muted", note)), text && element("pre", "", text));
+
+/** @param {Text[][]} sides what each side gave */
+const drawBoth = (sides) => element("div", "both", ...sides.map((texts, side) =>
+  element("div", "", element("p", "muted", run.roles[side]), ...(texts.length > 0 ? texts.map(drawText) : [element("i", "muted", "nothing")]))));
+
+/**
+ * @param {Step} step
+ * @param {boolean} named
+ * @param {boolean} open
+ */
+function drawStep({ name, inputs = [], outputs }, named, open) {
+  const whole = onDemand("All that the sides gave back", () => drawBoth(outputs));
+  whole.toggleAttribute("open", open);
+  return element("div", named ? "step" : "", named && element("b", "", `step ${name}`), ...inputs.map(drawText), outputs.flat().length > 0 && whole);
+}
+
+const worstFirst = ["survived", "blind_spot", "caught", "inconclusive"];
+
+/** @param {Mutant[]} mutants */
+const drawMutants = (mutants) =>
+  table(["status", "channel", "mutant"], mutants.toSorted((a, b) => worstFirst.indexOf(a.status) - worstFirst.indexOf(b.status)),
+    (mutant) => [badge(mutant.status, mutant.status.replace("_", " ")), mutant.channel, mutant.text]);
 
 /** @param {string} command */
 function drawRerun(command) {
@@ -78,7 +108,7 @@ function drawPair(pair, showGroup) {
   context(after, [left.length, right.length]);
 
   return element("div", "pair", element("p", "",
-    element("b", "", pair.channel), pair.place && element("code", "", pair.place),
+    element("b", "", pair.channel), pair.place && element("code", "", pair.place), pair.request && element("code", "muted", pair.request),
     ...(pair.remarks ?? []).map((remark) => element("span", "muted", remark)),
     ...groups.map((group) => button("muted", () => showGroup(group), `cause ${group}`))), lines);
 }
@@ -146,11 +176,16 @@ function drawTraffic(exchanges) {
       dot.style.left = `${(100 * call.seconds) / end}%`;
       dot.title = `${call.request} at ${milliseconds(call.seconds)}`;
     }
-    return element("div", "lane", element("span", "", role), track);
+    return element("div", "lane", element("span", "", run.roles[role === "oracle" ? 0 : 1]), track);
   };
   /** @param {Call} [call] */
   const cell = (call) => call && element("code", "", call.request, call.status > 0 && element("span", "muted", `  ${call.status}`));
   const axis = element("div", "axis", element("span", "", "0"), element("span", "", milliseconds(end)));
+  /** @param {Call} [call] */
+  const whole = (call) => (call ? [{ label: call.request, text: call.text ?? "", note: call.note }] : []);
+  const opened = element("div", "");
+  /** @param {Exchange} x */
+  const opener = (x) => button("link", () => opened.replaceChildren(drawBoth([whole(x.oracle), whole(x.candidate)])), "show");
   return element("div", "", lane("oracle"), lane("candidate"), element("div", "lane", element("span", ""), axis),
-    table(["oracle", "candidate", ""], exchanges, (x) => [cell(x.oracle), cell(x.candidate), x.change && badge(x.change)]));
+    table([...run.roles, "", "headers and body"], exchanges, (x) => [cell(x.oracle), cell(x.candidate), x.change && badge(x.change), opener(x)]), opened);
 }

@@ -3,20 +3,22 @@
 /**
  * @typedef {{spans: {t: string, c?: boolean}[], note?: string}} Line
  * @typedef {{title: string, tone?: string, lead?: string[], header?: string[], rows?: string[][], notes?: string[]}} Section
- * @typedef {{channel: string, place?: string, groups?: string[], remarks?: string[], absent?: string, line?: number[],
+ * @typedef {{channel: string, place?: string, request?: string, mask?: string, groups?: string[], remarks?: string[], absent?: string, line?: number[],
  *   before?: string[], left?: Line[], right?: Line[], after?: string[]}} Pair
  * @typedef {{label: string, text: string, note?: string}} Text
+ * @typedef {{name: string, inputs?: Text[], outputs: Text[][]}} Step
  * @typedef {{path: string, change?: string}} FileEntry
- * @typedef {{request: string, status: number, seconds: number}} Call
+ * @typedef {{request: string, status: number, seconds: number, text?: string, note?: string}} Call
  * @typedef {{oracle?: Call, candidate?: Call, change?: string}} Exchange
  * @typedef {{id: string, verdict: string, tone: string, mark?: string, position?: string, surface?: string, family?: string,
  *   severity?: string, tags?: string[], rerun?: string, texts?: Section[], inputs?: Text[], differences?: Pair[], failures?: Pair[],
- *   quirks?: Pair[], hidden?: Pair[], files?: FileEntry[], traffic?: Exchange[]}} Case
+ *   quirks?: Pair[], hidden?: Pair[], files?: FileEntry[], traffic?: Exchange[], steps?: Step[], scores?: string[][],
+ *   change?: string}} Case
  * @typedef {{name: string, percent: string, remark?: string, agree: number, ran: number}} Share
  * @typedef {{id: string, title: string, cases: number, clears: number}} Group
  * @typedef {{case: string, channel: string, status: string, text: string}} Mutant
  * @typedef {{kind: string, name: string, state: string, cases: number}} Offer
- * @typedef {{command: string, sides: {role: string, name: string}[], status: string, tone: string, counts: string,
+ * @typedef {{command: string, sides: {role: string, name: string}[], roles: string[], status: string, tone: string, counts: string,
  *   verdicts: string[], channels: string[], headline?: Share, surfaces?: Share[], groups: Group[], banners?: Section[],
  *   tabs: {name: string, sections: Section[]}[], mutants?: Mutant[], offers?: Offer[]}} Run
  * @typedef {Node | string | undefined | false} Child
@@ -27,6 +29,12 @@ const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 /** @type {{run: Run, cases: Case[]}} */
 const { run, cases } = JSON.parse(byId("data").textContent ?? "");
+
+const mutantsOf = Map.groupBy(run.mutants ?? [], (mutant) => mutant.case);
+// The verdict of a selftest's case is about the oracle against itself, and a survivor matters more.
+for (const item of cases) {
+  if (mutantsOf.get(item.id)?.some((mutant) => mutant.status === "survived")) Object.assign(item, { verdict: "survived", tone: "bad" });
+}
 
 /**
  * Makes an element. A string among its children is always text, never markup.
@@ -120,4 +128,15 @@ function table(header, items, cells) {
   const more = paged(body, items, (item) => element("tr", "", ...cells(item).map((cell) => element("td", "", cell))));
   const head = element("thead", "", element("tr", "", ...header.map((name) => element("th", "", name))));
   return element("div", "scroll", element("table", "grid", head, body), more);
+}
+
+/**
+ * Makes a part that is drawn only when the reader opens it.
+ * @param {string} summary
+ * @param {() => Node} draw
+ */
+function onDemand(summary, draw) {
+  const details = element("details", "demand", element("summary", "", summary));
+  details.addEventListener("toggle", () => details.append(draw()), { once: true });
+  return details;
 }
