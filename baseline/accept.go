@@ -52,6 +52,7 @@ func Accept(ctx context.Context, suite *cases.Suite, options runner.Options, wha
 		a.acceptCase(ctx, t, r, oracle, candidate)
 	})
 	if err == nil {
+		a.acceptFormer(report)
 		err = a.checkGroups()
 	}
 	if err != nil {
@@ -188,6 +189,7 @@ type acceptor struct {
 	accepted []entry
 	// unpinned holds the differences as a run would group them.
 	unpinned []differ.Case
+	former   []formerFinding
 	// refusals says by case id why something was not accepted.
 	refusals map[string]string
 	// found holds the groups that were seen, and amended the case and fingerprint
@@ -217,6 +219,7 @@ func (a *acceptor) acceptCase(ctx context.Context, t *runner.Trial, r *runner.Re
 		return
 	}
 	findings, refusal := a.findings(t, r, func(pin *runner.Pin) bool { return pin == nil })
+	former := a.formerFindings(ctx, t, r, oracle, candidate)
 	if len(findings) > 0 && len(a.options.Selection.Cases) == 0 {
 		if old := a.reasonAtRisk(ctx, t, r, findings, oracle, candidate); old != nil {
 			findings, refusal = nil, fmt.Sprintf("it would replace the reason %q (%s), of a pin that only a change of rules has made stale; "+
@@ -232,6 +235,7 @@ func (a *acceptor) acceptCase(ctx context.Context, t *runner.Trial, r *runner.Re
 	}
 
 	inputs := sync.OnceValue(func() string { return t.Masker().Text(pinInputs(a.suite, t.Case(), a.started)) })
+	rules := sync.OnceValue(func() string { return t.Masker().Text(cases.RulesText(t.Case().Normalize)) })
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -257,19 +261,23 @@ func (a *acceptor) acceptCase(ctx context.Context, t *runner.Trial, r *runner.Re
 	if refusal != "" {
 		a.refusals[r.ID] = refusal
 	}
-	rules := ""
-	if len(findings) > 0 {
-		rules = t.Masker().Text(cases.RulesText(t.Case().Normalize))
+	complete := func(e entry) entry {
+		e.suite, e.id, e.count, e.inputs, e.rules = suiteName(a.suite), r.ID, 1, inputs(), rules()
+		e.pin = runner.Pin{Kind: cmp.Or(a.Kind, kindTodo), Reason: t.Masker().Text(a.Reason), Expires: a.Expires}
+		return e
+	}
+	for _, f := range former {
+		f.entry = complete(f.entry)
+		a.former = append(a.former, f)
 	}
 	for _, f := range findings {
-		pin := runner.Pin{Kind: cmp.Or(a.Kind, kindTodo), Reason: t.Masker().Text(a.Reason), Expires: a.Expires}
+		e := complete(f.entry)
 		if old := *f.slot; old != nil {
-			pin.Kind = cmp.Or(a.Kind, old.Kind)
+			e.pin.Kind = cmp.Or(a.Kind, old.Kind)
 			a.amended[[2]string{r.ID, f.fingerprint}] = true
 		}
-		f.suite, f.id, f.pin, f.count, f.inputs, f.rules = suiteName(a.suite), r.ID, pin, 1, inputs(), rules
-		*f.slot = &pin
-		a.accepted = append(a.accepted, f.entry)
+		*f.slot = &e.pin
+		a.accepted = append(a.accepted, e)
 	}
 	if len(findings) > 0 {
 		settleVerdict(r)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/redact"
@@ -29,6 +30,9 @@ func (j *judgement) publish(ctx context.Context) error {
 			}
 			r.Rerun = shell.Join(words, shell.Readable)
 		}
+	}
+	if len(r.Differences) > 0 && len(j.c.Normalize) > 0 {
+		r.RulesDigest = differ.Fingerprint(s.masker.Text(cases.RulesText(j.c.Normalize)))[:8]
 	}
 	if s.options.Whole && len(r.Differences) > 0 && j.shown.Oracle != nil {
 		var err error

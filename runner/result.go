@@ -147,6 +147,8 @@ type Result struct {
 	// Inputs are set for a case that needs attention, is known or has a score.
 	Inputs      []InputPart  `json:"inputs,omitempty"`
 	Differences []Difference `json:"differences"`
+	// RulesDigest names the rules under which a case with differences was compared.
+	RulesDigest string `json:"rules_digest,omitempty"`
 	// Failures are the candidate's broken expectations, and Quirks the oracle's.
 	Failures []Failure `json:"failures,omitempty"`
 	Quirks   []Failure `json:"quirks,omitempty"`

@@ -58,7 +58,7 @@ func show(c *cli.Context) error {
 	}
 	shown := doc.Cases
 	if group != "" {
-		shown = slices.DeleteFunc(slices.Clone(shown), func(r *runner.Result) bool { return !report.InGroup(r, group) })
+		shown = doc.CasesOf(group)
 	}
 	if len(shown) == 0 {
 		return fmt.Errorf("no difference has the group %q; \"lockstep run %s --from %s\" shows the groups", group, suite, c.Args().First())

@@ -150,7 +150,11 @@ func (f *failure) explains(s site, found finding) bool {
 			return true
 		}
 	case observe.ChannelStderr:
-		return said && (f.ending != nil || f.complaint.Feature || found.lacking == otherSide(f.side) || f.complaint.Holds(f.textOf(found)))
+		if said && f.complaint.Feature {
+			// A side that lacks a feature goes on, so where both wrote a message it is about something else.
+			return found.lacking != "" || f.complaint.Holds(f.textOf(found))
+		}
+		return said && (f.ending != nil || found.lacking == otherSide(f.side) || f.complaint.Holds(f.textOf(found)))
 	case observe.ChannelResponse:
 		return false
 	case observe.ChannelFiles, observe.ChannelState:

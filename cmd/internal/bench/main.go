@@ -34,6 +34,7 @@ var groups = []struct {
 	{"requests", (*bench).requests},
 	{"record", (*bench).recording},
 	{"audit", (*bench).audit},
+	{"stored", (*bench).stored},
 	{"proxy", (*bench).proxies},
 	{"shadow", (*bench).longShadow},
 }

@@ -9,12 +9,16 @@ import (
 	"github.com/lockstep/lockstep/runner"
 )
 
-// InGroup reports whether a difference of r has the cause with this id, in this
-// run or in one of other cases.
-func InGroup(r *runner.Result, id string) bool {
-	return slices.ContainsFunc(r.Differences, func(d runner.Difference) bool {
-		return d.In(id) || d.CoveredBy([]string{id}) || d.ByItself().CoveredBy([]string{id})
-	})
+// CasesOf returns the cases that have the cause with this id, in this run or in one of
+// other cases. If there are none, it tries the causes that the first release gave.
+func (d *Document) CasesOf(id string) []*runner.Result {
+	having := func(has func(runner.Difference) bool) []*runner.Result {
+		return filter(d.Cases, func(r *runner.Result) bool { return slices.ContainsFunc(r.Differences, has) })
+	}
+	if cases := having(func(d runner.Difference) bool { return d.In(id) || d.CoveredBy([]string{id}) }); len(cases) > 0 {
+		return cases
+	}
+	return having(func(d runner.Difference) bool { return slices.Contains(d.ByItself().GroupIDs(), id) })
 }
 
 // Show prints some cases of d and cuts nothing. group is the cause that they share, or "".

@@ -40,24 +40,41 @@ func (d *Document) CompareWith(old *Document) error {
 		before[r.ID] = r
 	}
 	s := &Since{Fixed: []string{}, Regressed: []string{}, Added: []string{}, gained: map[string]string{}}
+	// A report of the first release has no digest of a case's rules, and so seems to have none.
+	edited, byPlace := !slices.Equal(ruleTexts(d), ruleTexts(old)), 0
 	for _, r := range filter(d.Cases, ran) {
 		was := before[r.ID]
 		delete(before, r.ID)
 		if was == nil {
 			s.Added = append(s.Added, r.ID)
-		} else if worse := regression(was, r); worse != "" {
+			continue
+		}
+		unchanged := remainsOf
+		if edited && was.RulesDigest != r.RulesDigest && len(was.Differences) > 0 && len(r.Differences) > 0 {
+			unchanged, byPlace = samePlace, byPlace+1
+		}
+		if worse := regression(was, r, unchanged); worse != "" {
 			s.Regressed, s.gained[r.ID] = append(s.Regressed, r.ID), worse
 		} else if agrees(r) && !agrees(was) {
 			s.Fixed = append(s.Fixed, r.ID)
 		}
 	}
 	s.Removed = ids(filter(old.Cases, func(r *runner.Result) bool { return before[r.ID] != nil }))
-	d.Since = s
+	if d.Since = s; byPlace > 0 {
+		d.Notices = append(d.Notices, runner.Notice{Kind: "rules-changed", Text: fmt.Sprintf(
+			"the rules of %s have changed, so their differences were matched by place and not by text; for an exact answer, judge the earlier run again with --from",
+			phrase.Count(byPlace, "differing case"))})
+	}
 	return nil
 }
 
-// regression says how a case has become worse, or returns "".
-func regression(was, now *runner.Result) string {
+func ruleTexts(d *Document) []string {
+	return slices.Sorted(slices.Values(each(d.Rules, func(use runner.RuleUse) string { return use.Rule })))
+}
+
+// regression says how a case has become worse, or returns "". unchanged decides for
+// two differences whose fingerprints are not the same.
+func regression(was, now *runner.Result, unchanged func(d, old runner.Difference) bool) string {
 	gained := runner.Result{Verdict: runner.Known}
 	left := slices.Clone(was.Differences)
 	for _, d := range now.Differences {
@@ -68,7 +85,7 @@ func regression(was, now *runner.Result) string {
 		}
 	}
 	gained.Differences = slices.DeleteFunc(gained.Differences, func(d runner.Difference) bool {
-		return slices.ContainsFunc(left, func(old runner.Difference) bool { return remainsOf(d, old) })
+		return slices.ContainsFunc(left, func(old runner.Difference) bool { return unchanged(d, old) })
 	})
 	gained.Failures = filter(now.Failures, func(f runner.Failure) bool {
 		return !slices.ContainsFunc(was.Failures, func(old runner.Failure) bool { return old.Fingerprint == f.Fingerprint })
@@ -82,19 +99,21 @@ func regression(was, now *runner.Result) string {
 	return ""
 }
 
+// samePlace reports whether d lies where old did.
+func samePlace(d, old runner.Difference) bool {
+	last := func(d runner.Difference) int { return d.Line + strings.Count(d.Oracle, "\n") }
+	return d.Channel == old.Channel && d.Step == old.Step && d.Path == old.Path && d.Line <= last(old) && old.Line <= last(d)
+}
+
 // remainsOf reports whether d is nothing new beside old, although its fingerprint is
 // another: noise at the same place, or lines that a partial fix has left.
 func remainsOf(d, old runner.Difference) bool {
-	if d.Channel != old.Channel || d.Step != old.Step || d.Path != old.Path {
-		return false
-	}
-	if d.Noisy || old.Noisy {
-		return d.Noisy && old.Noisy
+	if !samePlace(d, old) || d.Noisy || old.Noisy {
+		return samePlace(d, old) && d.Noisy && old.Noisy
 	}
 	within := func(part, whole string) bool { return strings.Contains("\n"+whole, "\n"+part) }
-	return d.Line >= old.Line && old.Line > 0 && d.Line <= old.Line+strings.Count(old.Oracle, "\n") && d.Note+old.Note == "" &&
-		len(d.Oracle+d.Candidate) < len(old.Oracle+old.Candidate) && within(d.Oracle, old.Oracle) && within(d.Candidate, old.Candidate) &&
-		strings.Count(d.Oracle, "\n") < max(strings.Count(old.Oracle, "\n"), 1)
+	fewer := strings.Count(d.Oracle, "\n") < strings.Count(old.Oracle, "\n") || old.Oracle == "" && len(d.Candidate) < len(old.Candidate)
+	return d.Line > 0 && d.Note+old.Note == "" && fewer && within(d.Oracle, old.Oracle) && within(d.Candidate, old.Candidate)
 }
 
 // worsened returns the cases that fail a comparison with an earlier report.

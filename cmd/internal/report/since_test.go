@@ -91,3 +91,18 @@ func TestSinceRefusesWhatCannotBeCompared(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEditedRuleIsNoRegression(t *testing.T) {
+	ruled := func(id string, d ...runner.Difference) *runner.Result {
+		return with(result(id, runner.Differs, d...), func(r *runner.Result) { r.RulesDigest = "1" })
+	}
+	raw, masked := lines(1, "a 17\n", "A 17\n"), lines(1, "a N\n", "A N\n")
+	d := document("run", ruled("rewritten", masked), ruled("worse", masked, lines(9, "z\n", "")))
+	d.Rules = []runner.RuleUse{{Rule: "numbers"}}
+	if err := d.CompareWith(document("run", result("rewritten", runner.Differs, raw), result("worse", runner.Differs, raw))); err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(d.Since.Regressed, len(d.Notices)); got != "[worse] 1" {
+		t.Errorf("the regressed cases and the number of notices are %s", got)
+	}
+}
