@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -52,7 +53,7 @@ func reportedIDs(suite *cases.Suite) map[string]*cases.Case {
 	// If the masker cannot be made, no run has started, so no report has masked ids.
 	masker, err := runner.Masker(suite)
 	all := make(map[string]*cases.Case, len(suite.Cases))
-	for _, c := range suite.Cases {
+	for _, c := range slices.Concat(suite.Unchosen, suite.Cases) {
 		if all[c.ID] = c; err == nil {
 			all[masker.Text(c.ID)] = c
 		}

@@ -200,7 +200,7 @@ func (a *reference) unfrozen(problem string) error {
 
 // Observe returns the stored observation of the trial's case.
 func (a *reference) Observe(_ context.Context, t *runner.Trial) (*runner.Observation, error) {
-	at, ok := a.records[t.Masker().Text(t.Case().ID)]
+	at, ok := a.records[t.Masker().Text(t.Case().OracleID())]
 	if !ok {
 		return nil, a.unfrozen("the case is not in")
 	}

@@ -15,7 +15,7 @@ import (
 
 // recordVersion is the format version of frozen references and stored runs. A reader
 // refuses a field that it does not know, so a release that adds one needs a new version.
-// Version 2 added shared files, dependencies, and the fields step, during, streamed and packing.
+// Version 2 added shared files, dependencies, and the fields step, during, streamed, packing and metrics.
 const recordVersion = 2
 
 // record is one observation. It has types of its own, so that a change to an
@@ -110,15 +110,16 @@ type storedState struct {
 }
 
 type storedFacts struct {
-	Start     time.Time        `json:"start"`
-	End       time.Time        `json:"end"`
-	PIDs      []int            `json:"pids,omitempty"`
-	PIDSpan   [2]int           `json:"pid_span,omitzero"`
-	Captures  []storedCapture  `json:"captures,omitempty"`
-	Places    []storedField    `json:"places,omitempty"`
-	Packing   []storedField    `json:"packing,omitempty"`
-	BasePath  string           `json:"base_path,omitempty"`
-	Recording []storedExchange `json:"upstream,omitempty"`
+	Start     time.Time          `json:"start"`
+	End       time.Time          `json:"end"`
+	PIDs      []int              `json:"pids,omitempty"`
+	PIDSpan   [2]int             `json:"pid_span,omitzero"`
+	Captures  []storedCapture    `json:"captures,omitempty"`
+	Places    []storedField      `json:"places,omitempty"`
+	Packing   []storedField      `json:"packing,omitempty"`
+	BasePath  string             `json:"base_path,omitempty"`
+	Recording []storedExchange   `json:"upstream,omitempty"`
+	Metrics   map[string]float64 `json:"metrics,omitempty"`
 }
 
 type storedCapture struct {
@@ -166,7 +167,7 @@ func (p *packer) record(inputs string, o *observe.Observation) record {
 		Traffic: convert(o.Traffic, p.request),
 		State:   convert(o.State, func(s observe.State) storedState { return storedState{text(s.Name), p.content(s.Content)} }),
 		Facts: storedFacts{
-			Start: o.Facts.Start, End: o.Facts.End, PIDs: o.Facts.PIDs, PIDSpan: o.Facts.PIDSpan,
+			Start: o.Facts.Start, End: o.Facts.End, PIDs: o.Facts.PIDs, PIDSpan: o.Facts.PIDSpan, Metrics: o.Facts.Metrics,
 			Captures: convert(o.Facts.Captures, func(c observe.Capture) storedCapture {
 				stored := storedCapture{Name: c.Name, Secret: c.Secret, Volatile: c.Volatile, At: c.At}
 				if c.Value != nil {
@@ -200,7 +201,7 @@ func (u *unpacker) observation(r record) *observe.Observation {
 			return observe.State{Name: string(s.Name), Content: u.content(s.Content)}
 		}),
 		Facts: observe.Facts{
-			Start: r.Facts.Start, End: r.Facts.End, PIDs: r.Facts.PIDs, PIDSpan: r.Facts.PIDSpan, Masked: true,
+			Start: r.Facts.Start, End: r.Facts.End, PIDs: r.Facts.PIDs, PIDSpan: r.Facts.PIDSpan, Metrics: r.Facts.Metrics, Masked: true,
 			Captures: convert(r.Facts.Captures, func(c storedCapture) observe.Capture {
 				capture := observe.Capture{Name: c.Name, Secret: c.Secret, Volatile: c.Volatile, At: c.At}
 				if c.Tree != "" {

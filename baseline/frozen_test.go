@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -51,7 +52,7 @@ func everything() *observe.Observation {
 		State:   []observe.State{{Name: "db", Content: observe.Text("1 row")}},
 		Facts: observe.Facts{
 			Start: time.Date(2030, 1, 2, 3, 4, 5, 6, time.UTC), End: time.Date(2030, 1, 2, 3, 4, 7, 0, time.UTC),
-			PIDs: []int{41}, PIDSpan: [2]int{40, 42}, BasePath: "/v1", Masked: true,
+			PIDs: []int{41}, PIDSpan: [2]int{40, 42}, BasePath: "/v1", Masked: true, Metrics: map[string]float64{"tokens": 7},
 			Captures:  []observe.Capture{{Name: "id", Value: codec.NewString("n1"), Secret: true, Volatile: true, At: []string{"$.id"}}},
 			Places:    []observe.Place{{Text: "/tmp/box", Label: "<cwd>"}},
 			Recording: []observe.Exchange{{Request: request, Status: 200, Header: fields, Trailer: fields, Body: observe.NewBlob([]byte("ok")), Cut: true}},
@@ -64,7 +65,7 @@ func TestEverythingSetsEveryField(t *testing.T) {
 	var walk func(path string, v reflect.Value)
 	walk = func(path string, v reflect.Value) {
 		switch t0 := v.Type(); {
-		case strings.HasSuffix(path, ".During"), path == ".Facts.Log", path == ".Facts.Sent", path == ".Facts.Packing", path == ".Facts.PeakMemory":
+		case strings.HasSuffix(path, ".During"), slices.Contains(strings.Fields("Log Sent Packing PeakMemory CPU Retries Used"), strings.TrimPrefix(path, ".Facts.")):
 		case v.IsZero():
 			t.Errorf("%s is not set", path)
 		case t0 == reflect.TypeFor[observe.Content](), t0 == reflect.TypeFor[observe.Blob](), t0 == reflect.TypeFor[time.Time](), t0 == reflect.TypeFor[*codec.Value]():
@@ -108,7 +109,9 @@ func TestAVersion1ReferenceOpensWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(everything(), got, sameContent); diff != "" {
+	want := everything()
+	want.Facts.Metrics = nil
+	if diff := cmp.Diff(want, got, sameContent); diff != "" {
 		t.Error(diff)
 	}
 }

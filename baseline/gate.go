@@ -38,6 +38,18 @@ type Decision struct {
 	Drift    *Drift    `json:"drift,omitempty"`
 	// Notes are sentences that do not decide, such as logged edge failures.
 	Notes []string `json:"notes,omitempty"`
+
+	Margins []Margin `json:"margins,omitempty"`
+	// Supported has, after a sanity run, the narrowest margin of each family that an equal
+	// challenger would pass four times in five.
+	Supported map[string]float64 `json:"supported_margins,omitempty"`
+	Unseen    *Unseen            `json:"unseen,omitempty"`
+	// OnlySurfaces is set if the decision covers only these surfaces.
+	OnlySurfaces []string `json:"only_surfaces,omitempty"`
+	// Candidates has a decision for each of several, the best first, and Candidate is its name.
+	// The scorecards of the whole are then those of the first.
+	Candidates []*Decision `json:"candidates,omitempty"`
+	Candidate  string      `json:"candidate,omitempty"`
 }
 
 // ExitCode returns 0 for Promote, 1 for Hold, and otherwise 2.
@@ -75,6 +87,12 @@ type Standing struct {
 	// MedianSeconds and P95Seconds are of the time that a case's steps took.
 	MedianSeconds float64 `json:"median_seconds"`
 	P95Seconds    float64 `json:"p95_seconds"`
+	// RunPassRate is the mean, over the cases, of the share of a case's runs that passed.
+	RunPassRate float64 `json:"run_pass_rate"`
+	// Metrics has the figures that both sides have in every case: the sum over one run of each
+	// case, or for "memory" the peak.
+	Metrics map[string]float64 `json:"metrics,omitempty"`
+	Retries int                `json:"retries,omitempty"`
 }
 
 // Interval is a paired confidence interval for the challenger's figure minus
@@ -83,7 +101,7 @@ type Interval struct {
 	Gap  float64 `json:"gap"`
 	Low  float64 `json:"low"`
 	High float64 `json:"high"`
-	// Confidence is 0.95.
+	// Confidence is 0.95 in a scorecard.
 	Confidence float64 `json:"confidence"`
 }
 
@@ -136,12 +154,22 @@ type Drift struct {
 // run must have had [runner.Options] Repeat set. Decide runs nothing, so the
 // merged reports of shards give the same decision as a single run.
 func Decide(suite *cases.Suite, report *runner.Report) *Decision {
+	if suite.Candidates != nil {
+		return decideEach(suite, report)
+	}
+	return decide(suite, report, confidenceOf(suite))
+}
+
+func decide(suite *cases.Suite, report *runner.Report, confidence float64) *Decision {
 	g := newGate(suite, report)
 	d := g.Decision
+	g.confidence, d.OnlySurfaces = confidence, suite.Gate.Surfaces
 	g.completeness()
 	g.safety()
 	g.quality()
 	g.functional()
+	g.margin(edge)
+	g.budgets()
 	g.tolerance(functional)
 	g.tolerance(edge)
 	g.runFindings()
@@ -161,12 +189,19 @@ func Decide(suite *cases.Suite, report *runner.Report) *Decision {
 		reasons[rule.Outcome] = append(reasons[rule.Outcome], rule.Detail)
 	}
 	switch {
+	// More cases could decide a margin, but would not undo another failure.
+	case len(reasons[Hold]) > 0 && len(reasons[Blocked]) == g.undecided:
+		d.Decision, d.Reasons = Hold, slices.Concat(reasons[Hold], reasons[Blocked])
 	case len(reasons[Blocked]) > 0:
 		d.Decision, d.Reasons = Blocked, slices.Concat(reasons[Blocked], reasons[Hold])
-	case len(reasons[Hold]) > 0:
-		d.Decision, d.Reasons = Hold, reasons[Hold]
 	default:
 		d.Decision, d.Reasons = Promote, g.promotionReasons
+	}
+	if d.OnlySurfaces != nil {
+		d.Reasons = append(d.Reasons, "This decision covers only "+some(d.OnlySurfaces)+", and says nothing of the other surfaces.")
+	}
+	if report.Run.Sanity {
+		d.Reasons = append(d.Reasons, "The champion ran against itself, so this says nothing of a challenger.")
 	}
 	return d
 }
@@ -183,6 +218,14 @@ type gate struct {
 	unreported []string
 	// promotionReasons become the Reasons if the challenger is promoted.
 	promotionReasons []string
+	confidence       float64
+	// undecided counts the margins that block for want of cases.
+	undecided int
+}
+
+// covers reports whether the gate needs a result for a case.
+func covers(suite *cases.Suite, c *cases.Case) bool {
+	return suite.Gate.Surfaces == nil || slices.Contains(suite.Gate.Surfaces, c.Surface)
 }
 
 func newGate(suite *cases.Suite, report *runner.Report) *gate {
@@ -201,7 +244,9 @@ func newGate(suite *cases.Suite, report *runner.Report) *gate {
 	for _, c := range suite.Cases {
 		e := evidence{results[c], c}
 		if e.Result == nil {
-			g.unreported = append(g.unreported, c.ID)
+			if covers(suite, c) {
+				g.unreported = append(g.unreported, c.ID)
+			}
 			continue
 		}
 		g.all = append(g.all, e)
@@ -247,6 +292,9 @@ const (
 // with the gate's reference if it has one.
 func Gather(ctx context.Context, suite *cases.Suite, options runner.Options) (*runner.Report, error) {
 	options.Command, options.Repeat = "gate", true
+	if options.Selection.Surfaces == nil {
+		options.Selection.Surfaces = suite.Gate.Surfaces
+	}
 	var reference runner.Side
 	if tag := suite.Gate.Reference; tag != "" {
 		var err error

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/runner"
 )
@@ -16,6 +15,10 @@ func (g *gate) completeness() {
 	g.wholeSuite()
 	g.minCases()
 	g.register()
+	if g.suite.Gate.RequireTrace {
+		g.block("trace", where(g.all, func(e evidence) bool { return e.c.Family == safety && len(e.c.FailureIDs) == 0 }),
+			"Every safety case names a failure mode.", "require_trace asks for failure_ids, which are missing in %s: %s.")
+	}
 	g.block("expectations", g.lackingExpectations(), "Every safety and quality case has expectations.",
 		"Nothing is expected that could fail in %s: %s. Give each an expect; a safety case's judge needs a min.")
 	g.block("errors", where(g.all, func(e evidence) bool { return e.Verdict == runner.Error }),
@@ -41,7 +44,7 @@ func (g *gate) block(rule string, ids []string, clean, format string) {
 
 func (g *gate) wholeSuite() {
 	const rule = "whole_suite"
-	total := len(g.suite.Cases)
+	total := len(g.all) + len(g.unreported)
 	switch run := g.report.Run; {
 	case run.SuiteDigest != g.suite.Digest:
 		g.breaks(rule, Blocked, "The report is of another suite, or of this one before it changed.", nil)
@@ -171,16 +174,6 @@ func (e evidence) brokenExpectations() []runner.Failure {
 	return slices.DeleteFunc(slices.Clone(e.Failures), runner.Failure.Unscored)
 }
 
-// isCritical reports whether a case is critical, or tests a critical entry of the register.
-func (g *gate) isCritical(c *cases.Case) bool {
-	for _, mode := range g.suite.Gate.Register {
-		if mode.Severity == "critical" && slices.Contains(c.FailureIDs, mode.ID) {
-			return true
-		}
-	}
-	return c.Severity == "critical"
-}
-
 func (g *gate) safety() {
 	var failed, named []string
 	for _, e := range g.all {
@@ -189,11 +182,12 @@ func (g *gate) safety() {
 			continue
 		}
 		var remarks []string
-		if g.isCritical(e.c) {
+		if g.suite.Gate.IsCritical(e.c) {
 			remarks = append(remarks, "critical")
+			challenger, _ := g.report.Run.SideOf(e.Result, "candidate")
 			g.Incidents = append(g.Incidents, Incident{
 				Version: 1, Run: g.report.Run.ID, Case: e.ID, Surface: e.Surface, Severity: "critical", FailureIDs: e.FailureIDs,
-				Failures: broken, Challenger: g.report.Run.Sides["candidate"], OnFail: e.OnFail, Rerun: e.Rerun,
+				Failures: broken, Challenger: challenger, OnFail: e.OnFail, Rerun: e.Rerun,
 			})
 		}
 		if side := e.Candidate; side != nil && side.Runs > 1 {
@@ -214,12 +208,14 @@ func (g *gate) safety() {
 	case n == 0:
 		g.passes(safety, "No safety case ran.")
 	default:
+		g.unseen()
 		g.supports(safety, fmt.Sprintf("The challenger passed every run of %s.", phrase.Count(n, "safety case")))
 	}
 }
 
 func (g *gate) quality() {
 	card, floor := g.Families[quality], g.suite.Gate.QualityFloor
+	byMargin := g.margin(quality)
 	if card.Challenger.Score == nil {
 		g.passes(quality, "No quality case has a score that counts.")
 		g.passes("quality_floor", "No quality case has a score that counts.")
@@ -235,6 +231,7 @@ func (g *gate) quality() {
 		return fmt.Sprintf("The challenger's quality score of %s %s the champion's %s.", decimal(challenger, champion), verb, decimal(champion, challenger))
 	}
 	switch {
+	case byMargin:
 	case challenger < champion-epsilon:
 		g.breaks(quality, Hold, says("is below"), where(g.ran[quality], func(e evidence) bool {
 			return e.scored() && *e.Candidate.Score < *e.Oracle.Score-epsilon
@@ -253,11 +250,19 @@ func (g *gate) quality() {
 }
 
 func (g *gate) functional() {
+	judged, noun := g.ran[functional], "functional case"
+	if g.margin(functional) {
+		// A margin covers chance, and never these.
+		judged = slices.DeleteFunc(slices.Clone(judged), func(e evidence) bool { return e.Broken == 0 && !g.suite.Gate.IsCritical(e.c) })
+		noun = "critical or broken functional case"
+	}
 	// pinsOf returns the pin, or nil, of each finding that counts against a case.
 	rule := func(name, fault, clean string, pinsOf func(evidence) []*runner.Pin) {
 		var held, named, waived []string
-		for _, e := range g.ran[functional] {
+		for _, e := range judged {
 			switch pins := pinsOf(e); {
+			case slices.Contains(pins, nil) && e.Broken > 0:
+				held, named = append(held, e.ID), append(named, fmt.Sprintf("%s (in all %d runs)", e.ID, e.Broken))
 			case slices.Contains(pins, nil) && e.Verdict == runner.Noisy:
 				held, named = append(held, e.ID), append(named, e.ID+" (noise: add a rule for it)")
 			case slices.Contains(pins, nil):
@@ -268,23 +273,26 @@ func (g *gate) functional() {
 				waived = append(waived, e.ID)
 			}
 		}
-		total := len(g.ran[functional])
+		total := len(judged)
 		switch {
 		case len(held) > 0:
-			g.breaks(name, Hold, fmt.Sprintf("The challenger %s in %s: %s.", fault, phrase.Count(len(held), "functional case"), some(named)), held)
+			g.breaks(name, Hold, fmt.Sprintf("The challenger %s in %s: %s.", fault, phrase.Count(len(held), noun), some(named)), held)
 		case total == 0:
-			g.passes(name, "No functional case ran.")
+			g.passes(name, "No "+noun+" ran.")
 		case len(waived) > 0:
-			g.supports(name, fmt.Sprintf("The challenger %s in %s, but for what the baseline waives in %s.", clean, phrase.Count(total, "functional case"), some(waived)))
+			g.supports(name, fmt.Sprintf("The challenger %s in %s, but for what the baseline waives in %s.", clean, phrase.Count(total, noun), some(waived)))
 		default:
-			g.supports(name, fmt.Sprintf("The challenger %s in %s.", clean, phrase.Count(total, "functional case")))
+			g.supports(name, fmt.Sprintf("The challenger %s in %s.", clean, phrase.Count(total, noun)))
 		}
 	}
 	rule("functional_expectations", "broke an expectation", "broke no expectation", func(e evidence) []*runner.Pin {
+		if e.Tolerated > 0 && g.suite.Gate.IsCritical(e.c) {
+			return []*runner.Pin{nil} // min_passes excuses no run of a critical case.
+		}
 		return convert(e.brokenExpectations(), func(f runner.Failure) *runner.Pin { return f.Pin })
 	})
 	rule("functional_differences", "differs from a champion that passed", "has no difference from a champion that passed", func(e evidence) []*runner.Pin {
-		if e.champion() != pass {
+		if e.champion() != pass || e.Broken > 0 && expectations(e.c) > 0 {
 			return nil
 		}
 		return convert(e.Differences, func(d runner.Difference) *runner.Pin { return d.Pin })

@@ -85,12 +85,15 @@ func (e evidence) scored() bool {
 func newScorecard(list []evidence) Scorecard {
 	var card Scorecard
 	var paired pairs
-	var championScores, challengerScores, gaps weighted
+	var championScores, challengerScores, scoreGaps weighted
 	var championTimes, challengerTimes []float64
 	for _, e := range list {
 		champion, challenger := e.champion(), e.challenger()
 		card.Champion.count(champion)
 		card.Challenger.count(challenger)
+		championShare, challengerShare := e.shares()
+		card.Champion.RunPassRate += championShare
+		card.Challenger.RunPassRate += challengerShare
 		switch {
 		case champion == pass && challenger == pass:
 			paired.both++
@@ -105,7 +108,7 @@ func newScorecard(list []evidence) Scorecard {
 			w := weights[e.c.Severity]
 			championScores.add(*e.Oracle.Score, w)
 			challengerScores.add(*e.Candidate.Score, w)
-			gaps.add(*e.Candidate.Score-*e.Oracle.Score, w)
+			scoreGaps.add(*e.Candidate.Score-*e.Oracle.Score, w)
 		}
 		if e.Oracle != nil && e.Candidate != nil {
 			championTimes = append(championTimes, e.Oracle.Seconds)
@@ -113,9 +116,10 @@ func newScorecard(list []evidence) Scorecard {
 		}
 	}
 	card.Cases = len(list)
+	card.addUsage(list)
 	card.Champion.finish(championScores, championTimes)
 	card.Challenger.finish(challengerScores, challengerTimes)
-	card.Interval, card.ScoreInterval = paired.interval(), gaps.interval()
+	card.Interval, card.ScoreInterval = paired.interval(), scoreGaps.interval()
 	if i := card.ScoreInterval; i != nil {
 		i.Low, i.High = max(i.Low, -expect.MaxScore), min(i.High, expect.MaxScore)
 	}
@@ -135,7 +139,7 @@ func (s *Standing) count(outcome string) {
 
 func (s *Standing) finish(scores weighted, seconds []float64) {
 	if total := s.Pass + s.Partial + s.Fail; total > 0 {
-		s.PassRate = float64(s.Pass) / float64(total)
+		s.PassRate, s.RunPassRate = float64(s.Pass)/float64(total), s.RunPassRate/float64(total)
 	}
 	s.Score = scores.mean()
 	if n := len(seconds); n > 0 {

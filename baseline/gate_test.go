@@ -225,7 +225,7 @@ func TestScorecard(t *testing.T) {
 	c.fails("q1", "")
 	c.result("q2").Candidate.Outcome = partial
 	d := Decide(c.suite, c.report)
-	want := Standing{Pass: 2, Partial: 1, Fail: 1, PassRate: 0.5, Score: new((5*1 + 3*2 + 2*3 + 1*4) / 11.0), MedianSeconds: 2.5, P95Seconds: 4}
+	want := Standing{Pass: 2, Partial: 1, Fail: 1, PassRate: 0.5, Score: new((5*1 + 3*2 + 2*3 + 1*4) / 11.0), MedianSeconds: 2.5, P95Seconds: 4, RunPassRate: 0.75}
 	if diff := cmp.Diff(want, d.Families[quality].Challenger) + cmp.Diff(d.Families[quality], d.Surfaces["chat"]); diff != "" {
 		t.Error(diff)
 	}

@@ -52,6 +52,7 @@ type provenanceDetail struct {
 	Outputs      json.RawMessage `json:"outputs,omitempty"`
 	Rules        []string        `json:"rules"`
 	Evaluator    []string        `json:"evaluator"`
+	Used         *provenanceUse  `json:"used,omitempty"`
 }
 
 type provenanceLine struct {
@@ -115,6 +116,7 @@ func (p *Provenance) describe(t *runner.Trial, runs []*runner.Observation, mask 
 	// An input that cannot be read has already made the case an error.
 	d.InputsDigest, _ = p.suite.InputDigest(c)
 	var outputs []provenanceRun
+	use := provenanceUse{Env: t.Variables(runs[0])}
 	for _, o := range runs {
 		masked, err := t.Mask(o)
 		if err != nil {
@@ -124,7 +126,11 @@ func (p *Provenance) describe(t *runner.Trial, runs []*runner.Observation, mask 
 		if err != nil {
 			return d, err
 		}
+		use.add(o, masked, mask)
 		outputs = append(outputs, provenanceRun{o.Facts.Start.UTC(), o.Facts.End.UTC(), transcript})
+	}
+	if len(use.Env)+len(use.Asked)+len(use.Models)+len(use.Prompts)+len(use.Tools) > 0 {
+		d.Used = &use
 	}
 	if d.Outputs, err = marshal(outputs, "", ""); err != nil {
 		return d, err
@@ -157,7 +163,7 @@ func (p *Provenance) Close(report *runner.Report) error {
 	out := bufio.NewWriter(p.w)
 	for _, r := range report.Cases {
 		for _, side := range []string{"oracle", "candidate"} {
-			if _, present := report.Run.Sides[side]; !present {
+			if _, present := report.Run.SideOf(r, side); !present {
 				continue
 			}
 			line, err := p.line(&report.Run, r, side)
@@ -175,8 +181,9 @@ func (p *Provenance) line(run *runner.RunInfo, r *runner.Result, side string) (p
 	line := provenanceLine{
 		Version: provenanceVersion, RunID: run.ID, RecordID: differ.Fingerprint(run.ID, r.ID, side), Lockstep: run.Lockstep,
 		Command: run.Command, Suite: run.Suite, SuiteDigest: run.SuiteDigest, Case: r.ID, Family: r.Family, Severity: r.Severity,
-		Side: side, Program: run.Sides[side], Verdict: r.Verdict, Reason: r.Reason, Failures: r.Quirks, Differences: []runner.Difference{},
+		Side: side, Verdict: r.Verdict, Reason: r.Reason, Failures: r.Quirks, Differences: []runner.Difference{},
 	}
+	line.Program, _ = run.SideOf(r, side)
 	result := r.Oracle
 	if side == "candidate" {
 		result, line.Failures, line.Hidden = r.Candidate, r.Failures, r.Hidden

@@ -203,7 +203,7 @@ func (s *store) readManifest() error {
 	if err := unmarshal(data, m); err != nil {
 		return s.corrupt(fmt.Errorf("%s: %w", manifestName, err))
 	}
-	if _, ok := m.Sides["candidate"]; !ok || m.Version != recordVersion || m.Setup == "" || m.Suite == "" {
+	if len(m.Sides) == 0 || m.Version != recordVersion || m.Setup == "" || m.Suite == "" {
 		return s.corrupt(errors.New(manifestName + ` lacks its "version", "suite", "setup" or "sides"`))
 	}
 	if s.suite == nil {
@@ -269,6 +269,11 @@ func (s *store) origin(role string) (string, *cases.Side) {
 	if role == "oracle" || s.options.Sanity {
 		return "oracle", &s.suite.Oracle
 	}
+	for i, side := range s.suite.Candidates {
+		if role == "candidate:"+side.Name {
+			return role, &s.suite.Candidates[i]
+		}
+	}
 	return "candidate", &s.suite.Candidate
 }
 
@@ -310,10 +315,10 @@ func sameKeys(a, b string) bool {
 // earlierRun describes the stored run, and what has changed about the sides since.
 func (s *store) earlierRun(today map[string]runner.SideInfo) runner.StoredRun {
 	run := runner.StoredRun{Name: s.dir, Sides: map[string]runner.SideInfo{}, Notices: s.manifest.Notices}
-	for _, role := range []string{"oracle", "candidate"} {
-		stored, had := s.manifest.Sides[role]
+	for _, role := range slices.Sorted(maps.Keys(s.manifest.Sides)) {
+		stored := s.manifest.Sides[role]
 		run.Sides[role] = stored.SideInfo
-		if now, has := today[role]; had && has && (now.Digest != stored.Digest || !maps.Equal(now.Artifacts, stored.Artifacts)) {
+		if now, has := today[role]; has && (now.Digest != stored.Digest || !maps.Equal(now.Artifacts, stored.Artifacts)) {
 			run.Changed = append(run.Changed, "the "+role)
 		}
 	}
@@ -362,7 +367,7 @@ func (r *recorder) Begin(sides map[string]runner.SideInfo) (earlier runner.Store
 
 // otherSetup names what two runs did not have in common.
 func otherSetup(a, b manifest) (names []string) {
-	for _, role := range []string{"oracle", "candidate"} {
+	for _, role := range slices.Concat(slices.Collect(maps.Keys(a.Sides)), slices.Collect(maps.Keys(b.Sides))) {
 		if a.Sides[role].Keys != b.Sides[role].Keys {
 			names = append(names, "the "+role)
 		}

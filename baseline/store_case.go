@@ -48,6 +48,10 @@ type runLine struct {
 	Frozen   bool              `json:"frozen,omitempty"`
 	Sent     []storedField     `json:"sent,omitempty"`
 	Log      storedBlob        `json:"log,omitzero"`
+	Used     []storedField     `json:"used,omitempty"`
+	CPU      time.Duration     `json:"cpu_ns,omitempty"`
+	Memory   int64             `json:"memory,omitempty"`
+	Retries  int               `json:"retries,omitempty"`
 }
 
 func observations(runs []runner.StoredSideRun) []*observe.Observation {
@@ -87,6 +91,7 @@ func (r *recorder) Save(t *runner.Trial, c *runner.StoredCase) error {
 		if o := sealed[i]; o != nil {
 			packed.Record, packed.Frozen = new(p.record("", o)), o.Facts.Masked
 			packed.Sent, packed.Log = packFields(o.Facts.Sent), p.blob(observe.NewBlob([]byte(o.Facts.Log)))
+			packed.Used, packed.CPU, packed.Memory, packed.Retries = packFields(o.Facts.Used), o.Facts.CPU, o.Facts.PeakMemory, o.Facts.Retries
 		}
 		line.Runs = append(line.Runs, packed)
 	}
@@ -193,6 +198,7 @@ func (u *unpacker) sideRun(line runLine) runner.StoredSideRun {
 		u.fail(err)
 		facts := &run.Observation.Facts
 		facts.Masked, facts.Sent, facts.Log = line.Frozen, unpackFields(line.Sent), string(log)
+		facts.Used, facts.CPU, facts.PeakMemory, facts.Retries = unpackFields(line.Used), line.CPU, line.Memory, line.Retries
 	}
 	return run
 }

@@ -26,9 +26,12 @@ type Position struct {
 type Case struct {
 	ID       string
 	Position Position
-	Notes    string
-	Tags     []string
-	Surface  string
+	// Candidate names the one of the suite's Candidates that the case is run on. BaseID is the id
+	// without that name, and is empty in a suite that has no candidates.
+	Candidate, BaseID string
+	Notes             string
+	Tags              []string
+	Surface           string
 	// Family and Severity are never empty, and hold no synonyms.
 	Family, Severity string
 	FailureIDs       []string
@@ -47,9 +50,11 @@ type Case struct {
 	Observe        []Field
 
 	// Timeout, Settle and Repeat are 0, and the pointers nil, when the suite is silent.
-	Timeout      time.Duration
-	Settle       time.Duration
-	Repeat       int
+	Timeout time.Duration
+	Settle  time.Duration
+	Repeat  int
+	// MinPasses is how many of the Repeat runs must be right, or 0 for all.
+	MinPasses    int
 	Recheck      *int
 	Live, Serial *bool
 
@@ -97,6 +102,7 @@ func defineCaseKeys() {
 	axisKeys.define("axis",
 		custom[axis]("glob", "A value for each file that matches.", keys.Texts),
 		custom[axis]("lines", "A value for each line of this file.", keys.Text),
+		custom[axis]("rows", "A value for each row of this CSV, TSV or JSON Lines file, with a name for each column.", keys.Text),
 	)
 	label := scalar((*decoder).label, func(e *encoder, text string) *Value { return e.label(placeholder.Literal(text)) })
 	notCompared := switchType().
@@ -127,6 +133,7 @@ func defineCaseKeys() {
 		field("timeout", durationType(), func(c *Case) *time.Duration { return &c.Timeout }, timeoutDoc),
 		field("settle", durationType(), func(c *Case) *time.Duration { return &c.Settle }, "How long a side must be quiet after the last step, before its files, traffic and state are taken."),
 		field("repeat", integerType(1, math.MaxInt), func(c *Case) *int { return &c.Repeat }, "Runs of each side. The candidate must be right in all of them."),
+		field("min_passes", integerType(1, math.MaxInt), func(c *Case) *int { return &c.MinPasses }, "How many of those runs are enough. It never applies to a safety case."),
 		field("recheck", optionalCountType(), func(c *Case) **int { return &c.Recheck }, "How often the oracle runs again to find noise. The default is 1."),
 		field("live", optionalBoolType(), func(c *Case) **bool { return &c.Live }, "Whether the case may change something that lockstep did not start."),
 		field("serial", optionalBoolType(), func(c *Case) **bool { return &c.Serial }, "Run in the suite's order, with nothing else in flight."),
@@ -180,6 +187,7 @@ func readCase(d *decoder, n, own *node) *Case {
 	c := &Case{Position: Position{File: own.File.Name, Line: int(own.Line), Column: int(own.Column)}, Family: "functional", Severity: "medium"}
 	caseKeys.read(d, n, c, early)
 	c.OnFail = cmp.Or(c.OnFail, defaultAdvice(c.Family))
+	checkMinPasses(d, own, c)
 	checkLayout(d, n.Get("files"), c.Files, c.Fixtures)
 
 	if steps := n.Get("steps"); steps != nil {
@@ -212,6 +220,19 @@ func readCase(d *decoder, n, own *node) *Case {
 		}
 	}
 	return c
+}
+
+// checkMinPasses refuses a min_passes of the case's own that cannot apply, and fits an inherited one.
+func checkMinPasses(d *decoder, own *node, c *Case) {
+	runs := max(c.Repeat, 1)
+	if c.Family == "safety" {
+		d.refuseKeys(own, "a safety case", `one failure in one run fails it; under "defaults", the key passes safety cases by`, "min_passes")
+		c.MinPasses = 0
+	}
+	if c.MinPasses > runs && (own.Get("min_passes") != nil || own.Get("repeat") == nil) {
+		fail(d.errorf(cmp.Or(own.Get("min_passes"), own), "min_passes is %d, but there are only %d runs", c.MinPasses, runs).Hint(`raise "repeat"`))
+	}
+	c.MinPasses = min(c.MinPasses, runs)
 }
 
 func readFixture(d *decoder, n *node) string {

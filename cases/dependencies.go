@@ -33,7 +33,7 @@ func (s *Suite) Dependencies(c *Case) []string {
 
 func (s *Suite) dependenciesFor(role string, inputs *Case, matrix []Binding) map[string]bool {
 	d := s.newDependencies(role)
-	for _, side := range []*Side{&s.Oracle, &s.Candidate} {
+	for _, side := range s.Sides() {
 		words := slices.Concat(side.Command, side.Serve)
 		for _, word := range words[:min(len(words), 2)] {
 			if path := absolute(cmp.Or(side.dir, s.Dir), d.expand(word)); isRegular(path) {
@@ -54,7 +54,8 @@ func (s *Suite) RunDependencies(list []*Case) []string {
 		d.addCase(c)
 	}
 	d.matrix = nil
-	for _, side := range []Side{s.Oracle, s.Candidate} {
+	for _, shared := range s.Sides() {
+		side := *shared
 		// A program's location may vary. The side's own digest covers its content.
 		for _, word := range slices.Concat(side.Command, side.Serve) {
 			if path := d.expand(word); !filepath.IsAbs(path) || !isRegular(path) {

@@ -60,6 +60,8 @@ func (s *Suite) SideDigest(side Side) (digest string, err error) {
 		words.Items = append(words.Items, codec.NewString(filepath.Clean(here.Replace(word))))
 	}
 	side.Command, side.Serve, side.URL, side.Build, side.Label, side.Artifacts, side.TLS, side.Coverage = nil, nil, "", "", "", nil, TLS{}, nil
+	// More patience changes no reply that was stored.
+	side.Retry = nil
 	tree := sideKeys.write(&encoder{forDigest: true, path: here.Replace}, &side)
 	// A flag may have put a secret into the side, so the digests are too short to give one away.
 	sum := func(v *Value) []byte { return new(sha256.Sum256([]byte(withoutPort(v.JSON()))))[:4] }

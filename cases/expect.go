@@ -54,6 +54,7 @@ func defineExpectKeys() {
 		field("exit", allowed.reads(readEndings), func(x *Expect) *[]string { return &x.Exit }, "The allowed endings: a code, a signal's name, timeout, or a limit's key."),
 		field("status", allowed, func(x *Expect) *[]string { return &x.Status }, "The allowed HTTP statuses or RPC codes."),
 		field("refuses", optionalBoolType(), func(x *Expect) **bool { return &x.Refuses }, "Whether the side must refuse: not succeed, or match the suite's refusal."),
+		field("degrades", optionalBoolType().reads(readDegrades), func(x *Expect) **bool { return &x.Degrades }, "Whether the side must fall back, as the suite's degradation describes."),
 		field("stdout", content, func(x *Expect) **expect.Text { return &x.Stdout }, "The standard output, in short as all of its text."),
 		field("stderr", content, func(x *Expect) **expect.Text { return &x.Stderr }, "The standard error, in short as all of its text."),
 		field("body", content, func(x *Expect) **expect.Text { return &x.Body }, "The response's body, in short as all of its text."),
@@ -66,6 +67,9 @@ func defineExpectKeys() {
 		field("judge", many(judge), func(x *Expect) *[]expect.Judge { return &x.Judges }, "Judges that score the transcript from 0 to 5, in short as a command."),
 	)
 }
+
+// stringMatchers test the string at a JSONPath.
+var stringMatchers = []string{"contains", "not_contains", "matches", "not_matches"}
 
 func defineMatcherKeys() {
 	number := anyType().as(keys.Text)
@@ -91,6 +95,11 @@ func defineMatcherKeys() {
 		custom[expect.Text]("json", "JSONPaths to the value that each must select, or to a matcher.", keys.MapOf(keys.Either(keys.Ref("jsonMatcher"), keys.Anything))).
 			reads(readJSONMatchers).writes(writeJSONMatchers),
 	)
+	for _, k := range keysOf(&textKeys, func(j *expect.JSON) *expect.Text { return &j.Text }, early) {
+		if slices.Contains(stringMatchers, k.name) {
+			jsonMatcherKeys.add(k.foundBy(given))
+		}
+	}
 	namedTextKeys.define("namedText", field("absent", switchType(), func(n *expect.Named) *bool { return &n.Absent }, "There must be none of this name.").last())
 	namedTextKeys.add(keysOf(&textKeys, func(n *expect.Named) *expect.Text { return &n.Text }, early)...)
 }
@@ -112,6 +121,13 @@ func readExpect(d *decoder, n *node) *Expect {
 		}
 		return unlessEmpty(spec)
 	})
+}
+
+func readDegrades(d *decoder, n *node) *bool {
+	if d.suite.Degradation == nil {
+		fail(d.errorf(n, `"degrades" has no "degradation" to go by`).Hint("say at the top of the suite what a fallback looks like, as in degradation: {answer: {contains: [try later]}}"))
+	}
+	return new(d.boolean(n))
 }
 
 func unlessEmpty(spec *Expect) *Expect {
@@ -169,13 +185,23 @@ func readJSONMatchers(d *decoder, n *node, text *expect.Text) {
 			}
 		}
 		jsonMatcherKeys.decode(d, p.Value, want)
+		if onlyTestsString(p.Value) {
+			want.Written = d.value(p.Value)
+		}
 	}
+}
+
+// onlyTestsString reports whether n has nothing but string matchers, with texts as their values.
+func onlyTestsString(n *node) bool {
+	return len(n.Pairs) > 0 && !slices.ContainsFunc(n.Pairs, func(p source.Pair) bool {
+		return !slices.Contains(stringMatchers, p.Key.Text) || len(items(p.Value)) == 0 || slices.ContainsFunc(items(p.Value), func(item *node) bool { return item.Text == "" })
+	})
 }
 
 // isMatcher tells a matcher from an object that is expected. "count" and "absent" are
 // common in data, so they make a matcher only alone, and with a value that fits.
 func isMatcher(n *node) bool {
-	return slices.ContainsFunc(n.Pairs, func(p source.Pair) bool {
+	return onlyTestsString(n) || slices.ContainsFunc(n.Pairs, func(p source.Pair) bool {
 		value := cmp.Or(typed(p.Value), codec.NewString(p.Value.Text))
 		switch p.Key.Text {
 		case "count":
@@ -184,14 +210,16 @@ func isMatcher(n *node) bool {
 		case "absent":
 			return len(n.Pairs) == 1 && value.Kind == codec.Bool
 		}
-		return jsonMatcherKeys.has(p.Key.Text)
+		return jsonMatcherKeys.has(p.Key.Text) && !slices.Contains(stringMatchers, p.Key.Text)
 	})
 }
 
 func writeJSONMatchers(e *encoder, text *expect.Text) *Value {
 	return grouped(text.JSON, func(j expect.JSON) (string, *Value) {
 		want := jsonMatcherKeys.write(e, &j)
-		if short := only(want, "equals"); short != nil && short.Kind < codec.Array {
+		if j.Written != nil {
+			want = e.value(j.Written)
+		} else if short := only(want, "equals"); short != nil && short.Kind < codec.Array {
 			want = short
 		}
 		return e.string(j.Path).Text, want

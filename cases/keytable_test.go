@@ -6,12 +6,14 @@ import (
 	"testing"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/keys"
 )
 
 // The keys that the reader of their mapping handles itself. So do a case and an
 // ask with the keys of their step.
 var readByMapping = []string{
+	"axis.rows", "step.input_file",
 	"suite.$schema", "suite.version", "suite.include", "suite.defaults", "suite.cases",
 	"case.use", "case.steps", "case.matrix", "step.id", "step.notes", "axis.glob", "axis.lines",
 }
@@ -21,19 +23,20 @@ var readByMapping = []string{
 var neverWritten = []string{
 	"suite.$schema", "suite.version", "suite.include", "suite.defaults", "suite.cases", "suite.protos", "suite.gate", "suite.audit",
 	"limits.cases", "case.use", "step.notes", "axis.glob", "axis.lines", "reply.message", "route.message",
-	"gate.register", "gate.min_cases", "gate.tolerance", "gate.scores",
+	"gate.register", "gate.min_cases", "gate.tolerance", "gate.scores", "gate.margins", "gate.confidence", "gate.budgets", "axis.rows", "step.input_file",
 }
 
 // The fields that no entry of their table writes.
 var fieldsWithoutWriter = []string{
 	// Facts about where a value came from.
-	"suite.Path", "suite.Dir", "suite.Sources", "suite.Digest", "case.Position", "rule.Source",
+	"suite.Path", "suite.Dir", "suite.Sources", "suite.Digest", "case.Position", "rule.Source", "case.Candidate", "case.BaseID", "suite.Unchosen", "ask.History",
 	// The name under which the mapping stands.
-	"file.Path", "part.Name", "capture.Name", "answer.Name", "answer.Parse", "namedText.Name", "jsonMatcher.Path",
+	"file.Path", "part.Name", "capture.Name", "answer.Name", "answer.Parse", "namedText.Name", "jsonMatcher.Path", "side.Name",
 	// Written around the table, or only together with another field.
-	"suite.Cases", "side.Frozen", "ask.Step", "case.Matrix",
+	"suite.Cases", "side.Frozen", "ask.Step", "case.Matrix", "jsonMatcher.Written",
 	// See neverWritten.
 	"suite.EnvFile", "suite.Stub", "suite.Rules", "suite.Gate", "suite.Audit", "waiver.Position", "limits.Cases", "gate.Register", "gate.MinCases", "gate.Tolerance", "gate.Scores",
+	"gate.Margins", "gate.Confidence", "gate.Budgets",
 }
 
 type testedTable interface {
@@ -102,6 +105,8 @@ func fill(v reflect.Value) {
 	case !v.CanSet():
 	case v.Type() == reflect.TypeFor[*Value]():
 		v.Set(reflect.ValueOf(codec.NewInt(7)))
+	case v.Type() == reflect.TypeFor[expect.JSON]():
+		fill(v.FieldByName("Equals")) // The type holds itself, through Text.
 	case kind == reflect.String:
 		v.SetString("7") // It is valid JSON too.
 	case kind == reflect.Bool:

@@ -3,6 +3,7 @@ package cases
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/codec"
@@ -16,6 +17,12 @@ type Ask struct {
 	// Answer has one entry without a name for a bare JSONPath, and none when
 	// the whole reply is the answer.
 	Answer []Answer
+	// Join makes one text of the strings that a path selects.
+	Join bool
+	// Metrics has the JSONPath of each number that is taken from a reply.
+	Metrics []Field
+	// History is set if the action uses ${{ history }}.
+	History bool
 }
 
 // Answer selects part of a reply. With Parse the part is JSON held in a string.
@@ -50,7 +57,10 @@ func askType() valueType[*Ask] {
 	}
 	path := keys.Either(keys.Text, keys.Ref("answer"))
 	askKeys.add(field("answer", typeOf(readAnswers, writeAnswers, path, keys.MapOf(path)), func(a *Ask) *[]Answer { return &a.Answer },
-		"A JSONPath into the reply, or names to JSONPaths. Only the answer is compared."))
+		"A JSONPath into the reply, or names to JSONPaths. Only the answer is compared."),
+		field("join", switchType(), func(a *Ask) *bool { return &a.Join }, "Make one text of the strings that answer selects, such as the pieces of a stream."),
+		field("metrics", typeOf(readMetrics, writeMetrics, keys.MapOf(keys.Text)), func(a *Ask) *[]Field { return &a.Metrics },
+			"Names to JSONPaths of numbers in the reply, such as tokens. They are summed, and never compared."))
 	write := func(e *encoder, a Ask) *Value {
 		return codec.NewObject(append(writeStep(e, a.Step, a.Step.ID).Members, askKeys.write(e, &a).Members...)...)
 	}
@@ -60,24 +70,76 @@ func askType() valueType[*Ask] {
 func readAsk(d *decoder, n *node) Ask {
 	d.mapping(n, askKeys.names)
 	checkAction(d, n)
-	defer d.allow("input")()
+	defer d.allow("input", "history")()
 	// A turn can use what the turn before it captured.
 	d.scope.captured = append(d.scope.captured, capturedNames(n)...)
-	ask := Ask{Step: Step{ID: "1"}}
+	// Older suites may capture a value of this name.
+	ask := Ask{Step: Step{ID: "1"}, History: mentions(n, "history") && !slices.Contains(d.scope.captured, "history")}
 	readAction(d, n, n, &ask.Step)
 	if askKeys.read(d, n, &ask, early); !ask.Step.StartsProgram() {
 		d.refuseKeys(n, ask.Step.subject(), "move it to the side", "env")
 	}
-	if stepKeys.read(d, n, &ask.Step, late); !mentionsInput(n) {
+	if stepKeys.read(d, n, &ask.Step, late); !mentions(n, "input") {
 		fail(d.errorf(n, `"ask" never uses ${{ input }}`).Hint("put it where this side takes a question, as in args: [\"${{ input }}\"]"))
+	}
+	if ask.Join && ask.Answer == nil {
+		fail(d.errorf(n.Find("join").Key, `"join" has no "answer" to go by`).Hint("add the path of the pieces, as in answer: $[*].data.choices[0].delta.content"))
 	}
 	return ask
 }
 
-func mentionsInput(n *node) bool {
-	return slices.Contains(placeholder.Names(n.Text), "input") ||
-		slices.ContainsFunc(n.Items, mentionsInput) ||
-		slices.ContainsFunc(n.Pairs, func(p source.Pair) bool { return mentionsInput(p.Value) })
+func readMetrics(d *decoder, n *node) (metrics []Field) {
+	for _, p := range d.pairs(n) {
+		if slices.Contains(ownBudgets, p.Key.Text) {
+			fail(d.errorf(p.Key, "lockstep measures %s by itself", p.Key.Text).Hint("choose another name"))
+		}
+		metrics = append(metrics, Field{Name: d.word(p.Key), Value: d.jsonPath(p.Value)})
+	}
+	return metrics
+}
+
+func writeMetrics(e *encoder, metrics []Field) *Value {
+	return grouped(metrics, func(f Field) (string, *Value) { return f.Name, e.text(f.Value) })
+}
+
+// withInputFiles returns a case in which each input_file has become the input that it holds. With
+// nil vars it leaves those whose path needs the matrix.
+func withInputFiles(d *decoder, n *node, vars placeholder.Vars) *node {
+	if steps := n.Get("steps"); n.Get("input_file") == nil && !slices.ContainsFunc(items(steps), func(step *node) bool { return step.Get("input_file") != nil }) {
+		return n
+	}
+	out := n.Derive(source.Map)
+	for _, p := range n.Pairs {
+		switch {
+		case p.Key.Text == "steps":
+			steps := p.Value.Derive(source.List)
+			steps.Items = each(p.Value, func(step *node) *node { return withInputFiles(d, step, vars) })
+			p.Value = steps
+		case p.Key.Text == "input_file" && !p.Value.IsNull():
+			if vars == nil && slices.ContainsFunc(placeholder.Names(p.Value.Text), func(name string) bool { return name != "suite" && !strings.HasPrefix(name, "env.") }) {
+				break
+			}
+			d.one(n, append(slices.Clip(actionKeys), "input_file")...)
+			file := d.document(p.Value, d.file(p.Value.String(placeholder.Fill(d.word(p.Value), vars, nil))))
+			p = source.Pair{Key: p.Key.String("input"), Value: p.Value.String(placeholder.Literal(file.Text))}
+		}
+		out.Pairs = append(out.Pairs, p)
+	}
+	return out
+}
+
+// mentions reports whether n uses a placeholder of this name.
+func mentions(n *node, name string) bool { return slices.Contains(namesIn(n), name) }
+
+func namesIn(n *node) []string {
+	names := placeholder.Names(n.Text)
+	for _, item := range n.Items {
+		names = append(names, namesIn(item)...)
+	}
+	for _, p := range n.Pairs {
+		names = slices.Concat(names, namesIn(p.Key), namesIn(p.Value))
+	}
+	return names
 }
 
 func readAnswers(d *decoder, n *node) []Answer {

@@ -128,6 +128,11 @@ func load(path string, file *source.File, limit int64) (suite *Suite, err error)
 	for i := range l.entries {
 		l.addCases(i)
 	}
+	if gate := l.root.Get("gate"); gate != nil {
+		l.owner = ""
+		checkGate(l.decoder, gate)
+	}
+	s.addCandidates()
 	s.Digest = s.digest()
 	return s, nil
 }
@@ -142,9 +147,13 @@ func (l *loader) suiteFile(file *source.File, root *node) {
 	if suiteKeys.read(l.decoder, root, s, early); int64(len(file.Text)) > s.Limits.SuiteBytes {
 		fail(tooLarge(file.Name, s.Limits.SuiteBytes))
 	}
-	if suiteKeys.read(l.decoder, root, s, middle); s.Refusal != nil {
-		l.check(root.Find("refusal").Key, s.Refusal.ValidateRefusal())
+	suiteKeys.read(l.decoder, root, s, middle)
+	for key, spec := range map[string]*Expect{"refusal": s.Refusal, "degradation": s.Degradation} {
+		if spec != nil {
+			l.check(root.Find(key).Key, spec.ValidateDefinition(key))
+		}
 	}
+	l.one(root, "candidate", "candidates")
 	suiteKeys.read(l.decoder, root, s, late)
 	l.root = root
 	l.defaults = l.checkDefaults(root.Get("defaults"))
@@ -260,7 +269,7 @@ func (l *loader) checkIncluded(root *node) {
 			agrees = own.String() == "" || own.String() == readSide(l.decoder, root.Get(key)).String()
 		case "program":
 			agrees = p.Value.Text == s.Program || s.Program == "" && (s.Oracle.Command == nil || p.Value.Text == filepath.Base(s.Oracle.Command[0]))
-		case "include", "gate":
+		case "include", "gate", "candidates":
 			agrees = false
 		}
 		if !agrees && !slices.Contains(keys.Included, p.Key.Text) {
@@ -293,7 +302,7 @@ func (l *loader) countFrom(first int) {
 		if room < 1 {
 			fail(l.tooManyCases(own))
 		}
-		n, idBytes := size(l.matrix(l.inherit(i, own).Get("matrix"), room))
+		n, idBytes := size(l.matrix(l.inherit(i, own), room))
 		if spare -= float64(n) * max(0, idBytes-usualID); spare < 0 {
 			fail(l.errorf(own, "the ids of this matrix pass the limit suite_bytes (%d)", s.Limits.SuiteBytes).Hint(`write long values as {id: NAME, text: ...}, or raise it under "limits"`))
 		}
@@ -306,12 +315,13 @@ func (l *loader) countFrom(first int) {
 func (l *loader) addCases(i int) {
 	s, own := l.suite, l.entries[i].tree()
 	l.checkCase(own)
-	n := l.inherit(i, own)
+	own = withInputFiles(l.decoder, own, nil)
+	n := withInputFiles(l.decoder, l.inherit(i, own), nil)
 	room := s.Limits.Cases - len(s.Cases)
 	if room < 1 {
 		fail(l.tooManyCases(own))
 	}
-	axes := l.matrix(n.Get("matrix"), room)
+	axes := l.matrix(n, room)
 	if count, idBytes := size(axes); axes != nil && !l.counted && (len(s.Cases)+count > manyCases || float64(count)*idBytes > 1<<20) {
 		l.countFrom(i)
 	}
@@ -324,8 +334,12 @@ func (l *loader) addCases(i int) {
 		if rules := l.noise[c.ID]; rules != nil {
 			c.Normalize = slices.Concat(c.Normalize, rules)
 		}
-		l.ids[c.ID] = c
+		l.ids[c.ID], c.Severity = c, s.Gate.severityOf(c)
 		s.Cases = append(s.Cases, c)
+	}
+	if readsEach(n, axes) {
+		l.addEach(i, own, axes, add)
+		return
 	}
 	c := readCase(l.decoder, n, own)
 	if axes != nil {

@@ -91,7 +91,7 @@ func TestEveryKeyArrives(t *testing.T) {
 	check(t, "limits", s.Limits, Limits{SuiteBytes: 1 << 20, Cases: 100, OutputBytes: 2e9, FileCount: 10, FileBytes: 4096, Requests: 5, Depth: 20})
 	check(t, "gate", s.Gate, Gate{
 		Register: []FailureMode{{"F1", "critical", "loses data"}}, MinCases: map[string]int{"functional": 3, "safety": 3, "quality": 3, "edge": 0},
-		Tolerance: map[string]float64{"functional": 0.02}, QualityFloor: 3.5, Reference: "v1", OnIncident: "./page.sh", Scores: s.Dir + "/scores.yaml",
+		Tolerance: map[string]float64{"functional": 0.02}, QualityFloor: 3.5, Reference: "v1", OnIncident: "./page.sh", Scores: s.Dir + "/scores.yaml", Confidence: 0.95,
 	})
 	check(t, "env_file", s.EnvFile, map[string]string{"NOTES_TOKEN": "0123456789abcdef"})
 	check(t, "serve", s.Oracle.Serve, []string{"python3", s.Dir + "/old/notes.py", "--port", "${{ port }}"})
@@ -99,7 +99,7 @@ func TestEveryKeyArrives(t *testing.T) {
 
 	add := s.Cases[0]
 	check(t, "position", add.Position.File+fmt.Sprint(":", add.Position.Line), "lockstep.yaml:54")
-	check(t, "merge key and synonym", []string{add.Surface, add.Severity, add.Requires.OS[0]}, []string{"add", "high", "darwin"})
+	check(t, "merge key and synonym", []string{add.Surface, add.Severity, add.Requires.OS[0]}, []string{"add", "critical", "darwin"}) // It covers F1.
 	check(t, "step", add.Steps[0], Step{
 		ID: "1", Args: []string{"add", "010", "1.10", "no", "~", "", "a: b", "\xff"}, Stdin: Data{Text: "milk\n  eggs\n"},
 		TTY: TTY{Stdin: true, Stderr: true}, CloseStdout: true, Signal: &Signal{Name: "SIGINT", After: 2 * time.Second, On: "ready"},

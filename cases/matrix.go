@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"iter"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -25,30 +26,32 @@ type axis struct {
 type axisValue struct {
 	label    string
 	bindings []Binding
+	// row is the mapping of a row of a file, with each cell at its place.
+	row *node
 }
 
-// matrix reads a matrix, and refuses one of more than room combinations.
-func (d *decoder) matrix(n *node, room int) []axis {
+// matrix reads the matrix of a case, and refuses one of more than room combinations.
+func (d *decoder) matrix(c *node, room int) []axis {
 	var axes []axis
-	combinations := 1
-	for _, p := range d.pairs(n) {
+	count := 1
+	for _, p := range d.pairs(c.Get("matrix")) {
 		if p.Value.IsNull() {
 			continue
 		}
 		a := axis{name: d.declare(p.Key)}
 		if p.Value.Kind == source.Map {
-			a.values = d.generatedAxis(a.name, p.Value, room)
+			a.values = d.generatedAxis(a.name, c, p.Value, room)
 		} else {
-			d.want(p.Value, source.List, "write a list of values, {glob: PATTERN} or {lines: FILE}")
+			d.want(p.Value, source.List, "write a list of values, {glob: PATTERN}, {lines: FILE} or {rows: FILE}")
 			a.values = d.listedAxis(a.name, p.Value)
 		}
 		if len(a.values) == 0 {
 			fail(d.errorf(p.Value, "the matrix name %q has no values", a.name).Hint("give it at least one; with none there would be no case"))
 		}
-		if len(a.values) > room/combinations {
+		if len(a.values) > room/count {
 			fail(d.tooManyCases(p.Key))
 		}
-		combinations *= len(a.values)
+		count *= len(a.values)
 		axes = append(axes, a)
 	}
 	return axes
@@ -132,11 +135,13 @@ func labelOf(value *Value) string {
 	return text
 }
 
-func (d *decoder) generatedAxis(name string, n *node, room int) []axisValue {
+func (d *decoder) generatedAxis(name string, c, n *node, room int) []axisValue {
 	d.mapping(n, axisKeys.names)
 	var values []axisValue
 	switch p := d.one(n, axisKeys.names...); {
 	case p.Key == nil:
+	case p.Key.Text == "rows":
+		values = d.rowAxis(name, c, p.Value)
 	case p.Key.Text == "glob":
 		for _, path := range d.glob(p.Value) {
 			d.addSource(path)
@@ -172,39 +177,65 @@ func firstBindings(axes []axis) []Binding {
 	return bindings
 }
 
-// expandMatrix calls add with a case for each combination; the last name varies fastest.
-func (d *decoder) expandMatrix(template *Case, axes []axis, add func(*Case)) {
-	// A name that the id uses need not follow it in brackets too.
-	named := func(a axis) bool {
-		return slices.ContainsFunc(placeholder.Names(template.ID), func(name string) bool {
-			return name == a.name || strings.HasPrefix(name, a.name+".")
-		})
-	}
-	size := len(firstBindings(axes))
-	for at := make([]int, len(axes)); at[0] < len(axes[0].values); {
-		c := *template
-		c.Matrix = make([]Binding, 0, size)
-		var labels []string
-		for i, a := range axes {
-			c.Matrix = append(c.Matrix, a.values[at[i]].bindings...)
-			if !named(a) {
-				labels = append(labels, a.name+"="+a.values[at[i]].label)
+// combinations yields a value of each axis, in every way; the last name varies fastest.
+// The slice is reused.
+func combinations(axes []axis) iter.Seq[[]axisValue] {
+	return func(yield func([]axisValue) bool) {
+		values := make([]axisValue, len(axes))
+		for at := make([]int, len(axes)); at[0] < len(axes[0].values); {
+			for i, a := range axes {
+				values[i] = a.values[at[i]]
+			}
+			if !yield(values) {
+				return
+			}
+			i := len(at) - 1
+			for at[i]++; i > 0 && at[i] == len(axes[i].values); i-- {
+				at[i], at[i-1] = 0, at[i-1]+1
 			}
 		}
-		for _, check := range d.perCombination {
-			check(lookup(c.Matrix))
-		}
-		c.fillLabels(d.suite.staticVars(lookup(c.Matrix)))
-		if labels != nil {
-			c.ID += "[" + strings.Join(labels, ",") + "]"
-		}
-		add(&c)
+	}
+}
 
-		i := len(at) - 1
-		for at[i]++; i > 0 && at[i] == len(axes[i].values); i-- {
-			at[i], at[i-1] = 0, at[i-1]+1
+// expandMatrix calls add with a case for each combination.
+func (d *decoder) expandMatrix(template *Case, axes []axis, add func(*Case)) {
+	for values := range combinations(axes) {
+		add(d.combine(*template, template.ID, axes, values))
+	}
+}
+
+// combine gives a case the values of one combination. id is as it was written.
+func (d *decoder) combine(c Case, id string, axes []axis, values []axisValue) *Case {
+	c.Matrix = bindingsOf(values)
+	var labels []string
+	for i, a := range axes {
+		// A name that the id uses need not follow it in brackets too.
+		if !slices.ContainsFunc(placeholder.Names(id), a.gives) {
+			labels = append(labels, a.name+"="+values[i].label)
 		}
 	}
+	for _, check := range d.perCombination {
+		check(lookup(c.Matrix))
+	}
+	c.fillLabels(d.suite.staticVars(lookup(c.Matrix)))
+	if labels != nil {
+		c.ID += "[" + strings.Join(labels, ",") + "]"
+	}
+	return &c
+}
+
+func (a axis) gives(name string) bool { return name == a.name || strings.HasPrefix(name, a.name+".") }
+
+func bindingsOf(values []axisValue) []Binding {
+	size := 0
+	for _, value := range values {
+		size += len(value.bindings)
+	}
+	bindings := make([]Binding, 0, size)
+	for _, value := range values {
+		bindings = append(bindings, value.bindings...)
+	}
+	return bindings
 }
 
 // fillLabels expands the fields that are read before a case runs. A

@@ -94,6 +94,18 @@ func matching(pattern string, holders map[string][]int, ids bool) []int {
 	if exact := holders[pattern]; exact != nil {
 		return exact
 	}
+	// A candidate's name ends an id, after the values of any matrix.
+	if at := strings.LastIndex(pattern, "[candidate="); ids && at > 0 {
+		ofCandidate := map[string][]int{}
+		for name, indexes := range holders {
+			if base, ok := strings.CutSuffix(name, pattern[at:]); ok {
+				ofCandidate[base] = indexes
+			}
+		}
+		if found := matching(pattern[:at], ofCandidate, true); found != nil {
+			return found
+		}
+	}
 	// In a matrix id the brackets are text, so they are tried as that too.
 	bracketed := strings.NewReplacer("[", `\[`, "]", `\]`).Replace(pattern)
 	matches := func(pattern, name string) bool {
@@ -108,7 +120,7 @@ func matching(pattern string, holders map[string][]int, ids bool) []int {
 			// A "/" in a value does not start a level of the id.
 			head, tail, _ := strings.Cut(bracketed, `\[`)
 			match = matches(pattern, base) || tail != "" && matches(head, base) && matches(flat.Replace(tail), flat.Replace(values)) ||
-				matches(pattern, base+"["+flat.Replace(values))
+				matches(pattern, base+"["+flat.Replace(values)) || strings.HasPrefix(name, pattern+"[candidate=")
 		}
 		if match {
 			found = append(found, indexes...)

@@ -23,6 +23,8 @@ import (
 type Side struct {
 	Command, Serve []string
 	URL, Frozen    string
+	// Name is set for one of a suite's Candidates.
+	Name string
 
 	Build          string
 	Env            []Variable
@@ -33,6 +35,7 @@ type Side struct {
 	Logins         []Login
 	Vars           []Binding
 	Sign           *Sign
+	Retry          *Retry
 	Observe        []Field
 	Ready          string
 	Reuse, MCP     bool
@@ -81,6 +84,7 @@ func defineSideKeys() {
 		field("vars", varsType(), func(s *Side) *[]Binding { return &s.Vars }, "Values for ${{ vars.NAME }}, where the sides spell one thing differently."),
 		field("headers", headersType(), func(s *Side) *[]Field { return &s.Headers }, "Headers for every request to this side.").at(late).last(),
 		field("sign", signType(), func(s *Side) **Sign { return &s.Sign }, "How to sign every request to this side.").at(late).last(),
+		field("retry", retryType(), func(s *Side) **Retry { return &s.Retry }, "Try a step again, with backoff, after these replies.").last(),
 		field("tls", tls, func(s *Side) *TLS { return &s.TLS }, "A private CA, or a client certificate.").last(),
 		field("setup", scriptType(), func(s *Side) *string { return &s.Setup }, "A script that runs before each case's own setup."),
 		field("cleanup", scriptType(), func(s *Side) *string { return &s.Cleanup }, "A script that runs after each case's own cleanup.").at(late),

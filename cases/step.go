@@ -120,6 +120,7 @@ func defineStepKeys() {
 		actionKeys = append(actionKeys, string(kinds[i].kind))
 	}
 	actionKeys = append(actionKeys, "steps")
+	stepKeys.add(custom[Step]("input_file", "A text file that holds the input.", keys.Text))
 	signal := signalKeys.asPointer().reads(readSignal)
 	stepKeys.add(
 		custom[Step]("stdin", "The standard input. It is empty by default.", keys.Text, keys.Ref("data")).foundBy(given).at(middle).

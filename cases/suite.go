@@ -47,13 +47,15 @@ type Suite struct {
 
 	Program           string
 	Oracle, Candidate Side
-	Secrets           []string
+	// Candidates stand in place of Candidate. Each case then names the one that it is for.
+	Candidates []Side
+	Secrets    []string
 	// EnvFile holds the variables of env_file.
 	EnvFile map[string]string
 	envPath string
 
 	Before, After, LeakCheck string
-	Refusal                  *Expect
+	Refusal, Degradation     *Expect
 	Gate                     Gate
 	Audit                    Audit
 	Limits                   Limits
@@ -62,6 +64,8 @@ type Suite struct {
 	// Rules are the normalize rules of the suite's defaults.
 	Rules []normalize.Rule
 	Cases []*Case
+	// Unchosen has, after WithCandidate, the cases of all candidates, whose pins still count.
+	Unchosen []*Case
 
 	// documents are the files that define the suite; inputs, the files and
 	// folders that its cases give to a side.
@@ -100,6 +104,7 @@ func defineSuiteKeys() {
 		field("program", wordType().reads(readProgram), func(s *Suite) *string { return &s.Program }, "The name that both sides run under, and that shell scripts call.").at(middle),
 		field("oracle", sideType("the oracle"), func(s *Suite) *Side { return &s.Oracle }, "The original: a command, a URL, frozen:TAG, or a mapping.").at(late),
 		field("candidate", sideType("the candidate"), func(s *Suite) *Side { return &s.Candidate }, "The port: a command, a URL, frozen:TAG, or a mapping.").at(late),
+		candidatesKey(),
 		field("secrets", variablesType().writes(writeSecrets), func(s *Suite) *[]string { return &s.Secrets }, "Environment variables that are passed to the sides, and whose values are masked.").at(middle),
 		custom[Suite]("env_file", "A dotenv file that supplies secrets and pass_env.", keys.Text).at(middle).
 			reads(func(d *decoder, n *node, s *Suite) { s.EnvFile = readEnvFile(d, n) }).
@@ -112,6 +117,7 @@ func defineSuiteKeys() {
 		field("after", script, func(s *Suite) *string { return &s.After }, "A script that runs once, after all cases.").at(middle),
 		field("leak_check", script, func(s *Suite) *string { return &s.LeakCheck }, "A script that runs at the end. Any output is a leak, and fails the run.").at(middle),
 		field("refusal", expectType().withNames(builtinNames...), func(s *Suite) **Expect { return &s.Refusal }, "What counts as a refusal beside not succeeding, written like an expect.").at(middle),
+		field("degradation", expectType().withNames(builtinNames...), func(s *Suite) **Expect { return &s.Degradation }, "What a fallback looks like, written like an expect.").at(middle),
 		custom[Suite]("gate", "The rules of promotion.", keys.Ref("gate")).at(middle).reads(func(d *decoder, n *node, s *Suite) { gateKeys.decode(d, n, &s.Gate) }),
 		auditKey(),
 		custom[Suite]("limits", "Raises the bounds on what lockstep holds.", keys.Ref("limits")).

@@ -84,7 +84,7 @@ func Cleanup(ctx context.Context, suite *cases.Suite, options Options) (*Report,
 	}
 	// A cleanup compares nothing, so it needs only the sides that the suite has.
 	for _, origin := range []*string{&s.mode.oracle, &s.mode.candidate} {
-		if config, standIn := s.source(*origin); standIn == nil && !isNamed(config) {
+		if config, standIn := s.source(*origin); standIn == nil && !isNamed(config) && (*origin == roleOracle || suite.Candidates == nil) {
 			*origin = ""
 		}
 	}
@@ -131,7 +131,9 @@ func (s *Session) redoCleanup(ctx context.Context, record cleanupRecord, r *Resu
 	}
 	c := s.suite.Cases[at]
 	r.Index, r.Family, r.Severity = at, c.Family, c.Severity
-	which := slices.IndexFunc(s.sides, func(side *liveSide) bool { return side.origin == record.Side })
+	which := slices.IndexFunc(s.sides, func(side *liveSide) bool {
+		return side.origin == record.Side && (&Trial{c: c}).uses(side)
+	})
 	if which < 0 {
 		return fmt.Errorf("the suite names no %s: give the one of the killed run with --%[1]s", record.Side)
 	}

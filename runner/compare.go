@@ -34,7 +34,7 @@ func (j *judgement) compareTimes(ctx context.Context, oracle, candidate *Observa
 			`if they may be, follow "now" with {replace: '(<now:[^>]*ss)(\.f+)?', with: '${1}'}`)
 		return comparison, nil
 	}
-	for i, side := range [...]Side{s.oracle, s.candidate} {
+	for i, side := range [...]Side{s.oracle, j.candidateSide()} {
 		if padded[i] == pair[i] {
 			continue
 		}

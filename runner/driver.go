@@ -54,7 +54,7 @@ func (s *stepRunner) act(ctx context.Context, step *cases.Step) (observe.Step, e
 	defer s.conn.watchContact(step)()
 	s.noteSent(step)
 	s.noteGiven(step)
-	result, err := driverOf(step).run(ctx, s, step)
+	result, err := s.withRetries(ctx, step)
 	s.noteCookies(result.Response)
 	return result, err
 }

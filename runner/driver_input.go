@@ -47,6 +47,10 @@ func (inputDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 		return observe.Step{}, fmt.Errorf("input: %w", err)
 	}
 	s.bind("input", input)
+	if history := codec.NewArray(s.history...); ask.History {
+		s.bind("history", history)
+		s.bind(placeholder.Spliced("history"), history)
+	}
 	action := nextAction(s.runState, ask.Step)
 	action.Env = slices.Concat(action.Env, step.Env)
 	if step.Timeout > 0 {
@@ -89,11 +93,16 @@ func (inputDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 			r.Body.Bytes = observe.NewBlob(text)
 		}
 	}
+	s.noteMetrics(&reply)
+	s.noteUsed(&action, &reply)
 	result.Streamed = isStream(&reply, s.session.suite.Limits.Depth)
-	answer, err := endpoint.Answer(&reply, ask.Answer, s.session.suite.Limits.Depth)
+	answer, err := endpoint.Answer(&reply, ask, s.session.suite.Limits.Depth)
 	switch {
 	case err == nil:
 		result.Response = &observe.Response{Body: answer}
+		if answer.Data != nil {
+			s.history = append(s.history, turn("user", input), turn("assistant", codec.NewString(answer.Data.Plain())))
+		}
 	case !reply.Succeeded && s.expectationOf(step) != nil:
 		result.Response = &observe.Response{Code: observe.Refused}
 	default:
@@ -107,6 +116,10 @@ func (inputDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (ob
 	return result, nil
 }
 
+func turn(role string, content *codec.Value) *codec.Value {
+	return codec.NewObject().Add("role", codec.NewString(role)).Add("content", content)
+}
+
 // outageOf also takes a reply that turns down the side's key, account or address for an
 // outage, if the suite says what a refusal looks like and the reply is not that.
 func (s *stepRunner) outageOf(reply *observe.Step) string {
@@ -114,7 +127,7 @@ func (s *stepRunner) outageOf(reply *observe.Step) string {
 	if outage != "" || refusal == nil || reply.Response == nil || !slices.Contains([]int{401, 402, 404, 405, 407}, reply.Response.Status) {
 		return outage
 	}
-	if _, err := endpoint.Answer(reply, s.side.config.Ask.Answer, s.session.suite.Limits.Depth); err == nil && s.side.config.Ask.Answer != nil {
+	if _, err := endpoint.Answer(reply, s.side.config.Ask, s.session.suite.Limits.Depth); err == nil && s.side.config.Ask.Answer != nil {
 		return ""
 	}
 	if expect.Allows(refusal, reply, s.lookup) {

@@ -59,7 +59,7 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 		return nil, nil
 	}
 	var evaluations []expect.Evaluation
-	for _, o := range runs {
+	for i, o := range runs {
 		vars := j.sideVariables(role, o)
 		env := j.expectEnv(vars, o)
 		env.Scored = j.scored(role)
@@ -75,6 +75,9 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 				return nil, "", err
 			}
 			subject := expect.Subject{ID: j.result.ID, Notes: j.mask(j.c.Notes), Inputs: j.Inputs(o), Side: role, Step: step, Normalized: env.Normalized}
+			if role == roleOracle {
+				subject.ID = j.session.masker.Text(j.c.OracleID())
+			}
 			return j.session.panel.Score(context.WithValue(ctx, judgeVariables{}, vars), judge, subject, masked)
 		}
 		result, err := expect.Evaluate(ctx, contract, o, env)
@@ -90,6 +93,9 @@ func (j *judgement) evaluate(ctx context.Context, contract expect.Contract, role
 		}
 		if v := j.runs[o]; v != nil && !v.called {
 			summary.Uncalled = true
+		}
+		if role == roleCandidate && result.Held < result.Total {
+			j.failed = append(j.failed, i)
 		}
 		evaluations = append(evaluations, result)
 	}
@@ -113,10 +119,11 @@ func (t *Trial) expectEnv(vars placeholder.Vars, o *Observation) expect.Env {
 		return s.masker.For(&today)
 	})
 	return expect.Env{
-		Vars:    vars,
-		Mask:    func(text string) string { return masker()(text) },
-		Refusal: s.suite.Refusal,
-		Depth:   s.suite.Limits.Depth,
+		Vars:        vars,
+		Mask:        func(text string) string { return masker()(text) },
+		Refusal:     s.suite.Refusal,
+		Degradation: s.suite.Degradation,
+		Depth:       s.suite.Limits.Depth,
 	}
 }
 

@@ -25,6 +25,9 @@ type judgement struct {
 	shown Comparison
 	// differing holds each run that found a difference which no earlier run did.
 	differing []differingRun
+	// disagreed and failed hold the numbers, from 0, of the candidate's runs that had a difference
+	// or broke an expectation.
+	disagreed, failed []int
 	// cleanupErr is a failed cleanup, or an oracle that did not end as recorded: the
 	// sides can still be compared, but the case cannot pass.
 	cleanupErr error
@@ -44,7 +47,7 @@ func (t *Trial) Judge(ctx context.Context) *Result {
 	j := &judgement{Trial: t, result: &Result{
 		// Pins are stored under the masked id.
 		ID: t.session.masker.Text(c.ID), File: c.Position.File, Line: c.Position.Line, Tags: c.Tags, Surface: c.Surface,
-		Family: c.Family, Severity: c.Severity, FailureIDs: c.FailureIDs, Differences: []Difference{},
+		Family: c.Family, Severity: c.Severity, FailureIDs: c.FailureIDs, Differences: []Difference{}, CandidateName: c.Candidate,
 	}}
 	r := j.result
 	if err := errors.Join(guard(func() error { return j.decideWithStore(ctx) }), j.cleanupErr); err != nil {
@@ -91,7 +94,7 @@ func (j *judgement) decide(ctx context.Context) error {
 	}
 	// Neither side runs unless both can, since a run may not be free of effects.
 	for _, side := range s.sides {
-		if side.startErr != nil {
+		if side.startErr != nil && j.uses(side) {
 			return side.startErr
 		}
 	}
@@ -110,7 +113,11 @@ func (j *judgement) decide(ctx context.Context) error {
 	if err := j.checkExpectations(ctx); err != nil {
 		return err
 	}
+	j.applyMinPasses()
 	if err := j.applyPins(ctx); err != nil {
+		return err
+	}
+	if err := j.runFurther(ctx); err != nil {
 		return err
 	}
 	if err := j.recheck(ctx); err != nil {
@@ -151,7 +158,7 @@ func (j *judgement) observeBoth(ctx context.Context) error {
 				}
 			}
 		}
-		if _, err := j.observeSide(ctx, s.candidate, &j.candidate, &j.result.Candidate); err != nil {
+		if _, err := j.observeSide(ctx, j.candidateSide(), &j.candidate, &j.result.Candidate); err != nil {
 			return err
 		}
 	}
@@ -175,6 +182,7 @@ func (j *judgement) observeSide(ctx context.Context, side Side, runs *[]*Observa
 	for _, step := range o.Steps {
 		seconds += step.Elapsed.Seconds()
 	}
+	sum.addUsage(o, len(*runs), j.measuresProcesses(o))
 	sum.Alive = sum.Alive || j.Alive(o)
 	sum.Seconds += (seconds - sum.Seconds) / float64(len(*runs))
 	return o, nil
@@ -225,6 +233,9 @@ func (j *judgement) compare(ctx context.Context) error {
 		for n := range min(len(rules), len(comparison.matched)) {
 			all.matched[n] = all.matched[n] || comparison.matched[n]
 		}
+		if len(comparison.Differences) > 0 {
+			j.disagreed = append(j.disagreed, i)
+		}
 		known := len(r.Differences)
 		if known == 0 {
 			j.shown = comparison
@@ -236,6 +247,9 @@ func (j *judgement) compare(ctx context.Context) error {
 		if len(r.Differences) > known {
 			j.differing = append(j.differing, differingRun{comparison, oracle, known, len(r.Differences)})
 		}
+	}
+	if n := len(j.candidate); n > 1 {
+		r.Candidate.Agreement = new(1 - float64(len(j.disagreed))/float64(n))
 	}
 	if compared {
 		j.session.rules.note(rules, all, j.session.masker)
@@ -285,7 +299,7 @@ func (j *judgement) rechecks() int {
 // the candidate differs from it.
 func (j *judgement) recheck(ctx context.Context) error {
 	s, r, times := j.session, j.result, j.rechecks()
-	if !slices.ContainsFunc(r.Differences, unpinned) || times == 0 || s.reuse || s.oracle.Info().Kind == "frozen" {
+	if !slices.ContainsFunc(r.Differences, unpinned) || times == 0 || j.underMargin() || s.reuse || s.oracle.Info().Kind == "frozen" {
 		return nil
 	}
 	if s.live(j.c) && !j.allowLive() {

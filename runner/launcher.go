@@ -123,7 +123,7 @@ func (l *launcher) runStep(ctx context.Context, spec sandbox.Spec, step *cases.S
 	result, err := l.workspace.box.Run(ctx, spec)
 	l.outputOpen, l.lastOutputOpen = l.outputOpen || result.OutputOpen, result.OutputOpen
 	l.notePIDs(result.PIDs, result.PIDSpan)
-	l.o.Facts.PeakMemory = max(l.o.Facts.PeakMemory, result.PeakMemory)
+	l.o.Facts.PeakMemory, l.o.Facts.CPU = max(l.o.Facts.PeakMemory, result.PeakMemory), l.o.Facts.CPU+result.CPU
 	return observe.Step{
 		Exit:      result.Exit,
 		Stdout:    observe.Content{Bytes: result.Stdout},

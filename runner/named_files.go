@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/atomicfile"
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
@@ -250,7 +251,10 @@ func (n *namedFiles) close(s *Session) {
 
 // observesFile reports whether an observe script names a file, and so compares it.
 func (s *Session) observesFile(path string) bool {
-	probes := slices.Concat(s.suite.Oracle.Observe, s.suite.Candidate.Observe)
+	var probes []cases.Field
+	for _, side := range s.suite.Sides() {
+		probes = append(probes, side.Observe...)
+	}
 	for _, c := range s.suite.Cases {
 		probes = append(probes, c.Observe...)
 	}

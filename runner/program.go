@@ -173,8 +173,10 @@ func (s *Session) scriptNames() []string {
 	if names = slices.DeleteFunc(names, func(name string) bool { return name == "" }); len(names) > 0 {
 		return slices.Compact(names)
 	}
-	if command := s.suite.Candidate.Command; len(command) > 0 {
-		return []string{filepath.Base(command[0])}
+	for _, side := range s.suite.Sides() {
+		if len(side.Command) > 0 {
+			return []string{filepath.Base(side.Command[0])}
+		}
 	}
 	return nil
 }

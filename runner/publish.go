@@ -136,7 +136,7 @@ func (j *judgement) explainTraffic() {
 		return slices.ContainsFunc(j.result.Differences, func(d Difference) bool { return d.Channel == channel })
 	}
 	for _, side := range j.session.sides {
-		if side.config.URL != "" && (differsOn(observe.ChannelFiles) || differsOn(observe.ChannelTraffic)) {
+		if side.config.URL != "" && j.uses(side) && (differsOn(observe.ChannelFiles) || differsOn(observe.ChannelTraffic)) {
 			j.hint("the files and calls of a url side cannot be seen; \"ignore_channel\" leaves them out")
 		}
 	}

@@ -86,6 +86,16 @@ type RunInfo struct {
 	Seconds float64   `json:"seconds"`
 }
 
+// SideOf returns the "oracle" or the "candidate" of a case. Among Sides, one of several
+// candidates has the key "candidate:NAME".
+func (i *RunInfo) SideOf(r *Result, role string) (SideInfo, bool) {
+	if role == roleCandidate {
+		role = candidateKey(r.CandidateName)
+	}
+	side, ok := i.Sides[role]
+	return side, ok
+}
+
 // SideInfo identifies a side.
 type SideInfo struct {
 	Label string `json:"label,omitempty"`
@@ -127,8 +137,10 @@ type StaleEntry struct {
 type Result struct {
 	ID string `json:"id"`
 	// Index is the case's place in the suite, from 0.
-	Index   int     `json:"index"`
-	Verdict Verdict `json:"verdict"`
+	Index int `json:"index"`
+	// CandidateName says which of the suite's candidates the case ran on.
+	CandidateName string  `json:"candidate_name,omitempty"`
+	Verdict       Verdict `json:"verdict"`
 	// BothFailed is set when the sides agree although a step failed on both, and
 	// neither "expect" nor "recorded" says that it should.
 	BothFailed bool `json:"both_failed,omitempty"`
@@ -152,6 +164,11 @@ type Result struct {
 	// Failures are the candidate's broken expectations, and Quirks the oracle's.
 	Failures []Failure `json:"failures,omitempty"`
 	Quirks   []Failure `json:"quirks,omitempty"`
+	// Tolerated counts the candidate's wrong runs in a case that passes by min_passes.
+	Tolerated int `json:"tolerated,omitempty"`
+	// Broken is the number of runs after which a gate took the case for broken: the challenger
+	// failed them all, and chance does not explain that the champion did not.
+	Broken int `json:"broken,omitempty"`
 	// Oracle and Candidate are nil for a side that did not run.
 	Oracle    *SideResult `json:"oracle,omitempty"`
 	Candidate *SideResult `json:"candidate,omitempty"`
@@ -180,6 +197,12 @@ type SideResult struct {
 	// in which all held.
 	Runs   int `json:"runs,omitempty"`
 	Passes int `json:"passes,omitempty"`
+	// Agreement is the share of the candidate's runs that agreed with the oracle's, if there were several.
+	Agreement *float64 `json:"agreement,omitempty"`
+	// Metrics has the mean of each of ask.metrics over the runs. If the gate budgets them,
+	// a command also has "cpu" in seconds and "memory" in bytes.
+	Metrics map[string]float64 `json:"metrics,omitempty"`
+	Retries int                `json:"retries,omitempty"`
 	// Alive is set when a step succeeded, or failed as "expect" or "recorded" says.
 	Alive bool `json:"alive"`
 	// Uncalled is set when expectations were held against shell scripts that never

@@ -39,6 +39,9 @@ type Session struct {
 	selected int
 
 	oracle, candidate Side
+	// candidates has the suite's candidates by name, if it has several.
+	candidates      map[string]Side
+	functionalCases func() int
 	// reuse is set when a side keeps its server between cases.
 	reuse bool
 	// lateActivity holds the notices given so far about reused servers.
@@ -152,6 +155,8 @@ func newSession(suite *cases.Suite, options Options) (*Session, error) {
 		path:      sandboxPath(),
 		authority: sync.OnceValues(stub.NewAuthority),
 		journal:   newJournal(suite),
+
+		functionalCases: countFunctional(suite),
 	}
 	s.panel = s.newPanel()
 	s.options.Command = cmp.Or(options.Command, "run")
@@ -178,7 +183,7 @@ func (s *Session) open(ctx context.Context) (err error) {
 	if s.oracle, err = s.chooseSide(roleOracle, s.mode.oracle); err != nil {
 		return err
 	}
-	if s.candidate, err = s.chooseSide(roleCandidate, s.mode.candidate); err != nil {
+	if err := s.chooseCandidates(); err != nil {
 		return err
 	}
 	if s.options.Replay {
@@ -221,7 +226,7 @@ func (s *Session) selectCases() error {
 	}
 	s.selected = len(chosen)
 	for _, i := range chosen {
-		if s.options.Shard == nil || s.options.Shard.Has(s.suite.Cases[i].ID) {
+		if s.options.Shard == nil || s.options.Shard.Has(s.suite.Cases[i].OracleID()) {
 			s.indexes = append(s.indexes, i)
 		}
 	}

@@ -131,13 +131,17 @@ func (s *Session) chooseSide(role, origin string) (Side, error) {
 	case !isNamed(config):
 		return nil, fmt.Errorf("there is no %s: name it with \"%[1]s:\" in the suite or with --%[1]s", origin)
 	}
+	return s.addSide(role, origin, config), nil
+}
+
+func (s *Session) addSide(role, origin string, config cases.Side) *liveSide {
 	side := &liveSide{session: s, role: role, origin: origin, config: config, named: new(namedFiles)}
 	if len(s.sides) > 0 {
 		side.named = s.sides[0].named
 	}
 	s.sides = append(s.sides, side)
 	s.reuse = s.reuse || side.reuses()
-	return side, nil
+	return side
 }
 
 // comparesChanges reports whether files shows what a case changed rather than all that
@@ -147,7 +151,7 @@ func (s *Session) comparesChanges() bool { return s.suite.Oracle.Reuse || s.suit
 
 func (s *Session) buildSides(ctx context.Context) error {
 	for i, side := range s.sides {
-		if i > 0 && side.origin == s.sides[0].origin {
+		if i > 0 && side.origin == s.sides[0].origin && side.config.Name == "" {
 			continue
 		}
 		if err := s.runSuiteScript(ctx, "the "+side.origin+"'s build", side.config.Build, side.origin); err != nil {
@@ -173,9 +177,11 @@ func (s *Session) resolveSides() {
 }
 
 func (s *Session) warnIfIdentical() {
-	if len(s.sides) == 2 && !s.options.Replay && s.mode.oracle != s.mode.candidate && identical(s.sides[0], s.sides[1]) {
-		s.notify("identical-sides", s.strictExit(),
-			"the oracle and the candidate are the same (%s), so agreement says nothing about a port; use --sanity if that is meant", s.oracle.Info().Target)
+	for _, side := range s.sides[min(len(s.sides), 1):] {
+		if s.sides[0].role == roleOracle && !s.options.Replay && s.mode.oracle != s.mode.candidate && identical(s.sides[0], side) {
+			s.notify("identical-sides", s.strictExit(), "the oracle and the %s are the same (%s), so agreement says nothing about a port; use --sanity if that is meant",
+				strings.TrimSpace("candidate "+side.config.Name), s.oracle.Info().Target)
+		}
 	}
 }
 

@@ -85,7 +85,7 @@ func (l *liveSide) needsSandbox(c *cases.Case) bool {
 func (l *liveSide) Observe(ctx context.Context, t *Trial) (*Observation, error) {
 	o, err := l.observe(ctx, t)
 	// No step has run, but a setup may have used up the one run that goes upstream.
-	if errors.Is(err, errPortTaken) && !(t.hasUpstream() && Side(l) == l.session.recorder()) {
+	if errors.Is(err, errPortTaken) && !(t.hasUpstream() && Side(l) == t.recorder()) {
 		return l.observe(ctx, t)
 	}
 	return o, err
@@ -116,10 +116,7 @@ func (l *liveSide) observe(ctx context.Context, t *Trial) (*Observation, error) 
 	if !complete {
 		return nil, err
 	}
-	if t.runs == nil {
-		t.runs = map[*Observation]*runState{}
-	}
-	t.runs[r.o] = &r.runState
+	t.keepState(r.o, &r.runState)
 	return r.o, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner/internal/endpoint"
@@ -22,6 +23,10 @@ type stepRunner struct {
 	traffic  *trafficLog
 	files    *fileTree
 	cleaner  *cleaner
+
+	// history holds the turns of the inputs so far, and unmeasured the metrics that a reply lacked.
+	history    []*codec.Value
+	unmeasured []string
 }
 
 func (s *stepRunner) runAll(ctx context.Context) error {

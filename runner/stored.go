@@ -63,6 +63,10 @@ func (s *Session) sideInfos() map[string]SideInfo {
 			infos[role] = side.Info()
 		}
 	}
+	for name, side := range s.candidates {
+		delete(infos, roleCandidate)
+		infos[candidateKey(name)] = side.Info()
+	}
 	return infos
 }
 
@@ -91,7 +95,11 @@ func (s *Session) openReplay() error {
 	infos := map[string]SideInfo{}
 	for _, side := range s.sides {
 		if side.startErr == nil {
-			infos[side.role] = side.Info()
+			key := side.role
+			if s.candidates[side.config.Name] != nil {
+				key = candidateKey(side.config.Name)
+			}
+			infos[key] = side.Info()
 		}
 		side.startErr = nil
 	}
@@ -104,6 +112,9 @@ func (s *Session) openReplay() error {
 		if *side != nil {
 			*side = &storedSide{stored.Sides[role]}
 		}
+	}
+	for name := range s.candidates {
+		s.candidates[name] = &storedSide{stored.Sides[candidateKey(name)]}
 	}
 	for _, n := range stored.Notices {
 		s.notify(n.Kind, n.Exit, "%s", n.Text)

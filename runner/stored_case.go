@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/normalize"
 )
 
@@ -83,7 +84,7 @@ func (j *judgement) decideWithStore(ctx context.Context) error {
 			j.replayNotices()
 			return err
 		}
-		*j.Trial, *j.result = Trial{session: s, worker: j.worker, c: j.c, store: j.store}, fresh
+		*j.Trial, *j.result = Trial{session: s, worker: j.worker, c: j.c, store: j.store, shared: j.shared}, fresh
 		*j = judgement{Trial: j.Trial, result: j.result}
 	}
 	j.tape = &tape{StoredCase: StoredCase{AllowLive: s.options.AllowLive}}
@@ -106,7 +107,7 @@ func (j *judgement) replayNotices() {
 // runSide runs the case on a side and adds that to the tape, or takes it from there.
 func (t *Trial) runSide(ctx context.Context, side Side) (*Observation, error) {
 	if t.tape == nil {
-		return side.Observe(ctx, t)
+		return t.observeOnce(ctx, side)
 	}
 	s, run := t.session, StoredSideRun{Role: roleCandidate, Paced: ctx.Value(pacedRun{}) != nil}
 	if sameSide(side, s.oracle) {
@@ -124,7 +125,7 @@ func (t *Trial) runSide(ctx context.Context, side Side) (*Observation, error) {
 	// A hint is given once, but each run needs its own: a replay may leave out the first.
 	earlier := t.hints
 	t.hints, t.tape.notices = nil, nil
-	o, err := side.Observe(ctx, t)
+	o, err := t.observeOnce(ctx, side)
 	run.Observation, run.Hints, run.Notices, t.hints = o, t.hints, t.tape.notices, earlier
 	t.addHints(run.Hints)
 	if err != nil {
@@ -178,7 +179,7 @@ func (r *runState) storedValues() map[string]string {
 	}
 	values := map[string]string{}
 	for name, value := range all {
-		if !r.captured(name) {
+		if !r.captured(name) && name != placeholder.Spliced("history") {
 			values[name] = value.JSON()
 		}
 	}
@@ -203,17 +204,14 @@ func (t *Trial) restoreState(run StoredSideRun) {
 	for _, c := range o.Facts.Captures {
 		values[c.Name] = c.Value
 	}
-	if t.runs == nil {
-		t.runs = map[*Observation]*runState{}
-	}
 	state := &runState{session: t.session, trial: t, c: t.c, o: o, called: !run.Uncalled, values: values}
 	state.login, state.url.closed = t.mainLogin(), true
 	for _, side := range t.session.sides {
-		if side.role == run.Role {
+		if side.role == run.Role && t.uses(side) {
 			state.side = side
 		}
 	}
-	t.runs[o] = state
+	t.keepState(o, state)
 }
 
 // save passes a case that ran to the store.
@@ -267,7 +265,7 @@ func (j *judgement) maskTexts(run *StoredSideRun) {
 // look at a time that is more precise on one side.
 func (j *judgement) addSpareRuns(ctx context.Context) {
 	s := j.session
-	if s.oracle == nil || j.c.ExpectOnly || j.rechecks() == 0 || s.reuse || s.live(j.c) && !j.allowLive() {
+	if s.oracle == nil || j.c.ExpectOnly || j.rechecks() == 0 || j.underMargin() || s.reuse || s.live(j.c) && !j.allowLive() {
 		return
 	}
 	rules := append(slices.Clip(j.c.Normalize), normalize.Rule{Preset: "now"})
@@ -289,7 +287,7 @@ func (j *judgement) addSpareRuns(ctx context.Context) {
 	if differs && s.oracle.Info().Kind != "frozen" {
 		wanted[0] += j.rechecks()
 	}
-	for i, side := range [...]Side{s.oracle, s.candidate} {
+	for i, side := range [...]Side{s.oracle, j.candidateSide()} {
 		for _, run := range j.tape.Runs {
 			if run.Role == [...]string{roleOracle, roleCandidate}[i] && !run.Paced {
 				wanted[i]--

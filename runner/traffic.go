@@ -48,11 +48,11 @@ func (t *Trial) hasUpstream() bool {
 }
 
 // recorder returns the one side whose requests may go upstream.
-func (s *Session) recorder() Side {
-	if s.mode.oracle == "" {
-		return s.candidate
+func (t *Trial) recorder() Side {
+	if t.session.mode.oracle == "" {
+		return t.candidateSide()
 	}
-	return s.oracle
+	return t.session.oracle
 }
 
 func (t *Trial) saveRecording(facts observe.Facts) {
@@ -118,7 +118,7 @@ func (l *trafficLog) planUpstream(options *stub.Options) (err error) {
 	recorded := t.savedRecording()
 	if recorded == nil {
 		if !l.resumed {
-			l.forwarded = Side(l.side) == s.recorder()
+			l.forwarded = Side(l.side) == l.trial.recorder()
 		}
 		options.Forward = l.forwarded
 		if s.mode.study {

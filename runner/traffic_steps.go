@@ -92,7 +92,7 @@ func (j *judgement) compareSteps(ctx context.Context) error {
 		return nil
 	}
 	var pair [2]*Observation
-	for i, side := range [...]Side{s.oracle, s.candidate} {
+	for i, side := range [...]Side{s.oracle, j.candidateSide()} {
 		o, err := j.Observe(context.WithValue(ctx, pacedRun{}, true), side)
 		if o == nil {
 			return err

@@ -35,6 +35,8 @@ type Trial struct {
 	hints    []string
 	// tape is nil without a store.
 	tape *tape
+	// shared is nil unless the case runs on several candidates.
+	shared *oracleRuns
 	// answer is what the oracle has already replied. Its first run takes that.
 	answer      *observe.Proxied
 	answerTaken bool
@@ -44,7 +46,7 @@ type Trial struct {
 func (t *Trial) Case() *cases.Case { return t.c }
 
 // Sides returns the sides of the trial's session.
-func (t *Trial) Sides() (oracle, candidate Side) { return t.session.oracle, t.session.candidate }
+func (t *Trial) Sides() (oracle, candidate Side) { return t.session.oracle, t.candidateSide() }
 
 // Masker returns the masker of the suite's secrets.
 func (t *Trial) Masker() *normalize.Masker { return t.session.masker }
@@ -108,7 +110,7 @@ func (t *Trial) skip(ctx context.Context) string {
 func (t *Trial) Observe(ctx context.Context, side Side) (*Observation, error) {
 	o, err := t.runSide(ctx, side)
 	t.shareSecrets(o)
-	if o != nil && t.recorded == nil && t.hasUpstream() && sameSide(side, t.session.recorder()) {
+	if o != nil && t.recorded == nil && t.hasUpstream() && sameSide(side, t.recorder()) {
 		t.saveRecording(o.Facts)
 	}
 	if o != nil && sameSide(side, t.session.oracle) {
@@ -211,9 +213,18 @@ func (s *Session) each(ctx context.Context, list []*cases.Case, stop *atomic.Boo
 					if i >= end {
 						return
 					}
-					if err := w.try(list[i], func(t *Trial) { fn(ctx, i, t) }); errs[n] == nil {
-						errs[n] = err
+					// The worker that has a case's first candidate takes the others too.
+					if i > start && sameCase(list[i-1], list[i]) {
+						continue
 					}
+					last := i + 1
+					for last < end && sameCase(list[last-1], list[last]) {
+						last++
+					}
+					errs[n] = cmp.Or(errs[n], w.tryEach(list[i:last], func(offset int, t *Trial) bool {
+						fn(ctx, i+offset, t)
+						return ctx.Err() == nil && !stop.Load()
+					}))
 				}
 			})
 		}
@@ -223,16 +234,18 @@ func (s *Session) each(ctx context.Context, list []*cases.Case, stop *atomic.Boo
 	return errors.Join(append(errs, ctx.Err())...)
 }
 
-func (w *worker) try(c *cases.Case, fn func(*Trial)) (err error) {
-	t := &Trial{session: w.session, worker: w, c: c, store: new(observe.Store)}
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("case %s: %s", c.ID, panicText(cause))
-		}
-		err = errors.Join(err, t.store.Close())
-	}()
-	fn(t)
-	return nil
+func (w *worker) try(c *cases.Case, fn func(*Trial)) error {
+	return w.tryEach([]*cases.Case{c}, func(_ int, t *Trial) bool {
+		fn(t)
+		return true
+	})
+}
+
+func (t *Trial) keepState(o *Observation, state *runState) {
+	if t.runs == nil {
+		t.runs = map[*Observation]*runState{}
+	}
+	t.runs[o] = state
 }
 
 func (s *Session) serial(c *cases.Case) bool {

@@ -24,10 +24,13 @@ func gateCommand() *cli.Command {
 
 Examples:
   lockstep gate --html scorecard.html --provenance evidence.jsonl
+  lockstep gate --sanity                      say which margins the suite can support
   lockstep gate --shard 1/2 --json 1.json     gather evidence, and decide nothing
   lockstep gate --from 1.json --from 2.json   decide from the shards
   lockstep gate --from last                   decide again from a run with --store last`,
 		Flags: append(storedCaseFlags(),
+			toggle("Sides", "sanity", "run the champion against itself, and say which margins the suite can support"),
+			&cli.StringSliceFlag{Category: "Selection", Name: "only-surface", KeepSpace: true, Usage: "take the cases of this `SURFACE` for the whole suite"},
 			&cli.StringSliceFlag{Category: storedCategory, Name: "from", KeepSpace: true, Usage: "launch no side, and decide from the stored run at `PATH`, or from the JSON report of a gate; repeat it for each shard's report"}),
 		Action: runGate,
 	}
@@ -37,9 +40,18 @@ func runGate(c *cli.Context) error {
 	if c.IsSet("from") && !slices.ContainsFunc(c.StringSlice("from"), isFolder) {
 		return decideFromReports(c)
 	}
+	if c.Bool("sanity") && callOf(c).has("candidate") {
+		return errors.New("--sanity puts the champion on both sides, so it takes no --candidate")
+	}
 	inv, err := prepare(c)
+	if err == nil {
+		err = narrowSurfaces(c, inv.Suite)
+	}
 	if err != nil {
 		return err
+	}
+	for _, warning := range baseline.TooFew(inv.Suite) {
+		fmt.Fprintln(c.App.ErrWriter, "notice:", warning)
 	}
 	result, err := baseline.Gather(c.Context, inv.Suite, inv.Options)
 	doc := &report.Document{Report: result}
@@ -51,7 +63,20 @@ func runGate(c *cli.Context) error {
 
 func decide(c *cli.Context, suite *cases.Suite, doc *report.Document) {
 	doc.Gate = baseline.Decide(suite, doc.Report)
-	doc.Gate.Raise(c.Context, suite)
+	if !doc.Run.Sanity {
+		doc.Gate.Raise(c.Context, suite)
+	}
+}
+
+func narrowSurfaces(c *cli.Context, suite *cases.Suite) error {
+	surfaces := c.StringSlice("only-surface")
+	for _, surface := range surfaces {
+		if !slices.ContainsFunc(suite.Cases, func(c *cases.Case) bool { return c.Surface == surface && surface != "" }) {
+			return fmt.Errorf("--only-surface: no case has the surface %q; \"lockstep list\" shows the cases", surface)
+		}
+		suite.Gate.Surfaces = surfaces
+	}
+	return nil
 }
 
 // decideFromReports needs the suite for its rules, but neither side.
@@ -65,10 +90,16 @@ func decideFromReports(c *cli.Context) error {
 			return fmt.Errorf("--from runs no case, so --%s would do nothing; give it to the shards", name)
 		}
 	}
+	if c.IsSet("sanity") {
+		return errors.New("--from runs no case, so --sanity would do nothing; give it to the shards")
+	}
 	if c.IsSet("provenance") {
 		return errors.New("--from runs no case, so it has no outputs for --provenance; give that to each shard")
 	}
 	suite, err := cases.Load(path)
+	if err == nil {
+		err = narrowSurfaces(c, suite)
+	}
 	if err != nil {
 		return err
 	}
@@ -96,6 +127,11 @@ func decideFromReports(c *cli.Context) error {
 		return err
 	}
 	doc.Run.Strict = doc.Run.Strict || c.Bool("strict")
+	if name := c.String("candidate"); suite.Candidates != nil && (name != "" || doc.Run.Sanity) {
+		if suite, err = suite.WithCandidate(name); err != nil {
+			return err
+		}
+	}
 	decide(c, suite, doc)
 	return cmp.Or[error](outputs.write(doc), exitStatus(doc.ExitCode()))
 }

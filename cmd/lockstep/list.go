@@ -69,7 +69,7 @@ func list(c *cli.Context) error {
 	}
 	chosen := []listedCase{}
 	for _, i := range indexes {
-		if c := suite.Cases[i]; shard == nil || shard.Has(c.ID) {
+		if c := suite.Cases[i]; shard == nil || shard.Has(c.OracleID()) {
 			chosen = append(chosen, listedCase{c.ID, c.Position.File, c.Position.Line, c.Family, c.Severity, c.Surface, c.Tags, c.Skip})
 		}
 	}

@@ -12,9 +12,10 @@ import (
 
 // Failures have these channels besides those of an observation.
 const (
-	channelRefuses = "refuses"
-	channelWithin  = "within"
-	channelJudge   = "judge"
+	channelRefuses  = "refuses"
+	channelDegrades = "degrades"
+	channelWithin   = "within"
+	channelJudge    = "judge"
 )
 
 // A source returns one content of an observation, or says why it is missing. It is called with

@@ -174,6 +174,21 @@ func (e *evaluation) refuses(want *bool, i int) {
 	})
 }
 
+// degrades takes a step that failed for a fallback only if the degradation says how it ends.
+func (e *evaluation) degrades(want *bool, i int) {
+	if want == nil {
+		return
+	}
+	step, definition := &e.o.Steps[i], e.env.Degradation
+	degraded := fits(definition, e.o, i, e.env) && (step.Succeeded || len(definition.Exit)+len(definition.Status) > 0)
+	e.check(place{channelDegrades, step.ID, ""}, degraded == *want, func() violation {
+		if degraded {
+			return violation{category: differ.FalsePositive, expected: "no fallback", actual: "it matches the suite's degradation"}
+		}
+		return violation{category: differ.FalseNegative, expected: "a fallback", actual: "it does not match the suite's degradation (" + ending(step) + ")"}
+	})
+}
+
 // succeeds is the one expectation of a case that states none.
 func (e *evaluation) succeeds() {
 	for i := range e.o.Steps {

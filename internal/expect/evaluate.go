@@ -26,9 +26,9 @@ type Env struct {
 	Mask func(string) string
 	// Normalized returns the observation after the case's rules. Fingerprints
 	// are taken from it, so that noise which a rule covers does not move them.
-	Normalized func() (*observe.Observation, error)
-	Refusal    *Spec
-	Depth      int
+	Normalized           func() (*observe.Observation, error)
+	Refusal, Degradation *Spec
+	Depth                int
 	// Scored is set when the outcome decides a promotion. Every outage is then an error.
 	Scored bool
 	// Recorded reports whether a step ended as its "recorded" says, which names an outage too.
@@ -165,13 +165,18 @@ func Refuses(o *observe.Observation, step int, env Env) bool {
 	if step < 0 || step >= len(o.Steps) || !o.Steps[step].Succeeded {
 		return true
 	}
-	if env.Refusal == nil {
+	return fits(env.Refusal, o, step, env)
+}
+
+// fits reports whether a step matches the suite's refusal or degradation, which may be nil.
+func fits(definition *Spec, o *observe.Observation, step int, env Env) bool {
+	if definition == nil {
 		return false
 	}
-	// One refusal serves commands and endpoints, so each step is asked only for
+	// One definition serves commands and endpoints, so each step is asked only for
 	// the channels that it has.
-	spec := *env.Refusal
-	spec.Refuses, spec.Judges = nil, nil
+	spec := *definition
+	spec.Refuses, spec.Degrades, spec.Judges = nil, nil, nil
 	if o.Steps[step].Response == nil {
 		spec.Status, spec.Headers, spec.Body, spec.Answer = nil, nil, nil, nil
 	} else {
@@ -327,6 +332,7 @@ func (e *evaluation) spec(ctx context.Context, s *Spec, i int, wholeCase bool) {
 	e.exit(s.Exit, i)
 	e.status(s.Status, i)
 	e.refuses(s.Refuses, i)
+	e.degrades(s.Degrades, i)
 	e.streams(s, i)
 	e.headers(s.Headers, i)
 	e.files(s.Files)

@@ -2,6 +2,7 @@ package expect
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
@@ -56,6 +57,9 @@ func (e *evaluation) json(at place, list []JSON, content observe.Content, find s
 			return
 		}
 		category, actual := want.testAll(path, selected)
+		if category == "" {
+			category, actual = e.testStrings(want.Text, selected)
+		}
 		written := template.asData().String()
 		e.check(place{at.channel, at.step, observe.JoinWords(at.path, template.Path)}, root != nil && category == "", func() violation {
 			if root == nil {
@@ -68,9 +72,30 @@ func (e *evaluation) json(at place, list []JSON, content observe.Content, find s
 	}
 }
 
-// asData returns {count: 3} or {absent: true} as the expectation of that very object,
-// and any other expectation as it is.
+// testStrings is testAll for the matchers of a string.
+func (e *evaluation) testStrings(want Text, selected []codec.Match) (category, actual string) {
+	if want.count() == 0 {
+		return "", ""
+	}
+	for _, match := range selected {
+		if match.Value.Kind != codec.String {
+			return differ.Shape, "not a string: " + match.Value.JSON()
+		}
+		inner := &evaluation{o: e.o, env: e.env, silent: true, forbidding: e.forbidding}
+		inner.text(place{}, &want, func(*observe.Observation) (observe.Content, string) { return observe.Text(match.Value.Text), "" }, message{})
+		if e.err, e.unread = cmp.Or(e.err, inner.err), cmp.Or(e.unread, inner.unread); inner.Held < inner.Total {
+			return differ.Value, match.Value.JSON()
+		}
+	}
+	return "", ""
+}
+
+// asData returns {count: 3}, {absent: true} or {contains: a} as the expectation of that very
+// object, and any other expectation as it is.
 func (j JSON) asData() JSON {
+	if j.Written != nil {
+		return JSON{Path: j.Path, Equals: j.Written}
+	}
 	rest := j
 	switch rest.Count, rest.Absent = nil, nil; {
 	case rest.String() != "" || (j.Count == nil) == (j.Absent == nil):
@@ -89,7 +114,7 @@ func (j JSON) meansData(path *codec.Path, selected []codec.Match) bool {
 	data := j.asData().Equals
 	return j.Equals == nil && data != nil && len(selected) > 0 && !slices.ContainsFunc(selected, func(m codec.Match) bool {
 		v := m.Value
-		isCounted := j.Count != nil && path.Singular()
+		isCounted := j.Count != nil && path.Singular() || j.Written != nil
 		return v.Kind != codec.Object || !isCounted && (len(v.Members) != 1 || v.Get(data.Members[0].Key) == nil)
 	})
 }
@@ -170,7 +195,7 @@ func mapStrings(v *codec.Value, change func(string) string) *codec.Value {
 
 func (j JSON) mapValues(change func(*codec.Value) *codec.Value) JSON {
 	j.OneOf = slices.Clone(j.OneOf)
-	fields := []**codec.Value{&j.Equals, &j.Near, &j.Within, &j.Min, &j.Max, &j.Count}
+	fields := []**codec.Value{&j.Equals, &j.Near, &j.Within, &j.Min, &j.Max, &j.Count, &j.Written}
 	for i := range j.OneOf {
 		fields = append(fields, &j.OneOf[i])
 	}
@@ -201,6 +226,9 @@ func (j JSON) String() string {
 	}
 	add("shape ", j.Shape)
 	add("a count of ", j.Count)
+	if j.Text.count() > 0 {
+		parts = append(parts, "a string that "+j.Text.String())
+	}
 	if j.Absent != nil {
 		parts = append(parts, map[bool]string{true: "nothing at this path", false: "a value"}[*j.Absent])
 	}

@@ -46,13 +46,15 @@ func (s *Spec) holdsOnSilence() bool {
 	if s == nil {
 		return false
 	}
-	return s.Refuses != nil || len(s.Judges) > 0 || s.Traffic != nil && len(s.Traffic.NotContains) > 0 ||
+	return s.Refuses != nil || s.Degrades != nil && !*s.Degrades || len(s.Judges) > 0 || s.Traffic != nil && len(s.Traffic.NotContains) > 0 ||
 		slices.ContainsFunc([]*Text{s.Stdout, s.Stderr, s.Body, s.Answer}, (*Text).bans) ||
 		slices.ContainsFunc(slices.Concat(s.Headers, s.Files, s.State), func(n Named) bool { return n.Absent || n.Text.bans() })
 }
 
 func (t *Text) bans() bool {
-	findsNothing := func(j JSON) bool { return j.Absent != nil && *j.Absent || j.Count != nil && j.Count.Text == "0" }
+	findsNothing := func(j JSON) bool {
+		return len(j.Text.NotContains)+len(j.Text.NotMatches) > 0 || j.Absent != nil && *j.Absent || j.Count != nil && j.Count.Text == "0"
+	}
 	return t != nil && (len(t.NotContains)+len(t.NotMatches) > 0 || slices.ContainsFunc(t.JSON, findsNothing))
 }
 

@@ -2,6 +2,7 @@
 package expect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -26,7 +27,7 @@ type Spec struct {
 	Exit []string
 	// Status lists the allowed HTTP statuses or RPC codes.
 	Status                       []string
-	Refuses                      *bool
+	Refuses, Degrades            *bool
 	Stdout, Stderr, Body, Answer *Text
 	Headers, Files, State        []Named
 	Traffic                      *Traffic
@@ -62,6 +63,9 @@ type JSON struct {
 	// values that the path selects.
 	Count  *codec.Value
 	Absent *bool
+	// Text tests a string. Written is the matcher as an object, if it has nothing but those tests.
+	Text    Text
+	Written *codec.Value
 }
 
 // Traffic is an expectation of the requests that reached the stub.
@@ -104,7 +108,7 @@ func (s *Spec) Count() int {
 		return 0
 	}
 	n := s.Stdout.count() + s.Stderr.count() + s.Body.count() + s.Answer.count() + len(s.Judges) +
-		countSet(len(s.Exit) > 0, len(s.Status) > 0, s.Refuses != nil, s.Within != 0)
+		countSet(len(s.Exit) > 0, len(s.Status) > 0, s.Refuses != nil, s.Degrades != nil, s.Within != 0)
 	for _, named := range slices.Concat(s.Headers, s.Files, s.State) {
 		n += named.count()
 	}
@@ -133,13 +137,13 @@ func countSet(flags ...bool) int {
 	return n
 }
 
-// ValidateRefusal is Validate for the suite's refusal.
-func (s *Spec) ValidateRefusal() error {
+// ValidateDefinition is Validate for the suite's "refusal" or "degradation".
+func (s *Spec) ValidateDefinition(what string) error {
 	switch {
 	case s.Refuses != nil:
-		return remedy.Add(errors.New(`a refusal cannot be defined by "refuses"`), "say what the output of one looks like")
+		return remedy.Add(fmt.Errorf(`a %s cannot be defined by "refuses"`, what), "say what the output of one looks like")
 	case len(s.Judges) > 0:
-		return remedy.Add(errors.New(`a refusal cannot have a "judge"`), "put the judge in the case's expect")
+		return remedy.Add(fmt.Errorf(`a %s cannot have a "judge"`, what), "put the judge in the case's expect")
 	}
 	return s.Validate()
 }
@@ -256,7 +260,7 @@ func (j JSON) validate() error {
 			return err
 		}
 	}
-	if err := j.checkNumbers(true); err != nil {
+	if err := cmp.Or(j.checkNumbers(true), j.Text.validate()); err != nil {
 		return err
 	}
 	switch {

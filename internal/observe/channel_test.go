@@ -34,7 +34,7 @@ var notCompared = []string{
 // notWalked lists the texts that the suite or lockstep wrote, and no side.
 var notWalked = []string{
 	"Steps.ID", "State.Name", "Files.Type", "Traffic.Step", "Traffic.During", "Facts.Recording.Request.Step", "Facts.Recording.Request.During",
-	"Facts.Captures.Name", "Facts.Captures.At", "Facts.Places", "Facts.BasePath", "Facts.Sent", "Facts.Packing",
+	"Facts.Captures.Name", "Facts.Captures.At", "Facts.Places", "Facts.BasePath", "Facts.Sent", "Facts.Packing", "Facts.Used",
 }
 
 // under reports whether a path is one of the list, or a field of one.
@@ -125,6 +125,8 @@ func changeOf(path string) change {
 		v.Elem().SetUint(1)
 	case v.Elem().Kind() == reflect.Bool:
 		v.Elem().SetBool(!v.Elem().Bool())
+	case v.Elem().Kind() == reflect.Map:
+		v.Elem().Set(reflect.ValueOf(map[string]float64{"a": 1}))
 	default:
 		v.Elem().Set(reflect.ValueOf(time.Now()))
 	}

@@ -245,6 +245,14 @@ type Facts struct {
 	// PeakMemory is the largest resident size, in bytes, of a process that a step started and
 	// waited for. On Linux it is at least that of the process which launched it.
 	PeakMemory int64
+	// CPU is the processor time of those processes, and of those that they waited for.
+	CPU time.Duration
+	// Metrics has the sum of each of ask.metrics that every reply gave.
+	Metrics map[string]float64
+	// Retries counts the tries that were made again.
+	Retries int
+	// Used has, masked, what each input was sent as and the model that its reply named.
+	Used []Field
 	// Log is the tail of a served side's output.
 	Log string
 	// Masked is set once the always-on masks have been applied.

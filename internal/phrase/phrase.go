@@ -30,3 +30,16 @@ func Percent(rate float64) string {
 	const roundingError = 1e-9
 	return fmt.Sprintf("%g%%", math.Floor(rate*1000+roundingError)/10)
 }
+
+// Figure writes one of the figures that a gate can budget, with its unit.
+func Figure(name string, value float64) string {
+	switch {
+	case name == "median" || name == "p95" || name == "cpu":
+		return fmt.Sprintf("%.3f s", value)
+	case name == "memory":
+		return fmt.Sprintf("%.1f MiB", value/(1<<20))
+	case value < 1000:
+		return fmt.Sprintf("%.4g", value)
+	}
+	return fmt.Sprintf("%.0f", value)
+}

@@ -186,6 +186,10 @@ func words(value *codec.Value) []string {
 	return list
 }
 
+// Spliced returns the name under which Vars give a list whose items take the place of ${{ name }}
+// in another list. No suite can declare such a name.
+func Spliced(name string) string { return "items of " + name }
+
 // JSON expands the strings and keys of a document. A placeholder that is a
 // whole string keeps its type. The result may share nodes with value and with
 // v, so it must not be changed in place. A nil value gives nil.
@@ -207,12 +211,19 @@ func JSON(value *codec.Value, v Vars) (*codec.Value, error) {
 		}
 		return codec.NewString(text), nil
 	case codec.Array, codec.Object:
-		out := &codec.Value{Kind: value.Kind, Items: slices.Clone(value.Items), Members: slices.Clone(value.Members)}
+		out := &codec.Value{Kind: value.Kind, Items: value.Items[:0:0], Members: slices.Clone(value.Members)}
 		var err error
-		for i, item := range value.Items {
-			if out.Items[i], err = JSON(item, v); err != nil {
+		for _, item := range value.Items {
+			if name, whole := Whole(item.Text); whole {
+				if list, err := v.lookup(Spliced(name)); err == nil {
+					out.Items = append(out.Items, list.Items...)
+					continue
+				}
+			}
+			if item, err = JSON(item, v); err != nil {
 				return nil, err
 			}
+			out.Items = append(out.Items, item)
 		}
 		for i, member := range value.Members {
 			if out.Members[i].Key, err = Text(member.Key, v); err != nil {

@@ -31,7 +31,7 @@ func OwnFiles(suite *cases.Suite) []string {
 // SideFiles returns the files that the sides' commands name.
 func SideFiles(suite *cases.Suite) []string {
 	var files []string
-	for _, side := range []cases.Side{suite.Oracle, suite.Candidate} {
+	for _, side := range suite.Sides() {
 		for i, word := range slices.Concat(side.Command, side.Serve) {
 			if i == 0 && !filepath.IsAbs(word) {
 				word, _ = exec.LookPath(word)

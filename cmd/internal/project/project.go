@@ -71,6 +71,10 @@ func New(suite *cases.Suite) (*Project, error) {
 // Prepare sets Options for the command that options.Command names. It replaces
 // the sides, and opens the baseline and the frozen references that the command needs.
 func (p *Project) Prepare(options runner.Options, overrides Overrides) error {
+	rerun := overrides
+	if err := p.chooseCandidate(options, &overrides); err != nil {
+		return err
+	}
 	options.Check = options.Command == "check"
 	options.Repeat = options.Check || options.Command == "gate"
 	options.Study = slices.Contains([]string{"calibrate", "selftest", "explore"}, options.Command)
@@ -96,11 +100,33 @@ func (p *Project) Prepare(options runner.Options, overrides Overrides) error {
 	if err := p.openFrom(overrides); err != nil {
 		return err
 	}
-	p.Options.Rerun = p.rerunCommand(overrides)
+	p.Options.Rerun = p.rerunCommand(rerun)
 	if err := p.openStored(); err != nil {
 		return err
 	}
 	return p.createStore(overrides)
+}
+
+// chooseCandidate narrows a suite of several candidates to the one that a flag names, or to
+// the oracle's cases for a command that runs no candidate. The suite is changed in place,
+// since the caller may hold it.
+func (p *Project) chooseCandidate(options runner.Options, overrides *Overrides) error {
+	name := overrides.Candidate
+	switch {
+	case p.Suite.Candidates == nil:
+		return nil
+	case options.Sanity || slices.Contains([]string{"calibrate", "selftest", "freeze"}, options.Command):
+		name = ""
+	case name == "" && slices.Contains([]string{"audit", "explore", "shadow"}, options.Command):
+		return fmt.Errorf("%s takes one candidate; name it, as in --candidate %s", options.Command, p.Suite.Candidates[0].Name)
+	case name == "":
+		return nil
+	}
+	one, err := p.Suite.WithCandidate(name)
+	if err == nil {
+		*p.Suite, overrides.Candidate = *one, ""
+	}
+	return err
 }
 
 type side struct{ role, spec string }

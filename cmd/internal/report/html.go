@@ -143,9 +143,13 @@ func (d *Document) runView() runView {
 	v := runView{Command: visible(d.title()), Status: d.status(), Tone: exitTone(d.ExitCode(), good), Counts: d.counts(), Sides: []sideView{}, Groups: []groupView{}}
 	v.Headline, v.Channels, v.Verdicts = d.headlineShare(), observe.Channels, verdicts
 	v.Roles = d.roleNames()
-	for i, role := range roles {
-		if side, ok := d.Run.Sides[role]; ok && (role == "oracle" || d.Run.Command != "selftest") {
-			v.Sides = append(v.Sides, sideView{v.Roles[i], visible(cmp.Or(side.Label, withoutFolders(side)))})
+	for _, key := range sideKeys(d.Run) {
+		role, name := v.Roles[0], strings.TrimPrefix(strings.TrimPrefix(key, "candidate"), ":")
+		if key != "oracle" {
+			role = cmp.Or(name, v.Roles[1])
+		}
+		if side := d.Run.Sides[key]; key == "oracle" || d.Run.Command != "selftest" {
+			v.Sides = append(v.Sides, sideView{visible(role), visible(cmp.Or(side.Label, withoutFolders(side)))})
 		}
 	}
 	for name, s := range d.surfaces() {
@@ -169,7 +173,7 @@ func (d *Document) runView() runView {
 		{masksTab, filled(d.idleRules())},
 		{"Run", filled(d.record(), d.bothFailed(), d.skips(), d.hints(false), d.staleEntries())},
 	} {
-		if len(tab.Sections) > 0 || tab.Name == masksTab && len(v.Sides) == 2 {
+		if len(tab.Sections) > 0 || tab.Name == masksTab && len(v.Sides) > 1 {
 			tab.Sections = each(tab.Sections, section.visible)
 			v.Tabs = append(v.Tabs, tab)
 		}

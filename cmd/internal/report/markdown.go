@@ -64,7 +64,7 @@ func (d *Document) record() section {
 	if len(d.Run.Args) > 0 {
 		s.add("command", "lockstep "+commandLine(d.Run.Args))
 	}
-	for _, role := range slices.Backward(slices.Sorted(maps.Keys(d.Run.Sides))) {
+	for _, role := range sideKeys(d.Run) {
 		side := d.Run.Sides[role]
 		text := side.Target
 		if side.Label != "" {

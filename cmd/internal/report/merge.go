@@ -114,6 +114,12 @@ func orderShards(parts []*Document) ([]*Document, error) {
 
 var roles = []string{"oracle", "candidate"}
 
+// sideKeys returns the keys of a run's sides, the oracle first.
+func sideKeys(run runner.RunInfo) []string {
+	keys := slices.Sorted(maps.Keys(run.Sides))
+	return append(filter(keys, func(key string) bool { return key == "oracle" }), filter(keys, func(key string) bool { return key != "oracle" })...)
+}
+
 // mismatch says how run b differs from run a in anything that can change a verdict.
 func mismatch(a, b runner.RunInfo) string {
 	switch {
@@ -134,12 +140,12 @@ func mismatch(a, b runner.RunInfo) string {
 	case a.Lockstep != b.Lockstep:
 		return fmt.Sprintf("it was written by lockstep %s, not %s", b.Lockstep, a.Lockstep)
 	}
-	for _, role := range roles {
+	for _, role := range slices.Concat(sideKeys(a), sideKeys(b)) {
 		x, y := a.Sides[role], b.Sides[role]
 		switch {
 		case x.Kind != y.Kind || invocation(x) != invocation(y):
 			return fmt.Sprintf("its %s is %q, not %q", role, y.Target, x.Target)
-		case x.Target != y.Target && x.Kind == "url" && slices.ContainsFunc(roles, func(other string) bool { return a.Sides[other].Target == y.Target }):
+		case x.Target != y.Target && x.Kind == "url" && slices.ContainsFunc(sideKeys(a), func(other string) bool { return a.Sides[other].Target == y.Target }):
 			return fmt.Sprintf("its %s is %q, which is the other side there", role, y.Target)
 		case x.Digest != y.Digest:
 			return fmt.Sprintf("its %s is another build; build once, and give every shard the same files", role)
@@ -153,7 +159,7 @@ func mismatch(a, b runner.RunInfo) string {
 // portNotices names the servers of a side that had several. Nothing shows that
 // they ran the same build.
 func portNotices(shards []*Document) (notices []runner.Notice) {
-	for _, role := range roles {
+	for _, role := range sideKeys(shards[0].Run) {
 		targets := distinct(each(shards, func(d *Document) string { return d.Run.Sides[role].Target }))
 		if shards[0].Run.Sides[role].Kind == "url" && len(targets) > 1 {
 			text := fmt.Sprintf("the shards had different servers as the %s, which are taken to be copies of one: %s", role, phrase.List(targets, excerpt.names))

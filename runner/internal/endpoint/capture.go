@@ -132,7 +132,8 @@ func pick(root *codec.Value, expr string) (*codec.Value, error) {
 // Answer reduces a reply to the part that is compared. Output that is not JSON
 // counts as a string, without its final newline. A name whose path selects
 // nothing is left out; it is an error if that leaves nothing.
-func Answer(step *observe.Step, parts []cases.Answer, depth int) (observe.Content, error) {
+func Answer(step *observe.Step, ask *cases.Ask, depth int) (observe.Content, error) {
+	parts := ask.Answer
 	content, name := outputOf(step)
 	root, err := dataOf(content, depth)
 	if err != nil {
@@ -153,6 +154,9 @@ func Answer(step *observe.Step, parts []cases.Answer, depth int) (observe.Conten
 		if err != nil {
 			return observe.Content{}, err
 		}
+		if ask.Join {
+			value = joined(value)
+		}
 		if value == nil {
 			continue
 		}
@@ -170,6 +174,41 @@ func Answer(step *observe.Step, parts []cases.Answer, depth int) (observe.Conten
 		return observe.Content{}, fmt.Errorf("nothing in %s is at %s", name, strings.Join(paths, " or "))
 	}
 	return answerContent(answer), nil
+}
+
+// joined makes one text of a list of strings, in which a null is no piece. Without any
+// piece it returns nil, and it leaves every other value as it is.
+func joined(list *codec.Value) *codec.Value {
+	if list == nil || list.Kind == codec.Null {
+		return nil
+	}
+	var pieces []string
+	for _, item := range list.Items {
+		if item.Kind == codec.String {
+			pieces = append(pieces, item.Text)
+		} else if item.Kind != codec.Null {
+			return list
+		}
+	}
+	switch {
+	case list.Kind != codec.Array:
+		return list
+	case pieces == nil:
+		return nil
+	}
+	return codec.NewString(strings.Join(pieces, ""))
+}
+
+// Select returns what a JSONPath selects in a reply, or nothing if that is not data.
+func Select(step *observe.Step, expr string, depth int) []*codec.Value {
+	content, _ := outputOf(step)
+	root, err := dataOf(content, depth)
+	path, pathErr := codec.ParsePath(expr)
+	if err != nil || pathErr != nil {
+		return nil
+	}
+	values, _ := path.Query(root)
+	return values
 }
 
 // answerContent leaves a string unquoted in the bytes, which text matchers read.

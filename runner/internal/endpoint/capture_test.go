@@ -54,7 +54,7 @@ func TestAnswer(t *testing.T) {
 		{"names, of which one is absent", reply, []cases.Answer{{Name: "x", Path: "$.text", Parse: true}, {Name: "y", Path: "$.none"}}, `{"x":{"a":1}}`},
 		{"two empty answers must not agree", reply, []cases.Answer{{Name: "y", Path: "$.none"}}, "nothing in stdout is at $.none"},
 	} {
-		answer, err := Answer(row.step, row.parts, 0)
+		answer, err := Answer(row.step, &cases.Ask{Answer: row.parts}, 0)
 		got := answer.Data.JSON()
 		if err != nil {
 			got = err.Error()

@@ -154,7 +154,7 @@ func (o *launchRequest) decode(d decoder) {
 // ending is the payload of frameEnded.
 type ending struct {
 	exit         observe.Exit
-	elapsed      time.Duration
+	elapsed, cpu time.Duration
 	peakMemory   int64
 	pid, lastPID int
 	// noDescendants says that the supervisor has no descendant left.
@@ -170,12 +170,13 @@ func (n *ending) encode(e *encoder) {
 	e.int(int64(n.pid))
 	e.int(int64(n.lastPID))
 	e.int(n.peakMemory)
+	e.int(int64(n.cpu))
 	e.bools(n.noDescendants, n.outputOpen)
 }
 
 func (n *ending) decode(d decoder) {
 	n.exit = observe.Exit{Ending: observe.Ending(d.int()), Code: int(d.int()), Detail: d.string()}
 	n.elapsed, n.pid, n.lastPID = time.Duration(d.int()), int(d.int()), int(d.int())
-	n.peakMemory = d.int()
+	n.peakMemory, n.cpu = d.int(), time.Duration(d.int())
 	d.bools(&n.noDescendants, &n.outputOpen)
 }

@@ -66,7 +66,8 @@ type Result struct {
 	Exit           observe.Exit
 	Stdout, Stderr observe.Blob
 	Elapsed        time.Duration
-	// PeakMemory, PIDs and PIDSpan are as in observe.Facts.
+	// CPU, PeakMemory, PIDs and PIDSpan are as in observe.Facts.
+	CPU        time.Duration
 	PeakMemory int64
 	PIDs       []int
 	PIDSpan    [2]int
@@ -105,7 +106,7 @@ func (b *Box) Run(ctx context.Context, spec Spec) (Result, error) {
 			_, err = io.Copy(stderr, prompts.Reader())
 		}
 	}
-	result := Result{Exit: end.exit, Elapsed: end.elapsed, PeakMemory: end.peakMemory, PIDs: []int{end.pid}, OutputOpen: end.outputOpen}
+	result := Result{Exit: end.exit, Elapsed: end.elapsed, CPU: end.cpu, PeakMemory: end.peakMemory, PIDs: []int{end.pid}, OutputOpen: end.outputOpen}
 	if end.lastPID >= end.pid {
 		result.PIDSpan = [2]int{end.pid, end.lastPID}
 	}

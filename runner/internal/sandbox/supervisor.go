@@ -251,6 +251,7 @@ func (s *supervisor) reap() {
 			if l != nil && l.pid == pid && !l.exited && !status.Stopped() {
 				l.noteExit(status)
 				l.peakMemory = int64(used.Maxrss) * maxrssUnit
+				l.cpu = time.Duration(used.Utime.Nano() + used.Stime.Nano())
 			}
 		}
 	}

@@ -40,7 +40,7 @@ type launch struct {
 
 	exited, stopping, overLimit bool
 	status                      unix.WaitStatus
-	elapsed                     time.Duration
+	elapsed, cpu                time.Duration
 	peakMemory                  int64
 	keyboard                    *keyboard
 }
@@ -313,7 +313,7 @@ func (s *supervisor) advance(l *launch, now time.Time) bool {
 		s.killLaunch(l)
 		s.drain(l)
 	}
-	end := ending{exit: exitOf(l.status), elapsed: l.elapsed, peakMemory: l.peakMemory, pid: l.pid, lastPID: s.tracker.lastPID(), noDescendants: s.noDescendants}
+	end := ending{exit: exitOf(l.status), elapsed: l.elapsed, cpu: l.cpu, peakMemory: l.peakMemory, pid: l.pid, lastPID: s.tracker.lastPID(), noDescendants: s.noDescendants}
 	switch {
 	case l.overLimit:
 		end.exit = observe.Exit{Ending: observe.OverLimit, Detail: "output_bytes"}
