@@ -91,7 +91,11 @@ func describeTables() keys.Members {
 func (t *keyTable[T]) describe(all keys.Members) {
 	properties := keys.Members{}
 	for _, k := range t.entries {
-		properties[k.name] = keys.Key(k.doc, k.forms...)
+		forms := k.forms
+		if slices.Contains(typedCells, t.name+"."+k.name) {
+			forms = append(slices.Clip(forms), keys.Placeholder)
+		}
+		properties[k.name] = keys.Key(k.doc, forms...)
 	}
 	all[t.name] = keys.Mapping(properties)
 }

@@ -128,6 +128,9 @@ type rowFiller struct {
 // filledKeys are those keys. The others keep their placeholders, as in any matrix.
 var filledKeys = []string{"id", "notes", "tags", "surface", "family", "severity", "failure_ids", "on_fail", "skip", "repeat", "min_passes", "timeout", "compare", "expect"}
 
+// typedCells are the keys that take no text, and for which the schema must still allow a cell.
+var typedCells = []string{"case.family", "case.severity", "case.repeat", "case.min_passes", "case.timeout", "case.compare", "expect.refuses", "expect.degrades", "expect.within", "judge.min"}
+
 func (f rowFiller) row() *node {
 	for _, value := range f.values {
 		if value.row != nil {

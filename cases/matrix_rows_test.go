@@ -75,8 +75,9 @@ func TestFaultyRowsAreNamedWithTheirLine(t *testing.T) {
 		header + "a,,,one, two,x\n":                                  "p.csv:2:1: this row has 6 cells",
 		header + "a,,,\"open,x\nb,,,q,\n":                            "p.csv:2:1: a quote in this row is not closed",
 		"id,ID,family,severity,question,expected_text\na,b,,,q,\n":   `two columns are named "id"`,
-		header: "has no values",
-		"":     "has no header",
+		header + "a,,,q,\nExported in March\n":                       "p.csv:3:1: this line has no",
+		header:                                                       "has no values",
+		"":                                                           "has no header",
 	} {
 		if _, err := loadRows(t, "p.csv", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %s", text, err, want)

@@ -25,6 +25,10 @@ func fill(t *testing.T, v reflect.Value) (n int) {
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		return fill(t, v.Index(0))
+	case reflect.Array:
+		for i := range v.Len() {
+			n += fill(t, v.Index(i))
+		}
 	case reflect.Map:
 		item := reflect.New(v.Type().Elem()).Elem()
 		n = fill(t, item)
@@ -32,7 +36,7 @@ func fill(t *testing.T, v reflect.Value) (n int) {
 		v.SetMapIndex(reflect.ValueOf("key"), item)
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if field.IsExported() && !(redact.IsFixed(field.Name) && value.Kind() == reflect.String) {
+			if field.IsExported() && field.Tag.Get("json") != "-" && !(redact.IsFixed(field.Name) && value.Kind() == reflect.String) {
 				n += fill(t, value)
 			}
 		}

@@ -101,6 +101,8 @@ func (s *sheet) faults() int {
 // record is a line that is not empty, with a node for each cell.
 type record struct {
 	cells []*Node
+	// alone is set if the line has no separator.
+	alone bool
 	err   error
 }
 
@@ -128,6 +130,7 @@ func (f *File) records(separator rune) (records []record) {
 		} else {
 			r.err = f.Errorf(line, 1, "a quote in this row is not closed, or text follows it").Hint(`put the whole cell in quotes, and write "" for a quote in it`)
 		}
+		r.alone = len(fields) == 1
 		for _, field := range fields {
 			r.cells = append(r.cells, &Node{Kind: Scalar, Quoted: true, Text: strings.TrimSpace(field), File: f, Line: int32(line), Column: 1})
 		}
@@ -174,6 +177,8 @@ func (f *File) readSheet(separator rune, wanted []string) *sheet {
 		case len(r.cells) > len(names.cells):
 			s.err = cmp.Or[error](s.err, r.cells[0].Errorf("this row has %d cells, and the header %d", len(r.cells), len(names.cells)).
 				Hint("put a cell that holds %q in quotes, or name every column", string(separator)))
+		case r.alone && s.found > 1:
+			s.err = cmp.Or[error](s.err, r.cells[0].Errorf("this line has no %q, so it is no row", string(separator)).Hint("delete it, or give it the other cells"))
 		case !slices.EqualFunc(r.cells, names.cells, func(a, b *Node) bool { return a.Text == b.Text }):
 			s.Rows = append(s.Rows, r.under(names))
 		}

@@ -122,6 +122,7 @@ func describeType(t reflect.Type, definitions keys.Members) *keys.Schema {
 		return keys.MapOf(describeType(t.Elem(), definitions))
 	case reflect.Struct:
 		if definitions[t.Name()] == nil {
+			definitions[t.Name()] = &keys.Schema{} // A type may hold itself.
 			definitions[t.Name()] = describeStruct(t, definitions)
 		}
 		return keys.Ref(t.Name())

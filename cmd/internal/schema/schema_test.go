@@ -161,6 +161,9 @@ func TestTheRepositorysSuitesAreValid(t *testing.T) {
 	suiteSchema, casesSchema := compile(t, "suite"), compile(t, "cases")
 	checked := 0
 	check := func(schema *jsonschema.Schema, path string) {
+		if strings.HasSuffix(path, ".csv") {
+			return
+		}
 		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)
