@@ -176,7 +176,9 @@ func (p *pair) maskDecoded(v *codec.Value) *codec.Value {
 			if i = start + len(":json"); at(text, i) == '#' {
 				i = skip(text, i+1, isDigit)
 			}
-			name, _, _ := strings.Cut(text[strings.LastIndexByte(text[:start], '<')+1:], ":")
+			const longestLabel = 256
+			label := text[max(start-longestLabel, 0):start]
+			name, _, _ := strings.Cut(label[strings.LastIndexByte(label, '<')+1:], ":")
 			if at(text, i) == '>' && slices.Contains(p.credentials.labels, name) {
 				edits = append(edits, edit{start: start, end: i})
 			}

@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 
@@ -33,7 +34,30 @@ func selectIn(c observe.Content, path *codec.Path) []codec.Match {
 
 // decodeFor turns the contents in which a path finds something into data.
 func (p *pair) decodeFor(r Rule, path *codec.Path) error {
+	if !p.mayFind(r, path) {
+		return nil
+	}
 	return p.decode(r, p.parseJSON, func(c observe.Content) bool { return len(selectIn(c, path)) > 0 })
+}
+
+// mayFind is false if no content has all the member names that a path needs, which saves parsing.
+func (p *pair) mayFind(r Rule, path *codec.Path) bool {
+	names := path.NeededNames()
+	for _, o := range p.sides {
+		for s := range observe.Slots(o) {
+			c := s.Content
+			if c == nil || !r.covers(s.Spot) || c.Bytes.Len() > largestDocument && c.Data == nil {
+				continue
+			}
+			text, err := c.Bytes.Bytes()
+			lacks := func(name string) bool { return !bytes.Contains(text, []byte(`"`+name+`"`)) }
+			// An escape can spell a name too, and a NUL is a sign of another encoding.
+			if c.Data != nil || err != nil || !slices.ContainsFunc(names, lacks) || bytes.Contains(text, []byte(`\u00`)) || bytes.IndexByte(text, 0) >= 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // editMatches lets change work on what a path selects on one side, in a copy of

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -25,27 +26,72 @@ func (f *fileTree) create() error {
 	if !f.sandboxed {
 		return nil
 	}
-	box := f.workspace.box
-	for _, fixture := range f.c.Fixtures {
-		dir, err := placeholder.Text(fixture, f.lookup)
-		if err == nil {
-			// The journal and the --keep folder change between the sides, so they are left out.
-			err = box.CopyTree(dir, f.session.journal.dirs[0], filepath.Clean(f.session.options.Keep))
-		}
-		if err != nil {
-			return fmt.Errorf("fixtures: %w", err)
-		}
+	pinned, err := f.copyFixtures()
+	if err != nil {
+		return fmt.Errorf("fixtures: %w", err)
 	}
 	for _, file := range f.c.Files {
 		if err := f.createFile(file); err != nil {
 			return fmt.Errorf("files: %s: %w", file.Path, err)
 		}
 	}
-	if f.workspace.server != nil {
+	if f.workspace.server != nil || pinned && len(f.c.Files) == 0 {
 		// What a reused server has written keeps its times.
 		return nil
 	}
-	return box.PinTimes()
+	return f.workspace.box.PinTimes()
+}
+
+// copyFixtures reports whether the times of the copies are pinned already.
+func (f *fileTree) copyFixtures() (pinned bool, err error) {
+	dirs := make([]string, len(f.c.Fixtures))
+	for i, fixture := range f.c.Fixtures {
+		if dirs[i], err = placeholder.Text(fixture, f.lookup); err != nil {
+			return false, err
+		}
+	}
+	// The journal and the --keep folder change between the sides, so they are left out.
+	ws, except := f.workspace, []string{f.session.journal.dirs[0], filepath.Clean(f.session.options.Keep)}
+	if !f.side.reuses() {
+		// The sources are looked at once for each case, unless a script could have changed them.
+		recheck := ws.fixturesOf != f.trial || f.side.hasScripts(f.c)
+		ws.fixturesOf = f.trial
+		return ws.box.UseFixtures(dirs, recheck, except...)
+	}
+	for _, dir := range dirs {
+		if err := ws.box.CopyTree(dir, except...); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
+// watchLimits calls overrun soon after the side's files pass a limit, until stop is called. It
+// spends at most a tenth of the time on looking, and none on a side that ends quickly.
+func (f *fileTree) watchLimits(overrun func(error)) (stop func()) {
+	const pause = 250 * time.Millisecond
+	if !f.sandboxed {
+		return func() {}
+	}
+	box, limits, done := f.workspace.box, f.session.suite.Limits, make(chan struct{})
+	first := time.AfterFunc(pause, func() {
+		for {
+			began := time.Now()
+			if limit := box.OverLimit(limits); limit != nil {
+				overrun(limit)
+				return
+			}
+			select {
+			case <-done:
+				return
+			case <-time.After(max(pause, 10*time.Since(began))):
+			}
+		}
+	})
+	return func() {
+		first.Stop()
+		close(done)
+	}
 }
 
 func (f *fileTree) createFile(file cases.File) error {

@@ -145,8 +145,15 @@ func (j *judgement) repeats() int {
 func (j *judgement) observeBoth(ctx context.Context) error {
 	s := j.session
 	for range j.repeats() {
+		var first, second observation
+		together := j.waitsTogether()
+		if together {
+			first, second = j.observeTogether(ctx)
+		} else if s.oracle != nil {
+			first.o, first.err = j.Observe(ctx, s.oracle)
+		}
 		if s.oracle != nil {
-			o, err := j.observeSide(ctx, s.oracle, &j.oracle, &j.result.Oracle)
+			o, err := j.addRun(first, &j.oracle, &j.result.Oracle)
 			if err != nil {
 				return err
 			}
@@ -158,15 +165,18 @@ func (j *judgement) observeBoth(ctx context.Context) error {
 				}
 			}
 		}
-		if _, err := j.observeSide(ctx, j.candidateSide(), &j.candidate, &j.result.Candidate); err != nil {
+		if !together {
+			second.o, second.err = j.Observe(ctx, j.candidateSide())
+		}
+		if _, err := j.addRun(second, &j.candidate, &j.result.Candidate); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (j *judgement) observeSide(ctx context.Context, side Side, runs *[]*Observation, summary **SideResult) (*Observation, error) {
-	o, err := j.Observe(ctx, side)
+func (j *judgement) addRun(run observation, runs *[]*Observation, summary **SideResult) (*Observation, error) {
+	o, err := run.o, run.err
 	if o == nil {
 		return nil, err
 	}
@@ -367,17 +377,6 @@ func (j *judgement) markNoise(ctx context.Context, again *Observation) error {
 		}
 	}
 	return nil
-}
-
-func (j *judgement) suggest(ctx context.Context, runs []*Observation) {
-	rules, _, err := j.session.masker.Infer(ctx, j.c.Normalize, runs, j.NormalizeOptions())
-	if err != nil || len(rules) == 0 {
-		j.hint("two runs suggest no narrow rule for this noise; \"lockstep calibrate\" looks at more")
-		return
-	}
-	for _, rule := range rules {
-		j.result.Suggested = append(j.result.Suggested, j.mask(rule.String()))
-	}
 }
 
 func verdict(r *Result, compared bool) Verdict {

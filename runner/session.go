@@ -51,6 +51,7 @@ type Session struct {
 
 	root      *sandbox.Root
 	workers   []*worker
+	cores     *cores
 	authority func() (*stub.Authority, error)
 	rules     ruleUsage
 	failures  oracleFailures
@@ -96,6 +97,9 @@ func Run(ctx context.Context, suite *cases.Suite, options Options) (*Report, err
 		return nil, s.abandon(err)
 	}
 	s.warnIfIdentical()
+	if options.Jobs <= 0 && !options.Replay {
+		s.planOverlap()
+	}
 	list := s.Cases()
 	results := make([]*Result, len(list))
 	var (

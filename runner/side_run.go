@@ -27,6 +27,8 @@ type sideRun struct {
 	idle     idleWaiter
 	cleaner  cleaner
 	steps    stepRunner
+	// overrun ends the run's steps, for a limit that was passed.
+	overrun func(error)
 }
 
 func (l *liveSide) newRun(t *Trial) (*sideRun, error) {
@@ -96,6 +98,8 @@ func (l *liveSide) observe(ctx context.Context, t *Trial) (*Observation, error) 
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	l.session.cores.take()
+	defer l.session.cores.give()
 	r, err := l.newRun(t)
 	if err != nil {
 		return nil, err
@@ -125,6 +129,7 @@ func (l *liveSide) observe(ctx context.Context, t *Trial) (*Observation, error) 
 func (r *sideRun) withCleanup(ctx context.Context, body func(context.Context) error) (err error) {
 	limited, overrun := context.WithCancelCause(ctx)
 	defer overrun(nil)
+	r.overrun = overrun
 	r.o.Facts.Start = time.Now()
 	if r.launcher.proxyEnv, err = r.traffic.open(overrun); err != nil {
 		return fmt.Errorf("stub: %w", err)
@@ -152,7 +157,9 @@ func (r *sideRun) run(ctx context.Context) error {
 		return err
 	}
 	r.url.keep(true)
+	stopWatching := r.files.watchLimits(r.overrun)
 	err := r.steps.runAll(ctx)
+	stopWatching()
 	if r.url.keep(false); err != nil {
 		return err
 	}
@@ -224,7 +231,7 @@ func (r *sideRun) finish(ctx context.Context) (err error) {
 // settle lets the side finish what the last step started, and notes a process
 // that died during the case.
 func (r *sideRun) settle(ctx context.Context) error {
-	r.idle.awaitQuiet(ctx)
+	r.idle.awaitEnd(ctx)
 	if err := r.steps.endSession(ctx); err != nil {
 		return err
 	}

@@ -35,6 +35,8 @@ type Trial struct {
 	hints    []string
 	// tape is nil without a store.
 	tape *tape
+	// turns is nil unless both sides are under way.
+	turns *turns
 	// shared is nil unless the case runs on several candidates.
 	shared *oracleRuns
 	// answer is what the oracle has already replied. Its first run takes that.

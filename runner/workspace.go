@@ -27,6 +27,8 @@ type workspace struct {
 	betweenCases *betweenCases
 	// server is the running serve command, if any.
 	server *server
+	// fixturesOf is the trial that last had its fixtures here.
+	fixturesOf *Trial
 	// unusable is set when the sandbox could not be emptied.
 	unusable bool
 }

@@ -292,3 +292,16 @@ func (s *selection) convert(v *Value) any {
 	s.converted[v] = members
 	return members
 }
+
+// NeededNames returns member names, of plain letters and digits, without which the path selects nothing.
+func (p *Path) NeededNames() (names []string) {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+	for _, segment := range p.segments {
+		if selectors := segment.Selectors(); len(selectors) == 1 {
+			if name, ok := selectors[0].(spec.Name); ok && strings.Trim(string(name), plain) == "" {
+				names = append(names, string(name))
+			}
+		}
+	}
+	return names
+}

@@ -32,6 +32,10 @@ var groups = []struct {
 	{"diff", (*bench).hardDiffs},
 	{"stub", (*bench).stubRate},
 	{"requests", (*bench).requests},
+	{"fixtures", (*bench).fixtures},
+	{"servers", (*bench).servers},
+	{"documents", (*bench).documents},
+	{"start", (*bench).startUp},
 	{"record", (*bench).recording},
 	{"audit", (*bench).audit},
 	{"stored", (*bench).stored},
@@ -47,6 +51,8 @@ var references = map[string]func(args []string) error{
 	"-pipeline":   pipelineRequests,
 	"-timed":      timedRun,
 	"-proxy":      bareProxy,
+	"-serve":      smallServer,
+	"-noisy":      noisyList,
 }
 
 func main() {
@@ -63,6 +69,7 @@ func main() {
 func measureAll() (err error) {
 	b := &bench{}
 	flag.StringVar(&b.lockstep, "lockstep", "bin/lockstep", "the binary to measure")
+	flag.StringVar(&b.earlier, "earlier", "", "the absolute path of an earlier binary, to compare the start-up with")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often to take each measurement")
 	flag.Parse()
 	if b.lockstep, err = filepath.Abs(b.lockstep); err != nil {
@@ -91,9 +98,9 @@ func measureAll() (err error) {
 }
 
 type bench struct {
-	lockstep, self, dir string
-	rounds              int
-	met, targets        int
+	lockstep, earlier, self, dir string
+	rounds                       int
+	met, targets                 int
 	// writeErr is why an input could not be written. It fails the next command.
 	writeErr error
 }

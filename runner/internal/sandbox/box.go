@@ -58,6 +58,8 @@ type Box struct {
 	// top is the box's own folder, and inner those within it: work and home first.
 	top   folder
 	inner []folder
+	// kept is nil unless Cwd holds fixtures that Reset restores.
+	kept *keptTree
 
 	mu sync.Mutex
 	// confinedClient launches confined programs, and plainClient all others.
@@ -160,7 +162,7 @@ func (b *Box) Kill() (err error) {
 	return err
 }
 
-// Reset kills every process of the box and empties its folders.
+// Reset kills every process of the box and empties its folders, but for the fixtures that it keeps.
 func (b *Box) Reset() error {
 	if err := b.Kill(); err != nil {
 		return err
@@ -198,6 +200,12 @@ func (b *Box) restoreFolders() (remade bool, err error) {
 	}
 	for i := range b.inner {
 		f := &b.inner[i]
+		if f.name == workName && b.kept != nil {
+			if b.restoreKept() {
+				continue
+			}
+			b.kept = nil
+		}
 		if f.untouched(b.top.fd) {
 			continue
 		}

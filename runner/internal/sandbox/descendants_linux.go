@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -251,7 +252,37 @@ func launchedInputState() inputState {
 	return found
 }
 
+// listsChildren reports whether the kernel lists each thread's children, which saves reading all of /proc.
+var listsChildren = sync.OnceValue(func() bool {
+	_, err := os.Stat("/proc/thread-self/children")
+	return err == nil
+})
+
+func childrenOf(pid int) (children []int) {
+	dir := "/proc/" + strconv.Itoa(pid) + "/task/"
+	threads, _ := os.ReadDir(dir)
+	for _, thread := range threads {
+		list, _ := os.ReadFile(dir + thread.Name() + "/children")
+		for word := range bytes.FieldsSeq(list) {
+			if child, err := strconv.Atoi(string(word)); err == nil {
+				children = append(children, child)
+			}
+		}
+	}
+	return children
+}
+
 func launchedBy(supervisors ...int) (pids []int) {
+	if listsChildren() {
+		all := slices.Clone(supervisors)
+		for i := 0; i < len(all); i++ {
+			all = append(all, slices.DeleteFunc(childrenOf(all[i]), func(pid int) bool { return slices.Contains(all, pid) })...)
+		}
+		// Such a list can miss a process while another ends, so only the whole of /proc may say that none is left.
+		if len(all) > len(supervisors) {
+			return all[len(supervisors):]
+		}
+	}
 	children := readTree()
 	for _, supervisor := range supervisors {
 		for _, p := range children.below(children[supervisor]) {

@@ -217,6 +217,9 @@ func (b *Box) PinTimes() error {
 		if (path == "." || path == "~") && isPinned(st) {
 			return nil
 		}
+		if _, kept := b.keptContent(path, st); kept && !isDir(st) {
+			return nil
+		}
 		return pin(parent, name)
 	}}
 	if err := b.walk(&w); err != nil {

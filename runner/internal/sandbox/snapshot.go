@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -72,7 +73,12 @@ func (s *snapshot) record(parent int, name, path string, st *unix.Stat_t) (err e
 	switch st.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
 		file.Type = observe.Regular
-		file.Content.Bytes, err = s.read(parent, name, st)
+		var kept bool
+		if file.Content.Bytes, kept = s.box.keptContent(path, st); !kept {
+			file.Content.Bytes, err = s.read(parent, name, st)
+		} else if s.bytes += st.Size; s.bytes > s.limits.FileBytes {
+			err = s.tooLarge()
+		}
 	case unix.S_IFDIR:
 		if (path == "." || path == "~") && file.Mode == folderMode {
 			return nil
@@ -227,4 +233,29 @@ func (w *walk) directory(parent int, name, path string, st *unix.Stat_t, depth i
 		}
 	}
 	return nil
+}
+
+// OverLimit returns the limit that Cwd and Home have passed, or nil. Unlike Snapshot it changes
+// nothing, and so may be called while a side runs.
+func (b *Box) OverLimit(limits observe.Limits) (passed *observe.LimitError) {
+	entries, size := -2, int64(0)
+	for _, root := range []string{b.Cwd, b.Home} {
+		// What cannot be read now is counted by the snapshot.
+		_ = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
+			if entries++; err == nil && entry.Type().IsRegular() {
+				if info, err := entry.Info(); err == nil {
+					size += info.Size()
+				}
+			}
+			if size > limits.FileBytes {
+				passed = &observe.LimitError{Key: "file_bytes", Max: limits.FileBytes}
+			} else if entries > limits.FileCount {
+				passed = &observe.LimitError{Key: "file_count", Max: int64(limits.FileCount)}
+			} else {
+				return nil
+			}
+			return fs.SkipAll
+		})
+	}
+	return passed
 }

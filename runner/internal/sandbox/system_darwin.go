@@ -128,3 +128,6 @@ func killOrphans(string) {}
 
 // maxrssUnit is how many bytes the system counts as one in a resident size.
 const maxrssUnit = 1
+
+// tracksChanges is false, since no file system here has been tested for it.
+func tracksChanges(int) bool { return false }

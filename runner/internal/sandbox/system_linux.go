@@ -88,3 +88,19 @@ func isMountPoint(_, dir int) bool {
 
 // maxrssUnit is how many bytes the system counts as one in a resident size.
 const maxrssUnit = 1 << 10
+
+// tracksChanges reports whether the file system of a folder is known to move a file's
+// ctime, or at least its time of access, with every change.
+func tracksChanges(dir int) bool {
+	var info unix.Statfs_t
+	if unix.Fstatfs(dir, &info) != nil {
+		return false
+	}
+	switch uint32(info.Type) {
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC:
+		return true
+	case unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
+		return info.Flags&unix.ST_NOATIME == 0
+	}
+	return false
+}
