@@ -89,6 +89,10 @@ type pair struct {
 	replayed *credentials
 	// oneOfMany is set when the sides will be compared with those of other pairs.
 	oneOfMany bool
+	// alone is set when both sides are one run.
+	alone bool
+	// spliced holds the spots that the current rule need not decode.
+	spliced []observe.Spot
 	// spellingDiffers is set when equal data differs because its spelling counts.
 	spellingDiffers bool
 	// decoded holds the masks for text that is readable only after decoding.
@@ -106,7 +110,7 @@ type pair struct {
 }
 
 func (m *Masker) newPair(ctx context.Context, a, b *Observation, o Options, others ...observe.Facts) *pair {
-	p := &pair{ctx: ctx, options: o, sides: [2]*Observation{observe.Clone(a), observe.Clone(b)}}
+	p := &pair{ctx: ctx, options: o, alone: a == b, sides: [2]*Observation{observe.Clone(a), observe.Clone(b)}}
 	p.runs = append([]observe.Facts{a.Facts, b.Facts}, others...)
 	p.masks = m.masksOf(o.Store, o.OutputBytes, p.runs)
 	p.credentials, p.filtered = newCredentials(p.masks.names), map[filterRun]observe.Blob{}

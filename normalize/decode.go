@@ -88,6 +88,9 @@ func (p *pair) decode(r Rule, parse parser, wanted func(observe.Content) bool) e
 	var found []decoded
 	singles := map[string]bool{}
 	for _, c := range p.contents(r, false) {
+		if c.paired() && slices.Contains(p.spliced, c.Spot) {
+			continue
+		}
 		parsed, ok, err := p.parseCounterparts(c, parse)
 		if err != nil {
 			return err

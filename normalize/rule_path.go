@@ -76,18 +76,17 @@ func (p *pair) editMatches(side int, r Rule, path *codec.Path, change func(s obs
 
 // maskPath applies a mask or an ignore rule.
 func (p *pair) maskPath(r *compiled) error {
-	if err := p.decodeFor(r.Rule, r.path); err != nil {
+	p.spliced = p.splice(r)
+	err := p.decodeFor(r.Rule, r.path)
+	if p.spliced = nil; err != nil {
 		return err
 	}
 	for side := range p.sides {
 		p.editMatches(side, r.Rule, r.path, func(s observe.Spot, matches []codec.Match) {
 			removed, parents := map[*codec.Value]bool{}, map[*codec.Value]bool{}
 			for _, m := range matches {
-				v, result := m.Value, ""
-				if r.Mask != "" {
-					result = "<" + maskedLabel + ">" + v.Kind.String()
-				}
-				p.changes.note(side, s, m.Path, v.JSON(), codec.Hash(v), result)
+				v := m.Value
+				p.noteMasked(side, r, s, m.Path, v)
 				if r.Ignore != "" && m.Parent != nil {
 					removed[v], parents[m.Parent] = true, true
 				} else if v.Kind != codec.Null {
@@ -101,6 +100,14 @@ func (p *pair) maskPath(r *compiled) error {
 		})
 	}
 	return nil
+}
+
+func (p *pair) noteMasked(side int, r *compiled, s observe.Spot, path string, v *codec.Value) {
+	result := ""
+	if r.Mask != "" {
+		result = "<" + maskedLabel + ">" + v.Kind.String()
+	}
+	p.changes.note(side, s, path, v.JSON(), codec.Hash(v), result)
 }
 
 // selected returns what the rule's path selects, or without a path the whole document.

@@ -48,7 +48,7 @@ func selectionFlags() []cli.Flag {
 func runningFlags() []cli.Flag {
 	const category = "Running"
 	return []cli.Flag{
-		&cli.IntFlag{Category: category, Name: "jobs", Aliases: []string{"j"}, DefaultText: "the number of cores", Usage: "run `N` cases at once"},
+		&cli.IntFlag{Category: category, Name: "jobs", Aliases: []string{"j"}, DefaultText: "the number of cores, and more while servers wait", Usage: "run `N` cases at once"},
 		&cli.StringFlag{Category: category, Name: "timeout", DefaultText: "the case's, or 60s", Usage: "give each step this `DURATION`, such as 30s"},
 		&cli.IntFlag{Category: category, Name: "recheck", DefaultText: "the case's, or 1", Usage: "run the oracle of a differing case up to `N` more times, to find noise"},
 		toggle(category, "allow-live", "let a live case be run more than once"),

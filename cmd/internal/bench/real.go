@@ -55,20 +55,20 @@ func smallServer([]string) error {
 // servers measures against the same suites with their waits one after another. --jobs keeps
 // cases from overlapping, and a settle, here the default one, the two sides of a case.
 func (b *bench) servers() error {
-	b.write("served.jsonl", repeat(50, `{"id": "c%[1]d", "request": "GET /%[1]d"}`+"\n"))
-	suite := func(name, side, defaults string) {
-		b.writeText(name, fmt.Sprintf("oracle: {serve: [%[1]q, -serve]%[2]s}\ncandidate: {serve: [%[1]q, -serve, new]%[2]s}\ndefaults: {%s}\ninclude: [served.jsonl]\n", b.self, side, defaults))
+	suite := func(name, side, defaults string, cases int) {
+		b.write(name+".jsonl", repeat(cases, `{"id": "c%[1]d", "request": "GET /%[1]d"}`+"\n"))
+		b.writeText(name, fmt.Sprintf("oracle: {serve: [%[1]q, -serve]%[2]s}\ncandidate: {serve: [%[1]q, -serve, new]%[2]s}\ndefaults: {%s}\ninclude: [%s.jsonl]\n", b.self, side, defaults, name))
 	}
-	suite("fresh.yaml", "", "")
-	suite("reused.yaml", ", reuse: true", "")
-	suite("in-turn.yaml", ", reuse: true", "settle: 25ms")
+	suite("fresh.yaml", "", "", 50)
+	suite("reused.yaml", ", reuse: true", "", 150)
+	suite("in-turn.yaml", ", reuse: true", "settle: 25ms", 150)
 	const same = "50 same"
 	costs, err := b.measure(b.rounds,
 		b.run("fresh.yaml", "--jobs", strconv.Itoa(runtime.GOMAXPROCS(0))).expecting(0, same), b.run("fresh.yaml").expecting(0, same),
 		b.run("in-turn.yaml").expecting(0, same), b.run("reused.yaml").expecting(0, same))
 	if err == nil {
 		b.atMost("50 cases that start servers, against a job for each core", costs[1].wall/costs[0].wall, 0.3, "x")
-		b.atMost("50 cases on reused servers, against waiting in turn", costs[3].wall/costs[2].wall, 0.6, "x")
+		b.atMost("150 cases on reused servers, against waiting in turn", costs[3].wall/costs[2].wall, 0.6, "x")
 	}
 	return err
 }
