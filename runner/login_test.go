@@ -75,7 +75,9 @@ cases:
 func TestVars(t *testing.T) {
 	answer := func(pattern, parameter string) string {
 		mux := http.NewServeMux()
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.FormValue(parameter), r.Header.Get(parameter)) })
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w, r.FormValue(parameter), r.Header.Get(parameter))
+		})
 		server := httptest.NewServer(mux)
 		t.Cleanup(server.Close)
 		return server.URL
