@@ -40,6 +40,8 @@ type Decision struct {
 	Notes []string `json:"notes,omitempty"`
 
 	Margins []Margin `json:"margins,omitempty"`
+	// Usage has each figure that both sides have in every case.
+	Usage map[string]Usage `json:"usage,omitempty"`
 	// Supported has, after a sanity run, the narrowest margin of each family that an equal
 	// challenger would pass four times in five.
 	Supported map[string]float64 `json:"supported_margins,omitempty"`
@@ -89,10 +91,7 @@ type Standing struct {
 	P95Seconds    float64 `json:"p95_seconds"`
 	// RunPassRate is the mean, over the cases, of the share of a case's runs that passed.
 	RunPassRate float64 `json:"run_pass_rate"`
-	// Metrics has the figures that both sides have in every case: the sum over one run of each
-	// case, or for "memory" the peak.
-	Metrics map[string]float64 `json:"metrics,omitempty"`
-	Retries int                `json:"retries,omitempty"`
+	Retries     int     `json:"retries,omitempty"`
 }
 
 // Interval is a paired confidence interval for the challenger's figure minus
@@ -258,7 +257,7 @@ func newGate(suite *cases.Suite, report *runner.Report) *gate {
 			}
 		}
 	}
-	g.Overall = newScorecard(ran)
+	g.Overall, g.Usage = newScorecard(ran), usageOf(ran)
 	for _, family := range families {
 		g.Families[family] = newScorecard(g.ran[family])
 	}

@@ -8,64 +8,63 @@ import (
 	"github.com/lockstep/lockstep/internal/phrase"
 )
 
-// addUsage sums the metrics that both sides have in every case, and takes the peak of memory.
-func (card *Scorecard) addUsage(list []evidence) {
-	sums := [2]map[string]float64{{}, {}}
-	counts := map[string]int{}
+// Usage is a metric's sum over one run of each case, or for "memory" its peak.
+type Usage struct {
+	Champion   float64 `json:"champion"`
+	Challenger float64 `json:"challenger"`
+}
+
+// usageOf leaves out a metric that either side lacks in some case.
+func usageOf(list []evidence) map[string]Usage {
+	usage, counts := map[string]Usage{}, map[string]int{}
 	for _, e := range list {
 		if e.Oracle == nil || e.Candidate == nil {
 			continue
 		}
-		card.Champion.Retries, card.Challenger.Retries = card.Champion.Retries+e.Oracle.Retries, card.Challenger.Retries+e.Candidate.Retries
 		for name, champion := range e.Oracle.Metrics {
 			challenger, ok := e.Candidate.Metrics[name]
 			if !ok {
 				continue
 			}
 			counts[name]++
-			for i, value := range [2]float64{champion, challenger} {
-				if name == "memory" {
-					sums[i][name] = max(sums[i][name], value)
-				} else {
-					sums[i][name] += value
-				}
+			if u := usage[name]; name == "memory" {
+				usage[name] = Usage{max(u.Champion, champion), max(u.Challenger, challenger)}
+			} else {
+				usage[name] = Usage{u.Champion + champion, u.Challenger + challenger}
 			}
 		}
 	}
-	for _, sum := range sums {
-		maps.DeleteFunc(sum, func(name string, _ float64) bool { return counts[name] < len(list) })
-	}
-	if len(sums[0]) > 0 {
-		card.Champion.Metrics, card.Challenger.Metrics = sums[0], sums[1]
-	}
+	maps.DeleteFunc(usage, func(name string, _ Usage) bool { return counts[name] < len(list) })
+	return usage
 }
 
 // figure returns what a budget of this name bounds, and whether it is known.
-func (s Standing) figure(name string) (float64, bool) {
+func (g *gate) figure(name string) (Usage, bool) {
+	champion, challenger := g.Overall.Champion, g.Overall.Challenger
 	switch name {
 	case "median":
-		return s.MedianSeconds, s.P95Seconds > 0
+		return Usage{champion.MedianSeconds, challenger.MedianSeconds}, champion.P95Seconds > 0
 	case "p95":
-		return s.P95Seconds, s.P95Seconds > 0
+		return Usage{champion.P95Seconds, challenger.P95Seconds}, champion.P95Seconds > 0
 	}
-	value, known := s.Metrics[name]
-	return value, known
+	u, known := g.Usage[name]
+	return u, known
 }
 
 func (g *gate) budgets() {
 	for _, name := range slices.Sorted(maps.Keys(g.suite.Gate.Budgets)) {
 		rule, budget := "budget_"+name, g.suite.Gate.Budgets[name]
-		champion, known := g.Overall.Champion.figure(name)
-		challenger, _ := g.Overall.Challenger.figure(name)
+		u, known := g.figure(name)
 		if !known {
 			g.missingFigure(rule, name)
 			continue
 		}
-		found := fmt.Sprintf("In %s, the challenger takes %s against the champion's %s", name, phrase.Figure(name, challenger), phrase.Figure(name, champion))
-		if champion > 0 {
-			found = fmt.Sprintf("In %s, the challenger takes %sx what the champion does (%s against %s)", name, decimal(challenger/champion, budget), phrase.Figure(name, challenger), phrase.Figure(name, champion))
+		champion, challenger := phrase.Figure(name, u.Champion), phrase.Figure(name, u.Challenger)
+		found := fmt.Sprintf("In %s, the challenger takes %s against the champion's %s", name, challenger, champion)
+		if u.Champion > 0 {
+			found = fmt.Sprintf("In %s, the challenger takes %sx what the champion does (%s against %s)", name, decimal(u.Challenger/u.Champion, budget), challenger, champion)
 		}
-		if challenger > budget*champion*(1+epsilon) {
+		if u.Challenger > budget*u.Champion*(1+epsilon) {
 			g.breaks(rule, Hold, fmt.Sprintf("%s, over the budget of %gx.", found, budget), nil)
 		} else {
 			g.supports(rule, fmt.Sprintf("%s, within the budget of %gx.", found, budget))

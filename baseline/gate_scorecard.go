@@ -111,12 +111,12 @@ func newScorecard(list []evidence) Scorecard {
 			scoreGaps.add(*e.Candidate.Score-*e.Oracle.Score, w)
 		}
 		if e.Oracle != nil && e.Candidate != nil {
+			card.Champion.Retries, card.Challenger.Retries = card.Champion.Retries+e.Oracle.Retries, card.Challenger.Retries+e.Candidate.Retries
 			championTimes = append(championTimes, e.Oracle.Seconds)
 			challengerTimes = append(challengerTimes, e.Candidate.Seconds)
 		}
 	}
 	card.Cases = len(list)
-	card.addUsage(list)
 	card.Champion.finish(championScores, championTimes)
 	card.Challenger.finish(challengerScores, challengerTimes)
 	card.Interval, card.ScoreInterval = paired.interval(), scoreGaps.interval()

@@ -262,3 +262,17 @@ func TestAFailedHookIsToldAndStopsNoOther(t *testing.T) {
 		t.Errorf("got %q and %+v", d.Reasons, d.Incidents)
 	}
 }
+
+func TestASlowChallengerIsOverItsBudget(t *testing.T) {
+	suite := &cases.Suite{Gate: cases.Gate{Budgets: map[string]float64{"p95": 1.2, "median": 1.2}}}
+	report := &runner.Report{}
+	for i := range 10 {
+		id, seconds := fmt.Sprint(i), 1.0+24*float64(i/9)
+		suite.Cases = append(suite.Cases, &cases.Case{ID: id, Family: functional})
+		report.Cases = append(report.Cases, &runner.Result{ID: id, Verdict: runner.Same, Oracle: &runner.SideResult{Seconds: 1}, Candidate: &runner.SideResult{Seconds: seconds}})
+	}
+	d := Decide(suite, report)
+	if want := "In p95, the challenger takes 25x what the champion does (25.000 s against 1.000 s), over the budget of 1.2x."; d.Decision != Hold || !slices.Equal(d.Reasons, []string{want}) {
+		t.Errorf("%s: %q", d.Decision, d.Reasons)
+	}
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
+	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/normalize"
@@ -150,7 +151,7 @@ func (l *loader) suiteFile(file *source.File, root *node) {
 	suiteKeys.read(l.decoder, root, s, middle)
 	for key, spec := range map[string]*Expect{"refusal": s.Refusal, "degradation": s.Degradation} {
 		if spec != nil {
-			l.check(root.Find(key).Key, spec.ValidateDefinition(key))
+			l.check(root.Find(key).Key, expect.ValidateDefinition(spec, key))
 		}
 	}
 	l.one(root, "candidate", "candidates")

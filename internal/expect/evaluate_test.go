@@ -337,7 +337,7 @@ func TestValidate(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if (&Spec{Refuses: new(true)}).ValidateDefinition("refusal") == nil {
+	if (&Spec{Refuses: new(true)}).ValidateRefusal() == nil {
 		t.Error("a refusal defined by itself was accepted")
 	}
 }

@@ -137,8 +137,11 @@ func countSet(flags ...bool) int {
 	return n
 }
 
+// ValidateRefusal is Validate for the suite's refusal.
+func (s *Spec) ValidateRefusal() error { return ValidateDefinition(s, "refusal") }
+
 // ValidateDefinition is Validate for the suite's "refusal" or "degradation".
-func (s *Spec) ValidateDefinition(what string) error {
+func ValidateDefinition(s *Spec, what string) error {
 	switch {
 	case s.Refuses != nil:
 		return remedy.Add(fmt.Errorf(`a %s cannot be defined by "refuses"`, what), "say what the output of one looks like")

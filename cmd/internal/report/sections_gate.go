@@ -64,8 +64,8 @@ func supportedMargins(g *baseline.Decision) section {
 func usage(g *baseline.Decision) section {
 	s := section{Title: "Usage, for one run of each case", Header: []string{"metric", "champion", "challenger"}}
 	champion, challenger := g.Overall.Champion, g.Overall.Challenger
-	for _, name := range slices.Sorted(maps.Keys(champion.Metrics)) {
-		s.add(name, phrase.Figure(name, champion.Metrics[name]), phrase.Figure(name, challenger.Metrics[name]))
+	for _, name := range slices.Sorted(maps.Keys(g.Usage)) {
+		s.add(name, phrase.Figure(name, g.Usage[name].Champion), phrase.Figure(name, g.Usage[name].Challenger))
 	}
 	if champion.Retries+challenger.Retries > 0 {
 		s.add("retries, in all runs", strconv.Itoa(champion.Retries), strconv.Itoa(challenger.Retries))
