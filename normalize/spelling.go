@@ -31,7 +31,7 @@ func (p *pair) hideBuiltIn(kind string, s observe.Spot, path, oracle, candidate 
 	}
 }
 
-// noteLayout lists the bodies and queries that hold the same data in other bytes.
+// noteLayout lists the bodies, statuses and queries that hold the same data in other bytes.
 // It runs before the rules, which write data anew.
 func (p *pair) noteLayout() {
 	for _, c := range p.contents(Rule{}, true) {
@@ -52,6 +52,14 @@ func (p *pair) noteLayout() {
 			left, right = x[start:], y[start:]
 		}
 		p.hideBuiltIn("body layout", c.Spot, "", left, right)
+	}
+	for i := range min(len(p.sides[0].Steps), len(p.sides[1].Steps)) {
+		// No client shows the message of a call that succeeded.
+		step := &p.sides[0].Steps[i]
+		if a, b := step.Response, p.sides[1].Steps[i].Response; a != nil && b != nil && a.Code == "ok" && b.Code == "ok" && a.Message != b.Message {
+			p.hideBuiltIn("message of an ok status", observe.Spot{Channel: observe.ChannelResponse, Step: step.ID}, "message", a.Message, b.Message)
+			a.Message, b.Message = "", ""
+		}
 	}
 	for i := range min(len(p.sides[0].Traffic), len(p.sides[1].Traffic)) {
 		if a, b := p.sides[0].Traffic[i].Query, p.sides[1].Traffic[i].Query; !slices.Equal(a, b) && observe.EqualFields(a, b) {

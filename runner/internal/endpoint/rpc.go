@@ -160,8 +160,17 @@ type callReply struct {
 // readCall gives step the response that an RPC's reply amounts to.
 func (v *Conversation) readCall(step *observe.Step, c *call, response *http.Response, raw observe.Blob) (err error) {
 	reply := callReply{header: response.Header, trailer: http.Header{}}
-	maps.Copy(reply.trailer, response.Trailer)
-	framing, known := rpcwire.ParseFraming(response.Header.Get("Content-Type"))
+	for name, values := range response.Trailer {
+		// Only a gRPC client reads HTTP trailers, so in another protocol they are no status or metadata.
+		if c.framing.Protocol != rpcwire.GRPC {
+			name = "Http-Trailer-" + name
+		}
+		reply.trailer[name] = values
+	}
+	contentType := response.Header.Get("Content-Type")
+	framing, known := rpcwire.ParseFraming(contentType)
+	// Clients refuse base64 that they did not ask for, and other names for Connect's content types.
+	known = known && !framing.Text && (framing.Enveloped || rpcwire.MediaType(contentType) == framing.ContentType())
 	sameProtocol := known && response.StatusCode == http.StatusOK && framing.Protocol == c.framing.Protocol &&
 		framing.Enveloped == c.framing.Enveloped && (framing.Codec == c.framing.Codec || raw.Len() == 0)
 	switch {
@@ -264,11 +273,7 @@ func (v *Conversation) readStream(step *observe.Step, reply *callReply, c *call,
 	if err != nil {
 		return err
 	}
-	var r io.Reader = outer.Bytes.Reader()
-	if framing.Text {
-		r = rpcwire.NewTextReader(r)
-	}
-	messages, err := v.readMessages(reply, c.method.Output, framing, r)
+	messages, err := v.readMessages(reply, c.method.Output, framing, outer.Bytes.Reader())
 	if framing.Protocol != rpcwire.Connect {
 		if status, ok := codec.TakeGRPCStatus(reply.trailer); ok {
 			reply.status = &status
