@@ -105,7 +105,9 @@ func (g *gate) margin(family string) bool {
 	switch allowed := decimal(scale*margin, 0); m.Outcome {
 	case pass:
 		g.supports(rule, fmt.Sprintf("%s, within the margin of %s.", found, allowed))
-		if ids := where(g.ran[family], func(e evidence) bool { return e.Verdict == runner.Differs && len(e.Failures) == 0 && expectations(e.c) > 0 }); len(ids) > 0 {
+		if ids := where(g.ran[family], func(e evidence) bool {
+			return e.Verdict == runner.Differs && len(e.Failures) == 0 && expectations(e.c) > 0
+		}); len(ids) > 0 {
 			g.promotionReasons = append(g.promotionReasons, fmt.Sprintf("In %s it met the expectations but differs from the champion, which the margin does not count: %s.",
 				phrase.Count(len(ids), family+" case"), some(ids)))
 		}
