@@ -65,6 +65,9 @@ func (d *Document) CompareWith(old *Document) error {
 			"the rules of %s have changed, so their differences were matched by place and not by text; for an exact answer, judge the earlier run again with --from",
 			phrase.Count(byPlace, "differing case"))})
 	}
+	if errs := d.Summary[string(runner.Error)]; errs > 0 && errs == len(filter(d.Cases, ran)) {
+		d.Notices = append(d.Notices, runner.Notice{Kind: "nothing-compared", Exit: 2, Text: "every case that ran is an error, so a regression could not show"})
+	}
 	return nil
 }
 
