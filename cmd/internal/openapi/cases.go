@@ -3,7 +3,6 @@ package openapi
 import (
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -107,7 +106,7 @@ func (o *Operation) chained() (steps []cases.Step, c call) {
 // creator returns the POST to a collection, or nil.
 func (d *Description) creator(collection string) *Operation {
 	shape := func(path string) string {
-		return strings.TrimSuffix(regexp.MustCompile(templateName).ReplaceAllString(path, "{}"), "/")
+		return strings.TrimSuffix(templateName().ReplaceAllString(path, "{}"), "/")
 	}
 	for _, o := range d.Operations {
 		if o.Method == http.MethodPost && shape(o.Path) == shape(collection) {

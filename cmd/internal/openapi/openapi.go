@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lockstep/lockstep/cases"
 )
@@ -88,7 +89,7 @@ func (d *Description) Files() []string { return d.document.files() }
 func (d *Description) Unresolved() []error { return d.document.unresolved }
 
 // templateName matches a parameter in a path or in a server's URL.
-const templateName = `\{[^{}]+\}`
+var templateName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{[^{}]+\}`) })
 
 func basePath(root node) string {
 	base := root.get("basePath").text()
@@ -108,7 +109,7 @@ func basePath(root node) string {
 }
 
 func pathPattern(path string) *regexp.Regexp {
-	fixed := regexp.MustCompile(templateName).Split(strings.TrimSuffix(routeOf(path), "/"), -1)
+	fixed := templateName().Split(strings.TrimSuffix(routeOf(path), "/"), -1)
 	for i, text := range fixed {
 		fixed[i] = regexp.QuoteMeta(text)
 	}
@@ -151,6 +152,6 @@ func (d *Description) Find(method, path string) *Operation {
 // the one with more fixed text.
 func bySpecificity(a, b *Operation) int {
 	fixedPrefix := func(o *Operation) int { return strings.IndexByte(o.Path+"{", '{') }
-	fixedText := func(o *Operation) int { return len(regexp.MustCompile(templateName).ReplaceAllString(o.Path, "")) }
+	fixedText := func(o *Operation) int { return len(templateName().ReplaceAllString(o.Path, "")) }
 	return cmp.Or(fixedPrefix(b)-fixedPrefix(a), fixedText(b)-fixedText(a))
 }

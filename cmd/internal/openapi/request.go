@@ -3,7 +3,6 @@ package openapi
 import (
 	"cmp"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -135,7 +134,7 @@ func preferred(mediaTypes []string) string {
 }
 
 func pathNames(path string) []string {
-	names := regexp.MustCompile(templateName).FindAllString(path, -1)
+	names := templateName().FindAllString(path, -1)
 	for i, name := range names {
 		names[i] = name[1 : len(name)-1]
 	}
