@@ -16,7 +16,7 @@ type requestDriver struct{}
 func (requestDriver) usesSandbox(*cases.Side) bool { return false }
 
 func (requestDriver) mayWrite(step *cases.Step, _ *cases.Side) bool {
-	return !slices.Contains([]string{"GET", "HEAD", "OPTIONS"}, step.Request.Method)
+	return !observe.IsRead(step.Request.Method)
 }
 
 func (requestDriver) describe(w inputWriter, step *cases.Step, in *Input) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -130,7 +129,7 @@ func (r *replay) take(q queue, method string) int {
 			return index
 		}
 	}
-	if index, ok := r.latest[q]; ok && (method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions) {
+	if index, ok := r.latest[q]; ok && observe.IsRead(method) {
 		return index
 	}
 	return -1

@@ -35,3 +35,8 @@ type Interim struct {
 
 // Unreached is the Omitted of a request that the proxy answered with 502.
 const Unreached = "unanswered by the server (the client got 502)"
+
+// IsRead reports whether HTTP promises that a request with this method changes nothing.
+func IsRead(method string) bool {
+	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
+}

@@ -58,16 +58,11 @@ func (x *exchange) rpcName() (service, method []string) {
 	return secret.Words(before), secret.Words(last)
 }
 
-// IsRead reports whether HTTP promises that a request with this method changes nothing.
-func IsRead(method string) bool {
-	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
-}
-
 // reads also goes by the name of an RPC method. That is a guess, so it decides only
 // how a case is written.
 func (x *exchange) reads() bool {
 	_, method := x.rpcName()
-	return IsRead(x.Method) || method != nil && slices.Contains([]string{"get", "list", "read", "search", "check", "describe", "watch"}, method[0])
+	return observe.IsRead(x.Method) || method != nil && slices.Contains([]string{"get", "list", "read", "search", "check", "describe", "watch"}, method[0])
 }
 
 func (x *exchange) succeeded() bool {

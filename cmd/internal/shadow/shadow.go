@@ -20,6 +20,7 @@ import (
 	"github.com/lockstep/lockstep/cmd/internal/correlate"
 	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
 	"github.com/lockstep/lockstep/stub"
 )
@@ -128,7 +129,7 @@ func (s *shadow) offer(p *stub.Proxied, err error) {
 	if err != nil && !s.warned.Swap(true) {
 		go s.Say(s.session.Masker().Text("the oracle did not answer, and the client got 502: " + err.Error()))
 	}
-	isRead := correlate.IsRead(p.Method)
+	isRead := observe.IsRead(p.Method)
 	path, _, _ := strings.Cut(p.Target, "?")
 	switch {
 	case !isRead && !s.writes:
@@ -174,7 +175,7 @@ func (s *shadow) enqueue(p *stub.Proxied) bool {
 }
 
 func (s *shadow) drop(p *stub.Proxied) {
-	if correlate.IsRead(p.Method) {
+	if observe.IsRead(p.Method) {
 		s.tally.leaveOut(dropped)
 	} else {
 		s.tally.leaveOut(droppedWrite)
@@ -203,7 +204,7 @@ func (s *shadow) mirrorAll(ctx context.Context, jobs int) {
 		}
 	}
 	for p := range s.queue {
-		isWrite := !correlate.IsRead(p.Method)
+		isWrite := !observe.IsRead(p.Method)
 		if isWrite {
 			awaitAll()
 		}

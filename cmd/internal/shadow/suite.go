@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep/lockstep/cmd/internal/correlate"
 	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/stub"
 )
@@ -41,7 +42,7 @@ func newLiveSuite(suite *cases.Suite) (s *liveSuite, err error) {
 		return value == ""
 	})
 	for _, c := range slices.Backward(suite.Cases) {
-		if r := c.Steps[0].Request; len(c.Steps) == 1 && r != nil && correlate.IsRead(r.Method) && c.Matrix == nil {
+		if r := c.Steps[0].Request; len(c.Steps) == 1 && r != nil && observe.IsRead(r.Method) && c.Matrix == nil {
 			query := url.Values{}
 			for _, f := range r.Query {
 				query.Add(f.Name, f.Value)
@@ -118,7 +119,7 @@ func (s *liveSuite) caseFor(p *stub.Proxied, step cases.Step) *cases.Case {
 	if known := s.known[key]; known != nil {
 		c.ID, c.Normalize, c.Position, c.Tags, c.Surface = known.ID, known.Normalize, known.Position, known.Tags, known.Surface
 	}
-	c.Steps, c.Live = []cases.Step{step}, new(!correlate.IsRead(p.Method))
+	c.Steps, c.Live = []cases.Step{step}, new(!observe.IsRead(p.Method))
 	if *c.Live {
 		c.Recheck = new(0)
 	}
