@@ -115,6 +115,8 @@ func TestAStoredRunIsJudgedLikeANewOne(t *testing.T) {
 	var session atomic.Value
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		calls.Add(1)
+		// Reports show the date, and the runs that are compared are made at different times.
+		w.Header()["Date"] = nil
 		switch side, path, _ := strings.Cut(r.URL.Path[1:], "/"); path {
 		case "side":
 			fmt.Fprintf(w, `{"side": %q}`, side)
