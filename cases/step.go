@@ -25,6 +25,7 @@ type Step struct {
 	Input   *Value
 
 	Stdin       Data
+	Dialog      []DialogAction
 	TTY         TTY
 	CloseStdout bool
 	Signal      *Signal
@@ -128,6 +129,7 @@ func defineStepKeys() {
 			writes(func(e *encoder, s *Step) *Value {
 				return onlyIf(!s.Stdin.isEmpty(), writeContent(e, &dataKeys, &s.Stdin))
 			}),
+		dialogKey(),
 		field("tty", typeOf(readTTY, writeTTY, keys.Boolean, keys.OneOrMany(keys.Enum(streamNames...))), func(s *Step) *TTY { return &s.TTY }, "Whether the streams are terminals, or which are.").at(middle),
 		field("close_stdout", switchType(), func(s *Step) *bool { return &s.CloseStdout }, "Make stdout a pipe whose reader has gone.").at(middle),
 		field("signal", signal, func(s *Step) **Signal { return &s.Signal }, "A signal to send, and when.").at(middle),
@@ -242,6 +244,7 @@ func readAction(d *decoder, n, own *node, step *Step) {
 		if stepKeys.read(d, n, step, middle); step.CloseStdout && step.TTY.Stdout {
 			fail(d.errorf(n.Find("close_stdout").Key, "stdout cannot be both a terminal and a closed pipe").Hint("leave stdout out of tty, as in tty: [stdin, stderr]"))
 		}
+		checkDialog(d, n, own, step)
 	} else {
 		d.refuseKeys(own, step.subject(), "it is for args and shell", processKeys...)
 	}
