@@ -66,7 +66,9 @@ type Box struct {
 	plainClient, confinedClient *supervisorClient
 	listeners                   []*dualListener
 	ports                       []portClaim
-	closed                      bool
+	// covers is the payload of frameCover that confined launches need.
+	covers string
+	closed bool
 }
 
 // Box makes an empty box. Its name appears in errors, and not in its paths.
@@ -135,9 +137,11 @@ func (b *Box) supervisor(unconfined bool) (_ *supervisorClient, err error) {
 	}
 	if b.confined && !unconfined {
 		if !b.confinedClient.alive() {
-			b.confinedClient, err = b.startConfined()
+			if b.confinedClient, err = b.startConfined(); err != nil {
+				return nil, err
+			}
 		}
-		return b.confinedClient, err
+		return b.confinedClient, b.updateCovers(b.confinedClient)
 	}
 	if !b.plainClient.alive() {
 		if b.plainClient, err = startSupervisor(b.executable, b.dir, false); err != nil {
@@ -162,8 +166,10 @@ func (b *Box) Kill() (err error) {
 	return err
 }
 
-// Reset kills every process of the box and empties its folders, but for the fixtures that it keeps.
+// Reset kills every process of the box, ends its covers, and empties its folders, but for
+// the fixtures that it keeps.
 func (b *Box) Reset() error {
+	b.setCovers("")
 	if err := b.Kill(); err != nil {
 		return err
 	}
@@ -268,7 +274,7 @@ func (b *Box) Close() error {
 	for i := range b.inner {
 		b.inner[i].close()
 	}
-	return errors.Join(remove(b.root.fd, b.top.name), remove(b.root.fd, b.top.name+binSuffix))
+	return errors.Join(remove(b.root.fd, b.top.name), remove(b.root.fd, b.top.name+binSuffix), remove(b.root.fd, b.top.name+originalsSuffix))
 }
 
 // Activity is what the processes of a box are doing at one moment.

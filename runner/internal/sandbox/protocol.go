@@ -21,6 +21,7 @@ const (
 	frameStop
 	frameKill
 	frameConfine
+	frameCover
 	frameSocket
 	frameLate // answered by a frameDone that is not empty if watched output was dropped
 

@@ -44,6 +44,7 @@ type supervisor struct {
 	// droppedOutput is set when a watched leftover has delivered bytes.
 	droppedOutput bool
 	tracker       processTracker
+	covers        coverMounts
 	// noDescendants is set while there is known to be no descendant.
 	noDescendants bool
 
@@ -361,6 +362,8 @@ func (s *supervisor) serve(socket *servedSocket, kind frameKind, payload decoder
 		socket.queue(frameDone, answer)
 	case frameConfine:
 		socket.done(confine(payload.string(), payload.strings()))
+	case frameCover:
+		socket.done(s.covers.replace(payload))
 	case frameSocket:
 		fd, err := unix.Socket(int(payload.int()), unix.SOCK_STREAM, 0)
 		if err == nil {

@@ -24,6 +24,8 @@ type supervisorClient struct {
 	control *net.UnixConn
 	stderr  tail
 	boxDir  string
+	// covers is what the supervisor has of Box.covers, under the same lock.
+	covers string
 
 	mu   sync.Mutex
 	idle []*requestSocket

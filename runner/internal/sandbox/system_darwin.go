@@ -92,6 +92,10 @@ func hostSockets(string) []string { return nil }
 
 func confine(string, []string) error { return errNoNamespaces }
 
+type coverMounts struct{}
+
+func (*coverMounts) replace(decoder) error { return errNoNamespaces }
+
 func newReadySet() (int, error) { return -1, errNoNamespaces }
 
 func addToReadySet(_, _ int) error { return errNoNamespaces }
