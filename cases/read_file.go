@@ -182,23 +182,6 @@ func (r *fileReader) noMatch(n *node) *Error {
 	return r.errorf(n, "the pattern %q matches no file", n.Text).Hint(`a pattern starts from the file that names it, and "**/" enters folders`)
 }
 
-// protoFiles reads a list of paths or patterns of protobuf schemas.
-func (r *fileReader) protoFiles(n *node) []string {
-	var paths []string
-	for _, item := range items(n) {
-		for _, path := range r.glob(item, doublestar.WithFilesOnly()) {
-			r.addSource(path)
-			paths = append(paths, path)
-		}
-	}
-	if paths != nil {
-		if _, err := codec.LoadSchema(paths); err != nil {
-			fail(n.Errorf("%v", err).Hint("correct that file, or name a descriptor set from protoc or buf"))
-		}
-	}
-	return paths
-}
-
 // suiteScript reads a script that runs in the suite's folder. In a file that
 // lies elsewhere, the words that name its neighbours are made to reach them.
 func (r *fileReader) suiteScript(n *node) string {

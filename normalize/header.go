@@ -192,7 +192,7 @@ func chosenByLibrary(f observe.Field) bool {
 	switch f.Name {
 	case "user-agent", "x-user-agent", "server", "date", "connection", "keep-alive", "proxy-connection",
 		"content-length", "transfer-encoding", "te", "trailer", "accept-encoding", "content-encoding",
-		observe.ReasonField, "http2-settings", "sec-fetch-mode",
+		observe.ReasonField, "http2-settings", "sec-fetch-mode", "sec-websocket-key", "sec-websocket-extensions",
 		"grpc-encoding", "grpc-accept-encoding", "grpc-timeout", "grpc-previous-rpc-attempts", "x-grpc-web",
 		"connect-protocol-version", "connect-content-encoding", "connect-accept-encoding", "connect-timeout-ms":
 		return true

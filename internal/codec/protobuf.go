@@ -16,7 +16,6 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/lockstep/lockstep/internal/rpcwire"
@@ -27,7 +26,7 @@ import (
 // number.
 type MessageType struct {
 	descriptor protoreflect.MessageDescriptor
-	types      *protoregistry.Types
+	types      typeResolver
 }
 
 // Encode writes v, which follows protobuf's JSON mapping, in a codec.
@@ -40,7 +39,7 @@ func (t *MessageType) Encode(codec string, v *Value) ([]byte, error) {
 		return appendNumbered(nil, v)
 	}
 	m := dynamicpb.NewMessage(t.descriptor)
-	if err := (protojson.UnmarshalOptions{Resolver: t.types}).Unmarshal(text, m); err != nil {
+	if err := (protojson.UnmarshalOptions{Resolver: withBuiltIn{t.types}}).Unmarshal(text, m); err != nil {
 		// The library's prefix varies by build, and its position is not the user's.
 		problem := strings.TrimLeft(strings.TrimPrefix(err.Error(), "proto:"), " \u00a0")
 		if _, cause, ok := strings.Cut(problem, "): "); ok {
@@ -49,7 +48,7 @@ func (t *MessageType) Encode(codec string, v *Value) ([]byte, error) {
 		return nil, fmt.Errorf("not a valid %s: %s", t.descriptor.FullName(), problem)
 	}
 	if codec == rpcwire.CodecJSON {
-		return t.message(m, defaultDepth).AppendJSON(nil), nil
+		return (&MessageType{t.descriptor, withBuiltIn{t.types}}).message(m, defaultDepth).AppendJSON(nil), nil
 	}
 	return proto.MarshalOptions{Deterministic: true}.Marshal(m)
 }
@@ -158,8 +157,13 @@ func (t *MessageType) unpack(packed protoreflect.Message, depth int) *Value {
 	if t.unmarshal(packed.Get(fields.ByNumber(2)).Bytes(), m.Interface(), depth) != nil {
 		return nil
 	}
-	v, content := NewObject(Member{"@type", NewString(url)}), t.message(m, depth-1)
-	if hasOwnMapping(m.Descriptor()) {
+	return anyValue(url, t.message(m, depth-1), hasOwnMapping(m.Descriptor()))
+}
+
+// anyValue returns the JSON form of an Any.
+func anyValue(url string, content *Value, ownMapping bool) *Value {
+	v := NewObject(Member{"@type", NewString(url)})
+	if ownMapping {
 		return v.Add("value", content)
 	}
 	v.Members = append(v.Members, content.Members...)

@@ -1,10 +1,8 @@
 package codec
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,8 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/bufbuild/protocompile"
-	"github.com/bufbuild/protocompile/reporter"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -29,6 +25,7 @@ import (
 type Schema struct {
 	methods map[string]*Method
 	types   *protoregistry.Types
+	files   []string
 }
 
 // Method is one RPC of a Schema.
@@ -43,8 +40,8 @@ type Method struct {
 var schemas sync.Map
 
 // LoadSchema reads .proto files and descriptor sets, once for each list of
-// them. Imports are looked for beside each file, then in the folders above.
-// With no paths it returns nil.
+// them. Imports are looked for in the folders among paths, beside each file, in
+// the folders above, and last among the built-in files. With no paths it returns nil.
 func LoadSchema(paths []string) (*Schema, error) {
 	if len(paths) == 0 {
 		return nil, nil
@@ -62,63 +59,59 @@ func LoadSchema(paths []string) (*Schema, error) {
 }
 
 func loadSchema(paths []string) (*Schema, error) {
+	var folders, listed []string
+	for _, path := range paths {
+		path, err := filepath.Abs(path)
+		if err != nil {
+			return nil, err
+		}
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			folders = append(folders, path)
+		} else {
+			listed = append(listed, path)
+		}
+	}
+	if listed == nil {
+		return nil, remedy.Add(errors.New("a folder is only searched for imports, and no file is listed"), "name the files too, as in %s/**/*.proto", filepath.Base(folders[0]))
+	}
 	s := &Schema{methods: map[string]*Method{}, types: new(protoregistry.Types)}
 	seen := map[protoreflect.FileDescriptor]bool{}
-	for _, path := range paths {
-		var files []protoreflect.FileDescriptor
-		var err error
-		if filepath.Ext(path) == ".proto" {
-			files, err = compileProto(path, paths)
-		} else {
-			files, err = readDescriptorSet(path)
-		}
+	for _, path := range listed {
+		files, read, err := loadFile(path, folders, listed)
 		if err != nil {
 			return nil, err
 		}
 		for _, file := range files {
 			s.addFile(file, seen)
 		}
+		for _, path := range read {
+			if !slices.Contains(s.files, path) {
+				s.files = append(s.files, path)
+			}
+		}
 	}
 	return s, nil
 }
 
-// compileProto compiles each file by itself: compiled together, a file that is
-// both listed and imported under another name would clash with itself.
-func compileProto(path string, listed []string) ([]protoreflect.FileDescriptor, error) {
-	var folders []string
-	for _, file := range append([]string{path}, listed...) {
-		dir, err := filepath.Abs(filepath.Dir(file))
-		if err != nil {
-			return nil, err
-		}
-		for ; !slices.Contains(folders, dir); dir = filepath.Dir(dir) {
-			folders = append(folders, dir)
-		}
+// loadFile also returns the paths that it read, in an order that does not depend on where they lie.
+func loadFile(path string, folders, listed []string) (files []protoreflect.FileDescriptor, read []string, err error) {
+	if filepath.Ext(path) != ".proto" {
+		files, err = readDescriptorSet(path)
+		return files, []string{path}, err
 	}
-	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(&protocompile.SourceResolver{ImportPaths: folders})}
-	files, err := compiler.Compile(context.Background(), filepath.Base(path))
-	if err == nil {
-		return []protoreflect.FileDescriptor{files[0]}, nil
+	c := newCompilation(path, folders, listed)
+	file, err := c.compile()
+	if err != nil {
+		return nil, nil, err
 	}
-	positioned, ok := errors.AsType[reporter.ErrorWithPos](err)
-	if !ok {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	for _, name := range slices.Sorted(maps.Keys(c.read)) {
+		read = append(read, c.read[name])
 	}
-	at, cause := positioned.GetPosition(), positioned.Unwrap()
-	for _, folder := range folders {
-		if _, err := os.Stat(filepath.Join(folder, at.Filename)); err == nil {
-			at.Filename = filepath.Join(folder, at.Filename)
-			break
-		}
-	}
-	switch {
-	case errors.Is(cause, fs.ErrNotExist):
-		cause = remedy.Add(errors.New("this import is neither beside the listed files nor in a folder above them"), "list it under protos too")
-	case strings.Contains(cause.Error(), "edition"):
-		cause = remedy.Add(cause, "list a descriptor set instead (buf build -o api.binpb)")
-	}
-	return nil, fmt.Errorf("%s:%d:%d: %w", at.Filename, at.Line, at.Col, cause)
+	return []protoreflect.FileDescriptor{file}, read, nil
 }
+
+// Files returns the paths of the listed files and of all that they import, other than built-in ones.
+func (s *Schema) Files() []string { return s.files }
 
 func readDescriptorSet(path string) ([]protoreflect.FileDescriptor, error) {
 	data, err := os.ReadFile(path)
@@ -133,12 +126,12 @@ func readDescriptorSet(path string) ([]protoreflect.FileDescriptor, error) {
 	for _, file := range set.File {
 		present[file.GetName()] = true
 	}
-	// Sets often leave out the well-known types, which are linked in.
+	// Sets often leave out Google's files.
 	for i := 0; i < len(set.File); i++ {
 		for _, name := range set.File[i].Dependency {
-			if known, err := protoregistry.GlobalFiles.FindFileByPath(name); err == nil && !present[name] {
+			if known, err := builtInFile(name); err == nil && !present[name] {
 				present[name] = true
-				set.File = append(set.File, protodesc.ToFileDescriptorProto(known))
+				set.File = append(set.File, known)
 			}
 		}
 	}

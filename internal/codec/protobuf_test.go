@@ -125,7 +125,7 @@ func TestDescriptorSetWithoutWellKnownImports(t *testing.T) {
 func TestSchemaErrorsHaveAPlace(t *testing.T) {
 	for _, row := range []struct{ name, text, want string }{
 		{"a.proto", "syntax = \"proto3\";\nmessage A { strin a = 1; }", ":2:13: "},
-		{"a.proto", "syntax = \"proto3\";\nimport \"gone/gone.proto\";", ":2:8: this import is neither"},
+		{"a.proto", "syntax = \"proto3\";\nimport \"gone/gone.proto\";", ":2:8: the import \"gone/gone.proto\" was not found in "},
 		{"a.txt", "hello", ": neither named .proto"},
 	} {
 		path := writeFile(t, row.name, []byte(row.text))

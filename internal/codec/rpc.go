@@ -74,6 +74,9 @@ func (s Status) GRPCTrailer(trailer http.Header) http.Header {
 	if message != nil {
 		all.Set("Grpc-Message", string(message))
 	}
+	if s.Details != nil {
+		all.Set("Grpc-Status-Details-Bin", s.grpcDetails())
+	}
 	return all
 }
 
@@ -122,8 +125,11 @@ func ParseConnectError(v *Value) (Status, bool) {
 // ParseEndStream is the inverse of Status.EndStream.
 func ParseEndStream(data []byte) (Status, http.Header, error) {
 	malformed := errors.New("the end of the stream is malformed")
-	end, err := ParseJSON(data, 0)
-	if err != nil || end.Kind != Object {
+	end, err := (*MessageType)(nil).Decode(rpcwire.CodecJSON, data, 0)
+	if IsLimit(err) {
+		return Status{}, nil, err
+	}
+	if err != nil || end.Kind != Object || repeatsKey(end) {
 		return Status{}, nil, malformed
 	}
 	var status Status
@@ -134,10 +140,12 @@ func ParseEndStream(data []byte) (Status, http.Header, error) {
 		case "error":
 			status, ok = ParseConnectError(m.Value)
 		case "metadata":
+			ok = ok && !repeatsKey(m.Value)
 			for _, field := range m.Value.Members {
 				ok = ok && field.Value.Kind == Array
 				for _, value := range field.Value.Items {
-					trailer.Add(field.Key, value.Plain())
+					ok = ok && value.Kind == String
+					trailer.Add(field.Key, value.Text)
 				}
 			}
 		default:
@@ -148,6 +156,17 @@ func ParseEndStream(data []byte) (Status, http.Header, error) {
 		}
 	}
 	return status, trailer, nil
+}
+
+// repeatsKey reports whether an object has a key twice. A client keeps only one of the values.
+func repeatsKey(object *Value) bool {
+	return len(slices.CompactFunc(slices.Clone(sortedMembers(object.Members)), func(a, b Member) bool { return a.Key == b.Key })) < len(object.Members)
+}
+
+// IsLimit reports whether a message was not decoded because of its size or depth, and may be well formed.
+func IsLimit(err error) bool {
+	syntax, ok := errors.AsType[*SyntaxError](err)
+	return ok && syntax.Fault == TooDeep || errors.Is(err, errTooBigForData)
 }
 
 // decodeFrames lists the messages of an enveloped body, and then the frame that

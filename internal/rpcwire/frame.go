@@ -231,6 +231,14 @@ func ParseWebTrailer(data []byte) (http.Header, error) {
 	return trailer, nil
 }
 
+// DecodeBinary reads the base64 of binary metadata, whose padding is optional.
+func DecodeBinary(text string) ([]byte, error) {
+	if len(text)%4 == 0 {
+		return base64.StdEncoding.DecodeString(text)
+	}
+	return base64.RawStdEncoding.DecodeString(text)
+}
+
 // Code is an RPC's status code.
 type Code uint32
 
