@@ -26,6 +26,7 @@ type Step struct {
 
 	Stdin       Data
 	Dialog      []DialogAction
+	WaitTimeout time.Duration
 	TTY         TTY
 	CloseStdout bool
 	Signal      *Signal
@@ -130,6 +131,8 @@ func defineStepKeys() {
 				return onlyIf(!s.Stdin.isEmpty(), writeContent(e, &dataKeys, &s.Stdin))
 			}),
 		dialogKey(),
+		field("wait_timeout", durationType(), func(s *Step) *time.Duration { return &s.WaitTimeout }, "How long each wait of a dialog may take. The default is 5s.").at(middle).
+			writes(func(e *encoder, s *Step) *Value { return onlyIf(!e.forDigest, e.duration(s.WaitTimeout)) }),
 		field("tty", typeOf(readTTY, writeTTY, keys.Boolean, keys.OneOrMany(keys.Enum(streamNames...))), func(s *Step) *TTY { return &s.TTY }, "Whether the streams are terminals, or which are.").at(middle),
 		field("close_stdout", switchType(), func(s *Step) *bool { return &s.CloseStdout }, "Make stdout a pipe whose reader has gone.").at(middle),
 		field("signal", signal, func(s *Step) **Signal { return &s.Signal }, "A signal to send, and when.").at(middle),

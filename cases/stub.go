@@ -22,7 +22,7 @@ var (
 	rpcErrorKeys keyTable[stub.RPCError]
 )
 
-const protosDoc = "The .proto files or descriptor sets that type RPC messages."
+const protosDoc = "The .proto files or descriptor sets that type RPC messages, and the folders that they import from."
 
 func defineStubKeys() {
 	defineReplyKeys()
