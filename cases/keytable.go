@@ -252,7 +252,7 @@ func headersType() valueType[[]Field] {
 	return typeOf((*decoder).headers, (*encoder).fields, keys.MapOf(keys.Texts))
 }
 func protosType() valueType[[]string] {
-	return typeOf((*decoder).protoFiles, (*encoder).files, keys.Texts)
+	return typeOf((*decoder).protoFiles, (*encoder).protos, keys.Texts)
 }
 func variablesType() valueType[[]string] {
 	return many(scalar((*decoder).variableName, (*encoder).plain))

@@ -76,6 +76,9 @@ type Session struct {
 	// runNotices are those that a store keeps for the run as a whole.
 	runNotices []Notice
 	uncalled   []string
+	// unproxied lists the cases whose proxy got no request, and proxied is set once one got some.
+	unproxied []string
+	proxied   bool
 	afterDue   bool
 	closed     bool
 }
@@ -337,6 +340,8 @@ type Options struct {
 	Recheck *int
 
 	AllowLive, FailFast, Confine, Strict bool
+	// SystemPIDs keeps the system's process ids under Confine, so that they vary as they do without it.
+	SystemPIDs bool
 	// Sanity puts the oracle on both sides.
 	Sanity bool
 	// Check runs the candidate alone, against each case's expectations.
