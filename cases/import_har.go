@@ -71,6 +71,8 @@ func (e *harEntry) omission() string {
 		return e.fault
 	case e.isFromBrowser():
 		return "the browser redirected them by itself"
+	case strings.EqualFold(e.header("upgrade"), "websocket") || e.url != nil && (e.url.Scheme == "ws" || e.url.Scheme == "wss"):
+		return `WebSocket connections, for which you can write "websocket" steps`
 	case !e.isHTTP():
 		return "not plain HTTP requests"
 	}

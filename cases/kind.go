@@ -16,6 +16,8 @@ const (
 	KindRPC     Kind = "rpc"
 	KindSend    Kind = "send"
 	KindInput   Kind = "input"
+
+	KindWebSocket Kind = "websocket"
 )
 
 // kindEntry states what the steps of one kind hold. How they run is in runner.
@@ -65,6 +67,10 @@ var kinds = [...]kindEntry{
 	{
 		kind: KindInput, key: inputKey, is: func(s *Step) bool { return s.Input != nil }, payloads: inputPayloads,
 		gives: []string{"status", "body", "headers", "stdout", "stderr", "answer"},
+	},
+	{
+		kind: KindWebSocket, key: webSocketKey, is: func(s *Step) bool { return s.WebSocket != nil }, payloads: webSocketPayloads,
+		http: true, gives: []string{"status", "body", "headers"}, remedy: "use status, headers or body", target: "path", longForm: pathLongForm,
 	},
 }
 

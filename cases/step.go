@@ -12,17 +12,18 @@ import (
 	"github.com/lockstep/lockstep/internal/keys"
 )
 
-// Step is one action. At most one of Shell, Request, RPC, Send and Input is
+// Step is one action. At most one of Shell, Request, RPC, Send, Input and WebSocket is
 // set; with none of them the side's command runs with Args.
 type Step struct {
 	// ID is the step's id, or its number from 1.
-	ID      string
-	Args    []string
-	Shell   string
-	Request *Request
-	RPC     *RPC
-	Send    *Send
-	Input   *Value
+	ID        string
+	Args      []string
+	Shell     string
+	Request   *Request
+	RPC       *RPC
+	Send      *Send
+	Input     *Value
+	WebSocket *WebSocket
 
 	Stdin       Data
 	Dialog      []DialogAction
@@ -158,7 +159,7 @@ func stepsType() valueType[[]Step] {
 }
 
 // readSteps reads a list of steps. They inherit the processKeys and "as" of their
-// case, if they have one, and the request, rpc or send of its defaults.
+// case, if they have one, and the request, rpc, send or websocket of its defaults.
 func readSteps(d *decoder, list, parent *node) []Step {
 	if len(items(list)) == 0 {
 		fail(d.errorf(list, "the list of steps is empty").Hint("add a step, or remove the key"))

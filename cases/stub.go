@@ -20,6 +20,7 @@ var (
 	replyKeys    keyTable[stub.Reply]
 	eventKeys    keyTable[stub.Event]
 	rpcErrorKeys keyTable[stub.RPCError]
+	rawPartKeys  keyTable[stub.RawPart]
 )
 
 const protosDoc = "The .proto files or descriptor sets that type RPC messages, and the folders that they import from."
@@ -60,6 +61,14 @@ func defineStubKeys() {
 }
 
 func defineReplyKeys() {
+	defineSocketScriptKeys()
+	rawPartKeys.define("rawPart",
+		field("text", textType(), func(p *stub.RawPart) *string { return &p.Text }, "Text, with placeholders.").foundBy(given).alternative(),
+		field("base64", bytesType(), func(p *stub.RawPart) *[]byte { return &p.Bytes }, "Bytes in base64.").alternative(),
+		field("pause", delayType(), func(p *stub.RawPart) *time.Duration { return &p.Pause }, "How long to wait.").alternative(),
+	)
+	rawPart := rawPartKeys.asType().orShort(func(d *decoder, n *node) stub.RawPart { return stub.RawPart{Text: d.text(n)} }).
+		writes(func(e *encoder, p stub.RawPart) *Value { return writeContent(e, &rawPartKeys, &p) })
 	eventKeys.define("event",
 		field("event", textType(), func(v *stub.Event) *string { return &v.Event }, "The event's type."),
 		field("id", textType(), func(v *stub.Event) *string { return &v.ID }, "The event's id."),
@@ -68,25 +77,25 @@ func defineReplyKeys() {
 		field("delay", delayType(), func(v *stub.Event) *time.Duration { return &v.Delay }, "How long to wait before it."),
 	)
 	code := wordType().reads(func(d *decoder, n *node) string { return strings.ToLower(d.word(n)) })
+	details := jsonType().as(keys.OneOrMany(keys.MapOf(keys.Anything))).reads(func(d *decoder, n *node) string {
+		return codec.NewArray(each(n, d.value)...).JSON()
+	})
 	rpcErrorKeys.define("rpcError",
 		field("code", code, func(r *stub.RPCError) *string { return &r.Code }, "Such as not_found.").required("code: not_found"),
 		field("message", textType(), func(r *stub.RPCError) *string { return &r.Message }, "The error's text."),
+		field("details", details, func(r *stub.RPCError) *string { return &r.Details }, `Messages that describe the error, each with its "@type".`),
 	)
 	headers := typeOf(readHeaderMap, writeHeaderMap, keys.MapOf(keys.Texts))
 	body := textType().reads(func(d *decoder, n *node) string {
 		d.want(n, source.Scalar, `give data under "json", or a file under "file"`)
 		return d.text(n)
 	})
-	events := stream(eventKeys.asType().orShort(func(d *decoder, n *node) stub.Event { return stub.Event{Data: d.text(n)} }))
+	events := stream(many(eventKeys.asType().orShort(func(d *decoder, n *node) stub.Event { return stub.Event{Data: d.text(n)} })))
 	listed := events.write
 	// Stored input digests were made without the empty list.
-	events.write = func(e *encoder, all []stub.Event) *Value {
-		return cmp.Or(listed(e, all), onlyIf(all != nil && !e.forDigest, codec.NewArray()))
-	}
+	events.write = func(e *encoder, all []stub.Event) *Value { return onlyIf(len(all) > 0 || !e.forDigest, listed(e, all)) }
 	message := typeOf(func(d *decoder, n *node) []string { return []string{d.json(n)} }, nil, keys.Anything)
-	messages := stream(jsonType()).as(keys.ListOf(keys.Anything)).writes(func(e *encoder, messages []string) *Value {
-		return cmp.Or(list(messages, e.json), onlyIf(messages != nil, codec.NewArray()))
-	})
+	messages := stream(many(jsonType())).as(keys.ListOf(keys.Anything))
 	rpcError := rpcErrorKeys.asType().orShort(func(d *decoder, n *node) stub.RPCError { return stub.RPCError{Code: code.read(d, n)} })
 	replyKeys.define("reply",
 		field("status", integerType(100, 999), func(r *stub.Reply) *int { return &r.Status }, "The HTTP status. The default is 200."),
@@ -99,6 +108,8 @@ func defineReplyKeys() {
 		field("message", message, func(r *stub.Reply) *[]string { return &r.Messages }, "An RPC's reply.").alternative(),
 		field("messages", messages, func(r *stub.Reply) *[]string { return &r.Messages }, "The replies of a streaming RPC.").alternative(),
 		field("handler", suiteScriptType(), func(r *stub.Reply) *string { return &r.Handler }, "A script that reads the request as JSON, and prints a reply's keys.").alternative(),
+		field("websocket", stream(socketScriptType()), func(r *stub.Reply) *[]stub.WebSocketAction { return &r.WebSocket }, "Accepts a WebSocket: what to send and wait for, in order.").alternative(),
+		field("raw", stream(many(rawPart)), func(r *stub.Reply) *[]stub.RawPart { return &r.Raw }, "The exact bytes of the reply, with pauses.").alternative(),
 		field("error", optional(rpcError), func(r *stub.Reply) **stub.RPCError { return &r.Error }, "Ends an RPC with an error, in short as its code."),
 		field("set_state", textType(), func(r *stub.Reply) *string { return &r.SetState }, "The state that the stub is in afterwards."),
 		field("delay", delayType(), func(r *stub.Reply) *time.Duration { return &r.Delay }, "How long to wait before answering."),
@@ -106,11 +117,13 @@ func defineReplyKeys() {
 	)
 }
 
-// stream is many, but an empty list is not nil: a reply with an empty stream
-// differs from a reply without one.
-func stream[V any](item valueType[V]) valueType[[]V] {
-	typ := many(item)
-	return typ.reads(func(d *decoder, n *node) []V { return append([]V{}, typ.read(d, n)...) })
+// stream keeps an empty list apart from nil: a reply with an empty stream differs from a
+// reply without one.
+func stream[V any](typ valueType[[]V]) valueType[[]V] {
+	return typ.reads(func(d *decoder, n *node) []V { return append([]V{}, typ.read(d, n)...) }).
+		writes(func(e *encoder, all []V) *Value {
+			return cmp.Or(typ.write(e, all), onlyIf(all != nil, codec.NewArray()))
+		})
 }
 
 func readStub(d *decoder, n *node) *stub.Config {
@@ -120,12 +133,11 @@ func readStub(d *decoder, n *node) *stub.Config {
 			config.Protos = d.protos
 		}
 		d.check(n, config.Validate())
-		if stubKeys.read(d, n, config, late); config.Protos != nil {
-			// Some faults of a route show only when it is held against the protos.
-			for i, item := range items(n.Get("routes")) {
-				if config.Routes[i].RPC != "" {
-					d.check(item, (&stub.Config{Routes: config.Routes[i : i+1], Protos: config.Protos}).Validate())
-				}
+		stubKeys.read(d, n, config, late)
+		// Some faults of a route show only when it is held against the protos.
+		for i, item := range items(n.Get("routes")) {
+			if config.Routes[i].RPC != "" {
+				d.check(item, (&stub.Config{Routes: config.Routes[i : i+1], Protos: config.Protos}).Validate())
 			}
 		}
 		return config

@@ -40,12 +40,13 @@ type commandDriver interface {
 }
 
 var drivers = map[cases.Kind]driver{
-	cases.KindArgs:    argsDriver{},
-	cases.KindShell:   shellDriver{},
-	cases.KindRequest: requestDriver{},
-	cases.KindRPC:     rpcDriver{},
-	cases.KindSend:    sendDriver{},
-	cases.KindInput:   inputDriver{},
+	cases.KindArgs:      argsDriver{},
+	cases.KindShell:     shellDriver{},
+	cases.KindRequest:   requestDriver{},
+	cases.KindRPC:       rpcDriver{},
+	cases.KindSend:      sendDriver{},
+	cases.KindInput:     inputDriver{},
+	cases.KindWebSocket: webSocketDriver{},
 }
 
 func driverOf(step *cases.Step) driver { return drivers[step.Kind()] }

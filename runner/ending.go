@@ -42,6 +42,13 @@ func (t *Trial) expectationsOf(i int) []*expect.Spec {
 // failsAsNamed reports whether "expect" or "recorded" names the way in which step i failed.
 func (t *Trial) failsAsNamed(o *Observation, i int) bool {
 	step := &o.Steps[i]
+	if r := step.Response; !step.Succeeded && r != nil && observe.Lookup(r.Header, observe.ClosedByField) != "" {
+		// The status 101 says nothing of how a WebSocket ended.
+		return slices.ContainsFunc(t.expectationsOf(i), func(spec *expect.Spec) bool {
+			named := slices.DeleteFunc(slices.Clone(spec.Headers), func(h expect.Named) bool { return !strings.HasPrefix(h.Name, ":close") })
+			return t.holds(expect.Spec{Headers: named}, o, i)
+		})
+	}
 	if !step.Succeeded && i < len(t.c.Steps) && t.c.Steps[i].Recorded != nil && t.endsAsRecorded(o, i) {
 		return true
 	}

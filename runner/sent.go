@@ -20,6 +20,13 @@ func (r *runState) noteSent(step *cases.Step) {
 	var headers, fields []cases.Field
 	var documents []*codec.Value
 	switch {
+	case step.WebSocket != nil:
+		r.noteSent(&cases.Step{Request: step.WebSocket.Handshake()})
+		for _, a := range step.WebSocket.Messages {
+			if m := a.Send; m != nil {
+				r.noteSent(&cases.Step{Request: &cases.Request{JSON: m.Data(), Body: &cases.Data{Text: m.Text}}})
+			}
+		}
 	case step.Request != nil:
 		q := step.Request
 		headers, fields, documents = q.Headers, slices.Concat(q.Query, q.Form), []*codec.Value{q.JSON}

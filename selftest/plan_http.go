@@ -88,13 +88,23 @@ func (p *planner) requestTargets(i int, selector mutation.Selector) []target {
 		paths = []target{longer}
 	}
 	header := func(o *observe.Observation) *[]observe.Field { return &find(o).Header }
-	return slices.Concat([]target{drop, repeat}, paths,
+	return simulateIfWebSocket(r.Body, slices.Concat([]target{drop, repeat}, paths,
 		p.fieldTargets(base(mutation.RequestQuery, "query"), place+" query", func(o *observe.Observation) *[]observe.Field { return &find(o).Query }),
 		p.headerTargets(base(mutation.RequestHeader, "header"), place+" header", header),
 		p.bodyTargets(textSource{
 			target: base(mutation.RequestBody, "body"), place: place + " body",
 			get: func(o *observe.Observation) *observe.Content { return &find(o).Body },
-		}, r.Header))
+		}, r.Header)))
+}
+
+// simulateIfWebSocket marks the targets of a WebSocket, which a mutant's proxy only passes on.
+func simulateIfWebSocket(body observe.Content, list []target) []target {
+	if body.Format == codec.FormatWebSocket {
+		for i := range list {
+			list[i].simulated, list[i].spec.Op = true, mutation.None
+		}
+	}
+	return list
 }
 
 func (p *planner) responseTargets(i int) []target {
@@ -130,8 +140,8 @@ func (p *planner) responseTargets(i int) []target {
 	}
 	status.read = func(o *observe.Observation) string { return fmt.Sprint(find(o).Status, find(o).Code) }
 	status.apply = func(o *observe.Observation) { find(o).Status = mutation.OtherCode(r.Status) }
-	return slices.Concat([]target{status}, list,
-		p.headerTargets(base(mutation.ResponseHeader, "header"), place("header"), func(o *observe.Observation) *[]observe.Field { return &find(o).Header }))
+	return simulateIfWebSocket(r.Body, slices.Concat([]target{status}, list,
+		p.headerTargets(base(mutation.ResponseHeader, "header"), place("header"), func(o *observe.Observation) *[]observe.Field { return &find(o).Header })))
 }
 
 // fieldTargets changes the first value of each name.

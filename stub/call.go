@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wswire"
 )
 
 // A call is one request while it is being answered.
@@ -107,12 +108,15 @@ func (c *call) route() error {
 		}
 		return nil
 	}
-	if c.goesUpstream() && c.session.options.Forward {
+	switch {
+	case !c.goesUpstream():
+		return c.leaveUnanswered(routes, "", "")
+	case wswire.IsUpgrade(c.record.header):
+		return fmt.Errorf("GET %s: %w", c.record.path(), errUpstreamWebSocket)
+	case c.session.options.Forward:
 		return c.forward()
-	} else if c.goesUpstream() {
-		return c.replay(routes)
 	}
-	return c.leaveUnanswered(routes, "", "")
+	return c.replay(routes)
 }
 
 // leaveUnanswered replies with 404. If nearest is empty, it records the nearest route.

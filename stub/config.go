@@ -60,14 +60,18 @@ type Reply struct {
 	// Status defaults to 200.
 	Status            int
 	Headers, Trailers map[string][]string
-	// One of JSON, Body, File, Events, Messages and Handler gives the content.
+	// One of JSON, Body, File, Events, Messages, Handler, WebSocket and Raw gives the content.
 	JSON     string
 	Body     string
 	File     string
 	Events   []Event
 	Messages []string
 	Handler  string
-	Error    *RPCError
+	// WebSocket, unless nil, accepts an upgrade and plays these actions.
+	WebSocket []WebSocketAction
+	// Raw, unless nil, is sent in place of a reply, and then the connection ends.
+	Raw   []RawPart
+	Error *RPCError
 
 	SetState string
 	Delay    time.Duration
@@ -84,6 +88,8 @@ type Event struct {
 // RPCError ends an RPC with a code such as "not_found".
 type RPCError struct {
 	Code, Message string
+	// Details (JSON) is a list of messages, each with its "@type".
+	Details string
 }
 
 type (
@@ -131,7 +137,8 @@ type Options struct {
 	// Dir is the folder that a handler's paths are relative to.
 	Dir string
 
-	// Middleware runs before routing and recording.
+	// Middleware runs before routing and recording. A WebSocket or a raw reply needs the
+	// ResponseWriter that the middleware was given.
 	Middleware func(http.Handler) http.Handler
 	// Watch, if set, is given each request as soon as it has been dealt with, and
 	// each error. A body can be read only during the call. Take and End then return

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -60,8 +61,12 @@ func startsWith(in *bufio.Reader, prefix string) bool {
 
 func (s *Session) serveTLS(l connInfo, conn net.Conn) {
 	l.secure = true
+	protocols := []string{"h2", "http/1.1"}
+	if s.config.hasRaw() {
+		slices.Reverse(protocols)
+	}
 	secured := tls.Server(conn, &tls.Config{
-		NextProtos:             []string{"h2", "http/1.1"},
+		NextProtos:             protocols,
 		SessionTicketsDisabled: true,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			certificate, err := s.certificate(l, hello.ServerName)

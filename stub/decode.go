@@ -53,6 +53,11 @@ func (s *Session) decode(store *Store, rec *record, budget *decodeBudget) (Reque
 	rec.mu.Unlock()
 	request.Status, request.Unanswered, request.Nearest = o.status, o.unanswered, o.nearest
 
+	if o.webSocket != nil {
+		s.addTranscript(&request, o.webSocket.Transcript())
+		return request, err
+	}
+
 	header := request.Header
 	if get, ok := parseConnectGet(rec); ok && raw.Len() == 0 {
 		request.Query, header, raw = get.query, get.header, observe.NewBlob(get.message)

@@ -34,6 +34,9 @@ func (c *call) runHandler(r *route, t *template) (*template, error) {
 	base := Reply{Status: t.Status, Headers: e.fields(t.Headers), Trailers: e.fields(t.Trailers), Delay: t.Delay, Fault: t.Fault}
 	if t.Error != nil {
 		base.Error = &RPCError{Code: t.Error.Code, Message: e.text(t.Error.Message)}
+		if t.details != nil {
+			base.Error.Details = e.value(t.details).JSON()
+		}
 	}
 	c.awaitRequest(c.session.quietTimeout)
 	input, err := c.handlerInput()
@@ -163,14 +166,14 @@ func readReply(output []byte, dir string) (Reply, error) {
 	}
 	var r replyReader
 	r.keys(document, "a reply", "status", "headers", "trailers", "json", "body", "body_base64", "file",
-		"events", "messages", "error", "set_state", "delay", "fault")
+		"events", "messages", "raw", "error", "set_state", "delay", "fault")
 	reply := Reply{
 		Headers:  r.fields(document, "headers"),
 		Trailers: r.fields(document, "trailers"),
 		Body:     r.text(document, "body"),
 		File:     r.text(document, "file"),
 		SetState: r.text(document, "set_state"),
-		Delay:    r.delay(document),
+		Delay:    r.duration(document, "delay"),
 		Fault:    r.text(document, "fault"),
 	}
 	if status := r.text(document, "status"); status != "" {
@@ -197,9 +200,15 @@ func readReply(output []byte, dir string) (Reply, error) {
 	for _, event := range r.member(document, "events", codec.Array).Items {
 		reply.Events = append(reply.Events, r.event(event))
 	}
+	if value := document.Get("raw"); value != nil && value.Kind != codec.Null {
+		reply.Raw = []RawPart{}
+		for _, part := range r.member(document, "raw", codec.Array).Items {
+			reply.Raw = append(reply.Raw, r.rawPart(part))
+		}
+	}
 	if value := document.Get("error"); value != nil && value.Kind != codec.Null {
-		r.keys(value, "error", "code", "message")
-		reply.Error = &RPCError{Code: r.text(value, "code"), Message: r.text(value, "message")}
+		r.keys(value, "error", "code", "message", "details")
+		reply.Error = &RPCError{Code: r.text(value, "code"), Message: r.text(value, "message"), Details: r.member(value, "details", codec.Array).JSON()}
 	}
 	return reply, r.err
 }
@@ -254,13 +263,25 @@ func (r *replyReader) fields(object *Value, key string) map[string][]string {
 	return fields
 }
 
-func (r *replyReader) delay(object *Value) time.Duration {
-	text := cmp.Or(r.text(object, "delay"), "0")
+func (r *replyReader) duration(object *Value, key string) time.Duration {
+	text := cmp.Or(r.text(object, key), "0")
 	delay, err := time.ParseDuration(text)
 	if err != nil {
-		r.fail(`delay %q is not a duration such as "250ms"`, text)
+		r.fail(`%s %q is not a duration such as "250ms"`, key, text)
 	}
 	return delay
+}
+
+func (r *replyReader) rawPart(value *Value) RawPart {
+	if value.Kind == codec.String {
+		return RawPart{Text: value.Text}
+	}
+	r.keys(value, "a part of raw", "text", "base64", "pause")
+	data, err := base64.StdEncoding.DecodeString(r.text(value, "base64"))
+	if err != nil {
+		r.fail("a part of raw has invalid base64")
+	}
+	return RawPart{Text: r.text(value, "text"), Bytes: data, Pause: r.duration(value, "pause")}
 }
 
 func (r *replyReader) event(value *Value) Event {
@@ -268,7 +289,7 @@ func (r *replyReader) event(value *Value) Event {
 		return Event{Data: value.Text}
 	}
 	r.keys(value, "an event", "event", "id", "data", "json", "delay")
-	event := Event{Event: r.text(value, "event"), ID: r.text(value, "id"), Delay: r.delay(value)}
+	event := Event{Event: r.text(value, "event"), ID: r.text(value, "id"), Delay: r.duration(value, "delay")}
 	if data := value.Get("data"); data != nil {
 		event.Data = data.Plain()
 	}

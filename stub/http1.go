@@ -96,14 +96,18 @@ func (c *http1Conn) serve() {
 	c.hangUp()
 }
 
-func (c *http1Conn) hangUp() {
-	c.out.Flush()
+func (c *http1Conn) closeWrite() {
 	if closer, ok := c.conn.(interface{ CloseWrite() error }); ok {
 		_ = closer.CloseWrite()
 	}
 	if tcp, ok := c.connInfo.socket.Conn.(*net.TCPConn); ok {
 		_ = tcp.CloseWrite()
 	}
+}
+
+func (c *http1Conn) hangUp() {
+	c.out.Flush()
+	c.closeWrite()
 	c.stopWatching()
 	if !c.midRequest {
 		c.recordRest()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/wswire"
 )
 
 // The faults of a request. They are compared between sides, so they contain no size, address
@@ -67,11 +68,30 @@ type replyInfo struct {
 	unanswered bool
 	nearest    string
 	fault      string
+	// webSocket is set if the request was upgraded.
+	webSocket *wswire.Conn
 }
 
 type reported struct {
 	size  int64
 	fault string
+}
+
+// extent returns a number that grows with what the client has sent, and whether more may come.
+func (r *record) extent() (size int64, open bool) {
+	r.mu.Lock()
+	conn := r.replyInfo.webSocket
+	r.mu.Unlock()
+	if conn == nil {
+		size, _ = r.body.state()
+		return size, r.body.open()
+	}
+	select {
+	case <-conn.Done():
+		return int64(len(conn.Transcript().Messages)) + 1, false
+	default:
+		return int64(len(conn.Transcript().Messages)), true
+	}
 }
 
 func (s *Session) newRecord(r *http.Request, a *incoming) *record {
@@ -147,12 +167,10 @@ func (s *Session) keep(rec *record, headSize int) bool {
 	} else if rec.broken.Fault != faultUnused {
 		s.reached[rec.broken.Origin] = true
 	}
-	s.headBytes += int64(headSize)
 	passed := ""
 	if s.count > s.options.Limits.Requests {
 		passed = limitRequests
-	} else if s.headBytes > max(s.options.Limits.OutputBytes, observe.DefaultLimits().OutputBytes) {
-		// Heads stay in memory, so together they count as one body.
+	} else if s.holdInMemory(int64(headSize)) {
 		passed = limitOutputBytes
 	}
 	if passed != "" {
@@ -166,6 +184,13 @@ func (s *Session) keep(rec *record, headSize int) bool {
 		s.passLimit(passed)
 	}
 	return passed == ""
+}
+
+// holdInMemory reports whether heads and WebSocket messages have grown too large. They stay
+// in memory, so together they count as one body. It needs s.mu.
+func (s *Session) holdInMemory(size int64) (tooLarge bool) {
+	s.heldBytes += size
+	return s.heldBytes > max(s.options.Limits.OutputBytes, observe.DefaultLimits().OutputBytes)
 }
 
 // recordBroken records something that could not be read as a request.

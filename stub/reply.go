@@ -40,7 +40,12 @@ func (c *call) reply(routes *router, found choice) (err error) {
 			routes.setState(t.SetState)
 		}
 	}
-	if found.route.RPC != "" && !t.isHTTP() {
+	switch {
+	case t.WebSocket != nil:
+		return c.replyWebSocket(t)
+	case t.Raw != nil:
+		return c.replyRaw(t)
+	case found.route.RPC != "" && !t.isHTTP():
 		return c.replyRPC(t)
 	}
 	r, err := c.render(t)

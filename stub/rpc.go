@@ -119,6 +119,18 @@ func (r *route) checkMessages(schema *codec.Schema) error {
 	return nil
 }
 
+// checkDetails checks the details of a route's errors. Without protos, schema is nil.
+func (r *route) checkDetails(schema *codec.Schema) error {
+	for _, reply := range r.replies {
+		if reply.details != nil && !slices.ContainsFunc(appendStrings(nil, reply.details), placeholder.Has) {
+			if _, err := schema.EncodeDetails(reply.details); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // An rpcReply is a template being sent in the protocol that the client chose.
 type rpcReply struct {
 	*call
@@ -172,8 +184,12 @@ func (r *rpcReply) ending() (status codec.Status, trailer http.Header, err error
 		status.Code, _ = rpcwire.ParseCode(failure.Code)
 		status.Message = r.expand.text(failure.Message)
 	}
+	if details := r.template.details; details != nil && len(details.Items) > 0 {
+		schema, _ := r.session.schema() // The session has been told of an error.
+		status.Details, err = schema.EncodeDetails(r.expand.value(details))
+	}
 	trailer = r.expand.fields(r.template.Trailers)
-	return status, trailer, r.expand.err
+	return status, trailer, cmp.Or(r.expand.err, err)
 }
 
 func (r *rpcReply) sendUnary() error {

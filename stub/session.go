@@ -62,7 +62,7 @@ type Session struct {
 	active      map[*incoming]struct{}
 	records     []*record
 	count       int
-	headBytes   int64
+	heldBytes   int64
 	// reached has the origins of all requests, and unused those of connections without one.
 	reached map[string]bool
 	unused  []string
@@ -240,14 +240,15 @@ func (s *Session) Take() ([]Request, error) {
 		if r.broken == nil || r.broken.Fault != faultUnused || !s.wasReached(r.broken.Origin) {
 			due = append(due, r)
 		}
-		return !r.body.open()
+		_, open := r.extent()
+		return !open
 	})
 	s.mu.Unlock()
 	slices.SortStableFunc(due, func(a, b *record) int { return cmp.Compare(a.seq, b.seq) })
 
 	var requests []Request
 	for _, r := range due {
-		size, _ := r.body.state()
+		size, _ := r.extent()
 		request, err := s.decode(s.options.Store, r, &s.decoded)
 		if err != nil {
 			s.fail(err)

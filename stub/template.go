@@ -2,10 +2,10 @@ package stub
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -23,6 +23,7 @@ type template struct {
 	Reply
 	json     *Value
 	messages []*Value
+	details  *Value
 	// events holds the JSON of each event, or nil.
 	events []*Value
 	// literal is set for a handler's reply, which is data and is not expanded.
@@ -53,6 +54,15 @@ func overlay(base, top Reply) Reply {
 		top.JSON, top.Body, top.File, top.Events, top.Handler = base.JSON, base.Body, base.File, base.Events, base.Handler
 		if top.Status == 0 || top.Status == http.StatusOK {
 			top.Messages, top.Error = base.Messages, base.Error
+		}
+		if top.Status == 0 {
+			top.WebSocket, top.Raw = base.WebSocket, base.Raw
+		}
+	}
+	// The status and fields of other replies do not apply to one that makes its own.
+	if ownHead := top.WebSocket != nil || top.Raw != nil; ownHead && base.WebSocket == nil && base.Raw == nil {
+		if base.Status, base.Trailers = 0, nil; top.Raw != nil {
+			base.Headers = nil
 		}
 	}
 	top.Status = cmp.Or(top.Status, base.Status)
@@ -99,6 +109,13 @@ func compileReply(reply Reply, route Route) (t *template, err error) {
 			return nil, err
 		}
 	}
+	if reply.Error != nil && reply.Error.Details != "" {
+		if t.details, err = parseJSON("details", reply.Error.Details); err != nil {
+			return nil, err
+		} else if t.details.Kind != codec.Array {
+			return nil, errors.New("details must be a list")
+		}
+	}
 	t.fixed = !slices.ContainsFunc(t.texts(), placeholder.Has)
 	return t, nil
 }
@@ -115,8 +132,18 @@ func (t *template) texts() []string {
 	for _, event := range t.Events {
 		texts = append(texts, event.Event, event.ID, event.Data)
 	}
+	for _, part := range t.Raw {
+		texts = append(texts, part.Text)
+	}
+	for _, action := range t.WebSocket {
+		if action.Send != nil {
+			texts = appendStrings(append(texts, action.Send.Text), action.Send.Data())
+		} else if action.Close != nil {
+			texts = append(texts, action.Close.Reason)
+		}
+	}
 	if t.Error != nil {
-		texts = append(texts, t.Error.Message)
+		texts = appendStrings(append(texts, t.Error.Message), t.details)
 	}
 	for _, value := range slices.Concat(t.messages, t.events) {
 		texts = appendStrings(texts, value)
@@ -175,11 +202,7 @@ func (c *call) lookup(name string) (*Value, bool) {
 	case kind == "header" && dotted:
 		return codec.NewString(strings.Join(c.headerValues(rest), ", ")), true
 	case kind == "json":
-		value := c.message(c.replyIndex)
-		for key := range strings.FieldsFuncSeq(rest, func(r rune) bool { return r == '.' || r == '[' || r == ']' }) {
-			value = child(value, key)
-		}
-		return cmp.Or(value, &Value{Kind: codec.Null}), true
+		return placeholder.Member(c.message(c.replyIndex), rest), true
 	}
 	if c.session.options.Vars == nil {
 		return nil, false
@@ -192,13 +215,6 @@ func firstValue(fields []Field, name string) string {
 		return fields[i].Value
 	}
 	return ""
-}
-
-func child(value *Value, key string) *Value {
-	if index, err := strconv.Atoi(key); err == nil && value != nil && index >= 0 && index < len(value.Items) {
-		return value.Items[index]
-	}
-	return value.Get(key)
 }
 
 // An expander fills in one template and keeps the first error.

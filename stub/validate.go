@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/remedy"
 	"github.com/lockstep/lockstep/internal/rpcwire"
+	"github.com/lockstep/lockstep/internal/wswire"
 )
 
 // Validate reports the first thing that would keep the configuration from
@@ -39,6 +40,9 @@ func (c *Config) Validate() error {
 	}
 	for _, source := range c.Routes {
 		compiled, err := source.check()
+		if err == nil {
+			err = compiled.checkDetails(schema)
+		}
 		if err == nil && schema != nil {
 			err = compiled.checkMessages(schema)
 		}
@@ -161,7 +165,7 @@ func countSet(conditions ...bool) (n int) {
 }
 
 func (r Reply) contents() int {
-	return countSet(r.JSON != "", r.Body != "", r.File != "", len(r.Events) > 0, len(r.Messages) > 0, r.Handler != "")
+	return countSet(r.JSON != "", r.Body != "", r.File != "", len(r.Events) > 0, len(r.Messages) > 0, r.Handler != "", r.WebSocket != nil, r.Raw != nil)
 }
 
 // check reports a reply that is invalid, or does not suit this kind of route.
@@ -170,7 +174,13 @@ func (r Reply) check(route Route) error {
 	case r.Status != 0 && (r.Status < 200 || r.Status > 599):
 		return fmt.Errorf("status %d is not between 200 and 599", r.Status)
 	case r.contents() > 1:
-		return errors.New("a reply has only one of json, body, file, events, messages and handler")
+		return errors.New("a reply has only one of json, body, file, events, messages, handler, websocket and raw")
+	case r.WebSocket != nil && (route.Match == "" || r.Status != 0 || len(r.Trailers) > 0):
+		return remedy.Add(errors.New(`websocket belongs to a "match" route, and has no status or trailers`), "to refuse the upgrade, give a status without websocket")
+	case r.WebSocket != nil && r.Fault != "":
+		return remedy.Add(errors.New("websocket and fault cannot stand together"), "{close: 1006} drops the connection, and without a close it stays open")
+	case r.Raw != nil && (r.Status != 0 || len(r.Headers)+len(r.Trailers) > 0 || r.Error != nil || r.Fault == truncate):
+		return remedy.Add(errors.New(`a raw reply has no status, headers, trailers, error or "fault: truncate"`), "write its bytes as they are to be sent")
 	case r.Status != 0 && !allowsBody(r.Status) && r.contents() > 0 && r.Handler == "":
 		return fmt.Errorf("a reply with status %d cannot have a body", r.Status)
 	case r.Delay < 0:
@@ -201,12 +211,15 @@ func (r Reply) check(route Route) error {
 			return errors.New("an event's delay is negative")
 		}
 	}
+	if err := wswire.Validate(r.WebSocket); err != nil {
+		return fmt.Errorf("websocket: %w", err)
+	}
 	return cmp.Or(checkFields("headers", r.Headers), checkFields("trailers", r.Trailers))
 }
 
 // isHTTP reports whether an RPC route gives a plain HTTP reply, as a failing gateway does.
 func (r Reply) isHTTP() bool {
-	return r.Status != 0 && r.Status != http.StatusOK || r.Body != "" || r.File != "" || len(r.Events) > 0
+	return r.Status != 0 && r.Status != http.StatusOK || r.Body != "" || r.File != "" || len(r.Events) > 0 || r.Raw != nil
 }
 
 func checkFields(key string, fields map[string][]string) error {

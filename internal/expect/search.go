@@ -70,7 +70,7 @@ func (r *reading) otherForms(m message) (texts [][]byte) {
 		}
 	}
 	if r.data != nil {
-		return texts
+		return append(texts, codec.SocketBytes(r.data)...)
 	}
 	if bytes.HasPrefix(text, []byte("\x1f\x8b")) {
 		plain, err := rpcwire.Inflate("gzip", text, codec.MaxDecoded)

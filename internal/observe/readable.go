@@ -17,6 +17,8 @@ const (
 	ReasonField = ":reason"
 	// MalformedField names what strict clients refuse in a reply's head.
 	MalformedField = ":malformed"
+	// These say how a WebSocket ended. ClosedByField is "client" or "server".
+	CloseCodeField, CloseReasonField, ClosedByField = ":close-code", ":close-reason", ":closed-by"
 )
 
 // Readable returns a body's text in UTF-8. The error says why neither that text nor

@@ -1,6 +1,7 @@
 # imported without an uploaded file's content, which the recording lacks: entry 5
 # left out, for a credential in a binary body: entry 8
-# left out, as not plain HTTP requests: entry 11, entry 12
+# left out, as not plain HTTP requests: entry 11
+# left out, as WebSocket connections, for which you can write "websocket" steps: entry 12
 # credentials were not written; set these variables to run the cases: ACCESS_TOKEN, API_KEY, API_KEY_2, BASIC_AUTH, CLIENT_SECRET, COOKIE, CSRF, PASSWORD, PASSWORD_2, RESET_TOKEN, SIG, TOKEN
 secrets:
   - ACCESS_TOKEN

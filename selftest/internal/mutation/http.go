@@ -254,10 +254,30 @@ func (c *Controller) ResponseProxy(target *url.URL, transport http.RoundTripper)
 			panic(http.ErrAbortHandler)
 		}
 		defer response.Body.Close()
-		if spec.respond(w, response) != nil {
+		if server, upgraded := response.Body.(io.ReadWriteCloser); upgraded && response.StatusCode == http.StatusSwitchingProtocols {
+			passUpgrade(w, response, server)
+		} else if spec.respond(w, response) != nil {
 			panic(http.ErrAbortHandler)
 		}
 	})
+}
+
+// passUpgrade joins the two connections, unchanged, until the server's ends.
+func passUpgrade(w http.ResponseWriter, response *http.Response, server io.ReadWriteCloser) {
+	client, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	defer client.Close()
+	buffered.WriteString("HTTP/1.1 " + response.Status + "\r\n")
+	response.Header.Write(buffered)
+	buffered.WriteString("\r\n")
+	buffered.Flush()
+	go func() {
+		io.Copy(server, buffered.Reader)
+		server.Close()
+	}()
+	io.Copy(client, server)
 }
 
 // isMCPEventStream reports whether r opens the stream on which an MCP server sends its
