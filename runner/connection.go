@@ -72,6 +72,9 @@ func (c *connection) connect(ctx context.Context) error {
 	if err := c.checkNamedFiles(); err != nil {
 		return err
 	}
+	if err := c.choosePIDs(); err != nil {
+		return err
+	}
 	var client *endpoint.Client
 	var base string
 	var err error

@@ -21,9 +21,9 @@ func (c *connection) watchContact(step *cases.Step) (end func()) {
 		return func() {}
 	}
 	proc := "/proc/self"
-	if srv := c.workspace.server; srv != nil && c.session.options.Confine {
+	if c.workspace.server != nil {
 		// A confined sandbox has a network of its own.
-		proc = "/proc/" + strconv.Itoa(srv.process.PID())
+		proc = c.workspace.box.Proc()
 	}
 	port := loopbackPort(c.target)
 	if port == 0 {

@@ -49,7 +49,8 @@ func (r *recorder) replay(ctx context.Context, p *destination, suite *cases.Suit
 		return out, context.Cause(ctx)
 	}
 	defer setVariables(secrets)()
-	options := runner.Options{Command: "calibrate", Jobs: r.Jobs, Timeout: timeoutFor(longest), AllowLive: r.AllowLive}
+	// The rules must serve a run without --confine too, where process ids vary.
+	options := runner.Options{Command: "calibrate", Jobs: r.Jobs, Timeout: timeoutFor(longest), AllowLive: r.AllowLive, SystemPIDs: true}
 	byID := map[string]*cases.Case{}
 	for _, c := range suite.Cases {
 		byID[c.ID] = c

@@ -66,6 +66,11 @@ type Box struct {
 	plainClient, confinedClient *supervisorClient
 	listeners                   []*dualListener
 	ports                       []portClaim
+	// systemPIDs says that confinedClient has no PID namespace, and pidsRefused why none
+	// can have one. spareClient is a confined supervisor of the other kind.
+	systemPIDs  bool
+	pidsRefused string
+	spareClient *supervisorClient
 	// covers is the payload of frameCover that confined launches need.
 	covers string
 	closed bool
@@ -144,7 +149,7 @@ func (b *Box) supervisor(unconfined bool) (_ *supervisorClient, err error) {
 		return b.confinedClient, b.updateCovers(b.confinedClient)
 	}
 	if !b.plainClient.alive() {
-		if b.plainClient, err = startSupervisor(b.executable, b.dir, false); err != nil {
+		if b.plainClient, err = startSupervisor(b.executable, b.dir, notConfined); err != nil {
 			return nil, fmt.Errorf("starting the sandbox's supervisor: %w", err)
 		}
 	}
@@ -155,7 +160,7 @@ func (b *Box) supervisor(unconfined bool) (_ *supervisorClient, err error) {
 func (b *Box) clients() []*supervisorClient {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.DeleteFunc([]*supervisorClient{b.confinedClient, b.plainClient}, func(k *supervisorClient) bool { return k == nil })
+	return slices.DeleteFunc([]*supervisorClient{b.confinedClient, b.spareClient, b.plainClient}, func(k *supervisorClient) bool { return k == nil })
 }
 
 // Kill kills every process of the box, and returns when they are gone.
@@ -178,11 +183,14 @@ func (b *Box) Reset() error {
 		return fmt.Errorf("resetting the sandbox: %w", err)
 	}
 	b.mu.Lock()
-	confinedClient := b.confinedClient
+	inUse, spare := b.confinedClient, b.spareClient
 	b.mu.Unlock()
-	if remade && confinedClient != nil {
-		// Its mounts are of folders that no longer exist.
-		confinedClient.close()
+	// Their mounts are of folders that no longer exist.
+	if remade && spare != nil {
+		spare.close()
+	}
+	if remade && inUse != nil {
+		inUse.close()
 		_, err = b.supervisor(false)
 	}
 	return err
@@ -293,7 +301,7 @@ const (
 func (b *Box) Activity() Activity {
 	var supervisors []int
 	for _, k := range b.clients() {
-		supervisors = append(supervisors, k.cmd.Process.Pid)
+		supervisors = append(supervisors, k.pid)
 	}
 	return activityOf(supervisors)
 }
@@ -329,10 +337,18 @@ func CanConfine(supervisor string) error {
 }
 
 // startConfined starts a supervisor in namespaces of its own. b.mu is held.
-func (b *Box) startConfined() (*supervisorClient, error) {
-	k, err := startSupervisor(b.executable, b.dir, true)
-	if err != nil {
-		return nil, confineError{explainIsolation(err)}
+func (b *Box) startConfined() (k *supervisorClient, err error) {
+	var refused error
+	if !b.systemPIDs {
+		k, refused = startSupervisor(b.executable, b.dir, confinedWithPIDs)
+	}
+	if k == nil {
+		if k, err = startSupervisor(b.executable, b.dir, confined); err != nil {
+			return nil, confineError{explainIsolation(err)}
+		}
+	}
+	if refused != nil {
+		b.systemPIDs, b.pidsRefused = true, explainIsolation(refused).Error()
 	}
 	var payload encoder
 	payload.string(b.dir)
@@ -341,13 +357,21 @@ func (b *Box) startConfined() (*supervisorClient, error) {
 		k.close()
 		return nil, confineError{err}
 	}
+	if err := b.extendListeners(k); err != nil {
+		return nil, err
+	}
+	return k, nil
+}
+
+// extendListeners moves the box's listeners into k's network, or else closes k. b.mu is held.
+func (b *Box) extendListeners(k *supervisorClient) error {
 	for _, l := range b.listeners {
 		if err := l.extend(k); err != nil {
 			k.close()
-			return nil, err
+			return err
 		}
 	}
-	return k, nil
+	return nil
 }
 
 const (

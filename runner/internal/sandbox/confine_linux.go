@@ -18,9 +18,12 @@ const namespaceAdvice = "allow unprivileged user namespaces: see the sysctls use
 
 // isolate has the supervisor start in new namespaces, under its usual ids and
 // with the capabilities that confine needs.
-func isolate(attr *syscall.SysProcAttr) error {
+func isolate(attr *syscall.SysProcAttr, how isolation) error {
 	uid, gid := os.Geteuid(), os.Getegid()
 	attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWIPC
+	if how == confinedWithPIDs {
+		attr.Cloneflags |= unix.CLONE_NEWPID
+	}
 	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
 	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
 	attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP}

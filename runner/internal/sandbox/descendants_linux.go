@@ -106,7 +106,8 @@ func (f *processTracker) otherSessions(l *launch, descendants []process) map[int
 	launched := int64((time.Duration(uptime.Nano()) - time.Since(l.started)) / clockTick)
 	for _, p := range descendants {
 		// Ticks are coarse, so the order of ids decides between near neighbours.
-		if p.started < launched-1 || p.started <= launched+1 && p.pid < l.pid {
+		earlier := p.pid < l.pid || l.wantedPID != 0 && p.pid >= l.pid+idsPerLaunch
+		if p.started < launched-1 || p.started <= launched+1 && earlier {
 			others[p.session] = true
 		}
 	}

@@ -268,7 +268,7 @@ func TestOwnMounts(t *testing.T) {
 		}
 		rerun(t, "TestOwnMounts", func(cmd *exec.Cmd) {
 			cmd.SysProcAttr = &syscall.SysProcAttr{}
-			must(t, isolate(cmd.SysProcAttr))
+			must(t, isolate(cmd.SysProcAttr, confined))
 			cmd.SysProcAttr.AmbientCaps = append(cmd.SysProcAttr.AmbientCaps, unix.CAP_SYS_RESOURCE)
 		})
 		return

@@ -223,6 +223,8 @@ func (l *dualListener) extend(k *supervisorClient) error {
 	defer unix.Close(fd)
 	err = errors.Join(
 		unix.SetNonblock(fd, true),
+		// The listener may have been in this namespace before.
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
 		unix.Bind(fd, &unix.SockaddrInet4{Port: l.addr.Port, Addr: [4]byte{127, 0, 0, 1}}),
 		unix.Listen(fd, unix.SOMAXCONN),
 	)

@@ -96,7 +96,7 @@ func (p *Process) Err() error {
 	return p.err
 }
 
-// PID returns the program's process id.
+// PID returns the program's process id, as the program sees it.
 func (p *Process) PID() int { return p.pid }
 
 // Log returns the tail of what the program has written so far: stderr, and

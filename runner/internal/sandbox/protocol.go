@@ -17,7 +17,8 @@ const frameHeader = 5
 
 const (
 	// Requests. Closing a socket for writing aborts its launch.
-	frameLaunch frameKind = iota
+	frameLaunch   frameKind = iota
+	frameRenumber           // not answered
 	frameStop
 	frameKill
 	frameConfine

@@ -16,9 +16,15 @@ import (
 const (
 	// The name leaves out "lockstep" so that whoever kills lockstep by name
 	// spares the process that cleans up after it.
-	supervisorName     = "box-supervisor"
+	supervisorName = "box-supervisor"
+	initName       = "box-init"
+	// supervisorVariable holds the role of the process.
 	supervisorVariable = "LOCKSTEP_SUPERVISOR"
-	controlFD          = 3
+	// roleInit starts a supervisor with roleNumbering, whose counterFD sets the next id
+	// of their PID namespace. It ends with exitRefused if the system does not allow that.
+	rolePlain, roleInit, roleNumbering = "1", "init", "numbering"
+	controlFD, counterFD               = 3, 4
+	exitRefused                        = 3
 
 	// reapEvery bounds how long an orphan stays a zombie, which to a script that
 	// waits with kill -0 looks alive.
@@ -28,10 +34,26 @@ const (
 )
 
 func init() {
-	if len(os.Args) == 1 && os.Args[0] == supervisorName && os.Getenv(supervisorVariable) != "" {
-		// Not os.Exit: its hooks would write coverage data and wait for the race detector.
-		syscall.Exit(supervise())
+	if len(os.Args) != 1 {
+		return
 	}
+	// Not os.Exit: its hooks would write coverage data and wait for the race detector.
+	switch name, role := os.Args[0], os.Getenv(supervisorVariable); {
+	case name == initName && role == roleInit:
+		syscall.Exit(runInit())
+	case name == supervisorName && role != "":
+		syscall.Exit(supervise(role == roleNumbering))
+	}
+}
+
+func supervisorEnv(role string) []string {
+	if role == roleInit {
+		// It has nothing to do in parallel, and so starts no thread that would take an id.
+		return []string{supervisorVariable + "=" + role, "GOMAXPROCS=1", "GOGC=off"}
+	}
+	// With a second, idle processor the runtime does not take the first from
+	// a thread that waits in poll.
+	return []string{supervisorVariable + "=" + role, "GOMAXPROCS=2"}
 }
 
 // supervisor is the state of the process that launches a box's programs.
@@ -45,6 +67,8 @@ type supervisor struct {
 	droppedOutput bool
 	tracker       processTracker
 	covers        coverMounts
+	// numbering is nil without a PID namespace.
+	numbering *numbering
 	// noDescendants is set while there is known to be no descendant.
 	noDescendants bool
 
@@ -79,13 +103,17 @@ type watch struct {
 	output *output
 }
 
-func supervise() int {
+func supervise(numbers bool) int {
 	// Signal masks, capabilities and the parent-death signal belong to a thread.
 	runtime.LockOSThread()
 	s := &supervisor{noDescendants: true, childDied: -1, buffer: make([]byte, 64<<10), rights: make([]byte, unix.CmsgSpace(16))}
 	if err := s.prepare(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
+	}
+	if numbers {
+		s.numbering = new(numbering)
+		startSpareThreads()
 	}
 	// Deferred, so that even a panic leaves nothing running.
 	defer s.killAll()
@@ -347,6 +375,10 @@ func (s *supervisor) serve(socket *servedSocket, kind frameKind, payload decoder
 	switch kind {
 	case frameLaunch:
 		s.launch(socket, payload)
+	case frameRenumber:
+		if s.numbering != nil {
+			*s.numbering = numbering{}
+		}
 	case frameStop:
 		if socket.launch != nil {
 			socket.launch.stop(time.Duration(payload.int()))

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -20,12 +21,17 @@ const replyTimeout = killTimeout + 5*time.Second
 
 // supervisorClient is lockstep's end of one supervisor.
 type supervisorClient struct {
+	// cmd is the supervisor or, in a PID namespace, its parent. pid is always the
+	// supervisor's, as lockstep sees it.
 	cmd     *exec.Cmd
+	pid     int
 	control *net.UnixConn
 	stderr  tail
 	boxDir  string
 	// covers is what the supervisor has of Box.covers, under the same lock.
 	covers string
+	// renumber puts frameRenumber before the next launch, which saves a round trip.
+	renumber atomic.Bool
 
 	mu   sync.Mutex
 	idle []*requestSocket
@@ -45,8 +51,17 @@ type requestSocket struct {
 	frame          []byte
 }
 
+// isolation says which namespaces a supervisor gets.
+type isolation uint8
+
+const (
+	notConfined isolation = iota
+	confined
+	confinedWithPIDs
+)
+
 // startSupervisor starts a supervisor, and returns when it answers.
-func startSupervisor(executable, boxDir string, confined bool) (_ *supervisorClient, err error) {
+func startSupervisor(executable, boxDir string, how isolation) (_ *supervisorClient, err error) {
 	if executable == "" {
 		executable, err = ownExecutable()
 	} else {
@@ -60,12 +75,14 @@ func startSupervisor(executable, boxDir string, confined bool) (_ *supervisorCli
 		return nil, err
 	}
 	k := &supervisorClient{control: control, boxDir: boxDir}
+	name, role := supervisorName, rolePlain
+	if how == confinedWithPIDs {
+		name, role = initName, roleInit
+	}
 	k.cmd = &exec.Cmd{
-		Path: executable,
-		Args: []string{supervisorName},
-		// With a second, idle processor the runtime does not take the first from
-		// a thread that waits in poll.
-		Env:        []string{supervisorVariable + "=1", "GOMAXPROCS=2"},
+		Path:       executable,
+		Args:       []string{name},
+		Env:        supervisorEnv(role),
 		Dir:        "/",
 		Stderr:     &k.stderr,
 		ExtraFiles: []*os.File{far},
@@ -73,8 +90,8 @@ func startSupervisor(executable, boxDir string, confined bool) (_ *supervisorCli
 		// then stop the sides and run their cleanups in order.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	if confined {
-		err = isolate(k.cmd.SysProcAttr)
+	if how != notConfined {
+		err = isolate(k.cmd.SysProcAttr, how)
 	}
 	if err == nil {
 		err = k.cmd.Start()
@@ -89,9 +106,15 @@ func startSupervisor(executable, boxDir string, confined bool) (_ *supervisorCli
 	// supervisor that dies at start-up would look as if the first side had killed it.
 	if k.ask(frameKill, nil) != nil {
 		k.close()
+		if how == confinedWithPIDs && k.cmd.ProcessState.ExitCode() == exitRefused {
+			return nil, errors.New(strings.TrimSpace(k.stderr.String()))
+		}
 		return nil, fmt.Errorf("the supervisor ended before it was ready (%s), and no side has run. It is a second copy of a program that imports lockstep, "+
 			"so an init function of that program may have failed; set runner.Options.Supervisor to a program without that function\n%s",
 			k.cmd.ProcessState, strings.TrimSpace(k.stderr.String()))
+	}
+	if k.pid = k.cmd.Process.Pid; how == confinedWithPIDs {
+		k.pid = supervisorBelow(k.pid)
 	}
 	return k, nil
 }
@@ -152,7 +175,10 @@ func (l *requestSocket) release() {
 
 // send sends l.payload, and copies of files.
 func (l *requestSocket) send(kind frameKind, files ...*os.File) (err error) {
-	l.frame = appendFrame(l.frame[:0], kind, l.payload)
+	if l.frame = l.frame[:0]; kind == frameLaunch && l.client.renumber.Swap(false) {
+		l.frame = appendFrame(l.frame, frameRenumber, nil)
+	}
+	l.frame = appendFrame(l.frame, kind, l.payload)
 	l.payload = l.payload[:0]
 	var sent int
 	if len(files) > 0 {
@@ -236,13 +262,23 @@ func (k *supervisorClient) settle(ticket int) {
 	k.settled = max(k.settled, ticket)
 }
 
-func (k *supervisorClient) kill() error {
+// quiet reports whether all that was launched is known to be gone.
+func (k *supervisorClient) quiet() bool {
+	if k == nil {
+		return true
+	}
 	k.mu.Lock()
-	ticket, quiet := k.launched, k.closed || k.launched == k.settled
-	k.mu.Unlock()
-	if quiet {
+	defer k.mu.Unlock()
+	return k.closed || k.launched == k.settled
+}
+
+func (k *supervisorClient) kill() error {
+	if k.quiet() {
 		return nil
 	}
+	k.mu.Lock()
+	ticket := k.launched
+	k.mu.Unlock()
 	if err := k.ask(frameKill, nil); err != nil {
 		return err
 	}

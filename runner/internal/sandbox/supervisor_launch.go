@@ -34,6 +34,8 @@ type launch struct {
 	// stdout would end the terminal's output, and be hung up on.
 	terminals []int
 	started   time.Time
+	// wantedPID is 0 where the system chooses.
+	wantedPID int
 
 	// A zero time is an event that is not due.
 	deadline, signalAt, graceEnd, unreadUntil time.Time
@@ -58,6 +60,7 @@ type output struct {
 func (s *supervisor) launch(socket *servedSocket, payload decoder) {
 	l := &launch{socket: socket, exitFD: -1}
 	l.decode(payload)
+	l.wantedPID = s.numbering.next()
 	passed := socket.passed
 	socket.passed = nil
 	streams, err := l.openStreams(s.null, passed)
@@ -191,6 +194,11 @@ func (l *launch) exec(s streams) (err error) {
 	// A file that lockstep has just written is busy for as long as a child that
 	// another goroutine forked meanwhile has not reached its own exec.
 	for wait := time.Millisecond; ; wait *= 2 {
+		if l.wantedPID != 0 {
+			if err := setNextPID(counterFD, l.wantedPID); err != nil {
+				return err
+			}
+		}
 		l.started = time.Now()
 		l.pid, err = syscall.ForkExec(l.path, l.args, attr)
 		if err != syscall.ETXTBSY || wait > time.Second {
@@ -313,7 +321,7 @@ func (s *supervisor) advance(l *launch, now time.Time) bool {
 		s.killLaunch(l)
 		s.drain(l)
 	}
-	end := ending{exit: exitOf(l.status), elapsed: l.elapsed, cpu: l.cpu, peakMemory: l.peakMemory, pid: l.pid, lastPID: s.tracker.lastPID(), noDescendants: s.noDescendants}
+	end := ending{exit: exitOf(l.status), elapsed: l.elapsed, cpu: l.cpu, peakMemory: l.peakMemory, pid: l.pid, lastPID: s.numbering.spanEnd(s.tracker.lastPID()), noDescendants: s.noDescendants}
 	switch {
 	case l.overLimit:
 		end.exit = observe.Exit{Ending: observe.OverLimit, Detail: "output_bytes"}

@@ -84,7 +84,15 @@ func launchedInputState() inputState { return reading }
 
 var errNoNamespaces = errors.New("that takes Linux namespaces, which macOS does not have")
 
-func isolate(*syscall.SysProcAttr) error { return errNoNamespaces }
+func isolate(*syscall.SysProcAttr, isolation) error { return errNoNamespaces }
+
+func runInit() int { return exitRefused }
+
+func setNextPID(_, _ int) error { return errNoNamespaces }
+
+func startSpareThreads() {}
+
+func supervisorBelow(first int) int { return first }
 
 func explainIsolation(err error) error { return err }
 
