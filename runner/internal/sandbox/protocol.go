@@ -24,13 +24,16 @@ const (
 	frameConfine
 	frameCover
 	frameSocket
-	frameLate // answered by a frameDone that is not empty if watched output was dropped
+	frameLate  // answered by a frameDone that is not empty if watched output was dropped
+	frameInput // of a dialog; answered by a frameLook
 
 	// Replies.
 	frameStarted
 	frameStdout
 	frameStderr
 	frameTerminal // written to a terminal that is neither stdout nor stderr
+	frameLook
+	frameModes // of a dialog's terminal, when the program has exited
 	frameEnded
 	frameNotStarted
 	frameDone // empty, or the text of an error
@@ -115,6 +118,7 @@ type launchRequest struct {
 	// With hasStdin and hasStdout, descriptors come with the frame, in that order.
 	hasStdin, hasStdout bool
 	closeStdout         bool
+	isDialog            bool
 	// announce asks for frameStarted.
 	announce bool
 	// unlinkDir removes dir, which is empty, just before the program starts in it.
@@ -139,7 +143,7 @@ func (o *launchRequest) encode(e *encoder) {
 	e.int(int64(o.signal))
 	e.int(int64(o.signalAfter))
 	e.string(o.signalOn)
-	e.bools(o.late.Watch)
+	e.bools(o.late.Watch, o.isDialog)
 	e.int(int64(o.late.Wait))
 	e.int(int64(o.late.WaitIfSilent))
 }
@@ -149,7 +153,7 @@ func (o *launchRequest) decode(d decoder) {
 	d.bools(&o.hasStdin, &o.hasStdout, &o.closeStdout, &o.announce, &o.unlinkDir, &o.tty.Stdin, &o.tty.Stdout, &o.tty.Stderr)
 	o.timeout, o.outputLimit = time.Duration(d.int()), d.int()
 	o.signal, o.signalAfter, o.signalOn = syscall.Signal(d.int()), time.Duration(d.int()), d.string()
-	d.bools(&o.late.Watch)
+	d.bools(&o.late.Watch, &o.isDialog)
 	o.late.Wait, o.late.WaitIfSilent = time.Duration(d.int()), time.Duration(d.int())
 }
 

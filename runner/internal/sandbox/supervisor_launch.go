@@ -45,6 +45,7 @@ type launch struct {
 	elapsed, cpu                time.Duration
 	peakMemory                  int64
 	keyboard                    *keyboard
+	dialog                      *dialogInput
 }
 
 // output is the reading end of a pipe or terminal; fd is -1 after its end.
