@@ -35,6 +35,35 @@ func messages(o *Observation) (all []message) {
 	return all
 }
 
+// set replaces the values of a name.
+func (m message) set(name string, values ...string) {
+	*m.fields = slices.DeleteFunc(*m.fields, func(f observe.Field) bool { return f.Name == name })
+	for _, value := range values {
+		*m.fields = append(*m.fields, observe.Field{Name: name, Value: value})
+	}
+}
+
+func valuesOf(fields []observe.Field, name string) (values []string) {
+	for _, f := range fields {
+		if f.Name == name {
+			values = append(values, f.Value)
+		}
+	}
+	return values
+}
+
+// fieldNames returns the names in two lists, sorted.
+func fieldNames(a, b []observe.Field) []string {
+	names := mapped(slices.Concat(a, b), func(f observe.Field) string { return f.Name })
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// asksFor reports whether compare_headers names a field, which then counts as it was sent.
+func asksFor(rules []*compiled, s observe.Spot, name string) bool {
+	return slices.ContainsFunc(rules, func(r *compiled) bool { return namesHeader(r.CompareHeaders, name) && r.covers(s) })
+}
+
 func namesHeader(globs []string, name string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool { return doublestar.MatchUnvalidated(strings.ToLower(glob), name) })
 }
@@ -70,8 +99,7 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 			before := *m.fields
 			*m.fields = nil
 			for _, f := range before {
-				asked := f.Name == "content-length" && sizes[m.Spot] ||
-					slices.ContainsFunc(rules, func(r *compiled) bool { return namesHeader(r.CompareHeaders, f.Name) && r.covers(m.Spot) })
+				asked := f.Name == "content-length" && sizes[m.Spot] || asksFor(rules, m.Spot, f.Name)
 				if !asked && f.Name == "content-type" {
 					f.Value = canonicalContentType(f.Value, m.Channel)
 				}
@@ -89,6 +117,8 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 			}
 		}
 	}
+	// A rule could match a value on its own line, and not the same value in a list.
+	p.unifyFields(rules)
 }
 
 // answeredSizes finds the successful responses that state a length and have no body.
@@ -112,9 +142,7 @@ func (p *pair) answeredSizes() map[observe.Spot]bool {
 
 // noteHeaders lists the headers that differed as written, and agree as kept.
 func (p *pair) noteHeaders(s observe.Spot, written, kept [2][]observe.Field) {
-	names := mapped(slices.Concat(written[0], written[1]), func(f observe.Field) string { return f.Name })
-	slices.Sort(names)
-	for _, s.Key = range slices.Compact(names) {
+	for _, s.Key = range fieldNames(written[0], written[1]) {
 		a, b := observe.Joined(written[0], s.Key), observe.Joined(written[1], s.Key)
 		if a == b || observe.Joined(kept[0], s.Key) != observe.Joined(kept[1], s.Key) {
 			continue

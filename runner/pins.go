@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/differ"
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/normalize"
 )
 
@@ -89,12 +90,16 @@ func (j *judgement) matchPins(fingerprint func(i int) string) {
 }
 
 // matchUnmasked matches the pins of older baselines, whose fingerprints were made
-// from text that still held the credentials that a step sent.
+// from text that still held the credentials that a step sent, and from error details that were not decoded.
 func (j *judgement) matchUnmasked(ctx context.Context) error {
-	if len(j.oracle) == 0 || len(j.candidate[0].Facts.Sent) == 0 {
+	if len(j.oracle) == 0 {
 		return nil
 	}
-	oracle, candidate := *j.oracle[0], *j.candidate[0]
+	a, b := observe.WithoutDetails(j.oracle[0]), observe.WithoutDetails(j.candidate[0])
+	if len(b.Facts.Sent) == 0 && a == j.oracle[0] && b == j.candidate[0] {
+		return nil
+	}
+	oracle, candidate := *a, *b
 	oracle.Facts.Sent, candidate.Facts.Sent = nil, nil
 	old, err := j.Compare(ctx, &oracle, &candidate, j.c.Normalize)
 	if r := j.result; err == nil && len(old.Differences) == len(r.Differences) {

@@ -126,9 +126,6 @@ func ParseConnectError(v *Value) (Status, bool) {
 func ParseEndStream(data []byte) (Status, http.Header, error) {
 	malformed := errors.New("the end of the stream is malformed")
 	end, err := (*MessageType)(nil).Decode(rpcwire.CodecJSON, data, 0)
-	if IsLimit(err) {
-		return Status{}, nil, err
-	}
 	if err != nil || end.Kind != Object || repeatsKey(end) {
 		return Status{}, nil, malformed
 	}

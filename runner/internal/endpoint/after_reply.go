@@ -153,6 +153,15 @@ func flawOf(head []byte, response *http.Response) string {
 		return "a header is folded"
 	case response.TransferEncoding != nil && bytes.Contains(bytes.ToLower(head), []byte("\ncontent-length:")):
 		return "both Content-Length and Transfer-Encoding"
+	case repeatsLength(head):
+		return "Content-Length is repeated"
 	}
 	return ""
+}
+
+// repeatsLength looks only at the final reply of a head, which may follow interim ones.
+func repeatsLength(head []byte) bool {
+	head = bytes.TrimSuffix(head, []byte("\r\n\r\n"))
+	final := head[bytes.LastIndex(head, []byte("\r\n\r\n"))+1:]
+	return bytes.Count(bytes.ToLower(final), []byte("\ncontent-length:")) > 1
 }

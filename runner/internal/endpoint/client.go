@@ -311,6 +311,8 @@ func ending(ctx context.Context, cause error, detail string) (observe.Exit, erro
 		return broken(Refused), nil
 	case errors.Is(cause, errMalformed):
 		return broken(errMalformed.Error()), nil
+	case errors.Is(cause, errLongHead):
+		return broken(errLongHead.Error()), nil
 	case dialing && !errors.Is(cause, syscall.ECONNRESET):
 		return observe.Exit{}, fmt.Errorf("the endpoint is unreachable: %w", cause)
 	case untrusted:

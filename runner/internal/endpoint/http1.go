@@ -3,6 +3,7 @@ package endpoint
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -35,6 +36,7 @@ var (
 	errOnlyHTTP2 = errors.New("the endpoint speaks only HTTP/2")
 	errUnread    = errors.New("the server closed the connection before it read the request")
 	errMalformed = errors.New("malformed reply")
+	errLongHead  = fmt.Errorf("the reply's headers pass the limit of %d MiB", maxHead>>20)
 )
 
 // request is ready to be sent: its target is as it goes on the wire.
@@ -64,13 +66,22 @@ func (c *Client) do(ctx context.Context, r *request) (*http.Response, error) {
 
 func (c *Client) doHTTP2(ctx context.Context, r *request) (*http.Response, error) {
 	address := &url.URL{Scheme: c.base.Scheme, Host: c.base.Host, Opaque: r.target}
+	if strings.HasPrefix(r.target, "//") {
+		// net/http would take the first segment for a host.
+		address.Opaque = "//" + cmp.Or(r.header.Get("Host"), c.base.Host) + r.target
+	}
 	out := &http.Request{Method: r.method, URL: address, Header: r.header.Clone(), Host: r.header.Get("Host")}
 	out.Header.Del("Connection")
 	if len(r.body) > 0 {
 		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(r.body)), int64(len(r.body))
 	}
 	if r.interim != nil {
+		// net/http sets no limit on the interim replies that it hands out.
+		size := 0
 		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{Got1xxResponse: func(status int, header textproto.MIMEHeader) error {
+			if size += len(fmt.Sprint(status, header)); size > maxHead {
+				return errLongHead
+			}
 			r.interim(status, http.Header(header))
 			return nil
 		}})
@@ -199,7 +210,8 @@ func (c *Client) open(ctx context.Context) (*connection, error) {
 
 func (c *connection) Read(p []byte) (int, error) {
 	if c.inHead && len(c.head) > maxHead {
-		return 0, errMalformed
+		c.failure = errLongHead
+		return 0, errLongHead
 	}
 	n, err := c.stream.Read(p)
 	if c.inHead {
