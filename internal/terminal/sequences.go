@@ -194,7 +194,7 @@ func (t *Terminal) setMode(m mode, on bool) {
 	case m == autoWrap || m == cursorVisible || m == insert:
 	case m == 47 || m == 1047 || m == alternateScreen:
 		if on && !t.FullScreen() {
-			t.record()
+			t.Record()
 		}
 		t.drawing.endRun()
 		t.forward("\x1b[?1049" + final)

@@ -56,13 +56,13 @@ func (s *transcript) set(name, value string) {
 // Input records the screen, since an input is about to follow. echo is the text that a
 // terminal shows for that input, if there is any.
 func (t *Terminal) Input(name, echo string) {
-	t.record()
+	t.Record()
 	s := &t.transcript
 	s.input, s.echo, s.answered, t.movedUp = name, echo, false, false
 }
 
-// record brings the transcript up to the screen.
-func (t *Terminal) record() {
+// Record brings the transcript up to the screen.
+func (t *Terminal) Record() {
 	s, now := &t.transcript, t.view()
 	before := s.view
 	t.drawing.settle(func() string {
@@ -184,7 +184,7 @@ func (t *Terminal) writeNotes() {
 // Transcript ends the transcript and returns it. left says what the program left
 // changed in the terminal's driver, and remarks are added as they are.
 func (t *Terminal) Transcript(left []string, remarks ...string) string {
-	t.record()
+	t.Record()
 	s := &t.transcript
 	s.done.WriteString(t.section(!s.view.alternate && s.view.endsAtCursor()))
 	t.writeNotes()

@@ -31,7 +31,10 @@ type Spec struct {
 	Args, Env []string
 	// Stdin reaches the program through a pipe, and must not block. If it is nil
 	// the program reads the null device.
-	Stdin       io.Reader
+	Stdin io.Reader
+	// Dialog takes the place of Stdin. The streams that TTY names are then one terminal,
+	// which echoes, and whose output only the dialog gets.
+	Dialog      Dialog
 	TTY         cases.TTY
 	CloseStdout bool
 	Signal      *cases.Signal
@@ -95,7 +98,12 @@ func (b *Box) Run(ctx context.Context, spec Spec) (Result, error) {
 	}
 	stdout, stderr, terminal := store.Writer(), store.Writer(), store.Writer()
 	stop := context.AfterFunc(ctx, x.abort)
-	end, err := x.follow(stdout, stderr, terminal)
+	var end ending
+	if spec.Dialog != nil {
+		end, err = x.converse(spec.Dialog, stdout, stderr)
+	} else {
+		end, err = x.follow(stdout, stderr, terminal)
+	}
 	x.finish(stop() && err == nil)
 	err = cmp.Or(err, context.Cause(ctx), x.feedErr)
 	// Prompts written to /dev/tty are compared too, in a place that does not
@@ -182,7 +190,7 @@ func (b *Box) begin(spec *Spec, announce bool, stdin, stdout *os.File) (*exchang
 }
 
 func newLaunchRequest(spec *Spec) (launchRequest, error) {
-	o := launchRequest{args: spec.Args, env: spec.Env, closeStdout: spec.CloseStdout, tty: spec.TTY, timeout: spec.Timeout, outputLimit: spec.OutputLimit, late: spec.Late}
+	o := launchRequest{args: spec.Args, env: spec.Env, closeStdout: spec.CloseStdout, tty: spec.TTY, timeout: spec.Timeout, outputLimit: spec.OutputLimit, late: spec.Late, isDialog: spec.Dialog != nil}
 	if len(o.args) == 0 {
 		o.args = []string{spec.Path}
 	}
@@ -229,33 +237,52 @@ func (x *exchange) startFeed(input io.Reader) (*os.File, error) {
 }
 
 // follow copies the program's output until it has ended.
-func (x *exchange) follow(stdout, stderr, terminal io.Writer) (end ending, err error) {
-	var writeErr error
-	for {
-		kind, payload, err := x.socket.receive()
-		if err != nil {
-			return end, err
-		}
-		switch kind {
-		case frameStdout:
-			_, err = stdout.Write(payload)
-		case frameStderr:
-			_, err = stderr.Write(payload)
-		case frameTerminal:
-			_, err = terminal.Write(payload)
-		case frameEnded:
-			if end.decode(payload); end.noDescendants {
-				x.socket.client.settle(x.ticket)
-			}
-			return end, writeErr
-		default:
-			return end, x.launchError(kind, payload)
-		}
-		if err != nil && writeErr == nil {
-			writeErr = err
-			x.abort()
-		}
+func (x *exchange) follow(stdout, stderr, terminal io.Writer) (ending, error) {
+	f := follower{exchange: x, stdout: stdout, stderr: stderr, terminal: terminal}
+	for !f.ended {
+		f.next()
 	}
+	return f.end, f.err
+}
+
+// follower takes the frames of a launch.
+type follower struct {
+	*exchange
+	stdout, stderr, terminal io.Writer
+
+	ended bool
+	end   ending
+	err   error
+}
+
+// next handles one frame, and returns it in case it is for a dialog.
+func (f *follower) next() (kind frameKind, payload decoder) {
+	kind, payload, err := f.socket.receive()
+	if err != nil {
+		f.ended, f.err = true, err
+		return frameEnded, nil
+	}
+	switch kind {
+	case frameStdout:
+		_, err = f.stdout.Write(payload)
+	case frameStderr:
+		_, err = f.stderr.Write(payload)
+	case frameTerminal:
+		_, err = f.terminal.Write(payload)
+	case frameLook, frameModes:
+	case frameEnded:
+		f.ended = true
+		if f.end.decode(payload); f.end.noDescendants {
+			f.socket.client.settle(f.ticket)
+		}
+	default:
+		f.ended, f.err = true, f.launchError(kind, payload)
+	}
+	if err != nil && f.err == nil {
+		f.err = err
+		f.abort()
+	}
+	return kind, payload
 }
 
 // launchError explains a reply that says that nothing was launched.

@@ -8,10 +8,20 @@ import (
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
+
+	"github.com/lockstep/lockstep/internal/terminal"
 )
 
 // openTerminal returns an 80x24 terminal that neither echoes nor translates.
 func openTerminal() (master, slave int, err error) {
+	return openTerminalWith(func(modes *unix.Termios) {
+		modes.Iflag &^= unix.ICRNL | unix.INLCR | unix.IGNCR | unix.IXON | unix.ISTRIP
+		modes.Oflag &^= unix.OPOST
+		modes.Lflag &^= unix.ECHO | unix.ECHONL
+	})
+}
+
+func openTerminalWith(change func(*unix.Termios)) (master, slave int, err error) {
 	m, s, err := pty.Open()
 	if err != nil {
 		return -1, -1, err
@@ -23,12 +33,10 @@ func openTerminal() (master, slave int, err error) {
 	if err != nil {
 		return -1, -1, err
 	}
-	modes.Iflag &^= unix.ICRNL | unix.INLCR | unix.IGNCR | unix.IXON | unix.ISTRIP
-	modes.Oflag &^= unix.OPOST
-	modes.Lflag &^= unix.ECHO | unix.ECHONL
+	change(modes)
 	err = errors.Join(
 		unix.IoctlSetTermios(fd, setTermios, modes),
-		unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: 80, Row: 24}),
+		unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: terminal.Columns, Row: terminal.Rows}),
 	)
 	if err != nil {
 		return -1, -1, err
@@ -206,9 +214,12 @@ func (k *keyboard) awaitReading() (running bool) {
 	return k.wait(interruptPause)
 }
 
-func (k *keyboard) drained() bool {
-	unread := []unix.PollFd{{Fd: int32(k.slave), Events: unix.POLLIN}}
-	return poll(unread, 0) == nil && unread[0].Revents == 0
+func (k *keyboard) drained() bool { return drained(k.slave) }
+
+// drained reports whether all that was written to a terminal or pipe has been read from fd.
+func drained(fd int) bool {
+	unread := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+	return poll(unread, 0) == nil && unread[0].Revents&unix.POLLIN == 0
 }
 
 func (k *keyboard) readsLines() bool {
