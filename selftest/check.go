@@ -36,6 +36,8 @@ type caseCheck struct {
 	id     string
 	// confirmed is set once the oracle has been run often enough to trust a survivor.
 	confirmed bool
+	// masksPIDs is set once the wrapper has changed what a confined oracle does.
+	masksPIDs bool
 }
 
 func (s *suiteCheck) checkCase(ctx context.Context, index int, t *runner.Trial) (*runner.Result, findings) {
@@ -236,6 +238,9 @@ func (cc *caseCheck) tryUnmutated(ctx context.Context, targets []target) (bool, 
 	if len(comparison.Differences) == 0 {
 		cc.runs = append(cc.runs, o)
 		return true, nil
+	}
+	if cc.maskPIDs() {
+		return cc.tryUnmutated(ctx, targets)
 	}
 	d := comparison.Differences[0]
 	cc.notices = append(cc.notices, runner.Notice{Kind: "wrapper-differs", Exit: 1, Text: fmt.Sprintf(

@@ -57,6 +57,7 @@ func (cc *caseCheck) observe(ctx context.Context, specs func(step int) *mutation
 	o, err := cc.trial.Observe(ctx, side)
 	if err == nil {
 		o.Facts.PIDs = append(o.Facts.PIDs, control.Children()...)
+		cc.claimPIDs(o)
 	}
 	return o, err
 }
