@@ -2,6 +2,7 @@ package baseline
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -185,7 +186,7 @@ func (f *freezer) mask(ctx context.Context, t *runner.Trial, o, second *runner.O
 	if err != nil {
 		return nil, err
 	}
-	if err := f.checkReplay(t, frozen, o); err != nil {
+	if err := cmp.Or(f.checkReplay(t, frozen, o), checkPrepared(t, o.Facts.Prepared)); err != nil {
 		return nil, err
 	}
 	// The step during which a request arrived can differ from run to run.
@@ -227,6 +228,23 @@ func (f *freezer) checkReplay(t *runner.Trial, frozen, o *runner.Observation) er
 				return fmt.Errorf("the upstream's reply to %s holds the secret %s in a form that a replay cannot put back; answer that request with a route of the stub",
 					observe.RequestLine(exchange.Request), name)
 			}
+		}
+	}
+	return nil
+}
+
+// checkPrepared refuses prepared files that hold a secret, since they are stored as they are.
+func checkPrepared(t *runner.Trial, made *observe.Prepared) error {
+	if made == nil || !t.Masker().HasSecrets() {
+		return nil
+	}
+	for _, file := range made.Files {
+		masked, err := t.Mask(&runner.Observation{Files: []observe.File{file}})
+		if err != nil {
+			return err
+		}
+		if !masked.Files[0].Equal(file) {
+			return fmt.Errorf(`%s holds a secret, and a frozen reference keeps all that "prepare" leaves; write that file in "setup"`, file.Path)
 		}
 	}
 	return nil

@@ -41,6 +41,8 @@ type reference struct {
 type indexed struct {
 	record
 	Dependencies map[string]string `json:"dependencies,omitempty"`
+	// Prepared is what the other side must start from. A stored run launches none, and so lacks it.
+	Prepared *storedPrepared `json:"prepared,omitempty"`
 }
 
 // span is the position of a record in the index.
@@ -230,6 +232,9 @@ func (a *reference) load(at span, store *observe.Store) (indexed, *observe.Obser
 	var r indexed
 	u := unpacker{blobs: a.blobs, store: store, err: unmarshal(data, &r)}
 	o := u.observation(r.record)
+	if r.Prepared != nil {
+		o.Facts.Prepared = &observe.Prepared{Files: u.files(r.Prepared.Files), Places: unpackPlaces(r.Prepared.Places)}
+	}
 	if u.err != nil {
 		return indexed{}, nil, a.corrupt(u.err)
 	}
@@ -252,7 +257,11 @@ func newPendingReference() *pendingReference {
 
 func (d *pendingReference) add(id, inputs string, dependencies map[string]string, masked *observe.Observation) error {
 	var p packer
-	data, err := marshal(indexed{p.record(inputs, masked), dependencies}, "    ", "  ")
+	r := indexed{record: p.record(inputs, masked), Dependencies: dependencies}
+	if made := masked.Facts.Prepared; made != nil {
+		r.Prepared = &storedPrepared{p.files(made.Files), packPlaces(made.Places)}
+	}
+	data, err := marshal(r, "    ", "  ")
 	if err := errors.Join(p.err, err); err != nil {
 		return err
 	}

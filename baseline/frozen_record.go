@@ -15,7 +15,8 @@ import (
 
 // recordVersion is the format version of frozen references and stored runs. A reader
 // refuses a field that it does not know, so a release that adds one needs a new version.
-// Version 2 added shared files, dependencies, and the fields step, during, streamed, packing and metrics.
+// Version 2 added shared files, dependencies, calls, prepared files, and the fields step, during,
+// streamed, packing, drawn, metrics, mtime and hardlink.
 const recordVersion = 2
 
 // record is one observation. It has types of its own, so that a change to an
@@ -26,6 +27,7 @@ type record struct {
 	Files   []storedFile    `json:"files,omitempty"`
 	Traffic []storedRequest `json:"traffic,omitempty"`
 	State   []storedState   `json:"state,omitempty"`
+	Calls   []storedCall    `json:"calls,omitempty"`
 	Facts   storedFacts     `json:"facts"`
 }
 
@@ -79,12 +81,29 @@ type storedResponse struct {
 
 // storedFile is a file, or with Shared the name of a blob that lists several.
 type storedFile struct {
-	Shared  string           `json:"shared,omitempty"`
-	Path    text             `json:"path,omitempty"`
-	Type    observe.FileType `json:"type,omitempty"`
-	Mode    string           `json:"mode,omitempty"`
-	Target  text             `json:"target,omitempty"`
-	Content storedContent    `json:"content,omitzero"`
+	Shared   string           `json:"shared,omitempty"`
+	Path     text             `json:"path,omitempty"`
+	Type     observe.FileType `json:"type,omitempty"`
+	Mode     string           `json:"mode,omitempty"`
+	Target   text             `json:"target,omitempty"`
+	Content  storedContent    `json:"content,omitzero"`
+	Mtime    string           `json:"mtime,omitempty"`
+	HardLink text             `json:"hardlink,omitempty"`
+}
+
+type storedCall struct {
+	Program    text          `json:"program"`
+	Details    storedContent `json:"details"`
+	Stdin      storedContent `json:"stdin,omitzero"`
+	Step       text          `json:"step,omitempty"`
+	During     text          `json:"during,omitempty"`
+	Unanswered bool          `json:"unanswered,omitempty"`
+	Nearest    text          `json:"nearest,omitempty"`
+}
+
+type storedPrepared struct {
+	Files  []storedFile  `json:"files,omitempty"`
+	Places []storedField `json:"places,omitempty"`
 }
 
 type storedRequest struct {
@@ -117,6 +136,7 @@ type storedFacts struct {
 	Captures  []storedCapture    `json:"captures,omitempty"`
 	Places    []storedField      `json:"places,omitempty"`
 	Packing   []storedField      `json:"packing,omitempty"`
+	Drawn     []storedField      `json:"drawn,omitempty"`
 	BasePath  string             `json:"base_path,omitempty"`
 	Recording []storedExchange   `json:"upstream,omitempty"`
 	Metrics   map[string]float64 `json:"metrics,omitempty"`
@@ -155,15 +175,41 @@ func unpackFields(fields []storedField) []observe.Field {
 	return convert(fields, func(f storedField) observe.Field { return observe.Field{Name: string(f[0]), Value: string(f[1])} })
 }
 
+func packPlaces(places []observe.Place) []storedField {
+	return convert(places, func(p observe.Place) storedField { return storedField{text(p.Label), text(p.Text)} })
+}
+
+func unpackPlaces(places []storedField) []observe.Place {
+	return convert(places, func(f storedField) observe.Place { return observe.Place{Label: string(f[0]), Text: string(f[1])} })
+}
+
+func (p *packer) files(files []observe.File) []storedFile {
+	return p.shareFiles(convert(files, func(f observe.File) storedFile {
+		return storedFile{"", text(f.Path), f.Type, fmt.Sprintf("%04o", f.Mode), text(f.Target), p.content(f.Content), f.Modified, text(f.HardLink)}
+	}))
+}
+
+func (u *unpacker) files(files []storedFile) []observe.File {
+	return convert(u.sharedFiles(files), func(f storedFile) observe.File {
+		mode, err := strconv.ParseUint(f.Mode, 8, 32)
+		u.fail(err)
+		return observe.File{
+			Path: string(f.Path), Type: f.Type, Mode: uint32(mode), Target: string(f.Target), Content: u.content(f.Content),
+			Modified: f.Mtime, HardLink: string(f.HardLink),
+		}
+	})
+}
+
 // record leaves out a server's log: nothing compares it, and it may hold
 // credentials that no mask knows.
 func (p *packer) record(inputs string, o *observe.Observation) record {
 	return record{
 		Inputs: inputs,
 		Steps:  convert(o.Steps, p.step),
-		Files: p.shareFiles(convert(o.Files, func(f observe.File) storedFile {
-			return storedFile{"", text(f.Path), f.Type, fmt.Sprintf("%04o", f.Mode), text(f.Target), p.content(f.Content)}
-		})),
+		Files:  p.files(o.Files),
+		Calls: convert(o.Calls, func(c observe.Call) storedCall {
+			return storedCall{text(c.Program), p.content(c.Details), p.content(c.Stdin), text(c.Step), text(c.During), c.Unanswered, text(c.Nearest)}
+		}),
 		Traffic: convert(o.Traffic, p.request),
 		State:   convert(o.State, func(s observe.State) storedState { return storedState{text(s.Name), p.content(s.Content)} }),
 		Facts: storedFacts{
@@ -175,8 +221,9 @@ func (p *packer) record(inputs string, o *observe.Observation) record {
 				}
 				return stored
 			}),
-			Places:   convert(o.Facts.Places, func(p observe.Place) storedField { return storedField{text(p.Label), text(p.Text)} }),
+			Places:   packPlaces(o.Facts.Places),
 			Packing:  packFields(o.Facts.Packing),
+			Drawn:    packFields(o.Facts.Drawn),
 			BasePath: o.Facts.BasePath,
 			Recording: convert(o.Facts.Recording, func(x observe.Exchange) storedExchange {
 				return storedExchange{p.request(x.Request), x.Status, packFields(x.Header), p.blob(x.Body), packFields(x.Trailer), x.Cut}
@@ -191,10 +238,12 @@ func (u *unpacker) observation(r record) *observe.Observation {
 	}
 	return &observe.Observation{
 		Steps: convert(r.Steps, u.step),
-		Files: convert(u.sharedFiles(r.Files), func(f storedFile) observe.File {
-			mode, err := strconv.ParseUint(f.Mode, 8, 32)
-			u.fail(err)
-			return observe.File{Path: string(f.Path), Type: f.Type, Mode: uint32(mode), Target: string(f.Target), Content: u.content(f.Content)}
+		Files: u.files(r.Files),
+		Calls: convert(r.Calls, func(c storedCall) observe.Call {
+			return observe.Call{
+				Program: string(c.Program), Details: u.content(c.Details), Stdin: u.content(c.Stdin),
+				Step: string(c.Step), During: string(c.During), Unanswered: c.Unanswered, Nearest: string(c.Nearest),
+			}
 		}),
 		Traffic: convert(r.Traffic, u.request),
 		State: convert(r.State, func(s storedState) observe.State {
@@ -209,8 +258,9 @@ func (u *unpacker) observation(r record) *observe.Observation {
 				}
 				return capture
 			}),
-			Places:   convert(r.Facts.Places, func(f storedField) observe.Place { return observe.Place{Label: string(f[0]), Text: string(f[1])} }),
+			Places:   unpackPlaces(r.Facts.Places),
 			Packing:  unpackFields(r.Facts.Packing),
+			Drawn:    unpackFields(r.Facts.Drawn),
 			BasePath: r.Facts.BasePath,
 			Recording: convert(r.Facts.Recording, func(x storedExchange) observe.Exchange {
 				return observe.Exchange{

@@ -43,11 +43,15 @@ type Case struct {
 
 	Files []File
 	// Fixtures are folders to copy into the working directory, before Files.
-	Fixtures       []string
-	Env            []Variable
-	PassEnv        []string
+	Fixtures []string
+	Env      []Variable
+	PassEnv  []string
+	// Prepare runs once, after Files, and each side starts from a copy of what it left.
+	Prepare        string
 	Setup, Cleanup string
-	Observe        []Field
+	// Commands is sorted by name.
+	Commands []Command
+	Observe  []Field
 
 	// Timeout, Settle and Repeat are 0, and the pointers nil, when the suite is silent.
 	Timeout time.Duration
@@ -127,6 +131,7 @@ func defineCaseKeys() {
 		field("fixtures", many(scalar(readFixture, (*encoder).file)), func(c *Case) *[]string { return &c.Fixtures }, "A folder to copy into the working directory."),
 		field("env", envType(), func(c *Case) *[]Variable { return &c.Env }, envDoc),
 		field("pass_env", variablesType(), func(c *Case) *[]string { return &c.PassEnv }, "Variables to take from the caller."),
+		field("prepare", prepareType(), func(c *Case) *string { return &c.Prepare }, "A script that runs once. Each side starts from a copy of what it made."),
 		field("setup", scriptType(), func(c *Case) *string { return &c.Setup }, "A script that runs first, in each side's sandbox."),
 		field("observe", observeType(), func(c *Case) *[]Field { return &c.Observe }, "Names to scripts whose output is compared after the case.").at(late),
 		field("cleanup", scriptType(), func(c *Case) *string { return &c.Cleanup }, "A script that always runs last, even after a timeout or an interrupt.").at(late),
@@ -140,6 +145,7 @@ func defineCaseKeys() {
 		field("compare", notCompared, func(c *Case) *bool { return &c.ExpectOnly }, "false judges the case by expect alone."),
 		field("normalize", rulesType(), func(c *Case) *[]normalize.Rule { return &c.Normalize }, "Presets and rules that hide noise, on both sides alike.").at(late),
 		field("stub", stubKeys.asPointer().reads(readStub), func(c *Case) **stub.Config { return &c.Stub }, "The server that answers and records the sides' requests.").at(late),
+		commandsKey(),
 		field("expect", expectType(), func(c *Case) **Expect { return &c.Expect }, expectDoc).at(late),
 		custom[Case]("matrix", "Names to lists of values: one case for each combination.", keys.MapOf(keys.Either(keys.ListOf(keys.Anything), keys.Ref("axis"), keys.Null))).
 			writes(writeMatrix).last(),
@@ -150,6 +156,11 @@ func defineCaseKeys() {
 			caseKeys.add(custom[Case](k.name, k.doc, k.forms...))
 		}
 	}
+}
+
+// prepareType is a script without the placeholders whose value depends on the side.
+func prepareType() valueType[string] {
+	return scriptType().withNames("cwd", "home", "stub", "suite", "run", "worker")
 }
 
 func defaultAdvice(family string) string {
@@ -205,6 +216,7 @@ func readCase(d *decoder, n, own *node) *Case {
 
 	caseKeys.read(d, n, c, late)
 	checkExpectApplies(d, n.Get("expect"), last)
+	checkExpectedCalls(d, n, c)
 	if wait := n.Get("eventually"); wait != nil && n.Get("steps") == nil {
 		if last.Expect, c.Expect = splitExpect(c.Expect); last.Expect == nil {
 			fail(needsExpect(d, n, "eventually"))

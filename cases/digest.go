@@ -95,6 +95,7 @@ func (s *Suite) inputDigest(given *Case, bindings []Binding, withNamed bool) (di
 func givenPart(c *Case) *Case {
 	given := newCase("")
 	given.Fixtures, given.Setup, given.Observe = c.Fixtures, c.Setup, c.Observe
+	given.Prepare, given.Commands = c.Prepare, c.Commands
 	given.PassEnv = slices.Sorted(slices.Values(c.PassEnv))
 	given.Files = slices.SortedFunc(slices.Values(c.Files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) })
 	given.Env = slices.SortedFunc(slices.Values(c.Env), func(a, b Variable) int { return cmp.Compare(a.Name, b.Name) })

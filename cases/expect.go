@@ -63,6 +63,7 @@ func defineExpectKeys() {
 		field("files", named, func(x *Expect) *[]expect.Named { return &x.Files }, "Files, by path."),
 		field("state", named, func(x *Expect) *[]expect.Named { return &x.State }, "The output of observe scripts, by name."),
 		field("traffic", trafficKeys.asPointer(), func(x *Expect) **expect.Traffic { return &x.Traffic }, "The requests that reach the stub."),
+		field("calls", callsType(content), func(x *Expect) **expect.Calls { return &x.Calls }, "The calls of the programs under commands."),
 		field("within", durationType(), func(x *Expect) *time.Duration { return &x.Within }, "How long it may take."),
 		field("judge", many(judge), func(x *Expect) *[]expect.Judge { return &x.Judges }, "Judges that score the transcript from 0 to 5, in short as a command."),
 	)

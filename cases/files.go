@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/codec"
@@ -36,6 +37,10 @@ type File struct {
 	// Mode is nil for the default.
 	Mode *uint32
 	Link string
+	// HardLink is the path of another file of the case, of which this is one more name.
+	HardLink string
+	// Mtime is zero for the fixed time that all files get.
+	Mtime time.Time
 }
 
 var (
@@ -55,6 +60,8 @@ func defineContentKeys() {
 	fileKeys.add(
 		field("mode", optional(mode), func(f *File) **uint32 { return &f.Mode }, "Permission bits in octal, such as 0755."),
 		field("link", textType().reads((*decoder).filled), func(f *File) *string { return &f.Link }, "The target of a symbolic link."),
+		field("hardlink", textType().reads(readHardLink), func(f *File) *string { return &f.HardLink }, "The path of another file, of which this is a hard link."),
+		field("mtime", typeOf(readTime, writeTime, keys.Text), func(f *File) *time.Time { return &f.Mtime }, "When the file was last changed, such as 2021-03-04T05:06:07Z."),
 	)
 }
 
@@ -108,8 +115,9 @@ func readContent[T any](d *decoder, n *node, table *keyTable[T], into *T, data *
 		fail(d.errorf(n, "expected text, {file: PATH} or {base64: DATA}").Hint("to give JSON as text, put all of it in quotes"))
 	}
 	d.mapping(n, table.names)
-	d.one(n, "text", "file", "base64", "link")
-	d.one(n, "link", "mode")
+	d.one(n, "text", "file", "base64", "link", "hardlink")
+	d.one(n, "link", "hardlink", "mode")
+	d.one(n, "hardlink", "mtime")
 	table.read(d, n, into, early)
 }
 
@@ -146,6 +154,30 @@ func readMode(d *decoder, n *node) uint32 {
 	return uint32(bits)
 }
 
+func readHardLink(d *decoder, n *node) string {
+	path := trimPlace(d.filled(n))
+	d.whenKnown(path, func(path string) { checkInside(d, n, path) })
+	return path
+}
+
+// readTime takes a date that starts with its year, since 03/04/2021 means two days. Without a zone it is in UTC.
+func readTime(d *decoder, n *node) time.Time {
+	text := strings.NewReplacer("/", "-", "T", " ").Replace(strings.TrimSuffix(strings.ToUpper(d.word(n)), " UTC"))
+	for _, clock := range []string{"", " 15:04", " 15:04:05"} {
+		for _, zone := range []string{"", "Z07:00", " Z07:00", "Z0700", " Z0700"} {
+			if t, err := time.Parse("2006-1-2"+clock+zone, text); err == nil && t.Year() > 1901 && t.Year() < 2262 {
+				return t.UTC()
+			}
+		}
+	}
+	fail(d.errorf(n, "%q is not a time that a file can have", n.Text).Hint("write the year first, as in 2021-03-04 or 2021-03-04T05:06:07Z"))
+	return time.Time{}
+}
+
+func writeTime(_ *encoder, t time.Time) *Value {
+	return onlyIf(!t.IsZero(), plain(t.Format(time.RFC3339Nano)))
+}
+
 func readFiles(d *decoder, n *node) []File {
 	return d.fileLists.get(d, n, func(n *node) []File {
 		var files []File
@@ -157,7 +189,7 @@ func readFiles(d *decoder, n *node) []File {
 			file := &files[len(files)-1]
 			readContent(d, p.Value, &fileKeys, file, &file.Data)
 			d.whenKnown(file.Path, func(path string) { checkInside(d, p.Key, path) })
-			if strings.HasSuffix(file.Path, "/") && (!file.Data.isEmpty() || file.Link != "") {
+			if strings.HasSuffix(file.Path, "/") && (!file.Data.isEmpty() || file.Link+file.HardLink != "") {
 				fail(d.errorf(p.Key, "the folder %q cannot have content", file.Path).Hint(`give each file its whole path, or copy a folder with "fixtures"`))
 			}
 		}
@@ -167,8 +199,10 @@ func readFiles(d *decoder, n *node) []File {
 
 func writeFiles(e *encoder, files []File) *Value {
 	return grouped(files, func(f File) (string, *Value) {
-		if f.Link != "" {
-			return e.string(f.Path).Text, codec.NewObject().Add("link", e.text(f.Link))
+		if f.Link+f.HardLink != "" {
+			long := fileKeys.write(e, &f)
+			long.Members = slices.DeleteFunc(long.Members, func(m codec.Member) bool { return dataKeys.has(m.Key) || m.Key == "mode" })
+			return e.string(f.Path).Text, long
 		}
 		return e.string(f.Path).Text, writeContent(e, &fileKeys, &f)
 	})

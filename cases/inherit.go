@@ -86,6 +86,9 @@ func merge(base, over *node, path string) *node {
 	case "stub.routes":
 		return concat(over, items(over), items(base))
 	}
+	if strings.HasPrefix(path, "commands.") {
+		return concat(over, items(over), items(base))
+	}
 	if base.Kind != source.Map || over.Kind != source.Map || isAtom(path, base, over) {
 		return over
 	}

@@ -91,8 +91,9 @@ func sameCase(a, b *cases.Case) bool {
 // tryEach is try for cases that differ only in their candidate. It stops when fn returns false.
 func (w *worker) tryEach(list []*cases.Case, fn func(i int, t *Trial) bool) (err error) {
 	store, shared, going := new(observe.Store), new(oracleRuns), true
+	prepared := new(preparation)
 	for i := 0; i < len(list) && going; i++ {
-		t := &Trial{session: w.session, worker: w, c: list[i], store: store}
+		t := &Trial{session: w.session, worker: w, c: list[i], store: store, preparation: prepared}
 		if len(list) > 1 {
 			t.shared = shared
 			clear(shared.taken)

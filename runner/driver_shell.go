@@ -22,10 +22,10 @@ func (shellDriver) usesSandbox(*cases.Side) bool { return true }
 // What a script sends cannot be known before it runs.
 func (shellDriver) mayWrite(*cases.Step, *cases.Side) bool { return true }
 
-// hasScripts reports whether a case runs a setup, cleanup or observe script on this side.
+// hasScripts reports whether a case runs a prepare, setup, cleanup or observe script on this side.
 func (l *liveSide) hasScripts(c *cases.Case) bool {
 	side := &l.config
-	return len(c.Observe)+len(side.Observe) > 0 || c.Setup != "" || c.Cleanup != "" || side.Setup != "" || side.Cleanup != ""
+	return len(c.Observe)+len(side.Observe) > 0 || c.Prepare != "" || c.Setup != "" || c.Cleanup != "" || side.Setup != "" || side.Cleanup != ""
 }
 
 func (shellDriver) commandTexts(step *cases.Step) []string { return []string{step.Shell} }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -30,16 +31,34 @@ func (f *fileTree) create() error {
 	if err != nil {
 		return fmt.Errorf("fixtures: %w", err)
 	}
+	if err := cmp.Or(f.eachFile(f.createFile), f.eachFile(f.createHardLink)); err != nil {
+		return err
+	}
+	// What a reused server has written keeps its times.
+	if f.workspace.server == nil && (!pinned || len(f.c.Files) > 0) {
+		if err := f.workspace.box.PinTimes(); err != nil {
+			return err
+		}
+	}
+	return f.eachFile(func(path string, file cases.File) error {
+		if file.Mtime.IsZero() {
+			return nil
+		}
+		return f.workspace.box.SetTime(path, file.Mtime)
+	})
+}
+
+func (f *fileTree) eachFile(do func(path string, file cases.File) error) error {
 	for _, file := range f.c.Files {
-		if err := f.createFile(file); err != nil {
+		path, err := placeholder.Text(file.Path, f.lookup)
+		if err == nil {
+			err = do(path, file)
+		}
+		if err != nil {
 			return fmt.Errorf("files: %s: %w", file.Path, err)
 		}
 	}
-	if f.workspace.server != nil || pinned && len(f.c.Files) == 0 {
-		// What a reused server has written keeps its times.
-		return nil
-	}
-	return f.workspace.box.PinTimes()
+	return nil
 }
 
 // copyFixtures reports whether the times of the copies are pinned already.
@@ -94,10 +113,17 @@ func (f *fileTree) watchLimits(overrun func(error)) (stop func()) {
 	}
 }
 
-func (f *fileTree) createFile(file cases.File) error {
-	path, err := placeholder.Text(file.Path, f.lookup)
-	if err != nil {
+func (f *fileTree) createHardLink(path string, file cases.File) error {
+	target, err := placeholder.Text(file.HardLink, f.lookup)
+	if err != nil || target == "" {
 		return err
+	}
+	return f.workspace.box.HardLink(path, target)
+}
+
+func (f *fileTree) createFile(path string, file cases.File) error {
+	if file.HardLink != "" {
+		return nil
 	}
 	if file.Link != "" {
 		target, err := placeholder.Text(file.Link, f.lookup)
@@ -114,9 +140,15 @@ func (f *fileTree) createFile(file cases.File) error {
 	return f.workspace.box.Put(path, content, file.Mode)
 }
 
+// readTree reads times and hard links only if a rule asks to compare them.
+func (f *fileTree) readTree() ([]observe.File, error) {
+	var details sandbox.Details
+	return f.workspace.box.SnapshotWith(f.trial.store, f.session.suite.Limits, details)
+}
+
 func (f *fileTree) markStart() (err error) {
 	if f.sandboxed && f.session.comparesChanges() {
-		f.before, err = f.workspace.box.Snapshot(f.trial.store, f.session.suite.Limits)
+		f.before, err = f.readTree()
 	}
 	return err
 }
@@ -125,7 +157,7 @@ func (f *fileTree) snapshot() ([]observe.File, error) {
 	if !f.sandboxed {
 		return nil, nil
 	}
-	after, err := f.workspace.box.Snapshot(f.trial.store, f.session.suite.Limits)
+	after, err := f.readTree()
 	if err != nil || !f.session.comparesChanges() {
 		return after, err
 	}
@@ -143,7 +175,7 @@ func changes(before, after []observe.File) []observe.File {
 	for _, file := range after {
 		was, ok := old[file.Path]
 		delete(old, file.Path)
-		if !ok || was.Type != file.Type || was.Mode != file.Mode || was.Target != file.Target || !was.Content.Equal(file.Content) {
+		if !ok || !was.Equal(file) {
 			changed = append(changed, file)
 		}
 	}

@@ -239,9 +239,16 @@ func (k *keeper) observation(dir string, o *Observation, severalSteps bool) erro
 			errs = append(errs, k.content(at+".body", r.Body))
 		}
 	}
+	for i, c := range o.Calls {
+		at, head := fmt.Sprintf("%s/calls/%04d", dir, i+1), c.Line()+"\n"
+		if c.Step != "" {
+			head += "step: " + c.Step + "\n"
+		}
+		errs = append(errs, k.text(at+".call", head), k.content(at+".json", c.Details), k.content(at+".stdin", c.Stdin))
+	}
 	for s := range observe.Slots(o) {
 		switch s.Channel {
-		case observe.ChannelExit, observe.ChannelStdout, observe.ChannelStderr, observe.ChannelResponse, observe.ChannelTraffic, observe.ChannelFiles:
+		case observe.ChannelExit, observe.ChannelStdout, observe.ChannelStderr, observe.ChannelResponse, observe.ChannelTraffic, observe.ChannelCalls, observe.ChannelFiles:
 		default:
 			// A channel without a layout of its own gets a file for each slot.
 			errs = append(errs, k.slot(k.place(dir+"/"+s.Channel, folderName(observe.JoinWords(s.Step, s.Path()))), s))
@@ -290,7 +297,10 @@ func (k *keeper) tree(dir string, files []observe.File) error {
 		if file.Type == observe.Link {
 			fmt.Fprintf(&listing, " -> %q", file.Target)
 		}
-		listing.WriteByte('\n')
+		if file.HardLink != "" {
+			fmt.Fprintf(&listing, " = %q", file.HardLink)
+		}
+		listing.WriteString(strings.TrimRight(" "+file.Modified, " ") + "\n")
 
 		at, rest := dir+"/files", strings.TrimPrefix(file.Path, "./")
 		if inHome, ok := strings.CutPrefix(file.Path, "~/"); ok {

@@ -222,6 +222,7 @@ func (s *stepRunner) runLogin(ctx context.Context, steps []cases.Step) error {
 		return err
 	}
 	earlier := len(s.o.Traffic)
+	defer s.calls.mark()()
 	for i := range steps {
 		result, err := s.step(ctx, &steps[i])
 		if err == nil {

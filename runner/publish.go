@@ -47,6 +47,7 @@ func (j *judgement) publish(ctx context.Context) error {
 		j.showStderr()
 	}
 	j.explainTraffic()
+	j.explainCalls()
 	for _, hint := range j.hints {
 		r.Hints = append(r.Hints, j.mask(hint))
 	}
@@ -92,11 +93,11 @@ func (j *judgement) outline(summary *SideResult, runs []*Observation, normalized
 	var w outputWriter
 	if normalized == nil {
 		if masked, err := j.Mask(raw); err == nil {
-			summary.Outputs = w.steps(masked.Steps)
+			summary.Outputs = append(w.steps(masked.Steps), w.calls(masked)...)
 		}
 		return
 	}
-	summary.Outputs = w.steps(normalized.Steps)
+	summary.Outputs = append(w.steps(normalized.Steps), w.calls(normalized)...)
 	for _, file := range normalized.Files[:min(len(normalized.Files), outlineSize)] {
 		if file.Type == observe.Dir {
 			file.Path += "/"

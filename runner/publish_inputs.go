@@ -19,7 +19,7 @@ type InputPart struct {
 	// Step is empty for what belongs to the whole case.
 	Step string `json:"step,omitempty"`
 	// Kind is the kind of the step, or "stdin", "header", "body", "env", "file",
-	// "fixtures" or "setup".
+	// "fixtures", "prepare" or "setup".
 	Kind string `json:"kind"`
 	// Name is the path of a file.
 	Name string `json:"name,omitempty"`
@@ -55,6 +55,7 @@ func (j *judgement) shownInputs() []InputPart {
 	for _, folder := range j.c.Fixtures {
 		l.add("", "fixtures", strings.TrimPrefix(l.text(folder), l.mask(j.session.suite.Dir)+"/"))
 	}
+	l.add("", "prepare", l.text(j.c.Prepare))
 	l.add("", "setup", l.text(j.c.Setup))
 	return l.parts
 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -53,6 +54,20 @@ func (w *outputWriter) steps(steps []observe.Step) (outputs []Output) {
 		}
 		add(observe.ChannelStdout, "", step.Stdout)
 		add(observe.ChannelStderr, "", step.Stderr)
+	}
+	return outputs
+}
+
+// calls lists the programs that were called, for each step. The last step gets those that belong to none.
+func (w *outputWriter) calls(o *Observation) (outputs []Output) {
+	lines := map[string]string{}
+	for _, call := range o.Calls[:min(len(o.Calls), outlineSize)] {
+		lines[cmp.Or(call.During, o.Steps[len(o.Steps)-1].ID)] += call.Line() + "\n"
+	}
+	for _, step := range o.Steps {
+		if text, note := w.content(observe.Text(lines[step.ID])); text != "" {
+			outputs = append(outputs, Output{Step: step.ID, Channel: observe.ChannelCalls, Text: text, Note: note})
+		}
 	}
 	return outputs
 }

@@ -79,8 +79,12 @@ func (p program) isSide(file string) bool {
 	if len(p.files) == 0 || len(p.files) == 1 && len(p.args) > 0 && interpreterName().MatchString(filepath.Base(p.path)) {
 		return false
 	}
-	a, errA := os.Stat(file)
-	b, errB := os.Stat(p.files[len(p.files)-1])
+	return sameFile(file, p.files[len(p.files)-1])
+}
+
+func sameFile(path, other string) bool {
+	a, errA := os.Stat(path)
+	b, errB := os.Stat(other)
 	return errA == nil && errB == nil && os.SameFile(a, b)
 }
 

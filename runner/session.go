@@ -49,16 +49,17 @@ type Session struct {
 	// places are the texts that are masked in every case. A workspace adds its own.
 	places []observe.Place
 
-	root      *sandbox.Root
-	workers   []*worker
-	cores     *cores
-	authority func() (*stub.Authority, error)
-	rules     ruleUsage
-	failures  oracleFailures
-	journal   *journal
-	panel     *expect.Panel
-	keptOnce  sync.Once
-	keptNames distinctNames
+	root            *sandbox.Root
+	workers         []*worker
+	cores           *cores
+	installedOracle func() *installedOracle
+	authority       func() (*stub.Authority, error)
+	rules           ruleUsage
+	failures        oracleFailures
+	journal         *journal
+	panel           *expect.Panel
+	keptOnce        sync.Once
+	keptNames       distinctNames
 	// recordings outlive their trials in a study, and so need a store that does.
 	recordings     sync.Map
 	recordingStore observe.Store
@@ -79,8 +80,8 @@ type Session struct {
 	// unproxied lists the cases whose proxy got no request, and proxied is set once one got some.
 	unproxied []string
 	proxied   bool
-	afterDue   bool
-	closed     bool
+	afterDue  bool
+	closed    bool
 }
 
 // Run judges the selected cases of a suite. When ctx is cancelled it stops,
@@ -165,7 +166,7 @@ func newSession(suite *cases.Suite, options Options) (*Session, error) {
 
 		functionalCases: countFunctional(suite),
 	}
-	s.panel = s.newPanel()
+	s.panel, s.installedOracle = s.newPanel(), sync.OnceValue(s.findInstalledOracle)
 	s.options.Command = cmp.Or(options.Command, "run")
 	if options.Jobs <= 0 {
 		s.options.Jobs = runtime.GOMAXPROCS(0)

@@ -63,6 +63,7 @@ func (l *liveSide) newRun(t *Trial) (*sideRun, error) {
 	}
 	shared := &r.runState
 	r.files = fileTree{runState: shared, sandboxed: l.needsSandbox(t.c)}
+	r.calls = &callRecorder{runState: shared}
 	r.traffic = trafficLog{runState: shared}
 	r.launcher = launcher{runState: shared}
 	r.conn = connection{runState: shared, launcher: &r.launcher}
@@ -79,7 +80,7 @@ func (l *liveSide) newRun(t *Trial) (*sideRun, error) {
 func (l *liveSide) needsSandbox(c *cases.Case) bool {
 	side := &l.config
 	usesSandbox := func(step cases.Step) bool { return driverOf(&step).usesSandbox(side) }
-	return side.URL == "" || len(c.Files)+len(c.Fixtures) > 0 || l.hasScripts(c) ||
+	return side.URL == "" || len(c.Files)+len(c.Fixtures)+len(c.Commands) > 0 || l.hasScripts(c) ||
 		slices.ContainsFunc(c.Steps, usesSandbox) || slices.ContainsFunc(loginSteps(side), usesSandbox)
 }
 
@@ -142,7 +143,7 @@ func (r *sideRun) withCleanup(ctx context.Context, body func(context.Context) er
 			r.session.notify("cleanup-failed", 2, "case %s: %s: %s", r.c.ID, r.side.role, r.mask(failed.Error()))
 		}
 		r.conn.close()
-		err = errors.Join(err, r.url.close())
+		err = errors.Join(err, r.url.close(), r.calls.close())
 		if r.files.sandboxed && !r.side.reuses() {
 			err = errors.Join(err, r.workspace.reset())
 		}
@@ -167,25 +168,27 @@ func (r *sideRun) run(ctx context.Context) error {
 }
 
 func (r *sideRun) prepare(ctx context.Context) error {
-	if err := r.files.create(); err != nil {
+	if err := r.calls.open(&r.launcher, r.overrun); err != nil {
+		return fmt.Errorf("commands: %w", err)
+	}
+	if err := r.createFiles(ctx); err != nil {
 		return err
 	}
 	if err := r.cleaner.writeJournal(r.traffic.forwarded); err != nil {
 		return err
 	}
 	for _, script := range []cases.Field{{Name: "the side's setup", Value: r.side.config.Setup}, {Name: "setup", Value: r.c.Setup}} {
-		if script.Value == "" {
-			continue
-		}
-		if _, err := r.launcher.runScript(ctx, script.Name, script.Value); err != nil {
-			return err
-		}
-		if err := r.traffic.drop(); err != nil {
+		if err := r.runUncompared(ctx, script.Name, script.Value); err != nil {
 			return err
 		}
 	}
+	forgetStartup := r.calls.mark()
 	if err := r.conn.connect(ctx); err != nil {
 		return err
+	}
+	// A reused server starts in only one of the cases.
+	if r.session.comparesChanges() {
+		forgetStartup()
 	}
 	if err := r.steps.logIn(ctx); err != nil {
 		return err
@@ -193,12 +196,24 @@ func (r *sideRun) prepare(ctx context.Context) error {
 	return r.files.markStart()
 }
 
+// runUncompared runs a script before the steps. Its requests and calls are not compared.
+func (r *sideRun) runUncompared(ctx context.Context, name, script string) error {
+	if script == "" {
+		return nil
+	}
+	defer r.calls.mark()()
+	if _, err := r.launcher.runScript(ctx, name, script); err != nil {
+		return err
+	}
+	return r.traffic.drop()
+}
+
 // finish takes what is observed once: state, files and the rest of the traffic.
 func (r *sideRun) finish(ctx context.Context) (err error) {
 	if err := r.settle(ctx); err != nil {
 		return err
 	}
-	if err := r.traffic.collect(); err != nil {
+	if err := errors.Join(r.traffic.collect(), r.calls.collect()); err != nil {
 		return err
 	}
 	if err := r.collectOwnURL(ctx); err != nil {
@@ -273,6 +288,7 @@ type runState struct {
 	o         *Observation
 	// called is set once a step has reached the side.
 	called bool
+	calls  *callRecorder
 
 	mu     sync.Mutex
 	values map[string]*codec.Value

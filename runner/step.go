@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner/internal/endpoint"
+	"github.com/lockstep/lockstep/runner/internal/sandbox"
 )
 
 // stepRunner runs the login steps and the case's steps. It does what all kinds of
@@ -41,6 +42,7 @@ func (s *stepRunner) runAll(ctx context.Context) error {
 			s.idle.await(ctx)
 		}
 		announce(i)
+		s.noteStepOfCalls(i)
 		s.conn.actAs(s.trial.loginOf(&s.c.Steps[i]), false)
 		step, err := s.stepWithTraffic(ctx, i)
 		if err == nil {
@@ -58,6 +60,15 @@ func (s *stepRunner) runAll(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// noteStepOfCalls gives the calls that follow to step i. That is compared only while no process of
+// an earlier step lives on.
+func (s *stepRunner) noteStepOfCalls(i int) {
+	if len(s.c.Commands) > 0 && len(s.c.Steps) > 1 {
+		certain := !s.side.isEndpoint() && s.c.Steps[i].StartsProgram() && s.workspace.box.Activity() == sandbox.Empty
+		s.calls.beginStep(s.c.Steps[i].ID, certain)
+	}
 }
 
 // stepWithTraffic runs step i, and notes which requests are its own if it expects
@@ -159,8 +170,12 @@ func (s *stepRunner) eventually(ctx context.Context, step *cases.Step) (observe.
 		return observe.Step{}, err
 	}
 	deadline := time.Now().Add(step.Eventually)
-	start := len(s.o.Traffic)
+	start, forgetTries := len(s.o.Traffic), s.calls.mark()
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		// A server's calls may be what the step is waiting for.
+		if !s.side.isEndpoint() {
+			forgetTries()
+		}
 		result, err := s.act(ctx, step)
 		if err != nil {
 			return result, err
@@ -190,6 +205,15 @@ func (s *stepRunner) meetsExpectation(ctx context.Context, step *cases.Step, res
 	if len(spec.Files) > 0 {
 		if now.Files, err = s.files.snapshot(); err != nil {
 			return false, err
+		}
+	}
+	if spec.Calls != nil {
+		if now.Calls, err = s.calls.sofar(); err != nil {
+			return false, err
+		}
+		// The step may be waiting for a call that an earlier one caused.
+		for i := range now.Calls {
+			now.Calls[i].During = ""
 		}
 	}
 	if len(spec.State) > 0 {

@@ -31,8 +31,9 @@ type Trial struct {
 	// observed holds every observation of the case so far.
 	observed []*Observation
 	// recorded holds what an upstream answered the case's first run.
-	recorded *observe.Facts
-	hints    []string
+	recorded    *observe.Facts
+	preparation *preparation
+	hints       []string
 	// tape is nil without a store.
 	tape *tape
 	// turns is nil unless both sides are under way.
@@ -155,7 +156,7 @@ func (t *Trial) Elsewhere(ctx context.Context, fn func(*Trial)) error {
 	if w.spare == nil {
 		w.spare = &worker{session: w.session, number: w.number, isSpare: true}
 	}
-	fn(&Trial{session: t.session, worker: w.spare, c: t.c, store: t.store, recorded: t.recorded})
+	fn(&Trial{session: t.session, worker: w.spare, c: t.c, store: t.store, recorded: t.recorded, preparation: t.preparation})
 	return ctx.Err()
 }
 

@@ -69,6 +69,7 @@ var channelPlans = []channelPlan{
 	{channel: observe.ChannelResponse, inStep: (*planner).responseTargets},
 	{channel: observe.ChannelFiles, inCase: (*planner).fileTargets},
 	{channel: observe.ChannelTraffic, inCase: (*planner).trafficTargets},
+	{channel: observe.ChannelCalls, inCase: (*planner).callTargets},
 }
 
 // targets lists the changes on every channel. Those that swap no token come

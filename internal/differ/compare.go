@@ -80,6 +80,8 @@ func (c *comparison) run(a, b, again *observe.Observation) ([]Difference, error)
 	c.endSection()
 	c.state(a, b, again)
 	c.endSection()
+	c.calls(a, b, again)
+	c.endSection()
 	if c.Err != nil {
 		return nil, fmt.Errorf("comparing the sides: %w", c.Err)
 	}

@@ -60,13 +60,25 @@ func (c *comparison) file(a, b, again *observe.File) {
 		return
 	}
 	compareRecords(c, s, metadataOf(a), metadataOf(b), part(again, metadataOf), func(name string, f *finding) {
-		if name == "mode" {
+		switch name {
+		case "mode":
 			f.cause = cause.Versus(f.Oracle, f.Candidate).About("mode")
-		} else {
+		case "mtime":
+			f.cause = cause.Versus(timeKind(f.Oracle), timeKind(f.Candidate)).About("mtime")
+		case "hardlink":
+			f.cause = cause.Named("hard links")
+		default:
 			f.cause = cause.Named("link target")
 		}
 	})
 	c.content(s, a.Content, b.Content, part(again, func(f *observe.File) *observe.Content { return &f.Content }))
+}
+
+func timeKind(modified string) string {
+	if modified == observe.ModifiedNow {
+		return modified
+	}
+	return "a fixed time"
 }
 
 func mode(f *observe.File) string { return fmt.Sprintf("%04o", f.Mode) }

@@ -22,7 +22,7 @@ type (
 		Status        int
 	}
 	requestLine  struct{ Fault, Method, Origin, Path string }
-	fileMetadata struct{ Mode, Target string }
+	fileMetadata struct{ Mode, Target, Mtime, Hardlink string }
 	// fieldMap holds headers, trailers or query parameters. Its names come sorted.
 	fieldMap map[string][]string
 )
@@ -35,7 +35,13 @@ func statusLineOf(r *observe.Response) *statusLine { return &statusLine{r.Code, 
 func requestLineOf(r *observe.Request) *requestLine {
 	return &requestLine{r.Fault, r.Method, r.Origin, r.Path}
 }
-func metadataOf(f *observe.File) *fileMetadata { return &fileMetadata{mode(f), f.Target} }
+func metadataOf(f *observe.File) *fileMetadata {
+	link := "a file of its own"
+	if f.HardLink != "" {
+		link = "a hard link to " + f.HardLink
+	}
+	return &fileMetadata{mode(f), f.Target, f.Modified, link}
+}
 
 func fieldMapOf(fields *[]observe.Field) *fieldMap {
 	m := make(fieldMap, len(*fields))

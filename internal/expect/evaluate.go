@@ -246,7 +246,7 @@ func (e *evaluation) check(at place, held bool, describe func() violation) {
 }
 
 func (e *evaluation) report(at place, b violation) {
-	if e.bansOnly && !strings.HasPrefix(b.expected, "not to ") && !strings.HasPrefix(b.expected, "no request ") {
+	if e.bansOnly && !strings.HasPrefix(b.expected, "not to ") && !strings.HasPrefix(b.expected, "no request ") && !strings.HasPrefix(b.expected, "no call ") {
 		return
 	}
 	if b.identity == nil {
@@ -342,6 +342,7 @@ func (e *evaluation) spec(ctx context.Context, s *Spec, i int, wholeCase bool) {
 		step, steps, requests = "", e.o.Steps, nil
 	}
 	e.traffic(s.Traffic, step, requests)
+	e.calls(s.Calls, step)
 	e.within(s.Within, step, steps)
 	for n, j := range s.Judges {
 		e.judge(ctx, j, n, step)

@@ -134,6 +134,7 @@ type Transcript struct {
 	Files   []fileTranscript    `json:"files,omitempty"`
 	Traffic []requestTranscript `json:"traffic,omitempty"`
 	State   map[string]string   `json:"state,omitempty"`
+	Calls   []callTranscript    `json:"calls,omitempty"`
 }
 
 // Input is what one step was given.
@@ -175,6 +176,11 @@ type requestTranscript struct {
 	Status  int    `json:"status"`
 }
 
+type callTranscript struct {
+	Call  string `json:"call"`
+	Stdin string `json:"stdin,omitempty"`
+}
+
 // Transcribe writes out a masked observation. Unless limit is 0, each content
 // is cut to so many bytes, with a note that says so.
 func Transcribe(masked *observe.Observation, limit int64) (Transcript, error) {
@@ -211,6 +217,9 @@ func Transcribe(masked *observe.Observation, limit int64) (Transcript, error) {
 	for i := range masked.Traffic {
 		r := &masked.Traffic[i]
 		t.Traffic = append(t.Traffic, requestTranscript{lineWithQuery(r), text(r.Body), r.Status})
+	}
+	for _, call := range masked.Calls {
+		t.Calls = append(t.Calls, callTranscript{call.Line(), text(call.Stdin)})
 	}
 	for _, state := range masked.State {
 		t.State[state.Name] = text(state.Content)

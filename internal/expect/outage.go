@@ -47,6 +47,7 @@ func (s *Spec) holdsOnSilence() bool {
 		return false
 	}
 	return s.Refuses != nil || s.Degrades != nil && !*s.Degrades || len(s.Judges) > 0 || s.Traffic != nil && len(s.Traffic.NotContains) > 0 ||
+		s.Calls != nil && len(s.Calls.NotContains) > 0 ||
 		slices.ContainsFunc([]*Text{s.Stdout, s.Stderr, s.Body, s.Answer}, (*Text).bans) ||
 		slices.ContainsFunc(slices.Concat(s.Headers, s.Files, s.State), func(n Named) bool { return n.Absent || n.Text.bans() })
 }

@@ -83,6 +83,9 @@ func outputFingerprint(o *observe.Observation, rubric, step string) (string, err
 	for _, state := range o.State {
 		parts = append(parts, state.Name, e.canonical(state.Content))
 	}
+	for _, call := range o.Calls {
+		parts = append(parts, call.Line(), e.canonical(call.Stdin))
+	}
 	parts = append(parts, e.stableRequests(e.everyRequest()))
 	return differ.Fingerprint(parts...), e.err
 }

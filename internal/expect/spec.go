@@ -31,6 +31,7 @@ type Spec struct {
 	Stdout, Stderr, Body, Answer *Text
 	Headers, Files, State        []Named
 	Traffic                      *Traffic
+	Calls                        *Calls
 	Within                       time.Duration
 	Judges                       []Judge
 }
@@ -107,7 +108,7 @@ func (s *Spec) Count() int {
 	if s == nil {
 		return 0
 	}
-	n := s.Stdout.count() + s.Stderr.count() + s.Body.count() + s.Answer.count() + len(s.Judges) +
+	n := s.Stdout.count() + s.Stderr.count() + s.Body.count() + s.Answer.count() + len(s.Judges) + len(s.Calls.all()) +
 		countSet(len(s.Exit) > 0, len(s.Status) > 0, s.Refuses != nil, s.Degrades != nil, s.Within != 0)
 	for _, named := range slices.Concat(s.Headers, s.Files, s.State) {
 		n += named.count()
@@ -193,6 +194,9 @@ func (s *Spec) Validate() error {
 		if t.MaxRepeats != nil && *t.MaxRepeats < 0 {
 			note("traffic", errors.New("max_repeats must not be negative"))
 		}
+	}
+	for _, call := range s.Calls.all() {
+		note("calls", call.validate())
 	}
 	if s.Within < 0 {
 		note("within", errors.New("the time must not be negative"))

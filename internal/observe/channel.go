@@ -16,6 +16,7 @@ const (
 	ChannelTraffic  = "traffic"
 	ChannelResponse = "response"
 	ChannelState    = "state"
+	ChannelCalls    = "calls"
 )
 
 // channel says where one channel is in an observation. Its functions get the
@@ -108,6 +109,16 @@ var channels = [...]channel{
 		unshare: func(o *Observation, _ int) { o.State = slices.Clone(o.State) },
 		clear:   func(o *Observation, _ int) { o.State = nil },
 	},
+	{
+		name: ChannelCalls, scope: perCase,
+		walk: func(w *walker, _ Spot, o *Observation, _ int) {
+			for i := range o.Calls {
+				w.call(CallSpot(i), &o.Calls[i])
+			}
+		},
+		unshare: func(o *Observation, _ int) { o.Calls = slices.Clone(o.Calls) },
+		clear:   func(o *Observation, _ int) { o.Calls = nil },
+	},
 }
 
 // Channels lists every channel in the order that reports use.
@@ -143,6 +154,7 @@ func Clone(o *Observation) *Observation {
 	}
 	facts := &copied.Facts
 	facts.Captures, facts.Places, facts.Recording = slices.Clone(facts.Captures), slices.Clone(facts.Places), CloneRecording(facts.Recording)
+	facts.Drawn = slices.Clone(facts.Drawn)
 	return &copied
 }
 
@@ -193,7 +205,7 @@ const ChannelUpstream = "upstream"
 // Spot is a place in an observation.
 type Spot struct {
 	Channel, Step string
-	// Name is that of the file or the observe script, or the request's number.
+	// Name is that of the file or the observe script, or the number of the request or call.
 	Name string
 	Part Part
 	// Key is the name of a header or query parameter, or says what a URL part is.
@@ -341,6 +353,8 @@ func (w *walker) file(at Spot, f *File) {
 	at.Name = f.Path
 	w.text(at, PartFileName, "", &f.Path)
 	w.text(at, PartLinkTarget, "", &f.Target)
+	w.text(at, PartLinkTarget, "", &f.HardLink)
+	w.text(at, PartFixed, "mtime", &f.Modified)
 	if f.Type == Regular {
 		w.content(at, PartContent, &f.Content)
 	}
@@ -348,6 +362,9 @@ func (w *walker) file(at Spot, f *File) {
 
 func (w *walker) facts(f *Facts) {
 	w.text(Spot{}, PartFixed, "", &f.Log)
+	for i := range f.Drawn {
+		w.text(Spot{}, PartFixed, "", &f.Drawn[i].Value)
+	}
 	for i := range f.Recording {
 		w.request(RequestSpot(i), &f.Recording[i].Request)
 		w.reply(&f.Recording[i])

@@ -29,12 +29,16 @@ import (
 var notCompared = []string{
 	"Steps.ID", "Steps.Succeeded", "Steps.Elapsed", "Steps.Requests", "Steps.Streamed",
 	"Traffic.Status", "Traffic.Unanswered", "Traffic.Nearest", "Traffic.At", "Traffic.During", "Facts",
+	"Calls.During", "Calls.Unanswered", "Calls.Nearest",
 }
 
 // notWalked lists the texts that the suite or lockstep wrote, and no side.
 var notWalked = []string{
 	"Steps.ID", "State.Name", "Files.Type", "Traffic.Step", "Traffic.During", "Facts.Recording.Request.Step", "Facts.Recording.Request.During",
 	"Facts.Captures.Name", "Facts.Captures.At", "Facts.Places", "Facts.BasePath", "Facts.Sent", "Facts.Packing", "Facts.Used",
+	"Calls.Step", "Calls.During", "Facts.Drawn.Name",
+	// A side must get these files as they are. Freezing refuses them if they hold a secret.
+	"Facts.Prepared",
 }
 
 // under reports whether a path is one of the list, or a field of one.

@@ -25,6 +25,7 @@ type Observation struct {
 	// Files is sorted by path.
 	Files   []File
 	Traffic []Request
+	Calls   []Call
 	// State is sorted by name.
 	State []State
 	// Facts are never compared.
@@ -159,6 +160,9 @@ type File struct {
 	Mode    uint32
 	Target  string
 	Content Content
+	// Modified is the file's time as FileTime gives it, and HardLink the first path of the same
+	// file, if this is another. Both are empty unless a rule asks to compare them.
+	Modified, HardLink string
 }
 
 // Request is one request that reached the stub.
@@ -194,7 +198,10 @@ type Request struct {
 }
 
 // InAnotherStep reports whether two requests are known to belong to different steps.
-func InAnotherStep(a, b *Request) bool { return a.Step != b.Step && a.Step != "" && b.Step != "" }
+func InAnotherStep(a, b *Request) bool { return InOtherSteps(a.Step, b.Step) }
+
+// InOtherSteps is InAnotherStep for the ids of two steps.
+func InOtherSteps(a, b string) bool { return a != b && a != "" && b != "" }
 
 // IsUnreadTunnel reports whether a client asked the proxy for a host, and no request could be read there.
 func IsUnreadTunnel(r Request) bool { return r.Method == "CONNECT" && r.Origin != "" && r.Fault != "" }
@@ -242,6 +249,10 @@ type Facts struct {
 	BasePath string
 	// Recording holds what went upstream, setup and cleanup included.
 	Recording []Exchange
+	// Drawn says, for each terminal of a dialog, how it was drawn: the escape sequences, and the text that was erased again.
+	Drawn []Field
+	// Prepared is what the side started from, if the case has "prepare".
+	Prepared *Prepared
 	// PeakMemory is the largest resident size, in bytes, of a process that a step started and
 	// waited for. On Linux it is at least that of the process which launched it.
 	PeakMemory int64
@@ -289,6 +300,7 @@ func Equal(a, b *Observation) bool {
 	return slices.EqualFunc(a.Steps, b.Steps, Step.Equal) &&
 		slices.EqualFunc(a.Files, b.Files, File.Equal) &&
 		slices.EqualFunc(a.Traffic, b.Traffic, Request.Equal) &&
+		slices.EqualFunc(a.Calls, b.Calls, Call.Equal) &&
 		slices.EqualFunc(a.State, b.State, func(x, y State) bool { return x.Name == y.Name && x.Content.Equal(y.Content) })
 }
 
@@ -320,7 +332,7 @@ func (r *Response) Equal(other *Response) bool {
 // Equal compares every field.
 func (f File) Equal(other File) bool {
 	return f.Path == other.Path && f.Type == other.Type && f.Mode == other.Mode &&
-		f.Target == other.Target && f.Content.Equal(other.Content)
+		f.Target == other.Target && f.Modified == other.Modified && f.HardLink == other.HardLink && f.Content.Equal(other.Content)
 }
 
 // Equal compares what was sent, and not how the stub answered.

@@ -42,9 +42,10 @@ func (a *auditor) inventedCase(subject string, steps ...cases.Step) *cases.Case 
 	c := &cases.Case{
 		ID: caseID(subject), Family: "functional", Severity: "medium", Steps: steps, Timeout: max(from.Timeout, helpTimeout),
 		Files: from.Files, Fixtures: from.Fixtures, Env: from.Env, Matrix: from.Matrix, Normalize: a.suite.Rules,
+		Commands: from.Commands,
 	}
 	if at >= 0 {
-		c.Setup, c.Observe, c.Live, c.PassEnv = from.Setup, from.Observe, from.Live, from.PassEnv
+		c.Prepare, c.Setup, c.Observe, c.Live, c.PassEnv = from.Prepare, from.Setup, from.Observe, from.Live, from.PassEnv
 	}
 	if from.Stub != nil {
 		c.Stub = new(*from.Stub)

@@ -5,10 +5,8 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,7 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/lockstep/lockstep/cmd/internal/project"
@@ -148,31 +145,14 @@ func actAsProgram(dir string, args []string) error {
 	c.TTY.Stdin, c.TTY.Stdout, c.TTY.Stderr, c.streams = term.IsTerminal(0), term.IsTerminal(1), term.IsTerminal(2), nil
 	c.useNamed()
 
-	cmd := &exec.Cmd{Path: p.Path, Args: append([]string{p.Name}, args...), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
-	finishStdin, err := c.followStdin(cmd)
+	input := &stream{name: "stdin", into: &c.Stdin}
+	status, err := wrapper.Run(p.Path, append([]string{p.Name}, args...), wrapper.Watch{
+		Stdin: func(piece []byte) { c.received(input, piece) }, Signal: c.Signal, FileBytes: c.MaxFile,
+	})
 	if err != nil {
 		return err
 	}
-	signals := wrapper.CatchSignals()
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	ended := make(chan error)
-	go func() { ended <- cmd.Wait() }()
-	for running := true; running; {
-		select {
-		case sig := <-signals:
-			// The shim's own writes may cause that one.
-			if sig != syscall.SIGPIPE {
-				c.Signal(sig.(syscall.Signal))
-				cmd.Process.Signal(sig)
-			}
-		case <-ended:
-			running = false
-		}
-	}
-	finishStdin()
-	status := cmd.ProcessState.Sys().(syscall.WaitStatus)
+	c.streams = append(c.streams, input)
 	c.onEnd = func() {
 		err = writeGob(fmt.Sprintf("%s/%d-%d.call", dir, c.Started.UnixNano(), os.Getpid()), c)
 	}
@@ -198,87 +178,5 @@ func (c *call) useNamed() {
 	}
 	if len(c.streams) > 0 {
 		c.Incomplete = "the shim cannot record the FIFO " + c.streams[0].name
-	}
-}
-
-// followStdin arranges to learn what the program reads from stdin, and returns the
-// function to call when it has ended.
-func (c *call) followStdin(cmd *exec.Cmd) (finish func(), err error) {
-	info, err := os.Stdin.Stat()
-	switch {
-	case err == nil && info.Mode().IsRegular():
-		start, _ := os.Stdin.Seek(0, io.SeekCurrent)
-		rest := make([]byte, min(max(info.Size()-start, 0), c.MaxFile+1))
-		n, _ := os.Stdin.ReadAt(rest, start)
-		return func() {
-			if end, _ := os.Stdin.Seek(0, io.SeekCurrent); end != start && c.fits("stdin", int64(n), int64(n)) {
-				c.Stdin = string(rest[:n])
-			}
-		}, nil
-	case err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0:
-		return func() {}, nil
-	}
-	reader, writer, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	cmd.Stdin = reader
-	input := &stream{name: "stdin", into: &c.Stdin}
-	ended, done := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(done)
-		defer writer.Close()
-		relay(int(reader.Fd()), writer, ended, func(data []byte) { c.received(input, data) })
-	}()
-	return func() {
-		close(ended)
-		<-done
-		c.streams = append(c.streams, input)
-	}, nil
-}
-
-// relay offers what waits on stdin to the program's pipe, and takes from stdin only
-// as much as the program has read. It ends at the end of the input, or of the program.
-func relay(reader int, writer io.Writer, ended <-chan struct{}, taken func([]byte)) {
-	pause := func(d time.Duration) (over bool) {
-		select {
-		case <-ended:
-			return true
-		case <-time.After(d):
-			return false
-		}
-	}
-	// An empty pipe takes this much without blocking.
-	buffer := make([]byte, 16<<10)
-	for first := true; ; first = false {
-		for ready, _ := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, 1); ready <= 0; ready, _ = unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, 1) {
-			if pause(0) {
-				return
-			}
-		}
-		n, err := peek(buffer)
-		peeked := err == nil
-		if !peeked {
-			// Reading cannot be undone, so first let a program that reads nothing end.
-			if first && pause(100*time.Millisecond) {
-				return
-			}
-			n, _ = unix.Read(0, buffer)
-		}
-		if n <= 0 {
-			return
-		}
-		writer.Write(buffer[:n])
-		left, over := n, false
-		for wait := 20 * time.Microsecond; left > 0 && !over; wait = min(2*wait, 5*time.Millisecond) {
-			over = pause(wait)
-			left, _ = unix.IoctlGetInt(reader, unreadBytes)
-		}
-		if left < n && peeked {
-			io.ReadFull(os.Stdin, buffer[:n-left])
-		}
-		if taken(buffer[:n-left]); over {
-			return
-		}
 	}
 }

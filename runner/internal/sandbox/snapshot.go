@@ -1,11 +1,13 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -23,7 +25,19 @@ const measureAbove = 16 << 20
 // link, opens only regular files, and leaves modes as it found them. A tree
 // that passes a limit gives an *observe.LimitError.
 func (b *Box) Snapshot(store *observe.Store, limits observe.Limits) ([]observe.File, error) {
-	s := snapshot{box: b, store: store, limits: limits}
+	return b.SnapshotWith(store, limits, Details{})
+}
+
+// Details asks a snapshot for more than types, modes and contents.
+type Details struct {
+	// Time, if set, gives the Modified of a file that was last changed at t.
+	Time      func(t time.Time) string
+	HardLinks bool
+}
+
+// SnapshotWith is Snapshot with more details.
+func (b *Box) SnapshotWith(store *observe.Store, limits observe.Limits, details Details) ([]observe.File, error) {
+	s := snapshot{box: b, store: store, limits: limits, details: details, inodes: map[string]uint64{}}
 	w := s.walker(s.record)
 	if err := b.walk(w); err != nil {
 		if limit, ok := errors.AsType[*observe.LimitError](err); ok {
@@ -35,6 +49,13 @@ func (b *Box) Snapshot(store *observe.Store, limits observe.Limits) ([]observe.F
 		s.files = append(s.files, observe.File{Path: path, Type: Removed})
 	}
 	slices.SortFunc(s.files, func(a, b observe.File) int { return strings.Compare(a.Path, b.Path) })
+	first := map[uint64]string{}
+	for i := range s.files {
+		file := &s.files[i]
+		if inode, linked := s.inodes[file.Path]; linked {
+			file.HardLink, first[inode] = first[inode], cmp.Or(first[inode], file.Path)
+		}
+	}
 	return s.files, nil
 }
 
@@ -45,6 +66,9 @@ type snapshot struct {
 	files    []observe.File
 	bytes    int64
 	measured bool
+	details  Details
+	// inodes has the number of each file that has several names.
+	inodes map[string]uint64
 }
 
 func (s *snapshot) walker(visit visitor) *walk {
@@ -98,6 +122,12 @@ func (s *snapshot) record(parent int, name, path string, st *unix.Stat_t) (err e
 		file.Type = observe.Socket
 	default:
 		file.Type = observe.Device
+	}
+	if s.details.Time != nil {
+		file.Modified = s.details.Time(time.Unix(st.Mtim.Unix()))
+	}
+	if s.details.HardLinks && !isDir(st) && st.Nlink > 1 {
+		s.inodes[path] = st.Ino
 	}
 	if err == nil {
 		s.files = append(s.files, file)
