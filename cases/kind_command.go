@@ -42,5 +42,8 @@ func argsPayloads(s *Step) []Payload {
 }
 
 func stdinPayloads(s *Step) []Payload {
+	if s.Dialog != nil {
+		return dialogPayloads(s)
+	}
 	return []Payload{{Name: "stdin", Data: new(s.Stdin), put: func(s *Step, p Payload) { s.Stdin = *p.Data }}}
 }

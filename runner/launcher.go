@@ -33,6 +33,8 @@ type launcher struct {
 	// outputOpen is set once a step has left a process that holds its output, and
 	// lastOutputOpen if the latest step did.
 	outputOpen, lastOutputOpen bool
+	// screens are those that the dialogs have taken so far.
+	screens []screen
 }
 
 // sideSpec describes a launch of the side's own command.
@@ -92,7 +94,7 @@ func (l *launcher) scriptSpec(text string, values []string, step *cases.Step) (s
 	return spec, watch, nil
 }
 
-// runStep adds a step's stdin, signal, terminal and timeout to spec, and runs it.
+// runStep adds a step's stdin or dialog, signal, terminal and timeout to spec, and runs it.
 func (l *launcher) runStep(ctx context.Context, spec sandbox.Spec, step *cases.Step) (_ observe.Step, err error) {
 	if in := step.Stdin; in.Text != "" || in.File != "" || len(in.Bytes) > 0 {
 		stdin, err := in.Open(l.lookup)
@@ -119,7 +121,14 @@ func (l *launcher) runStep(ctx context.Context, spec sandbox.Spec, step *cases.S
 	if !isLast {
 		spec.Late.WaitIfSilent = 0
 	}
+	if step.Dialog != nil {
+		return l.runDialog(ctx, spec, step)
+	}
+	return l.launch(ctx, spec)
+}
 
+// launch runs a step's program to its end.
+func (l *launcher) launch(ctx context.Context, spec sandbox.Spec) (observe.Step, error) {
 	result, err := l.workspace.box.Run(ctx, spec)
 	l.outputOpen, l.lastOutputOpen = l.outputOpen || result.OutputOpen, result.OutputOpen
 	l.notePIDs(result.PIDs, result.PIDSpan)

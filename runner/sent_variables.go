@@ -33,6 +33,13 @@ func (r *runState) noteGiven(step *cases.Step) {
 			flag = text
 		}
 	}
+	for i, action := range step.Dialog {
+		if action.Type != nil {
+			for _, word := range append(promptWords(step.Dialog[:i]), "") {
+				r.noteVariablesIn(word, action.Type.Text)
+			}
+		}
+	}
 }
 
 // noteVariablesIn looks at a template, which is the value of a flag or variable with this name.

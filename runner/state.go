@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -35,7 +36,7 @@ func (l *launcher) recordState(ctx context.Context) error {
 	return err
 }
 
-// readState runs the observe scripts. A side's script stands in for the case's of the same
+// readState runs the observe scripts, and adds the dialogs' screens. A side's script stands in for the case's of the same
 // name, since each side may keep its data in a store of its own. unread lists the
 // scripts that failed, perhaps because the side left no data.
 func (l *launcher) readState(ctx context.Context) (state []observe.State, unread []error, _ error) {
@@ -57,6 +58,12 @@ func (l *launcher) readState(ctx context.Context) (state []observe.State, unread
 			return nil, nil, err
 		}
 		state = append(state, observe.State{Name: probe.Name, Content: content})
+	}
+	for _, s := range l.screens {
+		if slices.ContainsFunc(state, func(known observe.State) bool { return known.Name == s.name }) {
+			return nil, nil, fmt.Errorf("a screen and an observe script are both named %q; rename one", s.name)
+		}
+		state = append(state, observe.State{Name: s.name, Content: observe.Text(s.text)})
 	}
 	slices.SortFunc(state, func(a, b observe.State) int { return strings.Compare(a.Name, b.Name) })
 	return state, unread, nil

@@ -3,8 +3,10 @@ package terminal
 import (
 	"fmt"
 	"image/color"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
@@ -108,6 +110,19 @@ func styleName(cell *uv.Cell) string {
 		words = append(words, "link", cell.Link.URL)
 	}
 	return strings.Join(words, " ")
+}
+
+var styleMark = sync.OnceValue(func() *regexp.Regexp {
+	first := slices.Concat(attributeNames[:], underlineNames[1:], colourNames[:], []string{"bright", "colour", "on", "link", "#[0-9a-f]{6}"})
+	return regexp.MustCompile("⟦⟦|⟦(?:/|(?:" + strings.Join(first, "|") + ")(?: [^⟧\n]*)?)⟧")
+})
+
+// FindStyles returns the bounds of the marks of styles in a transcript or a screen.
+func FindStyles(text string) [][]int {
+	if !strings.Contains(text, "⟦") {
+		return nil
+	}
+	return slices.DeleteFunc(styleMark().FindAllStringIndex(text, -1), func(at []int) bool { return text[at[0]:at[1]] == "⟦⟦" })
 }
 
 func colourName(c color.Color) string {

@@ -13,6 +13,7 @@ const longestSequence = 1 << 20
 // A receiver takes the parts of a program's output.
 type receiver interface {
 	print(r rune)
+	// control also gets a byte that is not text, after the U+FFFD that is shown for it.
 	control(b byte)
 	// sequence gets a whole escape sequence. cmd and params are set for CSI.
 	sequence(raw []byte, cmd ansi.Cmd, params ansi.Params)
@@ -67,13 +68,16 @@ func (s *scanner) write(p []byte) {
 			return
 		}
 		r, size := utf8.DecodeRune(p)
-		if p = p[size:]; inText && r <= ansi.APC {
+		switch {
+		case inText && (size == 1 || r <= ansi.APC):
 			s.to.print(utf8.RuneError)
-		} else if inText {
+			s.to.control(p[size-1])
+		case inText:
 			s.to.print(r)
-		} else if len(s.raw) < longestSequence {
+		case len(s.raw) < longestSequence:
 			s.raw = utf8.AppendRune(s.raw, r)
 		}
+		p = p[size:]
 	}
 }
 

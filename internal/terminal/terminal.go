@@ -147,10 +147,6 @@ func (t *Terminal) flush() {
 		character, width := text[:1], 1
 		if text[0] >= utf8.RuneSelf || len(text) > 1 && text[1] >= utf8.RuneSelf {
 			character, width = ansi.FirstGraphemeCluster(text, ansi.GraphemeWidth)
-			// The function takes an ASCII letter without the marks that follow it.
-			if text[0] < utf8.RuneSelf {
-				character, width = text[:1], 1
-			}
 		}
 		t.put(character, width)
 		text = text[len(character):]
@@ -194,7 +190,11 @@ func (t *Terminal) scroll(sequence string) {
 }
 
 func (t *Terminal) control(b byte) {
-	t.flush()
+	if t.flush(); b >= utf8.RuneSelf {
+		t.transcript.note(fmt.Sprintf("the byte 0x%02x, which is not text", b))
+		return
+	}
+	t.drawing.noteEscape("^" + string(b^0x40))
 	switch b {
 	case ansi.BEL:
 		t.transcript.note("bell")
@@ -210,7 +210,6 @@ func (t *Terminal) control(b byte) {
 		t.scroll(string(b))
 		t.atMargin = false
 	default:
-		t.drawing.noteEscape(fmt.Sprintf("^%c", b^0x40))
 		return
 	}
 	t.drawing.endRun()

@@ -69,11 +69,13 @@ func (t *Terminal) Record() {
 		return plainText(slices.Concat(t.history[before.top:], now.rows)) + "\n" + plainText(before.rows)
 	})
 	sameCursor := before.hidden == now.hidden && (now.hidden || before.x == now.x && before.y == now.y)
+	same := sameCursor && before.alternate == now.alternate && before.top == now.top && slices.EqualFunc(before.rows, now.rows, row.looksLike)
 	switch changed := t.firstChange(s.main, now); {
-	case sameCursor && before.alternate == now.alternate && before.top == now.top && slices.EqualFunc(before.rows, now.rows, row.looksLike):
-	case now.alternate:
+	// A full screen is written whole for each input, changed or not, so that a rule can mask a clock on it.
+	case now.alternate && (!same || s.cause != s.input):
 		t.closeSection(false)
 		s.cause, s.from, s.top = s.input, now.top, now.top
+	case same:
 	case !before.alternate && t.adds(before, now) && t.followsInput(before, now):
 		s.from, s.answered = min(s.from, changed), true
 	default:

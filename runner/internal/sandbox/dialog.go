@@ -105,7 +105,7 @@ func (c *Conversation) send(kind inputKind, data []byte) (look Look) {
 	}
 	c.socket.payload.int(int64(kind))
 	c.socket.payload.string(string(data))
-	// This fails once the launch has been aborted, and its last frames are then still to come.
+	// If this fails, the frames that follow say why.
 	c.socket.conn.Write(appendFrame(nil, frameInput, c.socket.payload))
 	c.socket.payload = c.socket.payload[:0]
 	for !c.ended {

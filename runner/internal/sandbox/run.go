@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -104,7 +105,7 @@ func (b *Box) Run(ctx context.Context, spec Spec) (Result, error) {
 	} else {
 		end, err = x.follow(stdout, stderr, terminal)
 	}
-	x.finish(stop() && err == nil)
+	x.finish(stop() && err == nil && !x.aborted.Load())
 	err = cmp.Or(err, context.Cause(ctx), x.feedErr)
 	// Prompts written to /dev/tty are compared too, in a place that does not
 	// depend on timing.
@@ -129,9 +130,10 @@ func (b *Box) Run(ctx context.Context, spec Spec) (Result, error) {
 
 // exchange is lockstep's side of one launch.
 type exchange struct {
-	socket *requestSocket
-	path   string
-	ticket int
+	socket  *requestSocket
+	path    string
+	ticket  int
+	aborted atomic.Bool
 
 	// feed is the pipe to stdin while a goroutine, which closes fed, writes to it.
 	feed    *os.File
@@ -295,6 +297,7 @@ func (x *exchange) launchError(kind frameKind, payload decoder) error {
 
 // abort has the supervisor kill the launch. The socket cannot be used again.
 func (x *exchange) abort() {
+	x.aborted.Store(true)
 	x.socket.conn.CloseWrite()
 	// In case the side has stopped it.
 	x.socket.client.cmd.Process.Signal(unix.SIGCONT)
