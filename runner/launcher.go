@@ -46,7 +46,8 @@ func (l *launcher) sideSpec(args []string, terminal bool, env []cases.Variable) 
 		return spec, err
 	}
 	spec.Args = append(spec.Args, args...)
-	spec.Env, err = l.environment(terminal, env)
+	own, err := l.environment(terminal, env)
+	spec.Env = l.calls.intercept(own)
 	spec.Store, spec.OutputLimit = l.trial.store, l.session.suite.Limits.OutputBytes
 	return spec, err
 }
@@ -59,6 +60,9 @@ func (l *launcher) scriptSpec(text string, values []string, step *cases.Step) (s
 	env, err := l.environment(own.TTY != cases.TTY{}, own.Env)
 	if err != nil {
 		return spec, nil, err
+	}
+	if step != nil {
+		env = l.calls.intercept(env, values...)
 	}
 	watch = &shell.Watch{Strict: step == nil, Log: func() (string, error) {
 		log := filepath.Join(l.workspace.box.Bin, "tools")
@@ -294,6 +298,7 @@ func (l *launcher) commandLine(throughShell bool) (path string, argv []string, e
 	if err != nil {
 		return "", nil, err
 	}
+	p.path = l.calls.uncovered(p.path)
 	path, name := p.path, p.name
 	if p.renamed && (p.script || throughShell) {
 		path = l.workspace.alias(p.name)
@@ -317,14 +322,8 @@ func (l *launcher) commandLine(throughShell bool) (path string, argv []string, e
 // shimText takes the shim's folder out of PATH before it launches the side, so
 // that a side which calls its own name finds the real program and not itself.
 const shimText = `#!/bin/sh
-{ echo $$ >>%[1]s; } 2>/dev/null
-case :$PATH: in *:%[2]s:*)
-	PATH=:$PATH:
-	PATH=${PATH%%%%:%[2]s:*}:${PATH#*:%[2]s:}
-	PATH=${PATH#:}
-	PATH=${PATH%%:}
-esac
-exec %[3]s "$@"
+{ echo $$ >>%s; } 2>/dev/null
+%sexec %s "$@"
 `
 
 func (l *launcher) installShim() error {
@@ -337,7 +336,7 @@ func (l *launcher) installShim() error {
 	}
 	ws := l.workspace
 	argv[0] = path
-	text := fmt.Sprintf(shimText, shell.SingleQuote(ws.callLog()), shell.SingleQuote(ws.shimDir()), shell.Join(argv, shell.SingleQuote))
+	text := fmt.Sprintf(shimText, shell.SingleQuote(ws.callLog()), leavePath(ws.shimDir())+l.calls.shimLine(), shell.Join(argv, shell.SingleQuote))
 	for _, name := range l.session.scriptNames() {
 		shim := filepath.Join(ws.shimDir(), name)
 		if err := replaceEntry(shim, func() error { return writeExecutable(shim, text) }); err != nil {
