@@ -36,7 +36,7 @@ type Options struct {
 	// archive unpacks to. Zero means the default.
 	Depth       int
 	OutputBytes int64
-	// Filter runs the script of a filter rule on a content.
+	// Filter runs the script of a filter rule on a content. See also FilteredFile.
 	Filter func(ctx context.Context, script string, in Blob) (Blob, error)
 	// Vars gives the values of the placeholders in rules.
 	Vars func(name string) (*Value, bool)
@@ -89,6 +89,10 @@ type pair struct {
 	replayed *credentials
 	// oneOfMany is set when the sides will be compared with those of other pairs.
 	oneOfMany bool
+	// masksApplied is set from the always-on masks on.
+	masksApplied bool
+	// unmasked is the first side just before them. It is kept only with oneOfMany.
+	unmasked *Observation
 	// alone is set when both sides are one run.
 	alone bool
 	// spliced holds the spots that the current rule need not decode.
@@ -107,6 +111,9 @@ type pair struct {
 	// leftOut holds the indexes of rules that are not applied.
 	leftOut  []int
 	filtered map[filterRun]observe.Blob
+	// binaries lists each side's databases and images, and read has them by their digest.
+	binaries [2][]*binaryContent
+	read     map[string]*binaryContent
 }
 
 func (m *Masker) newPair(ctx context.Context, a, b *Observation, o Options, others ...observe.Facts) *pair {
@@ -114,21 +121,33 @@ func (m *Masker) newPair(ctx context.Context, a, b *Observation, o Options, othe
 	p.runs = append([]observe.Facts{a.Facts, b.Facts}, others...)
 	p.masks = m.masksOf(o.Store, o.OutputBytes, p.runs)
 	p.credentials, p.filtered = newCredentials(p.masks.names), map[filterRun]observe.Blob{}
+	p.read = map[string]*binaryContent{}
 	p.options.Depth = cmp.Or(o.Depth, observe.DefaultLimits().Depth)
 	return p
+}
+
+func (p *pair) compile(written []Rule) ([]*compiled, error) {
+	rules := make([]*compiled, len(written))
+	for i, r := range written {
+		var err error
+		if rules[i], err = compile(r, p.options.Vars, false); err != nil {
+			return nil, ruleError(r, err)
+		}
+	}
+	p.matched = make([]bool, len(rules))
+	return rules, nil
 }
 
 // run takes the pair through every stage but the last. Undeclared credentials
 // are still in the clear afterwards.
 func (p *pair) run(written []Rule) error {
-	rules := make([]*compiled, len(written))
-	for i, r := range written {
-		var err error
-		if rules[i], err = compile(r, p.options.Vars, false); err != nil {
-			return ruleError(r, err)
-		}
+	rules, err := p.compile(written)
+	if err != nil {
+		return err
 	}
-	p.matched = make([]bool, len(rules))
+	if err := p.checkKeptAsData(rules); err != nil {
+		return err
+	}
 	if err := p.checkSecretCaptures(); err != nil {
 		return err
 	}
@@ -141,8 +160,13 @@ func (p *pair) run(written []Rule) error {
 	}
 	// Only now are the members of archives known.
 	p.markEarlyFilters(rules)
-	filters, late := schedule(rules)
-	if err := p.applyRules(rules, slices.DeleteFunc(filters, func(i int) bool { return rules[i].Filter == "" })); err != nil {
+	var readers []int
+	for i, r := range rules {
+		if r.preset.phase == readingBytes {
+			readers = append(readers, i)
+		}
+	}
+	if err := p.applyRules(rules, readers); err != nil {
 		return err
 	}
 	if err := p.applyMasks(); err != nil {
@@ -154,6 +178,7 @@ func (p *pair) run(written []Rule) error {
 	if err := p.maskVolatile(); err != nil {
 		return err
 	}
+	_, late := schedule(rules)
 	if err := p.applyRules(rules, late); err != nil {
 		return err
 	}
@@ -166,7 +191,7 @@ func (p *pair) run(written []Rule) error {
 }
 
 // schedule returns the indexes of the rules to apply before the always-on
-// masks, and after them. Rules apply in the order written, except those that work
+// masks, and after them; it leaves out those that read bytes in between. Rules apply in the order written, except those that work
 // in only one order: the author of a suite should not have to guess it.
 func schedule(rules []*compiled) (early, late []int) {
 	var sorts, comparing []int
@@ -179,6 +204,17 @@ func schedule(rules []*compiled) (early, late []int) {
 		switch {
 		case r.preset.phase == beforeMasks:
 			early = append(early, i)
+		case r.preset.phase == readingBytes:
+			// Images are paired by name, which a later rule may change.
+			if r.tolerance != nil {
+				comparing = append(comparing, i)
+			}
+		case r.preset.phase == beforePaths:
+			first := slices.IndexFunc(late, func(i int) bool { return rules[i].path != nil })
+			if first < 0 {
+				first = len(late)
+			}
+			late = slices.Insert(late, first, i)
 		case r.comparesSides():
 			// Values can be paired only when everything is in its final place.
 			comparing = append(comparing, i)
@@ -207,6 +243,9 @@ func (p *pair) applyRules(rules []*compiled, order []int) error {
 		if r.comparesSides() && !paired {
 			// These rules are last, and all of them decide which items belong together.
 			for _, i := range order[n:] {
+				if !rules[i].comparesSides() {
+					continue
+				}
 				if err := p.decodeSelected(rules[i]); err != nil {
 					return ruleError(rules[i].written, err)
 				}
@@ -232,8 +271,8 @@ func (p *pair) applyRule(r *compiled) error {
 		return p.maskPath(r)
 	case r.Unordered != "":
 		return p.sortPath(r)
-	case r.Tolerance != "":
-		p.tolerate(r)
+	case r.Tolerance != "" && r.Preset == "":
+		return p.tolerate(r)
 	case r.IgnoreType != "":
 		p.ignoreType(r)
 	case r.AllowExtra != "":
@@ -242,6 +281,8 @@ func (p *pair) applyRule(r *compiled) error {
 		return p.filter(r)
 	case len(r.IgnoreFiles) > 0:
 		p.ignoreFiles(r)
+	case len(r.IgnoreModes) > 0:
+		p.ignoreModes(r)
 	case len(r.IgnoreChannel) > 0:
 		p.ignoreChannels(r)
 	case len(r.IgnoreHeaders)+len(r.CompareHeaders) > 0:
@@ -270,6 +311,9 @@ func (p *pair) settle(rule, source, reason string) bool {
 
 // applyMasks applies the always-on masks.
 func (p *pair) applyMasks() error {
+	if p.masksApplied = true; p.oneOfMany {
+		p.unmasked = observe.Clone(p.sides[0])
+	}
 	packed := p.differingArchives()
 	for side, o := range p.sides {
 		d := p.masks.dictionaryFor(o.Facts)

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -23,7 +24,7 @@ import (
 // deepestArchive bounds archives inside archives, since one can contain itself.
 const deepestArchive = 4
 
-// archive is an opened gzip, zlib, zstd, bzip2, tar or zip file.
+// archive is an opened gzip, zlib, zstd, bzip2, xz, tar or zip file.
 type archive struct {
 	format  string
 	members []member
@@ -60,6 +61,8 @@ func archiveFormat(blob observe.Blob) string {
 		return "gzip"
 	case strings.HasPrefix(head, "\x28\xb5\x2f\xfd"):
 		return "zstd"
+	case strings.HasPrefix(head, "\xfd7zXZ\x00"):
+		return "xz"
 	case strings.HasPrefix(head, "PK\x03\x04"):
 		return "zip"
 	case len(head) == tarMagic+5 && head[tarMagic:] == "ustar":
@@ -102,6 +105,8 @@ func (c slotMasker) open(blob observe.Blob) (*archive, error) {
 		damage = u.readGzip(blob)
 	case "zstd":
 		damage = u.readZstd(blob)
+	case "xz":
+		damage = u.readXZ(blob)
 	case "zlib":
 		damage = u.readZlib(blob)
 	case "bzip2":
@@ -160,6 +165,23 @@ func (u *unpacker) readZstd(blob observe.Blob) error {
 	}
 	defer r.Close()
 	return u.add(member{File: observe.File{Type: observe.Regular}}, r)
+}
+
+func (u *unpacker) readXZ(blob observe.Blob) error {
+	r, err := xz.NewReader(bufio.NewReader(blob.Reader()))
+	if err != nil {
+		return err
+	}
+	if err := u.add(member{File: observe.File{Type: observe.Regular}}, r); err != nil {
+		return err
+	}
+	// The reader takes the end of the file after a block for the end of the stream.
+	const mostPadding = 64 << 10
+	end, err := blob.Slice(max(blob.Len()-mostPadding, 0), blob.Len()).Bytes()
+	if !strings.HasSuffix(strings.TrimRight(string(end), "\x00"), "YZ") {
+		return errors.Join(err, io.ErrUnexpectedEOF)
+	}
+	return nil
 }
 
 func (u *unpacker) readTar(blob observe.Blob) error {
@@ -286,6 +308,12 @@ func (a *archive) pack(w io.Writer, d *dictionary) error {
 		return a.packZip(w, d)
 	case "zstd":
 		out, err := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1))
+		if err != nil {
+			return err
+		}
+		return errors.Join(a.members[0].writeTo(out), out.Close())
+	case "xz":
+		out, err := xz.NewWriter(w)
 		if err != nil {
 			return err
 		}

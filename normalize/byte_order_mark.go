@@ -45,7 +45,7 @@ func (p *pair) decodeMarkedBodies() error {
 				return err
 			}
 			if content.Format = format; o.Facts.Masked {
-				content.Data = p.maskDecoded(content.Data)
+				content.Data = p.maskDecoded(content.Data, format)
 			}
 			*header, *body = append(slices.Clip(*header), observe.Field{Name: markField, Value: "UTF-8"}), content
 			return nil

@@ -26,7 +26,7 @@ func (p *pair) withFewerRules(rules []Rule, fresh func() *pair) *pair {
 	}
 	for _, left := range combinations(optional) {
 		other := fresh()
-		other.filtered, other.leftOut = p.filtered, left
+		other.filtered, other.read, other.leftOut = p.filtered, p.read, left
 		// A rule may fail on text that only a rule before it makes fit.
 		if other.run(rules) == nil && observe.Equal(other.sides[0], other.sides[1]) {
 			for i, matched := range p.matched {
@@ -42,7 +42,7 @@ func (p *pair) withFewerRules(rules []Rule, fresh func() *pair) *pair {
 func mayInterfere(rules []Rule, i int) bool {
 	r := rules[i]
 	rewrites := func(r Rule) bool {
-		return len(r.IgnoreFiles)+len(r.IgnoreChannel)+len(r.IgnoreHeaders)+len(r.CompareHeaders) == 0 && r.Preset != "archives"
+		return len(r.IgnoreFiles)+len(r.IgnoreModes)+len(r.IgnoreChannel)+len(r.IgnoreHeaders)+len(r.CompareHeaders) == 0 && r.Preset != "archives" && !r.readsBinary()
 	}
 	switch {
 	case !rewrites(r) || r.comparesSides():

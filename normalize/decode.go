@@ -10,10 +10,6 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
-// largestDocument bounds what is parsed, as a tree takes many times the memory
-// of its text. Anything larger is compared as bytes.
-const largestDocument = 64 << 20
-
 // counterparts are the contents that the two sides have at one spot. One is
 // nil if only one side has the spot.
 type counterparts struct {
@@ -61,12 +57,50 @@ func (p *pair) decodeAs(r Rule, f *codec.Format) error {
 	if f.Name == codec.FormatJSON {
 		return p.decode(r, p.parseJSON, nil)
 	}
-	return p.decode(r, func(text []byte, many bool) (*codec.Value, string) { return f.Read(text, many, p.options.Depth) }, nil)
+	// Nearly any text is a table of one column. Without "in", only what looks like a table is read.
+	var fits func(counterparts) bool
+	if f.Loose() && len(r.In) == 0 {
+		fits = func(c counterparts) bool {
+			return slices.ContainsFunc(c.content[:], func(content *observe.Content) bool {
+				if content == nil || content.Bytes.Len() > codec.MaxFile {
+					return false
+				}
+				text, err := content.Bytes.Bytes()
+				return err == nil && f.Fits(c.Name, text)
+			})
+		}
+	}
+	return p.decodeWhere(r, fits, p.textParser(f), nil)
+}
+
+// textParser returns the parser of a format. A label is markup to XML, and is no value in
+// TOML, so these two read a number in its place.
+func (p *pair) textParser(f *codec.Format) parser {
+	return func(text []byte, many bool) (*codec.Value, string) {
+		if f.Name != codec.FormatXML && f.Name != codec.FormatTOML {
+			return f.Read(text, many, p.options.Depth)
+		}
+		numbered, back, err := p.numberLabels(observe.NewBlob(text))
+		if err == nil {
+			text, err = numbered.Bytes()
+		}
+		v, format := f.Read(text, many, p.options.Depth)
+		if err != nil || v == nil {
+			return nil, ""
+		}
+		// An escape, as in &lt;cwd&gt;, hid text that looks like a label from the masks.
+		patterns := lookalikes(p.credentials.labels...)
+		if back != nil {
+			patterns = append(patterns, back.patterns...)
+		}
+		w := valueRewriter{find: newDictionary(patterns).find}
+		return w.value(v, ""), format
+	}
 }
 
 func (p *pair) parseBlob(blob observe.Blob, parse parser, many bool) (observe.Content, error) {
 	c := observe.Content{Bytes: blob}
-	if blob.Len() == 0 || blob.Len() > largestDocument {
+	if blob.Len() == 0 || blob.Len() > codec.MaxFile {
 		return c, nil
 	}
 	text, err := blob.Bytes()
@@ -81,6 +115,11 @@ func (p *pair) parseBlob(blob observe.Blob, parse parser, many bool) (observe.Co
 // a later rule changes names or order, so all such contents of a channel are
 // decoded or none is.
 func (p *pair) decode(r Rule, parse parser, wanted func(observe.Content) bool) error {
+	return p.decodeWhere(r, nil, parse, wanted)
+}
+
+// decodeWhere is decode for the contents that fits accepts, or for all if it is nil.
+func (p *pair) decodeWhere(r Rule, fits func(counterparts) bool, parse parser, wanted func(observe.Content) bool) error {
 	type decoded struct {
 		counterparts
 		parsed [2]observe.Content
@@ -88,7 +127,7 @@ func (p *pair) decode(r Rule, parse parser, wanted func(observe.Content) bool) e
 	var found []decoded
 	singles := map[string]bool{}
 	for _, c := range p.contents(r, false) {
-		if c.paired() && slices.Contains(p.spliced, c.Spot) {
+		if c.paired() && slices.Contains(p.spliced, c.Spot) || fits != nil && !fits(c) {
 			continue
 		}
 		parsed, ok, err := p.parseCounterparts(c, parse)
@@ -152,7 +191,7 @@ func (p *pair) parseCounterparts(c counterparts, parse parser) (parsed [2]observ
 			if parsed[side], err = p.parseBlob(blobs[side], parse, many); err != nil || parsed[side].Data == nil {
 				return parsed, false, err
 			}
-			parsed[side].Data = p.maskDecoded(parsed[side].Data)
+			parsed[side].Data = p.maskDecoded(parsed[side].Data, parsed[side].Format)
 			fresh++
 		}
 		if fresh < 2 || parsed[0].Format == parsed[1].Format {
@@ -162,21 +201,28 @@ func (p *pair) parseCounterparts(c counterparts, parse parser) (parsed [2]observ
 	return parsed, false, nil
 }
 
-// maskDecoded masks the values that escapes hid in the text. It also drops ":json"
-// from labels, because escapes are no difference in data.
-func (p *pair) maskDecoded(v *codec.Value) *codec.Value {
+// maskDecoded masks the values that escapes hid in the text. It also drops the format's own
+// escape from labels, as in ":json", because escapes are no difference in data.
+func (p *pair) maskDecoded(v *codec.Value, format string) *codec.Value {
+	escape := ":json"
+	switch format {
+	case codec.FormatXML:
+		escape = ":xml"
+	case codec.FormatCSV:
+		escape = ":quoted"
+	}
 	if p.decoded == nil {
 		p.decoded = newDictionary(p.masks.patterns)
 	}
 	w := valueRewriter{find: func(text, _ string) []edit {
 		edits := p.decoded.find(text, "")
 		for i := 0; len(edits) == 0 || edits[0].text == ""; {
-			n := strings.Index(text[i:], ":json")
+			n := strings.Index(text[i:], escape)
 			if n < 0 {
 				break
 			}
 			start := i + n
-			if i = start + len(":json"); at(text, i) == '#' {
+			if i = start + len(escape); at(text, i) == '#' {
 				i = skip(text, i+1, isDigit)
 			}
 			const longestLabel = 256

@@ -2,6 +2,7 @@ package normalize
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -32,7 +33,7 @@ func (p *pair) markEarlyFilters(rules []*compiled) {
 			return !p.needsNoFilter(c) && slices.ContainsFunc(c.content[:], mayHoldOffsets)
 		})
 		if early {
-			r.preset.phase = beforeMasks
+			r.preset.phase = readingBytes
 		}
 	}
 }
@@ -72,12 +73,12 @@ func (p *pair) filter(r *compiled) error {
 				continue
 			}
 			before[side] = content.Bytes
-			if err := p.filterContent(r, p.sides[side].Facts, content); err != nil {
+			if err := p.filterContent(r, c.Spot, p.sides[side].Facts, content); err != nil {
 				return fmt.Errorf("on the %s's %s: %w", sideNames[side], c.Spot, err)
 			}
 		}
 		a, b := firstDifferingLines(before[0], before[1])
-		if r.preset.phase == beforeMasks {
+		if r.preset.phase == readingBytes {
 			// The bytes are not masked yet, and may hold a secret in compressed form.
 			a, b = fmt.Sprintf("%d bytes", before[0].Len()), fmt.Sprintf("%d bytes", before[1].Len())
 		}
@@ -95,12 +96,19 @@ func (p *pair) filter(r *compiled) error {
 	return nil
 }
 
-func (p *pair) filterContent(r *compiled, facts observe.Facts, c *observe.Content) (err error) {
+func (p *pair) filterContent(r *compiled, s observe.Spot, facts observe.Facts, c *observe.Content) (err error) {
 	var out observe.Blob
-	if r.preset.phase == beforeMasks {
-		out, err = p.filterUnmasked(r.Filter, facts, c.Bytes)
+	script := filterCall{script: r.Filter}
+	if s.Channel == observe.ChannelFiles {
+		script.file = s.Name
+		if !p.masksApplied && !facts.Masked {
+			script.file = newDictionary(p.masks.patterns).forPaths().rewrite(s.Name)
+		}
+	}
+	if r.preset.phase == readingBytes {
+		out, err = p.filterUnmasked(script, facts, c.Bytes)
 	} else {
-		out, err = p.filterMasked(r.Filter, c.Bytes)
+		out, err = p.filterMasked(script, c.Bytes)
 	}
 	if err != nil {
 		return err
@@ -113,16 +121,32 @@ func (p *pair) filterContent(r *compiled, facts observe.Facts, c *observe.Conten
 	return err
 }
 
-// filterRun is a script and the digest of its input.
-type filterRun struct{ script, input string }
+// filterCall is a script and the name of the file that it reads, if it reads one.
+type filterCall struct{ script, file string }
+
+// filterRun is a call and the digest of its input.
+type filterRun struct {
+	filterCall
+	input string
+}
+
+type filteredFileKey struct{}
+
+// FilteredFile tells Options.Filter, by the context that it gets, the masked path of the
+// file that it reads. The path is empty for any other content, and ok is false for any
+// other context.
+func FilteredFile(ctx context.Context) (path string, ok bool) {
+	path, ok = ctx.Value(filteredFileKey{}).(string)
+	return path, ok
+}
 
 // runFilter runs a script once for each input, however many lists of rules are tried.
-func (p *pair) runFilter(script string, in observe.Blob) (observe.Blob, error) {
-	key := filterRun{script, stableDigest(in.Reader())}
+func (p *pair) runFilter(call filterCall, in observe.Blob) (observe.Blob, error) {
+	key := filterRun{call, stableDigest(in.Reader())}
 	if out, ok := p.filtered[key]; ok {
 		return out, nil
 	}
-	out, err := p.options.Filter(p.ctx, script, in)
+	out, err := p.options.Filter(context.WithValue(p.ctx, filteredFileKey{}, call.file), call.script, in)
 	if err == nil {
 		p.filtered[key] = out
 	}
@@ -132,7 +156,7 @@ func (p *pair) runFilter(script string, in observe.Blob) (observe.Blob, error) {
 // filterUnmasked gives a script the bytes that the side wrote, but for the secrets:
 // the script could print those in a form that no mask knows. Each is replaced by
 // a text of its own length. The masks apply later, to the script's output.
-func (p *pair) filterUnmasked(script string, facts observe.Facts, in observe.Blob) (observe.Blob, error) {
+func (p *pair) filterUnmasked(script filterCall, facts observe.Facts, in observe.Blob) (observe.Blob, error) {
 	var err error
 	var retilde []pattern
 	if facts.Masked {
@@ -183,7 +207,7 @@ func (p *pair) unmasking(frozen observe.Facts) *dictionary {
 
 // filterMasked gives a script a text with its labels. Where they would break the
 // text's format, the script gets a number for each, which is valid in any format.
-func (p *pair) filterMasked(script string, in observe.Blob) (out observe.Blob, err error) {
+func (p *pair) filterMasked(script filterCall, in observe.Blob) (out observe.Blob, err error) {
 	numbered, back, err := p.numberLabels(in)
 	if err != nil {
 		return in, err

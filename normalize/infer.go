@@ -35,6 +35,12 @@ func (m *Masker) Infer(ctx context.Context, rules []Rule, runs []*Observation, o
 	if err != nil {
 		return nil, nil, err
 	}
+	// Any other rule must look at the data of a database, and not at its pages.
+	if proposed = v.binaryFormats(nil); len(proposed) > 0 {
+		if v, err = in.sample(proposed); err != nil {
+			return nil, nil, err
+		}
+	}
 	// The current time is noise even if the runs agree on it: it may show only minutes.
 	if v.matches(findNow(v.pair.runs)) {
 		proposed = append(proposed, now)
@@ -153,7 +159,7 @@ func (v *sampleSet) matches(find finder) bool {
 
 // propose returns the narrowest new rule that covers noise in a sample.
 func (v *sampleSet) propose(s *sample, isNew func(Rule) bool) (Rule, bool) {
-	for _, candidates := range [...]func(*sample) []Rule{v.reordering, v.offsets, v.presets, v.narrowPaths, v.patterns, v.anyPaths} {
+	for _, candidates := range [...]func(*sample) []Rule{v.binaryFormats, v.textFormats, v.reordering, v.offsets, v.presets, v.narrowPaths, v.patterns, v.anyPaths} {
 		for _, r := range candidates(s) {
 			if isNew(r) && r.Validate() == nil && v.safeToShow(r) {
 				return r, true

@@ -246,7 +246,7 @@ func (v *sampleSet) addValues(s sample, values []*codec.Value) {
 		v.samples = append(v.samples, &s)
 		return
 	}
-	if len(first.Items)+len(first.Members) == 0 {
+	if len(first.Items)+len(first.Members) == 0 || codec.IsPixels(first) {
 		// Equal numbers may be written differently.
 		s.texts = mapped(values, func(value *codec.Value) string {
 			if codec.Equal(value, first) {
@@ -254,7 +254,7 @@ func (v *sampleSet) addValues(s sample, values []*codec.Value) {
 			}
 			return value.Text
 		})
-		if first.Kind == codec.Bool {
+		if first.Kind == codec.Bool || codec.IsPixels(first) {
 			s.kind = sampleBehaviour
 		}
 		v.samples = append(v.samples, &s)

@@ -33,6 +33,10 @@ type phase uint8
 const (
 	// beforeMasks is before the always-on masks and all other rules.
 	beforeMasks phase = iota + 1
+	// readingBytes is before the masks too, in order with the filters that read binary content.
+	readingBytes
+	// beforePaths is as written, or before the first rule with a JSONPath if that is earlier.
+	beforePaths
 	// sorting is as written and again after the other rules, because a list that
 	// was sorted by a value is out of order once that value is masked.
 	sorting
@@ -49,7 +53,7 @@ type Hides struct {
 	Styling bool
 	// WhiteSpace is set if it is meant to ignore white space, among other things.
 	WhiteSpace bool
-	// Packing is set if all that it hides is how an archive was packed.
+	// Packing is set if all that it hides is how an archive, a database or an image was packed.
 	Packing bool
 }
 
@@ -57,8 +61,7 @@ type Hides struct {
 var presetTable = sync.OnceValue(func() []preset {
 	var formats []preset
 	for f := range codec.Presets() {
-		decode := func(p *pair, r *compiled) error { return p.decodeAs(r.Rule, f) }
-		formats = append(formats, preset{name: f.Name, apply: decode, hides: Hides{WhiteSpace: true}})
+		formats = append(formats, formatPreset(f))
 	}
 	return slices.Concat([]preset{
 		{name: "now", apply: (*pair).labelNow, finder: findNow, hides: Hides{RunOnly: true}},
@@ -78,6 +81,18 @@ var presetTable = sync.OnceValue(func() []preset {
 		{name: "unordered_traffic", phase: sorting, apply: (*pair).sortTraffic, channel: observe.ChannelTraffic},
 	})
 })
+
+func formatPreset(f *codec.Format) preset {
+	if f.Binary() {
+		return preset{name: f.Name, phase: readingBytes, apply: func(p *pair, r *compiled) error { return p.decodeBinary(r, f) }, hides: Hides{Packing: true}}
+	}
+	text := preset{name: f.Name, apply: func(p *pair, r *compiled) error { return p.decodeAs(r.Rule, f) }, hides: Hides{WhiteSpace: true}}
+	// Pins depend on the place that json and yaml have had among the rules.
+	if f.Name != codec.FormatJSON && f.Name != codec.FormatYAML {
+		text.phase = beforePaths
+	}
+	return text
+}
 
 // Presets lists the names that Rule.Preset may have.
 func Presets() []string { return mapped(presetTable(), func(p preset) string { return p.name }) }

@@ -21,8 +21,9 @@ import (
 )
 
 // Rule is one entry of a normalize list. Exactly one of the fields from Preset
-// to Filter is set; With belongs to Replace, At to Tolerance, Offset to the preset
-// now, and Matching to a rule that ignores order.
+// to Filter is set; With belongs to Replace, At and Text to Tolerance, Offset to the
+// preset now, and Matching to a rule that ignores order. The preset images may have
+// a Tolerance.
 type Rule struct {
 	Preset         string
 	Replace, With  string
@@ -33,11 +34,14 @@ type Rule struct {
 	IgnoreType     string
 	AllowExtra     string
 	IgnoreFiles    []string
+	IgnoreModes    []string
 	IgnoreHeaders  []string
 	CompareHeaders []string
 	IgnoreChannel  []string
 	Filter         string
 
+	// Text lets Tolerance reach the numbers in plain text and in strings.
+	Text bool
 	// Offset is how far from the run the times are that now masks, such as "1h" or "-30d".
 	Offset string
 	// Matching is a regular expression for the lines, items or requests whose order is
@@ -61,7 +65,7 @@ func (r Rule) keys() []entry {
 		{"preset", quote(r.Preset)}, {"replace", quote(r.Replace)}, {"mask", quote(r.Mask)},
 		{"ignore", quote(r.Ignore)}, {"unordered", quote(r.Unordered)}, {"tolerance", number(r.Tolerance)},
 		{"ignore_type", quote(r.IgnoreType)}, {"allow_extra", quote(r.AllowExtra)},
-		{"ignore_files", list(r.IgnoreFiles)}, {"ignore_headers", list(r.IgnoreHeaders)},
+		{"ignore_files", list(r.IgnoreFiles)}, {"ignore_modes", list(r.IgnoreModes)}, {"ignore_headers", list(r.IgnoreHeaders)},
 		{"compare_headers", list(r.CompareHeaders)}, {"ignore_channel", list(r.IgnoreChannel)},
 		{"filter", quote(r.Filter)},
 	}
@@ -69,6 +73,9 @@ func (r Rule) keys() []entry {
 
 // actions returns the keys that are set. A valid rule has one.
 func (r Rule) actions() []entry {
+	if r.Preset == codec.FormatImages {
+		r.Tolerance = ""
+	}
 	return slices.DeleteFunc(r.keys(), func(e entry) bool { return e.value == "''" || e.value == "[]" })
 }
 
@@ -78,7 +85,12 @@ func (r Rule) pathText() string {
 }
 
 // comparesSides reports whether the rule looks at both sides' values at one place.
-func (r Rule) comparesSides() bool { return r.Tolerance+r.IgnoreType+r.AllowExtra != "" }
+func (r Rule) comparesSides() bool {
+	return r.Preset == "" && r.Tolerance+r.IgnoreType+r.AllowExtra != ""
+}
+
+// readsBinary reports whether the rule is the preset of a binary format.
+func (r Rule) readsBinary() bool { return presetNamed(r.Preset).phase == readingBytes }
 
 // String returns the rule as one line of YAML.
 func (r Rule) String() string {
@@ -88,6 +100,12 @@ func (r Rule) String() string {
 	}
 	if r.At != "" {
 		entries = append(entries, entry{"at", codec.QuoteYAMLRule(r.At)})
+	}
+	if r.Preset == codec.FormatImages && r.Tolerance != "" {
+		entries = append(entries, entry{"tolerance", number(r.Tolerance)})
+	}
+	if r.Text {
+		entries = append(entries, entry{"text", "true"})
 	}
 	if r.Offset != "" {
 		entries = append(entries, entry{"offset", codec.QuoteYAMLRule(r.Offset)})
@@ -136,6 +154,8 @@ type compiled struct {
 	path      *codec.Path
 	tolerance *big.Rat
 	offset    time.Duration
+	// except, if it is set, takes spots out of a binary preset's scope.
+	except func(observe.Spot) bool
 }
 
 func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
@@ -179,13 +199,15 @@ func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
 func (r Rule) checkKeys() error {
 	switch actions := r.actions(); {
 	case len(actions) == 0:
-		return errors.New("a rule needs one of preset, replace, mask, ignore, unordered, tolerance, ignore_type, allow_extra, ignore_files, ignore_headers, compare_headers, ignore_channel and filter")
+		return errors.New("a rule needs one of preset, replace, mask, ignore, unordered, tolerance, ignore_type, allow_extra, ignore_files, ignore_modes, ignore_headers, compare_headers, ignore_channel and filter")
 	case len(actions) > 1:
 		return remedy.Add(fmt.Errorf("a rule does one thing, but this one has both %q and %q", actions[0].key, actions[1].key), "write two rules")
 	case r.With != "" && r.Replace == "":
 		return errors.New(`"with" belongs to a "replace" rule`)
-	case r.At != "" && r.Tolerance == "":
+	case r.At != "" && (r.Tolerance == "" || r.Preset != ""):
 		return errors.New(`"at" belongs to a "tolerance" rule`)
+	case r.Text && (r.Tolerance == "" || r.Preset != ""):
+		return errors.New(`"text" belongs to a "tolerance" rule`)
 	case r.Offset != "" && r.Preset != "now":
 		return errors.New(`"offset" belongs to the preset "now"`)
 	case r.Matching != "" && !r.sorts():
@@ -216,7 +238,7 @@ func (c *compiled) expand(vars placeholder.Vars) (err error) {
 	for _, text := range []*string{&c.Mask, &c.Ignore, &c.Unordered, &c.At, &c.IgnoreType, &c.AllowExtra, &c.Tolerance, &c.Offset} {
 		expand(text, func(s string) string { return s })
 	}
-	for _, globs := range []*[]string{&c.In, &c.IgnoreFiles} {
+	for _, globs := range []*[]string{&c.In, &c.IgnoreFiles, &c.IgnoreModes} {
 		*globs = slices.Clone(*globs)
 		for i := range *globs {
 			expand(&(*globs)[i], match.QuoteGlob)
@@ -227,7 +249,7 @@ func (c *compiled) expand(vars placeholder.Vars) (err error) {
 
 // checkScope refuses an "in" under which the rule could never do anything.
 func (c *compiled) checkScope() error {
-	for _, glob := range slices.Concat(c.In, c.IgnoreFiles) {
+	for _, glob := range slices.Concat(c.In, c.IgnoreFiles, c.IgnoreModes) {
 		if glob == "" || !doublestar.ValidatePattern(glob) {
 			return fmt.Errorf("%q is not a valid glob", glob)
 		}
@@ -237,7 +259,7 @@ func (c *compiled) checkScope() error {
 	}
 	for _, place := range c.In {
 		switch {
-		case len(c.IgnoreFiles)+len(c.IgnoreChannel) > 0:
+		case len(c.IgnoreFiles)+len(c.IgnoreModes)+len(c.IgnoreChannel) > 0:
 			return remedy.Add(fmt.Errorf("%s already says where it applies", c.actions()[0].key), `remove "in"`)
 		case place == observe.ChannelExit:
 			return remedy.Add(errors.New(`no rule rewrites "exit"`), "to leave it out, use {ignore_channel: exit}")
@@ -279,6 +301,9 @@ func (c *compiled) compileTolerance() error {
 	value, ok := codec.Decimal(&codec.Value{Kind: codec.Number, Text: text})
 	if !ok || value.Sign() < 0 {
 		return fmt.Errorf("tolerance: %q is not a number of at least 0", c.Tolerance)
+	}
+	if c.Preset != "" && value.Cmp(big.NewRat(255, 1)) >= 0 {
+		return remedy.Add(fmt.Errorf("a tolerance of %s lets any two images agree", c.Tolerance), "colors are on a scale of 0 to 255; try 2")
 	}
 	c.tolerance = value
 	return nil

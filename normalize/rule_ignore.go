@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"fmt"
 	"hash/maphash"
 	"path"
 	"slices"
@@ -36,6 +37,18 @@ func (p *pair) ignoreFiles(r *compiled) {
 		o.Files = slices.DeleteFunc(o.Files, func(f observe.File) bool {
 			return f.Type == observe.Dir && emptied[side][f.Path] && !shared[f.Path]
 		})
+	}
+}
+
+// ignoreModes takes the permissions from the files that match.
+func (p *pair) ignoreModes(r *compiled) {
+	for side, o := range p.sides {
+		for i, f := range o.Files {
+			if slices.ContainsFunc(r.IgnoreModes, func(glob string) bool { return matchFile(glob, f.Path) }) {
+				p.changes.noteText(side, observe.Spot{Channel: observe.ChannelFiles, Name: f.Path}, "mode", fmt.Sprintf("%04o", f.Mode), "mode")
+				o.Files[i].Mode = 0
+			}
+		}
 	}
 }
 

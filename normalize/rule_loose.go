@@ -10,7 +10,7 @@ import (
 // allowExtra drops the members that only the candidate has, at or below the path.
 // One that repeats a key of the oracle's stays: most readers would take its value.
 func (p *pair) allowExtra(r *compiled) {
-	p.pairMatches(r, func(s observe.Spot, path string, oracle, candidate *codec.Value) {
+	p.pairMatches(r, func(s observe.Slot, path string, oracle, candidate *codec.Value) {
 		p.changes.matched = true
 		walkPaired(path, oracle, candidate, func(path string, oracle, candidate *codec.Value) {
 			if oracle.Kind != codec.Object {
@@ -22,7 +22,7 @@ func (p *pair) allowExtra(r *compiled) {
 			}
 			candidate.Members = slices.DeleteFunc(candidate.Members, func(m codec.Member) bool {
 				if !known[m.Key] {
-					p.changes.hide(s, codec.ChildPath(path, m.Key), "", m.Value.JSON())
+					p.changes.hide(s.Spot, codec.ChildPath(path, m.Key), "", m.Value.JSON())
 				}
 				return !known[m.Key]
 			})
@@ -32,10 +32,10 @@ func (p *pair) allowExtra(r *compiled) {
 
 // ignoreType gives the candidate the oracle's value where one has it as a string.
 func (p *pair) ignoreType(r *compiled) {
-	p.pairMatches(r, func(s observe.Spot, path string, oracle, candidate *codec.Value) {
+	p.pairMatches(r, func(s observe.Slot, path string, oracle, candidate *codec.Value) {
 		p.changes.matched = p.changes.matched || oracle.Kind < codec.Array
 		if p.closeness.differInType(oracle, candidate) {
-			p.changes.hide(s, path, oracle.JSON(), candidate.JSON())
+			p.changes.hide(s.Spot, path, oracle.JSON(), candidate.JSON())
 			*candidate = *oracle
 		}
 	})

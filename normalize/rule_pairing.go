@@ -18,13 +18,15 @@ type closeness struct {
 	// values whose type is ignored, and objects that may gain members.
 	tolerance           map[*codec.Value]*big.Rat
 	free, untyped, open map[*codec.Value]bool
-	budget              int
+	// reach is set for a string that has a tolerance.
+	reach  map[*codec.Value]reach
+	budget int
 }
 
 // pairUnordered gives each item of the candidate's unordered lists and requests the
 // place of an item of the oracle's that it is close to, if every item has one.
 func (p *pair) pairUnordered(rules []*compiled) {
-	c := &closeness{map[*codec.Value]*big.Rat{}, map[*codec.Value]bool{}, map[*codec.Value]bool{}, map[*codec.Value]bool{}, pairingBudget}
+	c := &closeness{map[*codec.Value]*big.Rat{}, map[*codec.Value]bool{}, map[*codec.Value]bool{}, map[*codec.Value]bool{}, map[*codec.Value]reach{}, pairingBudget}
 	p.closeness = c
 	if !slices.ContainsFunc(rules, func(r *compiled) bool { return r.sorts() || r.IgnoreType != "" }) || observe.Equal(p.sides[0], p.sides[1]) {
 		return
@@ -32,7 +34,7 @@ func (p *pair) pairUnordered(rules []*compiled) {
 	for s := range observe.Slots(p.sides[0]) {
 		for _, r := range rules {
 			if s.Content != nil && s.Content.Data != nil && r.covers(s.Spot) {
-				c.add(r, *s.Content)
+				c.add(r, s)
 			}
 		}
 	}
@@ -62,13 +64,13 @@ func (p *pair) pairUnordered(rules []*compiled) {
 	}
 }
 
-func (c *closeness) add(r *compiled, content observe.Content) {
-	switch {
-	case r.Tolerance != "":
+func (c *closeness) add(r *compiled, s observe.Slot) {
+	switch content := *s.Content; {
+	case r.Tolerance != "" && r.Preset == "":
 		for _, m := range r.selected(content) {
 			eachValue(m.Value, func(v *codec.Value) {
 				if old := c.tolerance[v]; v.Kind < codec.Array && (old == nil || old.Cmp(r.tolerance) < 0) {
-					c.tolerance[v] = r.tolerance
+					c.tolerance[v], c.reach[v] = r.tolerance, r.reachIn(s)
 				}
 			})
 		}
@@ -108,6 +110,11 @@ func (c *closeness) aligned(a, b *codec.Value) *codec.Value {
 	case c.untyped[a] && c.differInType(a, b):
 		return b
 	case a.Kind != b.Kind || len(a.Items) != len(b.Items) || len(a.Members) != len(b.Members) && !c.open[a]:
+		return nil
+	case c.reach[a].takes(a, b):
+		if withCloseNumbers(a.Text, b.Text, c.tolerance[a], func(_, _ string) {}) == a.Text {
+			return b
+		}
 		return nil
 	case len(a.Items)+len(a.Members) == 0:
 		if codec.Equal(a, b) || c.open[a] && a.Text == b.Text || c.tolerance[a] != nil && within(a, b, c.tolerance[a]) {

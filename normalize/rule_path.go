@@ -46,7 +46,7 @@ func (p *pair) mayFind(r Rule, path *codec.Path) bool {
 	for _, o := range p.sides {
 		for s := range observe.Slots(o) {
 			c := s.Content
-			if c == nil || !r.covers(s.Spot) || c.Bytes.Len() > largestDocument && c.Data == nil {
+			if c == nil || !r.covers(s.Spot) || c.Bytes.Len() > codec.MaxFile && c.Data == nil {
 				continue
 			}
 			text, err := c.Bytes.Bytes()
@@ -120,28 +120,15 @@ func (r *compiled) selected(c observe.Content) []codec.Match {
 
 // decodeSelected turns the contents that a rule which compares the sides applies to into data.
 func (p *pair) decodeSelected(r *compiled) error {
+	if r.Text && r.path == nil {
+		return nil
+	}
 	return p.decode(r.Rule, p.parseJSON, func(c observe.Content) bool { return len(r.selected(c)) > 0 })
-}
-
-// tolerate gives the candidate the oracle's number where the two are close.
-// Rounding both instead would make 0.49 and 0.51 differ.
-func (p *pair) tolerate(r *compiled) {
-	p.pairMatches(r, func(s observe.Spot, path string, oracle, candidate *codec.Value) {
-		walkPaired(path, oracle, candidate, func(path string, oracle, candidate *codec.Value) {
-			_, isNumber := codec.Decimal(oracle)
-			_, alsoNumber := codec.Decimal(candidate)
-			p.changes.matched = p.changes.matched || isNumber && alsoNumber
-			if oracle.Text != candidate.Text && within(oracle, candidate, r.tolerance) {
-				p.changes.hide(s, path, oracle.Text, candidate.Text)
-				candidate.Text = oracle.Text
-			}
-		})
-	})
 }
 
 // pairMatches visits the values that the rule selects at one path on both sides.
 // The candidate's is in a copy of its document, and may be changed.
-func (p *pair) pairMatches(r *compiled, visit func(s observe.Spot, path string, oracle, candidate *codec.Value)) {
+func (p *pair) pairMatches(r *compiled, visit func(s observe.Slot, path string, oracle, candidate *codec.Value)) {
 	for _, c := range p.alignedContents(r.Rule) {
 		if !c.paired() || c.content[0].Data == nil || c.content[1].Data == nil {
 			continue
@@ -158,7 +145,7 @@ func (p *pair) pairMatches(r *compiled, visit func(s observe.Spot, path string, 
 		for _, m := range r.selected(*candidate) {
 			if queue := wanted[m.Path]; len(queue) > 0 {
 				wanted[m.Path] = queue[1:]
-				visit(c.Spot, m.Path, queue[0], m.Value)
+				visit(observe.Slot{Spot: c.Spot, Content: c.content[0]}, m.Path, queue[0], m.Value)
 			}
 		}
 		setData(candidate, candidate.Data)
@@ -184,19 +171,6 @@ func (p *pair) alignedContents(r Rule) []counterparts {
 		}
 	}
 	return list
-}
-
-// walkPaired visits two values, and then each pair of values below them that have one path.
-func walkPaired(path string, oracle, candidate *codec.Value, visit func(path string, oracle, candidate *codec.Value)) {
-	visit(path, oracle, candidate)
-	for i := range min(len(oracle.Items), len(candidate.Items)) {
-		walkPaired(path+"["+strconv.Itoa(i)+"]", oracle.Items[i], candidate.Items[i], visit)
-	}
-	for i, partner := range partners(oracle, candidate) {
-		if m := candidate.Members[i]; partner != nil {
-			walkPaired(codec.ChildPath(path, m.Key), partner, m.Value, visit)
-		}
-	}
 }
 
 // partners returns the oracle's value for each of the candidate's members, or nil.

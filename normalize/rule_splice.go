@@ -20,7 +20,7 @@ func (p *pair) splice(r *compiled) (done []observe.Spot) {
 	}
 	for _, c := range p.contents(r.Rule, false) {
 		large := func(c *observe.Content) bool {
-			return c != nil && c.Data == nil && c.Bytes.Len() > splicedAbove && c.Bytes.Len() <= largestDocument
+			return c != nil && c.Data == nil && c.Bytes.Len() > splicedAbove && c.Bytes.Len() <= codec.MaxFile
 		}
 		if large(c.content[0]) && large(c.content[1]) && p.spliceBoth(r, c) {
 			done = append(done, c.Spot)
@@ -69,7 +69,7 @@ func (p *pair) spliceBoth(r *compiled, c counterparts) bool {
 	for i, path := range paths {
 		for side, text := range texts {
 			v, _ := codec.ParseJSONText(text[spans[side][i].Start:spans[side][i].End], p.options.Depth) // Spans has checked it.
-			p.noteMasked(side, r, c.Spot, path, p.maskDecoded(v))
+			p.noteMasked(side, r, c.Spot, path, p.maskDecoded(v, codec.FormatJSON))
 		}
 	}
 	c.content[0].Bytes, c.content[1].Bytes = observe.NewBlob(out), observe.NewBlob(out)

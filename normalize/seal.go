@@ -43,6 +43,8 @@ type SealOptions struct {
 	Literal func(text string) bool
 	// Variable names the variable whose value is text, or returns "".
 	Variable func(text string) string
+	// Ready, if it is not nil, is applied to each run that secrets must be taken out of. See ReadyToMask.
+	Ready func(*observe.Observation) (*observe.Observation, error)
 }
 
 // standInName cannot be that of a variable, and so of a declared secret.
@@ -69,7 +71,14 @@ func (m *Masker) Seal(store *observe.Store, runs []*observe.Observation, options
 			}
 		}
 	}
-	for _, o := range runs {
+	runs = slices.Clone(runs)
+	for i, o := range runs {
+		if options.Ready != nil {
+			if o, err = options.Ready(o); err != nil {
+				return nil, Seal{}, err
+			}
+			runs[i] = o
+		}
 		if o, err = rewriteRaw(m.masksOf(store, 0, nil).slotMasker, o, d, note); err != nil {
 			return nil, Seal{}, err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/shell"
+	"github.com/lockstep/lockstep/normalize"
 )
 
 // logBytes is how much of a script's output is read back to explain a failure.
@@ -149,6 +150,9 @@ func (h hostScript) run(ctx context.Context, stdin io.Reader, stdout, stderr io.
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
 	cmd.Env = append(cmd.Env, values...)
+	if path, ok := normalize.FilteredFile(ctx); ok {
+		cmd.Env = append(cmd.Env, "LOCKSTEP_PATH="+path)
+	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
 	// The script gets its own session, so that a service which "before" starts survives
 	// Ctrl-C. The cleanups may still need it.

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
@@ -46,7 +47,7 @@ func countBytes(o *Observation) (counts [256]int) {
 }
 
 func isSampled(c *observe.Content) bool {
-	return c != nil && c.Bytes.Len() > sampledAbove && c.Bytes.Len() <= codec.MaxDecoded
+	return c != nil && c.Bytes.Len() > sampledAbove && c.Bytes.Len() <= codec.MaxDecoded && !differ.IsBinary(c.Bytes)
 }
 
 // startsOf returns the runs with their long contents cut.

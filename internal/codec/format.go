@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"iter"
 	"maps"
@@ -29,6 +30,10 @@ const (
 	FormatForm      = "form"
 	FormatSSE       = "sse"
 	FormatMultipart = "multipart"
+	FormatTOML      = "toml"
+	FormatCSV       = "csv"
+	FormatSQLite    = "sqlite"
+	FormatImages    = "images"
 )
 
 // Format is one way to read bytes as data. A body gets its format from its
@@ -41,6 +46,11 @@ type Format struct {
 	contentTypes []string
 	// binary is set when the bytes do not show what the data holds.
 	binary bool
+	// The next four are for a preset; see the methods of the same names.
+	fits       func(name string, content []byte) bool
+	loose      bool
+	noun       string
+	companions []string
 	// cost estimates the values in a body before any is made. It leaves out
 	// parts and messages, which the decoder counts when it finds them.
 	cost func(body []byte) int
@@ -76,7 +86,17 @@ func init() {
 		{Name: FormatYAML, Preset: true, cost: countedByDecoder, decode: decodeYAML, records: "yaml documents", decodeRecords: decodeYAMLDocuments},
 		{Name: FormatForm, cost: formCost, decode: decodeForm, contentTypes: []string{"application/x-www-form-urlencoded"}},
 		{Name: FormatSSE, cost: eventsCost, decode: decodeEvents, contentTypes: []string{"text/event-stream"}},
-		{Name: FormatXML, cost: xmlCost, decode: decodeXML, contentTypes: []string{"application/xml", "text/xml", "*+xml"}},
+		{
+			Name: FormatXML, Preset: true, cost: xmlCost, decode: decodeXML, fits: looksLikeXML,
+			contentTypes: []string{"application/xml", "text/xml", "*+xml"},
+		},
+		{Name: FormatTOML, Preset: true, cost: tomlCost, decode: decodeTOML, fits: looksLikeTOML},
+		{Name: FormatCSV, Preset: true, cost: csvCost, decode: decodeCSV, fits: looksLikeCSV, loose: true},
+		{
+			Name: FormatSQLite, Preset: true, binary: true, cost: countedByDecoder, decode: decodeSQLite, fits: looksLikeSQLite,
+			noun: "a valid SQLite database", companions: []string{walSuffix, sharedSuffix, journalSuffix},
+		},
+		{Name: FormatImages, Preset: true, binary: true, cost: countedByDecoder, decode: decodeImage, fits: looksLikeImage, noun: "a valid image"},
 		{Name: FormatMultipart, cost: multipartCost, decode: decodeMultipart, contentTypes: []string{"multipart/*"}},
 		{
 			Name: "protobuf", binary: true, cost: countedByDecoder, decode: decodeProtobuf,
@@ -147,7 +167,10 @@ func HoldsRecords(name string) bool {
 // the data and the name of its form, or nil if the text is not in this format.
 // With many, a format that has records reads even a single document as a list.
 func (f *Format) Read(text []byte, many bool, depth int) (*Value, string) {
-	o := DecodeOptions{Depth: depthLimit(depth), MaxBytes: MaxDecoded, left: new(budget(math.MaxInt))}
+	o := DecodeOptions{Depth: depthLimit(depth), MaxBytes: MaxDecoded, left: new(budget(math.MaxInt)), ctx: context.Background()}
+	if f.cost(text) > maxValues {
+		return nil, ""
+	}
 	if !many || f.decodeRecords == nil {
 		if v, err := f.decode(text, o); err == nil {
 			return v, f.Name
@@ -203,6 +226,9 @@ type DecodeOptions struct {
 	// nesting counts the multipart bodies around this one.
 	nesting int
 	left    *budget
+	// These two are for a binary preset.
+	ctx        context.Context
+	companions map[string][]byte
 }
 
 func (o DecodeOptions) messageType() (message *MessageType, unary bool) {

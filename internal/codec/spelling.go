@@ -42,12 +42,13 @@ func markExact(v *Value) {
 // tells hide of each value that is equal but spelled otherwise.
 //
 // It returns the documents as they are to be compared. In YAML, equal text that a reader
-// takes as two types is made unequal. In XML, one name under two prefixes is made equal.
+// takes as two types is made unequal, as are an integer and a float in TOML and SQLite. In XML, one name under two prefixes is made equal.
 // The decoders cannot do this, because pins and frozen references hold their output.
 func Reconcile(a, b *Value, format string, hide func(kind, path, a, b string)) (_, _ *Value) {
 	r := reconciler{hide: hide, path: []byte("$"), yaml: strings.HasPrefix(format, FormatYAML)}
+	r.typed = format == FormatTOML || format == FormatSQLite
 	// Multipart can hold XML.
-	if r.xml = format == FormatXML || format == FormatMultipart; r.xml || r.yaml {
+	if r.xml = format == FormatXML || format == FormatMultipart; r.xml || r.yaml || r.typed {
 		a, b = a.Clone(), b.Clone()
 	}
 	r.value(a, b)
@@ -58,6 +59,8 @@ type reconciler struct {
 	hide      func(kind, path, a, b string)
 	path      []byte
 	yaml, xml bool
+	// typed is set if the decoder gives each number of a type one spelling.
+	typed bool
 }
 
 func (r *reconciler) value(a, b *Value) {
@@ -74,7 +77,7 @@ func (r *reconciler) value(a, b *Value) {
 		}
 		r.path = r.path[:end]
 	case a.Kind != Number || a.Text == b.Text || !Equal(a, b):
-	case r.yaml && isFloat(a.Text) != isFloat(b.Text):
+	case r.typed, r.yaml && isFloat(a.Text) != isFloat(b.Text):
 		a.Spelling.exact, b.Spelling.exact = true, true
 	default:
 		r.hide(NumberSpelling, string(r.path), a.Text, b.Text)

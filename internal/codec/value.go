@@ -38,7 +38,7 @@ type Value struct {
 	Spelling Spelling `json:"-"`
 	// Text is a string's content or the literal of a number or boolean. A mask
 	// may put a label such as "<masked>" here on any kind, so that the value is
-	// hidden while its type still counts.
+	// hidden while its type still counts. A list with a label is compared by that alone.
 	Text    string
 	Items   []*Value
 	Members []Member
@@ -128,6 +128,9 @@ func Equal(a, b *Value) bool {
 	if a.Text != b.Text && a.canonicalText() != b.canonicalText() {
 		return false
 	}
+	if a.isLabelledList() {
+		return true
+	}
 	left, right := a.Members, b.Members
 	if !sameKeys(left, right) {
 		if left, right = sortedMembers(left), sortedMembers(right); !sameKeys(left, right) {
@@ -136,6 +139,16 @@ func Equal(a, b *Value) bool {
 	}
 	return slices.EqualFunc(a.Items, b.Items, Equal) &&
 		slices.EqualFunc(left, right, func(x, y Member) bool { return Equal(x.Value, y.Value) })
+}
+
+func (v *Value) isLabelledList() bool { return v.Kind == Array && v.Text != "" }
+
+// comparedItems leaves out the samples behind the label of an image's pixels.
+func (v *Value) comparedItems() []*Value {
+	if v.isLabelledList() {
+		return nil
+	}
+	return v.Items
 }
 
 func (v *Value) canonicalText() string {
@@ -169,7 +182,7 @@ func Hash(v *Value) uint64 {
 		return 0
 	}
 	h := hashText(uint64(v.Kind)+1, v.canonicalText())
-	for _, item := range v.Items {
+	for _, item := range v.comparedItems() {
 		h = scramble(h ^ Hash(item))
 	}
 	// A sum ignores the order of keys without sorting them.
@@ -218,7 +231,7 @@ func appendCanonical(out []byte, v *Value) []byte {
 	switch v.Kind {
 	case Array:
 		out = append(out, '[')
-		for i, item := range v.Items {
+		for i, item := range v.comparedItems() {
 			out = appendCanonical(appendBreak(out, i > 0, -1), item)
 		}
 		out = append(out, ']')

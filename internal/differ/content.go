@@ -17,7 +17,7 @@ import (
 func (c *comparison) content(s site, a, b observe.Content, again *observe.Content) {
 	switch {
 	case a.Data != nil && b.Data != nil:
-		w := walker{comparison: c, site: s}
+		w := walker{comparison: c, site: s, document: a}
 		w.value(node{Value: a.Data}, node{Value: b.Data}, part(again, func(c *observe.Content) *codec.Value { return c.Data }))
 	case a.Data != nil || b.Data != nil:
 		c.undecoded(s, a, b, again)
@@ -43,6 +43,9 @@ func (c *comparison) undecoded(s site, a, b observe.Content, again *observe.Cont
 	f := valueFinding(new(c.preview(a)), new(c.preview(b)))
 	f.identity = []string{c.contentDigest(a), c.contentDigest(b)}
 	note := fmt.Sprintf("the %s's is not %s", side, cmp.Or(decoded.Format, "data"))
+	if format := codec.FormatNamed(decoded.Format); format != nil && format.Noun() != "" {
+		note = fmt.Sprintf("the %s's is not %s", side, format.Noun())
+	}
 	if plain.Bytes.Len() == 0 {
 		note, f.lacking = fmt.Sprintf("the %s's is empty", side), side
 	}

@@ -1,6 +1,7 @@
 package differ
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/cause"
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/textdiff"
 )
 
@@ -21,6 +23,10 @@ type node struct {
 type walker struct {
 	*comparison
 	site site
+	// document is the oracle's, if it is compared as data alone.
+	document observe.Content
+	// row is the table's row that the current place is in.
+	row tableRow
 	// format is nil for content that is compared as data alone.
 	format *formatting
 	path   []cause.Segment
@@ -31,6 +37,8 @@ type walker struct {
 
 func (w *walker) value(a, b node, again *codec.Value) {
 	switch {
+	case codec.IsPixels(a.Value) && codec.IsPixels(b.Value):
+		w.pixels(a, b, again)
 	case a.Kind == codec.Object && b.Kind == codec.Object && a.Text == b.Text:
 		w.object(a, b, again)
 	case a.Kind == codec.Array && b.Kind == codec.Array && a.Text == b.Text:
@@ -158,20 +166,25 @@ func pairMembers(a, b []codec.Member) []memberPair {
 const manyItems = 1000
 
 func (w *walker) array(a, b node, again *codec.Value) {
+	key := w.rowKey()
+	if key != nil {
+		defer func() { w.row = tableRow{} }()
+	}
 	if len(a.Items) == len(b.Items) && (w.equal || len(a.Items) <= 1 && again == nil) {
 		nested := w.format.containers(w, a, b, nil)
 		for i := range a.Items {
 			nested.paired(pair{i, i})
+			w.enterRow(key, a.Items[i])
 			w.enter(cause.Segment{Index: i})
 			w.value(node{a.Items[i], nested.oracle(i)}, node{b.Items[i], nested.candidate(i)}, nil)
 			w.leave()
 		}
 		return
 	}
-	pairing := pairItems(a.Items, b.Items)
+	pairing := pairItems(a.Items, b.Items, key)
 	var varied *variation
 	if again != nil && again.Kind == codec.Array {
-		varied = vary(pairItems(a.Items, again.Items))
+		varied = vary(pairItems(a.Items, again.Items, key))
 	}
 	nested := w.format.containers(w, a, b, nil)
 	next := 0
@@ -186,6 +199,7 @@ func (w *walker) array(a, b node, again *codec.Value) {
 			x, next = node{a.Items[p.a], nested.oracle(p.a)}, next+1
 		}
 		nested.paired(p)
+		w.enterRow(key, cmp.Or(x.Value, y.Value))
 		if moved := pairing.moved(p); moved || p.a == absent || p.b == absent {
 			w.unpairedItem(x, y, p, moved, varied, nested)
 		} else if pairing.a[p.a] != pairing.b[p.b] || len(a.Items) < manyItems || !w.format.identical(x, y) {
@@ -216,14 +230,19 @@ func (w *walker) unpairedItem(a, b node, p pair, moved bool, varied *variation, 
 	w.add(w.site, f)
 }
 
-func pairItems(a, b []*codec.Value) *correspondence {
+// pairItems lines up two lists. key is nil unless they are tables.
+func pairItems(a, b []*codec.Value, key []string) *correspondence {
+	identity := valueIdentity
+	if key != nil {
+		identity = func(row *codec.Value) uint64 { return maphash.String(seed, codec.RowName(row, key)) }
+	}
 	hashes := func(items []*codec.Value) []uint64 {
 		return collect(0, len(items), func(i int) uint64 { return codec.Hash(items[i]) })
 	}
 	return correspond(sequences{
 		a: hashes(a), b: hashes(b),
-		identityA: func(i int) uint64 { return valueIdentity(a[i]) },
-		identityB: func(j int) uint64 { return valueIdentity(b[j]) },
+		identityA: func(i int) uint64 { return identity(a[i]) },
+		identityB: func(j int) uint64 { return identity(b[j]) },
 		likeness:  func(i, j int) float64 { return 0.01 + valueLikeness(a[i], b[j]) },
 	})
 }
@@ -282,6 +301,9 @@ func (w *walker) finding(a, b node) finding {
 	show := func(v *codec.Value) *string { return new(v.JSON()) }
 	f := valueFinding(part(a.Value, show), part(b.Value, show))
 	f.Path = w.exactPath()
+	if w.row.key != nil {
+		f.remark(w.rowWords())
+	}
 
 	f.identity = []string{f.Path, f.presence()}
 	for _, s := range w.path {

@@ -48,6 +48,8 @@ type Difference struct {
 	Before        string `json:"before,omitempty"`
 	After         string `json:"after,omitempty"`
 	Note          string `json:"note,omitempty"`
+	// Pictures is set for the first few frames of a case whose pixels differ.
+	Pictures *Pictures `json:"pictures,omitempty"`
 	// Fingerprint identifies the place and all of the differing content, cut or
 	// not, and does not depend on line or request numbers.
 	Fingerprint string `json:"fingerprint"`
@@ -69,6 +71,13 @@ type Difference struct {
 	// without bounds. It names the summary that a report has in place of this
 	// difference, and is empty if there is none.
 	Summary *Summary `json:"-"`
+}
+
+// Pictures holds small PNG files: both sides' frames, and one that marks the pixels that differ.
+type Pictures struct {
+	Oracle     []byte `json:"oracle"`
+	Candidate  []byte `json:"candidate"`
+	Difference []byte `json:"difference"`
 }
 
 // Summary identifies a difference that stands for others.

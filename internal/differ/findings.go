@@ -113,6 +113,9 @@ type findings struct {
 	// unfolded lists every difference, also those that belong in a fold, and whole cuts none.
 	unfolded, whole bool
 
+	// pictures counts the frames of images that differ.
+	pictures int
+
 	listed  int
 	ofCause map[string]int
 	folds   []*fold

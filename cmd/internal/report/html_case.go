@@ -73,6 +73,8 @@ type pairView struct {
 	Left    []markedLine `json:"left,omitempty"`
 	Right   []markedLine `json:"right,omitempty"`
 	After   []string     `json:"after,omitempty"`
+	// Pictures are PNG files: each side's frame, and where they differ.
+	Pictures [][]byte `json:"pictures,omitempty"`
 }
 
 // change says how a file or a request compares, and is empty if it agrees.
@@ -189,6 +191,9 @@ func viewDifference(d runner.Difference, withStep bool) pairView {
 		Absent: visible(d.Absent), Line: [2]int{d.Line, d.CandidateLine}, Before: visibleLines(d.Before), After: visibleLines(d.After),
 	}
 	pair.Left, pair.Right = markDifference(d)
+	if p := d.Pictures; p != nil {
+		pair.Pictures = [][]byte{p.Oracle, p.Candidate, p.Difference}
+	}
 	if d.Pin == nil && d.Group != "" {
 		pair.Groups = each(append([]string{d.Group}, d.AlsoIn...), visible)
 	}

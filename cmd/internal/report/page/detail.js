@@ -110,7 +110,18 @@ function drawPair(pair, showGroup) {
   return element("div", "pair", element("p", "",
     element("b", "", pair.channel), pair.place && element("code", "", pair.place), pair.request && element("code", "muted", pair.request),
     ...(pair.remarks ?? []).map((remark) => element("span", "muted", remark)),
-    ...groups.map((group) => button("muted", () => showGroup(group), `cause ${group}`))), lines);
+    ...groups.map((group) => button("muted", () => showGroup(group), `cause ${group}`))), lines, pair.pictures && drawPictures(pair.pictures));
+}
+
+/** @param {string[]} pictures PNG files in base64 */
+function drawPictures(pictures) {
+  return element("div", "pictures", ...pictures.map((picture, i) => {
+    const title = [...run.roles, "pixels that differ"][i];
+    const image = element("img", "");
+    image.setAttribute("alt", title);
+    image.setAttribute("src", `data:image/png;base64,${picture}`);
+    return element("figure", "", image, element("figcaption", "muted", title));
+  }));
 }
 
 /**

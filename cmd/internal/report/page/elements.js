@@ -4,7 +4,7 @@
  * @typedef {{spans: {t: string, c?: boolean}[], note?: string}} Line
  * @typedef {{title: string, tone?: string, lead?: string[], header?: string[], rows?: string[][], notes?: string[]}} Section
  * @typedef {{channel: string, place?: string, request?: string, mask?: string, groups?: string[], remarks?: string[], absent?: string, line?: number[],
- *   before?: string[], left?: Line[], right?: Line[], after?: string[]}} Pair
+ *   before?: string[], left?: Line[], right?: Line[], after?: string[], pictures?: string[]}} Pair
  * @typedef {{label: string, text: string, note?: string}} Text
  * @typedef {{name: string, inputs?: Text[], outputs: Text[][]}} Step
  * @typedef {{path: string, change?: string}} FileEntry
