@@ -49,6 +49,7 @@ func defineRuleKeys() {
 		field("ignore_modes", many(filledType()), func(r *rule) *[]string { return &r.IgnoreModes }, "Globs of files whose permissions do not count.").alternative(),
 		field("ignore_headers", words, func(r *rule) *[]string { return &r.IgnoreHeaders }, "Headers to leave out.").alternative(),
 		field("compare_headers", words, func(r *rule) *[]string { return &r.CompareHeaders }, "Headers to compare that are left out by default.").alternative(),
+		field("compare_files", words, func(r *rule) *[]string { return &r.CompareFiles }, "What else to compare of files: mtime, hardlinks.").alternative(),
 		field("ignore_channel", words, func(r *rule) *[]string { return &r.IgnoreChannel }, "Channels to leave out.").alternative(),
 		field("filter", suiteScriptType(), func(r *rule) *string { return &r.Filter }, "A command that rewrites the content, from stdin to stdout.").alternative(),
 		field("in", places, func(r *rule) *[]string { return &r.In }, "The channels, or globs of files, that the rule applies to."),

@@ -169,10 +169,14 @@ func (p *pair) run(written []Rule) error {
 	if err := p.applyRules(rules, readers); err != nil {
 		return err
 	}
+	p.addErrorDetails()
 	if err := p.applyMasks(); err != nil {
 		return err
 	}
+	p.settleMCP(rules)
 	p.dropDefaultHeaders(rules)
+	p.dropFileDetails(rules)
+	p.equateGitIndexes()
 	p.normalizePathEscapes()
 	p.noteLayout()
 	if err := p.maskVolatile(); err != nil {
@@ -184,6 +188,7 @@ func (p *pair) run(written []Rule) error {
 	}
 	sortFiles(p.sides[0])
 	sortFiles(p.sides[1])
+	p.settleFields(rules)
 	p.reconcile()
 	p.settleSpelling(rules)
 	p.creditUnsure()
@@ -283,6 +288,8 @@ func (p *pair) applyRule(r *compiled) error {
 		p.ignoreFiles(r)
 	case len(r.IgnoreModes) > 0:
 		p.ignoreModes(r)
+	case len(r.CompareFiles) > 0:
+		p.compareFiles(r)
 	case len(r.IgnoreChannel) > 0:
 		p.ignoreChannels(r)
 	case len(r.IgnoreHeaders)+len(r.CompareHeaders) > 0:

@@ -401,7 +401,7 @@ func (p *pair) openArchives(r *compiled) error {
 				continue
 			}
 			packed := *s.Content
-			list, err := p.unpack(s.Content, s.Name, 0)
+			list, err := p.unpack(s.Content, s.Name, o.Facts, 0)
 			if err != nil {
 				return fmt.Errorf("opening %s: %w", s.Spot, err)
 			}
@@ -422,7 +422,7 @@ func (p *pair) openArchives(r *compiled) error {
 
 // unpack replaces an archive's content with the name of its format, and returns
 // its members. A damaged archive stays as it is, and is compared as bytes.
-func (p *pair) unpack(c *observe.Content, name string, depth int) ([]observe.File, error) {
+func (p *pair) unpack(c *observe.Content, name string, run observe.Facts, depth int) ([]observe.File, error) {
 	if depth == deepestArchive {
 		return nil, nil
 	}
@@ -449,14 +449,14 @@ func (p *pair) unpack(c *observe.Content, name string, depth int) ([]observe.Fil
 	}
 	*c = observe.Text("<" + format + " archive>\n")
 	c.Format = formatArchive
-	members, err := a.files()
+	members, err := a.files(run)
 	if err != nil {
 		return nil, err
 	}
 	var files []observe.File
 	for _, f := range members {
 		f.Path = name + memberMark + "/" + f.Path
-		inner, err := p.unpack(&f.Content, f.Path, depth+1)
+		inner, err := p.unpack(&f.Content, f.Path, run, depth+1)
 		if err != nil {
 			return nil, err
 		}

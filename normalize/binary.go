@@ -109,8 +109,8 @@ func partsOf(o *Observation, s observe.Slot, f *codec.Format) map[string]observe
 func (p *pair) readBinary(b *binaryContent, facts observe.Facts) error {
 	parts := map[string][]byte{}
 	for suffix, part := range b.parts {
-		if part.Len() > codec.MaxFile {
-			b.fault = fmt.Errorf("it is larger than %d MiB", codec.MaxFile>>20)
+		if part.Len() > largestDocument {
+			b.fault = fmt.Errorf("it is larger than %d MiB", largestDocument>>20)
 			return nil
 		}
 		var err error
@@ -198,7 +198,7 @@ func (p *pair) checkKeptAsData(rules []*compiled) error {
 
 // ReadyToMask returns a raw run as it can be masked and kept. A database or an image
 // that the rules read as data is replaced by that data if a mask would damage it, or
-// if the run has any secret: the bytes could hold one compressed or in pieces. An archive
+// if its bytes could hold a secret compressed or in pieces. An archive
 // that holds such a file is replaced by its members.
 func (m *Masker) ReadyToMask(ctx context.Context, rules []Rule, run *Observation, o Options) (*Observation, error) {
 	if run == nil || run.Facts.Masked || !slices.ContainsFunc(rules, Rule.readsBinary) {
@@ -232,14 +232,17 @@ func (m *Masker) ReadyToMask(ctx context.Context, rules []Rule, run *Observation
 	}
 	var replaced []*binaryContent
 	for _, b := range p.binaries[0] {
-		if b.data != nil && (d.hasSecrets() || b.isChangedBy(d, p.masks.store)) {
+		if b.data != nil && b.needsMasks(d, p.masks.store) {
 			replaced = append(replaced, b)
 		}
 	}
 	return withContentsOf(run, p.sides[0], replaced), nil
 }
 
-func (b *binaryContent) isChangedBy(d *dictionary, store *observe.Store) bool {
+func (b *binaryContent) needsMasks(d *dictionary, store *observe.Store) bool {
+	if content, err := b.parts[""].Bytes(); err != nil || d.hasSecrets() && b.format.HidesText(content) {
+		return true
+	}
 	for _, part := range b.parts {
 		if _, changed, err := d.rewriteBlob(store, part, nil); changed || err != nil {
 			return true

@@ -10,6 +10,9 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 )
 
+// largestDocument bounds what is parsed. Anything larger is compared as bytes.
+const largestDocument = codec.MaxFile
+
 // counterparts are the contents that the two sides have at one spot. One is
 // nil if only one side has the spot.
 type counterparts struct {
@@ -37,7 +40,7 @@ func (p *pair) contents(r Rule, pairRequests bool) []counterparts {
 				list[queue[0]].content[1], waiting[s.Spot] = s.Content, queue[1:]
 				continue
 			}
-			if side == 0 && (pairRequests || s.Channel != observe.ChannelTraffic) {
+			if side == 0 && (pairRequests || s.Channel != observe.ChannelTraffic && s.Channel != observe.ChannelCalls) {
 				waiting[s.Spot] = append(waiting[s.Spot], len(list))
 			}
 			c := counterparts{Spot: s.Spot}
@@ -62,7 +65,7 @@ func (p *pair) decodeAs(r Rule, f *codec.Format) error {
 	if f.Loose() && len(r.In) == 0 {
 		fits = func(c counterparts) bool {
 			return slices.ContainsFunc(c.content[:], func(content *observe.Content) bool {
-				if content == nil || content.Bytes.Len() > codec.MaxFile {
+				if content == nil || content.Bytes.Len() > largestDocument {
 					return false
 				}
 				text, err := content.Bytes.Bytes()
@@ -100,7 +103,7 @@ func (p *pair) textParser(f *codec.Format) parser {
 
 func (p *pair) parseBlob(blob observe.Blob, parse parser, many bool) (observe.Content, error) {
 	c := observe.Content{Bytes: blob}
-	if blob.Len() == 0 || blob.Len() > codec.MaxFile {
+	if blob.Len() == 0 || blob.Len() > largestDocument {
 		return c, nil
 	}
 	text, err := blob.Bytes()

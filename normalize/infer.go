@@ -227,6 +227,8 @@ func (v *sampleSet) reordering(s *sample) []Rule {
 	switch {
 	case s.kind == sampleShuffled && s.jsonPath == "" && s.Part == observe.PartContent:
 		return []Rule{{Preset: "sort_lines", In: scopeOf(s)}}
+	case s.kind == sampleShuffled && s.jsonPath == "" && s.Channel == observe.ChannelCalls:
+		return sortingItems(s, Rule{Preset: unorderedCalls})
 	case s.kind == sampleShuffled && s.jsonPath == "":
 		return sortingItems(s, Rule{Preset: "unordered_traffic"})
 	case s.kind == sampleShuffled:

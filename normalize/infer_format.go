@@ -78,4 +78,3 @@ func spotsOf(s observe.Spot, f *codec.Format) []observe.Spot {
 	}
 	return spots
 }
-

@@ -84,6 +84,7 @@ func (v *sampleSet) add(s observe.Spot, kind sampleKind, texts []string) {
 
 func (v *sampleSet) addRuns(runs []*Observation) error {
 	v.addTraffic(runs)
+	v.addCalls(runs)
 	runs = v.addFileNames(runs)
 	var order []repeatedSpot
 	found := map[repeatedSpot][]observe.Slot{}

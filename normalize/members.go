@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/lockstep/lockstep/internal/observe"
 )
@@ -23,12 +24,15 @@ import (
 const attributesName = "(attributes)"
 
 // files returns the members as they would be extracted, with paths from the archive's root.
-func (a *archive) files() ([]observe.File, error) {
+func (a *archive) files(run observe.Facts) ([]observe.File, error) {
 	var files []observe.File
 	var attributes [][]string
 	seen, latest, links := map[string]int{}, map[string]int{}, map[int][]int{}
 	for _, m := range a.members {
 		f, extra := m.File, m.attributes()
+		if modified := m.modified(); !modified.IsZero() {
+			f.Modified = observe.FileTime(modified, run.Start, run.End)
+		}
 		name := cleanName(f.Path)
 		if name == "." && f.Type == observe.Dir {
 			continue
@@ -87,6 +91,17 @@ func (a *archive) files() ([]observe.File, error) {
 		add(attributesName, "comment: "+a.comment)
 	}
 	return files, nil
+}
+
+// modified returns the zero time for a member that has none.
+func (m member) modified() time.Time {
+	switch {
+	case m.tar != nil:
+		return m.tar.ModTime
+	case m.zip != nil:
+		return m.zip.Modified
+	}
+	return m.gzip.ModTime
 }
 
 // cleanName keeps "..", because tar refuses a name that has it and unzip drops it.

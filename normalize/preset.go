@@ -79,6 +79,7 @@ var presetTable = sync.OnceValue(func() []preset {
 		{name: "trailing_space", apply: (*pair).removeWhiteSpace, finder: inAnyRun(findTrailingSpace), hides: Hides{WhiteSpace: true}},
 		{name: "sort_lines", phase: sorting, apply: (*pair).sortLines, hides: Hides{WhiteSpace: true}},
 		{name: "unordered_traffic", phase: sorting, apply: (*pair).sortTraffic, channel: observe.ChannelTraffic},
+		{name: unorderedCalls, phase: sorting, apply: (*pair).sortCalls, channel: observe.ChannelCalls},
 	})
 })
 

@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"image/png"
 	"os"
 	"slices"
 	"strings"
@@ -15,19 +16,28 @@ func presetExamples() map[string][2]*Observation {
 		return with(printed(stdout), func(o *Observation) { o.Facts.PIDs = []int{pid} })
 	}
 	return map[string][2]*Observation{
-		"now":               {printed("2031-03-06T14:30:20Z"), printed("2031-03-06T14:30:21Z")},
-		"timestamp":         {printed("2020-01-02T03:04:05Z"), printed("2021-01-02T03:04:05Z")},
-		"duration":          {printed("12ms"), printed("1.5s")},
-		"pid":               {ran(701, "701"), ran(801, "801")},
-		"address":           {printed("0x12345678"), printed("0x87654321")},
-		"uuid":              {printed(id1), printed(id2)},
-		"json":              {printed(`{"a":1}`), printed(`{ "a": 1 }`)},
-		"yaml":              {printed("a: 1\n"), printed("{a: 1}\n")},
-		"archives":          {wrote("a.gz", gzipped("text", 1, started)), wrote("a.gz", gzipped("text", 9, started.Add(1e9)))},
-		"ansi":              {printed("\x1b[1mbold"), printed("bold")},
-		"crlf":              {printed("a\r\n"), printed("a\n")},
-		"trailing_space":    {printed("a \n"), printed("a\n")},
-		"sort_lines":        {printed("a\nb\n"), printed("b\na\n")},
+		"now":            {printed("2031-03-06T14:30:20Z"), printed("2031-03-06T14:30:21Z")},
+		"timestamp":      {printed("2020-01-02T03:04:05Z"), printed("2021-01-02T03:04:05Z")},
+		"duration":       {printed("12ms"), printed("1.5s")},
+		"pid":            {ran(701, "701"), ran(801, "801")},
+		"address":        {printed("0x12345678"), printed("0x87654321")},
+		"uuid":           {printed(id1), printed(id2)},
+		"json":           {printed(`{"a":1}`), printed(`{ "a": 1 }`)},
+		"yaml":           {printed("a: 1\n"), printed("{a: 1}\n")},
+		"xml":            {printed(`<a b="1"/>`), printed("<a b='1'></a>")},
+		"toml":           {printed("a = 1\n"), printed("a=1")},
+		"csv":            {printed("a,b\n1,2\n"), printed("a,b\r\n1,\"2\"\r\n")},
+		"sqlite":         {wrote("db", holding("1")), wrote("db", database("insert into t values(1, 2); update t set a = 1"))},
+		"images":         {printed(grayPixel(0, 1)), printed(grayPixel(png.NoCompression, 1))},
+		"archives":       {wrote("a.gz", gzipped("text", 1, started)), wrote("a.gz", gzipped("text", 9, started.Add(1e9)))},
+		"ansi":           {printed("\x1b[1mbold"), printed("bold")},
+		"crlf":           {printed("a\r\n"), printed("a\n")},
+		"trailing_space": {printed("a \n"), printed("a\n")},
+		"sort_lines":     {printed("a\nb\n"), printed("b\na\n")},
+		"unordered_calls": {
+			with(printed(""), func(o *Observation) { o.Calls = []observe.Call{{Program: "a"}, {Program: "b"}} }),
+			with(printed(""), func(o *Observation) { o.Calls = []observe.Call{{Program: "b"}, {Program: "a"}} }),
+		},
 		"unordered_traffic": {sent(request("/a", ""), request("/b", "")), sent(request("/b", ""), request("/a", ""))},
 	}
 }

@@ -37,6 +37,7 @@ type Rule struct {
 	IgnoreModes    []string
 	IgnoreHeaders  []string
 	CompareHeaders []string
+	CompareFiles   []string
 	IgnoreChannel  []string
 	Filter         string
 
@@ -67,7 +68,7 @@ func (r Rule) keys() []entry {
 		{"ignore_type", quote(r.IgnoreType)}, {"allow_extra", quote(r.AllowExtra)},
 		{"ignore_files", list(r.IgnoreFiles)}, {"ignore_modes", list(r.IgnoreModes)}, {"ignore_headers", list(r.IgnoreHeaders)},
 		{"compare_headers", list(r.CompareHeaders)}, {"ignore_channel", list(r.IgnoreChannel)},
-		{"filter", quote(r.Filter)},
+		{"compare_files", list(r.CompareFiles)}, {"filter", quote(r.Filter)},
 	}
 }
 
@@ -199,7 +200,7 @@ func compile(r Rule, vars placeholder.Vars, trial bool) (*compiled, error) {
 func (r Rule) checkKeys() error {
 	switch actions := r.actions(); {
 	case len(actions) == 0:
-		return errors.New("a rule needs one of preset, replace, mask, ignore, unordered, tolerance, ignore_type, allow_extra, ignore_files, ignore_modes, ignore_headers, compare_headers, ignore_channel and filter")
+		return errors.New("a rule needs one of preset, replace, mask, ignore, unordered, tolerance, ignore_type, allow_extra, ignore_files, ignore_modes, ignore_headers, compare_headers, compare_files, ignore_channel and filter")
 	case len(actions) > 1:
 		return remedy.Add(fmt.Errorf("a rule does one thing, but this one has both %q and %q", actions[0].key, actions[1].key), "write two rules")
 	case r.With != "" && r.Replace == "":
@@ -211,7 +212,12 @@ func (r Rule) checkKeys() error {
 	case r.Offset != "" && r.Preset != "now":
 		return errors.New(`"offset" belongs to the preset "now"`)
 	case r.Matching != "" && !r.sorts():
-		return errors.New(`"matching" belongs to "unordered", or to the preset "sort_lines" or "unordered_traffic"`)
+		return errors.New(`"matching" belongs to "unordered", or to the preset "sort_lines", "unordered_traffic" or "unordered_calls"`)
+	}
+	for _, name := range r.CompareFiles {
+		if !slices.Contains(fileDetails, name) {
+			return unknownName("file detail", name, fileDetails)
+		}
 	}
 	for _, name := range r.IgnoreChannel {
 		if !slices.Contains(observe.Channels, name) {
@@ -263,6 +269,8 @@ func (c *compiled) checkScope() error {
 			return remedy.Add(fmt.Errorf("%s already says where it applies", c.actions()[0].key), `remove "in"`)
 		case place == observe.ChannelExit:
 			return remedy.Add(errors.New(`no rule rewrites "exit"`), "to leave it out, use {ignore_channel: exit}")
+		case len(c.CompareFiles) > 0 && place != observe.ChannelFiles && slices.Contains(observe.Channels, place):
+			return remedy.Add(fmt.Errorf("%q has no files", place), "give globs of files")
 		case c.preset.channel != "" && place != c.preset.channel:
 			return remedy.Add(fmt.Errorf("%s applies to %s alone", c.Preset, c.preset.channel), `remove "in"`)
 		case len(c.IgnoreHeaders)+len(c.CompareHeaders) > 0 && place != observe.ChannelTraffic && place != observe.ChannelResponse:
@@ -322,11 +330,9 @@ func unknownName(kind, word string, choices []string) error {
 // covers reports whether the rule applies at a spot.
 func (r Rule) covers(s observe.Spot) bool {
 	for _, place := range r.In {
-		if slices.Contains(observe.Channels, place) {
-			if place == s.Channel {
-				return true
-			}
-		} else if s.Channel == observe.ChannelFiles && matchFile(place, s.Name) {
+		// "calls" was a glob before it was a channel, and still is.
+		isGlob := place == observe.ChannelCalls || !slices.Contains(observe.Channels, place)
+		if place == s.Channel || isGlob && s.Channel == observe.ChannelFiles && matchFile(place, s.Name) {
 			return true
 		}
 	}

@@ -71,7 +71,7 @@ func (p *pair) noteFile(side int, f observe.File) {
 		target  string
 		content uint64
 	}
-	digest := maphash.Comparable(digestSeed, identity{f.Type, f.Mode, f.Target, digestContent(f.Content)})
+	digest := maphash.Comparable(digestSeed, identity{f.Type, f.Mode, f.Target + f.Modified + f.HardLink, digestContent(f.Content)})
 	p.changes.note(side, observe.Spot{Channel: observe.ChannelFiles, Name: f.Path}, "", excerpt, digest, "")
 }
 
@@ -109,6 +109,10 @@ func (p *pair) noteChannel(side int, o *Observation, channel string) {
 	case observe.ChannelTraffic:
 		for i, r := range o.Traffic {
 			p.changes.note(side, observe.RequestSpot(i), "", observe.RequestLine(r), maphash.String(digestSeed, requestText(r)+r.Step), "")
+		}
+	case observe.ChannelCalls:
+		for i, c := range o.Calls {
+			p.changes.note(side, observe.CallSpot(i), "", c.Line(), maphash.String(digestSeed, callText(c)+c.Step), "")
 		}
 	case observe.ChannelResponse:
 		for _, step := range o.Steps {

@@ -46,7 +46,7 @@ func (p *pair) mayFind(r Rule, path *codec.Path) bool {
 	for _, o := range p.sides {
 		for s := range observe.Slots(o) {
 			c := s.Content
-			if c == nil || !r.covers(s.Spot) || c.Bytes.Len() > codec.MaxFile && c.Data == nil {
+			if c == nil || !r.covers(s.Spot) || c.Bytes.Len() > largestDocument && c.Data == nil {
 				continue
 			}
 			text, err := c.Bytes.Bytes()

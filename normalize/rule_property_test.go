@@ -19,7 +19,8 @@ func everyKindOfRule() []Rule {
 		Rule{Replace: `job-[a-z]+`, With: "job"}, Rule{Replace: `\d*`, With: "N"}, Rule{Mask: "$.t"}, Rule{Ignore: "$..l[0]"},
 		Rule{Unordered: "$.l"}, Rule{Tolerance: "1"}, Rule{Tolerance: "1", At: "$.t"}, Rule{IgnoreFiles: []string{"f*"}},
 		Rule{IgnoreHeaders: []string{"x-*"}}, Rule{CompareHeaders: []string{"user-agent"}}, Rule{Filter: "upper"},
-		Rule{IgnoreType: "$.t"}, Rule{AllowExtra: "$"})
+		Rule{IgnoreType: "$.t"}, Rule{AllowExtra: "$"}, Rule{IgnoreModes: []string{"f*"}}, Rule{Tolerance: "1", Text: true},
+		Rule{CompareFiles: []string{"mtime"}})
 	for _, channel := range observe.Channels {
 		rules = append(rules, Rule{IgnoreChannel: []string{channel}})
 	}
@@ -48,6 +49,7 @@ func onEveryChannel(next func(s observe.Slot) string) *Observation {
 	o := located(wrote("f", ""), "/tmp/box", "<cwd>")
 	headers := []string{"authorization: -", "cookie: -", "user-agent: -", "x-note: -"}
 	o.Steps[0].Exit.Detail = "-"
+	o.Calls = []observe.Call{{Program: "-"}}
 	o.Steps[0].Response = &observe.Response{Message: "-", Header: fields(headers...), Trailer: fields("t: -")}
 	o.Traffic = []observe.Request{request("/", "", headers...), {Method: "GET", Path: "/", Query: fields("q: -")}}
 	o.State = []observe.State{{Name: "db"}}

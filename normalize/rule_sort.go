@@ -243,7 +243,7 @@ func requestText(r observe.Request) string {
 	fmt.Fprintf(&out, "%q %q %q", r.Origin, r.Path, r.Method)
 	fields(r.Query)
 	out.WriteString(contentText(r.Body))
-	fields(r.Header)
+	fields(joinedLists(r.Header))
 	fields(r.Trailer)
 	out.WriteString(r.Fault)
 	return out.String()

@@ -20,7 +20,7 @@ func (p *pair) splice(r *compiled) (done []observe.Spot) {
 	}
 	for _, c := range p.contents(r.Rule, false) {
 		large := func(c *observe.Content) bool {
-			return c != nil && c.Data == nil && c.Bytes.Len() > splicedAbove && c.Bytes.Len() <= codec.MaxFile
+			return c != nil && c.Data == nil && c.Bytes.Len() > splicedAbove && c.Bytes.Len() <= largestDocument
 		}
 		if large(c.content[0]) && large(c.content[1]) && p.spliceBoth(r, c) {
 			done = append(done, c.Spot)

@@ -70,7 +70,7 @@ func (r reach) takes(a, b *codec.Value) bool {
 // tolerateText applies a tolerance to the contents that are plain text.
 func (p *pair) tolerateText(r *compiled) error {
 	isText := func(c *observe.Content) bool {
-		return c != nil && c.Data == nil && c.Bytes.Len() <= codec.MaxFile && !differ.IsBinary(c.Bytes)
+		return c != nil && c.Data == nil && c.Bytes.Len() <= largestDocument && !differ.IsBinary(c.Bytes)
 	}
 	for _, c := range p.alignedContents(r.Rule) {
 		if !isText(c.content[0]) || !isText(c.content[1]) {

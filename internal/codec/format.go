@@ -46,8 +46,9 @@ type Format struct {
 	contentTypes []string
 	// binary is set when the bytes do not show what the data holds.
 	binary bool
-	// The next four are for a preset; see the methods of the same names.
+	// The next five are for a preset; see the methods of the same names.
 	fits       func(name string, content []byte) bool
+	hidesText  func(content []byte) bool
 	loose      bool
 	noun       string
 	companions []string
@@ -94,9 +95,12 @@ func init() {
 		{Name: FormatCSV, Preset: true, cost: csvCost, decode: decodeCSV, fits: looksLikeCSV, loose: true},
 		{
 			Name: FormatSQLite, Preset: true, binary: true, cost: countedByDecoder, decode: decodeSQLite, fits: looksLikeSQLite,
-			noun: "a valid SQLite database", companions: []string{walSuffix, sharedSuffix, journalSuffix},
+			hidesText: func([]byte) bool { return true }, noun: "a valid SQLite database", companions: []string{walSuffix, sharedSuffix, journalSuffix},
 		},
-		{Name: FormatImages, Preset: true, binary: true, cost: countedByDecoder, decode: decodeImage, fits: looksLikeImage, noun: "a valid image"},
+		{
+			Name: FormatImages, Preset: true, binary: true, cost: countedByDecoder, decode: decodeImage, fits: looksLikeImage,
+			hidesText: hasPackedText, noun: "a valid image",
+		},
 		{Name: FormatMultipart, cost: multipartCost, decode: decodeMultipart, contentTypes: []string{"multipart/*"}},
 		{
 			Name: "protobuf", binary: true, cost: countedByDecoder, decode: decodeProtobuf,

@@ -28,6 +28,10 @@ func (f *Format) Fits(name string, content []byte) bool {
 	return f.fits != nil && f.fits(name, content)
 }
 
+// HidesText reports whether a content may hold text that a search of its bytes would miss:
+// compressed, or in pieces over several pages.
+func (f *Format) HidesText(content []byte) bool { return f.hidesText != nil && f.hidesText(content) }
+
 // Loose reports whether nearly any text can be read in this format.
 func (f *Format) Loose() bool { return f.loose }
 

@@ -21,11 +21,17 @@ var samples = map[string]sample{
 	FormatForm:       {formType, "a=1&b=x+y", `{"a":"1","b":"x y"}`, "a=%zz"},
 	FormatSSE:        {sseType, "data: a\n\n", `[{"event":"message","data":"a"}]`, "data: a\n"},
 	FormatXML:        {xmlType, `<a b="1"/>`, `{"a":{"@b":"1"}}`, `<a/>x`},
-	FormatMultipart:  {partsType, formPart("name=a", "1") + "--B--", `{"a":"1"}`, formPart("name=a", "1")},
-	"protobuf":       {protoType, "\x08\x01", `{"1":1}`, "\x0a\x05hi"},
-	rpcwire.Connect:  {"application/connect+json", frame(0, `{}`), `[{}]`, frame(0, `{`)},
-	rpcwire.GRPC:     {"application/grpc", frame(0, "\x08\x01"), `[{"1":1}]`, frame(2, "")},
-	rpcwire.GRPCWeb:  {"application/grpc-web-text", "AAAAAAIIAQ==", `[{"1":1}]`, "AAAAAAII"},
+	FormatTOML:       {"", "b = 1e0\na = 2020-01-02", `{"a":{"(local date)":"2020-01-02"},"b":1.0}`, "a = 1\nwords"},
+	FormatCSV:        {"", "a;b\n1;2;3\n", `{"separator":";","columns":["a","b"],"rows":[{"a":"1","b":"2","#3":"3"}]}`, "a,\"b"},
+	FormatSQLite: {"", string(databaseFiles("create table t(a); insert into t values(x'61')")[""]),
+		`{"settings":{"application_id":0,"user_version":0,"encoding":"UTF-8","journal_mode":"delete","auto_vacuum":0},` +
+			`"schema":{"t":{"type":"table","sql":"CREATE TABLE t (a)","key":["rowid"]}},"tables":{"t":[{"rowid":1,"a":{"blob":"a"}}]}}`, "SQLite format 3\x00"},
+	FormatImages:    {"", pngOf(0, red), `{"format":"png","width":1,"height":1,"bits":8,"frames":[{"pixels":<pixels ` + shortDigest([]byte{255, 0, 0, 255}) + `>}]}`, pngMagic + "1234"},
+	FormatMultipart: {partsType, formPart("name=a", "1") + "--B--", `{"a":"1"}`, formPart("name=a", "1")},
+	"protobuf":      {protoType, "\x08\x01", `{"1":1}`, "\x0a\x05hi"},
+	rpcwire.Connect: {"application/connect+json", frame(0, `{}`), `[{}]`, frame(0, `{`)},
+	rpcwire.GRPC:    {"application/grpc", frame(0, "\x08\x01"), `[{"1":1}]`, frame(2, "")},
+	rpcwire.GRPCWeb: {"application/grpc-web-text", "AAAAAAIIAQ==", `[{"1":1}]`, "AAAAAAII"},
 }
 
 func TestEveryFormatIsCompleteAndReadsItsSample(t *testing.T) {

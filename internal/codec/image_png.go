@@ -43,6 +43,10 @@ func pngChunks(data []byte) (chunks []pngChunk, rest []byte, err error) {
 	return nil, nil, errImageCut
 }
 
+func hasPackedText(data []byte) bool {
+	return bytes.Contains(data, []byte("zTXt")) || bytes.Contains(data, []byte("iTXt"))
+}
+
 // defaultColors holds, in hex, the chunks that say what a viewer assumes without them: sRGB.
 var defaultColors = []string{"gAMA0000b18f", "gAMA0000b18e", "cHRM00007a26000080840000fa00000080e8000075300000ea6000003a9800001770"}
 

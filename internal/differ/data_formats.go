@@ -37,7 +37,7 @@ func (w *walker) rowWords() string {
 	const longestKey, table, column = 80, 1, 3 // $.tables.TABLE[ROW].COLUMN
 	words := "table " + w.path[table].Key
 	if name := codec.RowName(w.row.value, w.row.key); name != "" {
-		words += ", row " + textdiff.Shorten(name, longestKey)
+		words += ", row with " + textdiff.Shorten(name, longestKey)
 	}
 	if column < len(w.path) {
 		words += ", column " + w.path[column].Key
