@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/terminal"
 )
 
 // numbers calls found for each run of digits, and goes on from where it says.
@@ -171,11 +172,15 @@ var escapeSequence = sync.OnceValue(func() *regexp.Regexp {
 })
 
 func findEscapeSequences(text, _ string) (edits []edit) {
-	if !strings.Contains(text, "\x1b") {
-		return nil
+	matches := terminal.FindStyles(text)
+	if strings.Contains(text, "\x1b") {
+		matches = append(matches, escapeSequence().FindAllStringIndex(text, -1)...)
+		slices.SortFunc(matches, func(a, b []int) int { return a[0] - b[0] })
 	}
-	for _, match := range escapeSequence().FindAllStringIndex(text, -1) {
-		edits = append(edits, edit{start: match[0], end: match[1]})
+	for _, match := range matches {
+		if len(edits) == 0 || match[0] >= edits[len(edits)-1].end {
+			edits = append(edits, edit{start: match[0], end: match[1]})
+		}
 	}
 	return edits
 }

@@ -110,7 +110,7 @@ func viewCase(r *runner.Result, names [2]string) caseView {
 	v.Texts = filled(
 		section{Title: "Reason", Lead: visibleLines(r.Reason)},
 		section{Title: "Rules that would quiet the noise", Lead: each(r.Suggested, visible)},
-		section{Title: "Hints", Lead: each(r.Hints, visible)},
+		section{Title: "Hints", Lead: visibleLines(strings.Join(r.Hints, "\n"))},
 		section{Title: "Stale in the baseline", Lead: each(each(r.Stale, staleLine), visible)},
 		section{Title: "Log of the " + names[0], Lead: visibleLines(strings.TrimLeft(oracle.Log, "\n"))},
 		section{Title: "Log of the " + names[1], Lead: visibleLines(strings.TrimLeft(candidate.Log, "\n"))},
