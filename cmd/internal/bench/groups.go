@@ -66,13 +66,6 @@ func (b *bench) launches() error {
 	b.atMost("against testscript, CPU", live.cpu/script.cpu, 1, "x")
 	b.atMost("frozen oracle against the floor, wall", frozen.wall/floor.wall, 0.8, "x")
 	b.atMost("frozen oracle against the floor, CPU", frozen.cpu/floor.cpu, 0.8, "x")
-
-	costs, err = b.measure(b.rounds, b.run("echo.yaml"), b.run("echo.yaml", "--confine"))
-	if err != nil {
-		fmt.Println("  --confine was not measured:", err)
-		return nil
-	}
-	figure("--confine against a plain run, wall", costs[1].wall/costs[0].wall, "x")
 	return nil
 }
 

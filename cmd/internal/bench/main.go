@@ -27,6 +27,7 @@ var groups = []struct {
 	run  func(*bench) error
 }{
 	{"launch", (*bench).launches},
+	{"confine", (*bench).confined},
 	{"scale", (*bench).scale},
 	{"large", (*bench).largeOutput},
 	{"diff", (*bench).hardDiffs},
@@ -47,6 +48,7 @@ var groups = []struct {
 var references = map[string]func(args []string) error{
 	"-floor":      launchFloor,
 	"-testscript": launchTestscript,
+	"-confined":   confinedRun,
 	"-client":     bareClient,
 	"-pipeline":   pipelineRequests,
 	"-timed":      timedRun,
