@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -226,24 +225,12 @@ func launchedInputState() inputState {
 		found = busy
 	}
 	for _, pid := range launched {
-		process := "/proc/" + strconv.Itoa(pid)
-		threads, _ := os.ReadDir(process + "/task")
-		for _, thread := range threads {
-			var call, fd int
-			text, _ := os.ReadFile(process + "/task/" + thread.Name() + "/syscall")
-			if _, err := fmt.Sscan(string(text), &call, &fd); err != nil {
-				continue
+		for call := range systemCalls(pid) {
+			if call.readsTerminal() {
+				return reading
 			}
-			switch call {
-			case unix.SYS_READ, unix.SYS_READV:
-				if file, _ := os.Readlink(process + "/fd/" + strconv.Itoa(fd)); file == "/dev/tty" || strings.HasPrefix(file, "/dev/pts/") {
-					return reading
-				}
-			case unix.SYS_NANOSLEEP, unix.SYS_CLOCK_NANOSLEEP:
-				// The background threads of a runtime sleep often, so only the main thread counts.
-				if thread.Name() == strconv.Itoa(pid) {
-					found = busy
-				}
+			if call.sleeps {
+				found = busy
 			}
 		}
 		if works(pid) {

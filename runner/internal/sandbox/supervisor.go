@@ -383,6 +383,8 @@ func (s *supervisor) serve(socket *servedSocket, kind frameKind, payload decoder
 		if socket.launch != nil {
 			socket.launch.stop(time.Duration(payload.int()))
 		}
+	case frameInput:
+		s.serveInput(socket.launch, payload)
 	case frameKill:
 		socket.done(s.killAll())
 	case frameLate:

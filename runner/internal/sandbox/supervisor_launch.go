@@ -150,6 +150,10 @@ func (l *launch) openStreams(null int, passed []int) (streams, error) {
 		return nil
 	}
 
+	if l.isDialog {
+		err := l.openDialog(&s, open)
+		return s, err
+	}
 	stdoutTerminal := l.tty.Stdout && !l.closeStdout
 	if l.tty.Stdin {
 		// As at a real terminal, stdin and stdout are one device if both are one.
@@ -227,6 +231,7 @@ func (l *launch) release() {
 		unix.Close(l.exitFD)
 	}
 	l.keyboard.stop()
+	l.releaseDialog()
 	closeAll(l.terminals)
 	l.exitFD, l.keyboard, l.terminals = -1, nil, nil
 }
