@@ -46,3 +46,59 @@ cases:
 		t.Error("the side writes nothing even unconfined, so this test shows nothing")
 	}
 }
+
+func TestConfinedProcessIDs(t *testing.T) {
+	dir := t.TempDir()
+	write := func(cases string) {
+		t.Helper()
+		const sides = "oracle: [sh, -c]\ncandidate: {command: [sh, -c], env: {MORE: '(true); (true)'}}\ncases:\n"
+		if err := os.WriteFile(filepath.Join(dir, "lockstep.yaml"), []byte(sides+cases), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	lockstep := func(wantCode int, want string, args ...string) {
+		t.Helper()
+		var out bytes.Buffer
+		code := execute(t.Context(), append(args, dir, "--confine"), &out, &out)
+		if text := out.String(); strings.Contains(text, "--confine is not available") || strings.Contains(text, "equal process ids") {
+			t.Skip(text)
+		} else if code != wantCode || !strings.Contains(text, want) {
+			t.Fatalf("%s: exit %d, and should be %d and print %q\n%s", args, code, wantCode, want, text)
+		}
+	}
+	write(`
+  - id: ids
+    matrix: {n: [1, 2, 3, 4]}
+    setup: mkdir jobs
+    steps:
+      - args: ['true & echo $$ $! $PPID; touch jobs/$$; eval "$MORE"']
+      - shell: sh 'echo $$'; echo $$
+`)
+	lockstep(0, "4 same", "run", "--jobs", "2", "--repeat", "2")
+	lockstep(0, "no rule is proposed", "calibrate")
+	lockstep(0, "", "freeze", "v1")
+	lockstep(0, "4 same", "run", "--oracle", "frozen:v1", "--jobs", "1")
+
+	const child = `  - {id: child, args: ['eval "$MORE"; true & echo pid $!']`
+	write(child + "}")
+	lockstep(1, "1 differs", "run")
+	write(child + ", normalize: [pid]}")
+	lockstep(0, "1 same", "run")
+
+	// A script and a side must mean the same process by one id.
+	write(`
+  - id: observed
+    args: ['sleep 600 >&- 2>&- & echo $! >$TMPDIR/pid']
+    observe: {daemon: 'until grep -qs "HOME=$HOME" /proc/$(cat $TMPDIR/pid)/environ; do sleep 0.01; done'}
+  - id: between
+    args: ['echo $$']
+  - id: set-up
+    setup: sleep 600 >&- 2>&- & echo $! >$TMPDIR/pid
+    args: ['kill -0 $(cat $TMPDIR/pid)']
+    expect: {exit: 0}
+`)
+	lockstep(0, "3 same", "run", "--jobs", "1", "--strict")
+
+	write(`  - {id: wrapped, args: ['true & echo job $$ and $!']}`)
+	lockstep(0, "100% of mutants caught", "selftest")
+}
