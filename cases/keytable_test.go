@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/expect"
@@ -105,6 +106,8 @@ func fill(v reflect.Value) {
 	case !v.CanSet():
 	case v.Type() == reflect.TypeFor[*Value]():
 		v.Set(reflect.ValueOf(codec.NewInt(7)))
+	case v.Type() == reflect.TypeFor[time.Time]():
+		v.Set(reflect.ValueOf(time.Unix(7, 0)))
 	case v.Type() == reflect.TypeFor[expect.JSON]():
 		fill(v.FieldByName("Equals")) // The type holds itself, through Text.
 	case kind == reflect.String:

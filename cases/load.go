@@ -52,7 +52,7 @@ func find(path string) (string, error) {
 	} else if err != nil || !info.IsDir() {
 		return path, nil
 	}
-	for _, name := range []string{"lockstep.yaml", "lockstep.yml", "lockstep.json"} {
+	for _, name := range keys.SuiteFiles {
 		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
 			return filepath.Join(path, name), nil
 		}

@@ -247,6 +247,9 @@ func (r *textReader) checkNames(n *node, text string) {
 	}
 	r.check(n, placeholder.Check(text))
 	for _, name := range placeholder.Names(text) {
+		if name == "worker" {
+			r.suite.namesWorker = true
+		}
 		if r.scope.knows(name) {
 			continue
 		}

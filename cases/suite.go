@@ -69,8 +69,9 @@ type Suite struct {
 
 	// documents are the files that define the suite; inputs, the files and
 	// folders that its cases give to a side.
-	documents []*source.File
-	inputs    []string
+	documents   []*source.File
+	inputs      []string
+	namesWorker bool
 	// hashes caches the digest of each input by its path. It may be nil.
 	hashes *sync.Map
 }
@@ -211,3 +212,6 @@ func (s *Suite) Variable(name string) (value string, set bool) {
 	}
 	return value, set
 }
+
+// NamesWorker reports whether ${{ worker }} stands anywhere in the suite.
+func (s *Suite) NamesWorker() bool { return s.namesWorker }

@@ -23,7 +23,7 @@ func (s *Session) planOverlap() {
 	list := s.Cases()
 	served := slices.ContainsFunc(s.sides, func(side *liveSide) bool { return side.config.Serve != nil })
 	// A suite that numbers its workers may have a database for each.
-	if !served || s.reuse || s.options.FailFast || len(list) <= s.options.Jobs || slices.ContainsFunc(list, s.live) || s.suite.HasLiteral("worker }}") || s.suite.HasLiteral("worker}}") {
+	if !served || s.reuse || s.options.FailFast || len(list) <= s.options.Jobs || slices.ContainsFunc(list, s.live) || s.suite.NamesWorker() {
 		return
 	}
 	s.cores = &cores{sync.NewCond(new(sync.Mutex)), s.options.Jobs}

@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/internal/atomicfile"
+	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/shell"
 )
 
@@ -79,7 +80,7 @@ func writeStarter(c *cli.Context) error {
 	default:
 		path = filepath.Join(named, "lockstep.yaml")
 		// The new file would hide one of these from every later run.
-		for _, name := range []string{"lockstep.yml", "lockstep.json"} {
+		for _, name := range keys.SuiteFiles[1:] {
 			if _, err := os.Stat(filepath.Join(named, name)); err == nil && !c.Bool("force") {
 				return fmt.Errorf("%s exists; choose another folder, or write lockstep.yaml beside it with --force", filepath.Join(named, name))
 			}

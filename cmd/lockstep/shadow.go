@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep/lockstep/cmd/internal/project"
 	"github.com/lockstep/lockstep/cmd/internal/report"
 	"github.com/lockstep/lockstep/cmd/internal/shadow"
+	"github.com/lockstep/lockstep/internal/keys"
 )
 
 func shadowCommand() *cli.Command {
@@ -84,11 +85,11 @@ func shadowTraffic(c *cli.Context) error {
 
 // loadOrEmpty is load for a command that also works without a suite.
 func loadOrEmpty(c *cli.Context) (*project.Project, error) {
-	missing := func(name string) bool {
+	exists := func(name string) bool {
 		_, err := os.Stat(name)
-		return errors.Is(err, fs.ErrNotExist)
+		return !errors.Is(err, fs.ErrNotExist)
 	}
-	if c.NArg() > 0 || !missing("lockstep.yaml") || !missing("lockstep.yml") || !missing("lockstep.json") {
+	if c.NArg() > 0 || slices.ContainsFunc(keys.SuiteFiles, exists) {
 		return load(c)
 	}
 	suite, err := cases.OneOff(nil, nil, nil)

@@ -9,6 +9,9 @@ import "slices"
 // cases, which has the key tables, sets it so that it need not export them.
 var Mappings func() Members
 
+// SuiteFiles are the names of a folder's suite. The first that exists is taken.
+var SuiteFiles = []string{"lockstep.yaml", "lockstep.yml", "lockstep.json"}
+
 // Included lists the keys of a suite that an included file may have too.
 var Included = []string{"$schema", "version", "defaults", "cases"}
 

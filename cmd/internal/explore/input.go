@@ -275,7 +275,8 @@ func (sd *seed) addPayload(step int, prefix string, p cases.Payload) {
 func (sd *seed) findFiles(suite *cases.Suite) {
 	for n, file := range sd.c.Files {
 		text, ok := sd.read(file.Data)
-		if ok && file.Link == "" && !strings.HasSuffix(file.Path, "/") && !sd.isCode(suite, file, text) {
+		isLinked := slices.ContainsFunc(sd.c.Files, func(other cases.File) bool { return other.HardLink == file.Path })
+		if ok && file.Link+file.HardLink == "" && !isLinked && !strings.HasSuffix(file.Path, "/") && !sd.isCode(suite, file, text) {
 			sd.add(file.Path, shapeBytes, codec.NewString(text), func(c *cases.Case, v *codec.Value) { c.Files[n].Data = dataOf(v.Text) })
 			sd.makeOptional(len(sd.parts)-1, func(c *cases.Case) { c.Files[n].Path = "" })
 		}
@@ -316,12 +317,12 @@ func (sd *seed) findFiles(suite *cases.Suite) {
 }
 
 // isCode reports whether a file may be a script, which must not be varied. Any file
-// that a setup, cleanup or observe script names counts, since those run unconfined.
+// that a prepare, setup, cleanup or observe script names counts, since those run unconfined.
 func (sd *seed) isCode(suite *cases.Suite, file cases.File, text string) bool {
 	if _, isScript := shell.Shebang(text); isScript || file.Mode != nil && *file.Mode&0o111 != 0 || path.Ext(file.Path) == ".sh" {
 		return true
 	}
-	scripts := []string{sd.c.Setup, sd.c.Cleanup, suite.Oracle.Setup, suite.Oracle.Cleanup, suite.Candidate.Setup, suite.Candidate.Cleanup}
+	scripts := []string{sd.c.Prepare, sd.c.Setup, sd.c.Cleanup, suite.Oracle.Setup, suite.Oracle.Cleanup, suite.Candidate.Setup, suite.Candidate.Cleanup}
 	for _, probe := range slices.Concat(sd.c.Observe, suite.Oracle.Observe, suite.Candidate.Observe) {
 		scripts = append(scripts, probe.Value)
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/atomicfile"
+	"github.com/lockstep/lockstep/internal/keys"
 	"github.com/lockstep/lockstep/internal/placeholder"
 )
 
@@ -54,7 +55,7 @@ func (p *destination) storedIDs() (map[string]bool, error) {
 	} else if err := unix.Access(existing, unix.W_OK); err != nil {
 		return nil, fmt.Errorf("--out: %s cannot be written: %w", existing, err)
 	}
-	for _, name := range []string{"lockstep.yml", "lockstep.json"} {
+	for _, name := range keys.SuiteFiles[1:] {
 		if _, err := os.Lstat(filepath.Join(p.folder, name)); err == nil {
 			return nil, fmt.Errorf("--out: %s holds the suite %s, which is not a recording; %s", p.folder, name, advice)
 		}
