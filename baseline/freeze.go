@@ -182,6 +182,10 @@ func (f *freezer) freeze(ctx context.Context, t *runner.Trial, o *runner.Observa
 // mask returns what may be stored of o. A second run, if there is one, shows
 // which credentials the oracle mints.
 func (f *freezer) mask(ctx context.Context, t *runner.Trial, o, second *runner.Observation) (*runner.Observation, error) {
+	o, err := t.ReadyToMask(ctx, o)
+	if err != nil {
+		return nil, err
+	}
 	frozen, withheld, err := t.Masker().Freeze(t.Store(), o, normalize.FreezeOptions{Literal: f.suite.HasLiteral, Again: second})
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package baseline
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -77,7 +78,10 @@ func (r *recorder) Save(t *runner.Trial, c *runner.StoredCase) error {
 		return r.journal.append(line, false)
 	}
 	line.Dependencies, line.Conditions = r.suite.DependencyDigests(r.suite.CaseDependencies(t.Case()), r.opened), r.conditions(t, raw)
-	sealed, seal, err := t.Masker().Seal(t.Store(), raw, normalize.SealOptions{Literal: r.suite.HasLiteral, Variable: r.variableHolding})
+	ready := func(o *observe.Observation) (*observe.Observation, error) {
+		return t.ReadyToMask(context.Background(), o)
+	}
+	sealed, seal, err := t.Masker().Seal(t.Store(), raw, normalize.SealOptions{Literal: r.suite.HasLiteral, Variable: r.variableHolding, Ready: ready})
 	if line.Seal = seal; err != nil {
 		line.Error = text("the case could not be stored: " + t.Masker().Text(err.Error()))
 		return r.journal.append(line, false)

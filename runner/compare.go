@@ -130,7 +130,8 @@ func spelledAlike(a, b *Observation) bool {
 			(x.Response == nil || alike(x.Response.Body, y.Response.Body) && alike(x.Response.Notifications, y.Response.Notifications))
 	}) && slices.EqualFunc(a.Traffic, b.Traffic, func(x, y observe.Request) bool {
 		return alike(x.Body, y.Body) && slices.Equal(x.Query, y.Query)
-	})
+	}) && slices.EqualFunc(a.Files, b.Files, func(x, y observe.File) bool { return alike(x.Content, y.Content) }) &&
+		slices.EqualFunc(a.State, b.State, func(x, y observe.State) bool { return alike(x.Content, y.Content) })
 }
 
 // mayHoldLabel is false only for the commonest observation: short, plain text on

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -67,7 +68,10 @@ func (t *Trial) keep(oracle, candidate []*Observation) (err error) {
 		var pair [2]*Observation
 		for n, runs := range [][]*Observation{oracle, candidate} {
 			if i < len(runs) {
-				pair[n] = runs[i]
+				// The runs are kept after an interrupt too.
+				if pair[n], err = t.ReadyToMask(context.Background(), runs[i]); err != nil {
+					return err
+				}
 			}
 		}
 		// Masked as a pair, two different credentials still read differently.

@@ -48,6 +48,7 @@ func (j *judgement) publish(ctx context.Context) error {
 	}
 	j.explainTraffic()
 	j.explainCalls()
+	j.adviseFormats(ctx)
 	for _, hint := range j.hints {
 		r.Hints = append(r.Hints, j.mask(hint))
 	}
