@@ -18,7 +18,9 @@ import (
 
 	"github.com/lockstep/lockstep/cases/internal/source"
 	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
+	"github.com/lockstep/lockstep/normalize"
 )
 
 // digest covers the text of the suite's files and the cases that it gave, but
@@ -96,6 +98,12 @@ func givenPart(c *Case) *Case {
 	given := newCase("")
 	given.Fixtures, given.Setup, given.Observe = c.Fixtures, c.Setup, c.Observe
 	given.Prepare, given.Commands = c.Prepare, c.Commands
+	// Times and hard links are observed only where a rule asks for them.
+	for _, detail := range []string{observe.DetailTime, observe.DetailHardLinks} {
+		if slices.ContainsFunc(c.Normalize, func(r normalize.Rule) bool { return slices.Contains(r.CompareFiles, detail) }) {
+			given.Normalize = append(given.Normalize, normalize.Rule{CompareFiles: []string{detail}})
+		}
+	}
 	given.PassEnv = slices.Sorted(slices.Values(c.PassEnv))
 	given.Files = slices.SortedFunc(slices.Values(c.Files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) })
 	given.Env = slices.SortedFunc(slices.Values(c.Env), func(a, b Variable) int { return cmp.Compare(a.Name, b.Name) })

@@ -143,6 +143,12 @@ func (f *fileTree) createFile(path string, file cases.File) error {
 // readTree reads times and hard links only if a rule asks to compare them.
 func (f *fileTree) readTree() ([]observe.File, error) {
 	var details sandbox.Details
+	for _, rule := range f.c.Normalize {
+		details.HardLinks = details.HardLinks || slices.Contains(rule.CompareFiles, observe.DetailHardLinks)
+		if slices.Contains(rule.CompareFiles, observe.DetailTime) {
+			details.Time = func(t time.Time) string { return observe.FileTime(t, f.o.Facts.Start, time.Now()) }
+		}
+	}
 	return f.workspace.box.SnapshotWith(f.trial.store, f.session.suite.Limits, details)
 }
 

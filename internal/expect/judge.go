@@ -206,6 +206,10 @@ func Transcribe(masked *observe.Observation, limit int64) (Transcript, error) {
 		if r := s.Response; r != nil {
 			step.Response = &responseTranscript{statusOf(r), r.Message, map[string][]string{}, text(r.Body)}
 			for _, field := range r.Header {
+				// A judge must not learn from the handshake which server it is scoring.
+				if strings.HasPrefix(field.Name, observe.MCPPrefix) {
+					continue
+				}
 				step.Response.Headers[field.Name] = append(step.Response.Headers[field.Name], field.Value)
 			}
 		}
