@@ -64,11 +64,15 @@ type Comparison struct {
 
 // Compare masks two observations, applies rules and says where they differ.
 func (t *Trial) Compare(ctx context.Context, oracle, candidate *Observation, rules []normalize.Rule) (Comparison, error) {
+	oracle, candidate, drawn, err := t.compareDrawings(oracle, candidate)
+	if err != nil {
+		return Comparison{}, err
+	}
 	applied, err := t.session.masker.Apply(ctx, rules, oracle, rebased(oracle, candidate), t.NormalizeOptions())
 	if err != nil {
 		return Comparison{}, t.session.redactError(err)
 	}
-	comparison := Comparison{Hidden: applied.Hidden, Oracle: applied.Oracle, Candidate: applied.Candidate, matched: applied.Matched}
+	comparison := Comparison{Hidden: append(applied.Hidden, drawn...), Oracle: applied.Oracle, Candidate: applied.Candidate, matched: applied.Matched}
 	if observe.Equal(applied.Oracle, applied.Candidate) {
 		return comparison, nil
 	}
@@ -119,7 +123,7 @@ func isBelow(link, base string) bool {
 // equivalences. A frozen observation has labels in place of its paths and secrets. A live
 // side that prints the label itself is not equal to it.
 func plainlyEqual(a, b *Observation) bool {
-	return observe.Equal(a, b) && spelledAlike(a, b) && (a.Facts.Masked == b.Facts.Masked || !mayHoldLabel(a))
+	return observe.Equal(a, b) && spelledAlike(a, b) && slices.Equal(a.Facts.Drawn, b.Facts.Drawn) && (a.Facts.Masked == b.Facts.Masked || !mayHoldLabel(a))
 }
 
 // spelledAlike is for equal observations, whose data can still be written in two ways.

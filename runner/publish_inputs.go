@@ -18,7 +18,7 @@ import (
 type InputPart struct {
 	// Step is empty for what belongs to the whole case.
 	Step string `json:"step,omitempty"`
-	// Kind is the kind of the step, or "stdin", "header", "body", "env", "file",
+	// Kind is the kind of the step, or "stdin", "dialog", "header", "body", "env", "file",
 	// "fixtures", "prepare" or "setup".
 	Kind string `json:"kind"`
 	// Name is the path of a file.
@@ -93,6 +93,7 @@ func (l *inputList) addStep(step *cases.Step) {
 	}
 	l.add(step.ID, "body", in.Body)
 	l.add(step.ID, "stdin", l.data(step.Stdin))
+	l.add(step.ID, "dialog", l.dialog(step.Dialog))
 	l.addEnv(step.ID, step.Env)
 }
 

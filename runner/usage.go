@@ -49,7 +49,7 @@ func (s *stepRunner) noteUsed(action *cases.Step, reply *observe.Step) {
 			s.o.Facts.Used = append(s.o.Facts.Used, field)
 		}
 	}
-	note("ask", cmp.Or(in.Body, w.data(action.Stdin), shell.Join(in.Args, shell.Readable)+in.Shell+in.Request))
+	note("ask", cmp.Or(in.Body, w.data(action.Stdin), w.dialog(action.Dialog), shell.Join(in.Args, shell.Readable)+in.Shell+in.Request))
 	for _, path := range []string{"$.model", "$[*].data.model", "$[*].data.message.model"} {
 		for _, value := range endpoint.Select(reply, path, s.session.suite.Limits.Depth) {
 			if value.Kind == codec.String {

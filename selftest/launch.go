@@ -47,6 +47,10 @@ func (cc *caseCheck) observe(ctx context.Context, specs func(step int) *mutation
 		if signal := cc.c.Steps[step].Signal; spec != nil && signal != nil {
 			spec = new(*spec)
 			spec.GroupSignal = signal.Name
+		} else if spec != nil && cc.c.Steps[step].Dialog != nil {
+			// Ctrl-C goes to the whole group too.
+			spec = new(*spec)
+			spec.GroupSignal = "SIGINT"
 		}
 		control.SetSpec(spec)
 	}

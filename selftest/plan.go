@@ -205,6 +205,8 @@ func (p *planner) streamTargets(i int, channel string, fd int) []target {
 		place:  p.stepName(i), byClass: true, indirect: traitsOf(&p.c.Steps[i]).indirectStreams, get: stream,
 		set: func(o *observe.Observation, text string) { *stream(o) = observe.Text(text) },
 	}
+	// A filter between a program and its dialog would change the prompts, and the terminal's modes.
+	s.simulated = p.c.Steps[i].Dialog != nil
 	if s.indirect && fd == 1 {
 		s.spec.Streams = []int{1, 2} // a script may have sent either to its stdout
 	}

@@ -143,6 +143,7 @@ type Input struct {
 	Args    []string        `json:"args,omitempty"`
 	Shell   string          `json:"shell,omitempty"`
 	Stdin   string          `json:"stdin,omitempty"`
+	Dialog  string          `json:"dialog,omitempty"`
 	Request string          `json:"request,omitempty"`
 	Body    string          `json:"body,omitempty"`
 	Input   json.RawMessage `json:"input,omitempty"`
