@@ -87,6 +87,8 @@ func (l *inputList) addStep(step *cases.Step) {
 		headers = step.Request.Headers
 	} else if step.RPC != nil {
 		headers = step.RPC.Headers
+	} else if step.WebSocket != nil {
+		headers = step.WebSocket.Handshake().Headers
 	}
 	for _, h := range headers {
 		l.add(step.ID, "header", h.Name+": "+hideCredential(h.Name, l.text(h.Value)))
