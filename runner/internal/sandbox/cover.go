@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -156,18 +157,18 @@ func planCovers(dir string, standIns map[string]string, own []string, originals 
 	return p, nil
 }
 
-// checkNeeded refuses a cover that would be run in the course of starting a stand-in or a side.
+// checkNeeded refuses a cover that would be run in the course of starting a stand-in, a script or a side.
 func (p *coverPlan) checkNeeded(standIns map[string]string, own []string) error {
+	if path := p.coverOf("/bin/sh"); path != "" {
+		return fmt.Errorf("cannot catch calls to %s: lockstep needs that shell for its own scripts; take it out of \"commands\", or run without --confine", path)
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	if path := p.coverOf(self); path != "" {
-		return fmt.Errorf("cannot catch calls to %s: it is the program that catches them", path)
-	}
 	for _, standIn := range standIns {
-		if path := p.coverOf(interpreterOf(standIn)); path != "" {
-			return fmt.Errorf("cannot catch calls to %s: lockstep needs that shell to catch them", path)
+		if path := cmp.Or(p.coverOf(self), p.coverOf(interpreterOf(standIn))); path != "" {
+			return fmt.Errorf("cannot catch calls to %s: it is the program that catches them", path)
 		}
 	}
 	for _, program := range own {

@@ -102,13 +102,13 @@ func TestConfinedCoverOfABinary(t *testing.T) {
 }
 
 func TestConfinedCoverRefusals(t *testing.T) {
-	dir := install(t, map[string]string{"stand-in": standInText, "lang": "", "side": "#!$DIR/lang -x\n", "loop": "-> loop"})
+	dir := install(t, map[string]string{"stand-in": "#!$DIR/catcher\n", "catcher": "", "lang": "", "side": "#!$DIR/lang -x\n", "loop": "-> loop"})
 	b := confinedBox(t, newRoot(t))
 	shell, err := filepath.EvalSymlinks("/bin/sh")
 	must(t, err)
 	for installed, reason := range map[string]string{
 		"/bin/sh": "needs that shell", shell: "needs that shell", self(t): "the program that catches them", dir + "/lang": "#! line of " + dir + "/side",
-		dir + "/loop": "too many levels", dir + "/absent": "no such file", dir: "not a file", "sh": "not absolute",
+		dir + "/catcher": "the program that catches them", dir + "/loop": "too many levels", dir + "/absent": "no such file", dir: "not a file", "sh": "not absolute",
 	} {
 		_, err := b.Cover(map[string]string{installed: dir + "/stand-in"}, dir+"/side")
 		if err == nil || !strings.Contains(err.Error(), reason) || !strings.Contains(err.Error(), filepath.Base(installed)+": ") {
