@@ -98,6 +98,10 @@ func (r *callRecorder) open(l *launcher, overrun func(error)) (err error) {
 		if r.sidePath, r.sideArgv, err = l.commandLine(false); err != nil {
 			return err
 		}
+		// A mutant's or a probe's wrapper already stands around the caller.
+		if v := r.side.variant; v != nil && len(v.Wrapper) > 0 {
+			r.sidePath, r.sideArgv = r.sideArgv[len(v.Wrapper)], r.sideArgv[len(v.Wrapper)+1:]
+		}
 	}
 	r.overrun, r.turns = overrun, map[*cases.CommandRoute]int{}
 	r.stop, err = standin.Serve(r.socket(), r.answer)

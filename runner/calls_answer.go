@@ -20,7 +20,6 @@ import (
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/shell"
 	"github.com/lockstep/lockstep/internal/textdiff"
 	"github.com/lockstep/lockstep/runner/internal/standin"
 )
@@ -226,12 +225,7 @@ func (j *judgement) explainCalls() {
 		}
 		unanswered := slices.DeleteFunc(slices.Clone(runs[0].Calls), func(c observe.Call) bool { return !c.Unanswered })
 		for _, call := range unanswered[:min(len(unanswered), most)] {
-			// Quoting could split a secret, so the words are masked first.
-			words := call.Words()
-			for i, word := range words {
-				words[i] = j.session.masker.For(runs[0])(word)
-			}
-			text := "no pattern takes the call " + textdiff.Shorten(shell.Join(words, shell.Readable), 200)
+			text := "no pattern takes the call " + textdiff.Shorten(call.MaskedLine(j.session.masker.For(runs[0])), 200)
 			if call.Nearest != "" {
 				text += "; the nearest is " + call.Nearest
 			}

@@ -29,10 +29,11 @@ func (c *comparison) calls(a, b, again *observe.Observation) {
 	}.compare(c, a.Calls, b.Calls, part(again, func(o *observe.Observation) *[]observe.Call { return &o.Calls }))
 }
 
-// callRoute is the program, with its first argument if that looks like a subcommand.
+// callRoute is the program, with its first argument after any long flags, if that looks like a subcommand.
 func callRoute(x *observe.Call) string {
-	if words := x.Words(); len(words) > 1 && !strings.HasPrefix(words[1], "-") && strings.Trim(words[1], "abcdefghijklmnopqrstuvwxyz-") == "" {
-		return observe.JoinWords(x.Program, words[1])
+	args := slices.DeleteFunc(x.Words()[1:], func(arg string) bool { return strings.HasPrefix(arg, "--") })
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") && strings.Trim(args[0], "abcdefghijklmnopqrstuvwxyz-") == "" {
+		return observe.JoinWords(x.Program, args[0])
 	}
 	return x.Program
 }
@@ -61,6 +62,9 @@ func (c *comparison) call(s site, a, b, again *observe.Call) {
 			return new(observe.DataContent(&rest, x.Details.Format))
 		}
 	}
-	c.content(s, *details(a), *details(b), part(again, details))
+	// One piece of code often sets the folder and the variables for every call, so their cause leaves out the subcommand.
+	anyCall := s
+	anyCall.subject = a.Program
+	c.content(anyCall, *details(a), *details(b), part(again, details))
 	c.content(s.within("stdin"), a.Stdin, b.Stdin, part(again, func(x *observe.Call) *observe.Content { return &x.Stdin }))
 }

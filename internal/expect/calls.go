@@ -58,7 +58,7 @@ func (e *evaluation) calls(want *Calls, step string) {
 		at := place{observe.ChannelCalls, step, strings.Join(call.Match, " ")}
 		e.check(at, len(e.matchingCalls(at, call, made, false)) > 0, func() violation {
 			expected := "a call " + call.String()
-			return violation{differ.Shape, expected, listCalls(made), []string{expected}, new(listCalls(during(e.stable())))}
+			return violation{differ.Shape, expected, e.listCalls(made), []string{expected}, new(e.listCalls(during(e.stable())))}
 		})
 	}
 	for _, call := range want.NotContains {
@@ -69,7 +69,7 @@ func (e *evaluation) calls(want *Calls, step string) {
 			if len(stable) != len(found) {
 				stable = found
 			}
-			return violation{differ.Shape, expected, listCalls(found), []string{expected, listCalls(stable)}, nil}
+			return violation{differ.Shape, expected, e.listCalls(found), []string{expected, e.listCalls(stable)}, nil}
 		})
 	}
 }
@@ -98,10 +98,10 @@ func (e *evaluation) matchingCalls(at place, want Call, among []observe.Call, ba
 	return found
 }
 
-func listCalls(calls []observe.Call) string {
+func (e *evaluation) listCalls(calls []observe.Call) string {
 	lines := make([]string, len(calls))
 	for i, call := range calls {
-		lines[i] = call.Line()
+		lines[i] = call.MaskedLine(e.env.Mask)
 	}
 	return cmp.Or(strings.Join(lines, "\n"), "no calls")
 }

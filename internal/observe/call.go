@@ -45,6 +45,11 @@ func (c Call) Words() []string {
 // Line returns the call as a person would type it.
 func (c Call) Line() string { return shell.Join(c.Words(), shell.Readable) }
 
+// MaskedLine is Line for a call that is not masked yet. Quoting could split a secret, so it comes second.
+func (c Call) MaskedLine(mask func(string) string) string {
+	return shell.Join(c.Words(), func(word string) string { return shell.Readable(mask(word)) })
+}
+
 // CallSpot returns the spot of the call with an index.
 func CallSpot(i int) Spot { return Spot{Channel: ChannelCalls, Name: "#" + strconv.Itoa(i+1)} }
 

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/term"
+
 	"github.com/lockstep/lockstep/internal/shell"
 	"github.com/lockstep/lockstep/internal/wrapper"
 )
@@ -99,6 +101,10 @@ func standIn(script string, args []string) (code int, err error) {
 		os.Stdout.Write(answer.Stdout)
 		os.Stderr.Write(answer.Stderr)
 		return answer.Exit, nil
+	}
+	// What is typed is not compared, and a process in between would pass on Ctrl-C a second time.
+	if term.IsTerminal(0) {
+		return 0, syscall.Exec(answer.Path, append(answer.Argv, args...), os.Environ())
 	}
 	// The runner confirms each piece, so it has them all when this process has ended.
 	status, err := wrapper.Run(answer.Path, append(answer.Argv, args...), wrapper.Watch{FileBytes: answer.StdinBytes, Stdin: func(piece []byte) {
