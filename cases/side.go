@@ -39,6 +39,7 @@ type Side struct {
 	Observe        []Field
 	Ready          string
 	Reuse, MCP     bool
+	MCPOptions     MCPOptions
 	Ask            *Ask
 	Label          string
 	Artifacts      []string
@@ -93,7 +94,7 @@ func defineSideKeys() {
 		field("observe", observeType(), func(s *Side) *[]Field { return &s.Observe }, "Names to scripts whose output is compared after each case.").at(late),
 		field("ready", textType().reads(readReady), func(s *Side) *string { return &s.Ready }, "The path that answers once a served side is ready.").last(),
 		field("reuse", switchType(), func(s *Side) *bool { return &s.Reuse }, "Keep one server for all cases, which then run in order.").last(),
-		field("mcp", switchType(), func(s *Side) *bool { return &s.MCP }, "Do the MCP handshake first."),
+		mcpKey(),
 		field("ask", askType(), func(s *Side) **Ask { return &s.Ask }, "How this side is given a case's input.").at(middle),
 		field("label", rawType(), func(s *Side) *string { return &s.Label }, "A name for reports."),
 		field("artifacts", typeOf(readArtifacts, (*encoder).files, keys.Texts), func(s *Side) *[]string { return &s.Artifacts }, "Files whose digests go into provenance."),

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
@@ -26,13 +25,18 @@ func (sendDriver) run(ctx context.Context, s *stepRunner, step *cases.Step) (obs
 	if err := s.startSession(ctx, step); err != nil {
 		return observe.Step{}, err
 	}
-	c := s.conn
+	s.noteMembers("", step.Send.Answers)
+	c, follow := s.conn, s.follows(step)
 	return c.exchange(ctx, step, func(ctx context.Context) (result observe.Step, err error) {
 		if c.stdio != nil {
-			if result, err = c.stdio.Send(ctx, step.Send); err == nil && !c.answered && result.Exit.Ending == observe.Broken {
+			if result, err = c.stdio.Send(ctx, step.Send, follow); err == nil && !c.answered && result.Exit.Ending == observe.Broken {
 				err = c.checkStart(ctx)
 			}
-		} else if result, err = c.http.Send(ctx, step.Send, c.headers()); err == nil && c.handshakeDone {
+		} else {
+			result, err = c.http.Send(ctx, step.Send, c.headers(), follow)
+		}
+		if err == nil && c.handshakeDone {
+			s.checkAgainstOldReference(step, result)
 			err = s.gather(ctx, &result)
 		}
 		return result, err
@@ -64,35 +68,7 @@ func (s *stepRunner) startSession(ctx context.Context, step *cases.Step) (err er
 	if !s.side.config.MCP || s.conn.handshakeDone {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.trial.scriptTimeout())
-	defer cancel()
-	if s.conn.stdio != nil {
-		err = s.conn.stdio.Handshake(ctx)
-	} else {
-		err = s.conn.http.Handshake(ctx, s.conn.headers())
-	}
-	if err != nil {
-		return fmt.Errorf("the MCP handshake failed: %w%s", err, s.conn.serverLog())
-	}
-	if s.conn.stdio == nil {
-		s.idle.await(ctx)
-		s.conn.http.Listen(ctx)
-	}
-	s.conn.handshakeDone = true
-	return nil
-}
-
-// gather adds to a step what an MCP server has sent on its GET stream.
-func (s *stepRunner) gather(ctx context.Context, result *observe.Step) error {
-	switch listening := s.conn.http.Listening(); {
-	case listening && result.Exit.Ending == observe.TimedOut:
-		s.trial.hint("the %s holds an MCP GET stream open; a server that takes one request at a time must answer that GET with 405", s.side.role)
-	case listening && s.c.Settle > 0:
-		s.idle.awaitQuiet(ctx)
-	default:
-		s.idle.await(ctx)
-	}
-	return s.conn.http.Gather(result)
+	return s.shakeHands(ctx)
 }
 
 // checkStart returns an error if the command could not start at all, rather than
@@ -108,8 +84,9 @@ func (c *connection) checkStart(ctx context.Context) error {
 	return nil
 }
 
-// endSession adds to the steps what the side has sent since their replies.
+// endSession adds to the steps what the side has sent apart from their replies.
 func (s *stepRunner) endSession(ctx context.Context) error {
+	s.addHandshakes()
 	if s.conn.stdio != nil {
 		return s.settleStdio(ctx, &s.o.Steps[len(s.o.Steps)-1])
 	}

@@ -1,11 +1,10 @@
 package endpoint
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
-	"strconv"
-	"sync"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
@@ -21,40 +20,96 @@ const (
 	closeTimeout = time.Second
 )
 
+const noStreamedReply = "the stream ended without a reply"
+
 // remoteSession is what streamable HTTP adds to a JSON-RPC session.
 type remoteSession struct {
-	// path is set once the endpoint has been found below the side's URL.
-	path, id string
+	// target is set once the endpoint has been found elsewhere than at the side's URL.
+	target, id string
+	// location is that of the latest reply.
+	location string
 	tools    map[string]*codec.Value
 	// last is the latest request, whose address and headers end the session.
-	last   request
-	stream *sessionStream
+	last    request
+	streams []*standingStream
+	// early holds what came before the first call, until that is made.
+	early *observe.Step
 }
 
-// Send makes a JSON-RPC call over HTTP. The response holds no headers, and a
+// Send makes a JSON-RPC call over HTTP. The response holds none of the server's headers, and a
 // status only from 300 on, so that it can equal one over standard streams.
-func (v *Conversation) Send(ctx context.Context, spec *cases.Send, sideHeaders []cases.Field) (observe.Step, error) {
-	call, err := expandSend(spec, v.vars)
+func (v *Conversation) Send(ctx context.Context, spec *cases.Send, sideHeaders []cases.Field, follow Follow) (observe.Step, error) {
+	v.prepareSession()
+	call, err := v.session.begin(spec, v.vars)
 	if err != nil {
 		return observe.Step{}, err
 	}
 	send := v.sender(sideHeaders)
-	if v.session.stateless() && call.Method == "tools/call" && v.remote.tools == nil {
-		if v.remote.tools, err = listTools(ctx, send); err != nil {
-			return observe.Step{}, err
-		}
+	if v.session.stateless() && call.Method == "tools/call" {
+		send = v.knowingTools(send)
 	}
-	return send(ctx, call)
+	step, err := v.session.complete(ctx, send, call, follow)
+	if early := v.remote.early; early != nil && err == nil {
+		v.remote.early, err = nil, v.session.join(&step, *early, step)
+	}
+	return step, err
 }
 
-// Handshake opens an MCP session.
-func (v *Conversation) Handshake(ctx context.Context, sideHeaders []cases.Field) error {
-	return v.session.handshake(ctx, v.sender(sideHeaders))
+// knowingTools lists the tools before the first call of one, since their schemas say which
+// arguments are also headers. It lists them anew when the server finds the headers wrong.
+func (v *Conversation) knowingTools(send sender) sender {
+	const headerMismatch = -32020
+	relist := func(ctx context.Context) error {
+		list, err := v.session.listTools(ctx, send)
+		v.remote.tools = schemasOf(list)
+		return err
+	}
+	return func(ctx context.Context, call cases.Send) (observe.Step, error) {
+		if v.remote.tools == nil {
+			if err := relist(ctx); err != nil {
+				return observe.Step{}, err
+			}
+		}
+		step, err := send(ctx, call)
+		if err != nil || step.Response == nil || !codec.Equal(step.Response.Body.Data.Get("error").Get("code"), codec.NewInt(headerMismatch)) {
+			return step, err
+		}
+		name := call.Params.Get("name").Plain()
+		known := v.remote.tools[name]
+		if err := relist(ctx); err != nil || codec.Equal(known, v.remote.tools[name]) {
+			return step, err
+		}
+		return send(ctx, call)
+	}
+}
+
+// Handshake opens an MCP session, and its GET stream. As the official Go client does, it opens
+// that before it says "initialized", so that the server's first request is not lost.
+func (v *Conversation) Handshake(ctx context.Context, sideHeaders []cases.Field, client MCPClient) error {
+	v.prepareSession()
+	err := v.session.handshake(ctx, v.sender(sideHeaders), client, "http", func() { v.listen(ctx) })
+	if err == nil {
+		// A server may refuse the stream until then.
+		v.listen(ctx)
+	}
+	return err
+}
+
+// Agreed returns the outcome of the MCP handshake, or nil.
+func (v *Conversation) Agreed() *Handshake { return v.session.agreed }
+
+func (v *Conversation) prepareSession() {
+	if v.session.store == nil {
+		v.session.store, v.session.limits = v.store, v.client.limits
+	}
 }
 
 // Close ends the MCP session, if there is one. A server need not let it.
 func (v *Conversation) Close() {
-	v.remote.stream.close()
+	for _, s := range v.remote.streams {
+		s.stop()
+		<-s.ended
+	}
 	if v.remote.id == "" {
 		return
 	}
@@ -66,23 +121,48 @@ func (v *Conversation) Close() {
 	v.remote.id = ""
 }
 
+func (v *Conversation) newInbox() *inbox {
+	in := v.session.newInbox()
+	in.remote = true
+	return in
+}
+
 func (v *Conversation) sender(sideHeaders []cases.Field) sender {
 	return func(ctx context.Context, call cases.Send) (observe.Step, error) {
 		start := time.Now()
 		step, err := v.post(ctx, call, sideHeaders)
-		if err == nil && call.Method == "initialize" && v.remote.path == "" && v.client.base.Path == "" && isMissing(step) {
-			// A served side has no URL in which to name the customary path.
-			v.remote.path = "/mcp"
-			if again, err := v.post(ctx, call, sideHeaders); err != nil || !isMissing(again) {
-				step = again
-			} else {
-				v.remote.path = ""
-			}
+		if err == nil && v.remote.target == "" && (call.Method == "initialize" || call.Method == "server/discover" && v.session.stateless()) {
+			step, err = v.findEndpoint(step, func() (observe.Step, error) { return v.post(ctx, call, sideHeaders) })
 		}
 		v.session.note(call, step)
 		step.Elapsed = time.Since(start)
 		return step, err
 	}
+}
+
+// findEndpoint sends the first call of a session again, if its reply shows that the endpoint is
+// elsewhere on the side.
+func (v *Conversation) findEndpoint(step observe.Step, again func() (observe.Step, error)) (_ observe.Step, err error) {
+	// A served side has no URL in which to name the customary path.
+	if v.client.base.Path == "" && isMissing(step) {
+		if v.remote.target, err = v.client.target("/mcp", nil, nil); err != nil {
+			return step, err
+		}
+		second, err := again()
+		if err != nil || isMissing(second) {
+			v.remote.target = ""
+			return step, err
+		}
+		step = second
+	}
+	// Clients follow a redirect, as from /mcp to /mcp/. No request goes to another host.
+	if r := step.Response; v.session.client != nil && r != nil && (r.Status == http.StatusTemporaryRedirect || r.Status == http.StatusPermanentRedirect) {
+		if to, err := v.client.base.Parse(v.remote.location); err == nil && to.Scheme == v.client.base.Scheme && to.Host == v.client.base.Host {
+			v.remote.target = to.RequestURI()
+			return again()
+		}
+	}
+	return step, nil
 }
 
 func isMissing(step observe.Step) bool {
@@ -106,9 +186,10 @@ func (v *Conversation) followUp(method string, message *codec.Value) request {
 }
 
 func (v *Conversation) post(ctx context.Context, call cases.Send, sideHeaders []cases.Field) (step observe.Step, err error) {
-	if v.remote.last.target, err = v.client.target(v.remote.path, nil, nil); err != nil {
+	if v.remote.last.target, err = v.client.target("", nil, nil); err != nil {
 		return step, err
 	}
+	v.remote.last.target = cmp.Or(v.remote.target, v.remote.last.target)
 	defaults := []cases.Field{{Name: "Content-Type", Value: "application/json"}, {Name: "Accept", Value: "application/json, text/event-stream"}}
 	if v.remote.last.header, err = v.header(defaults, sideHeaders); err != nil {
 		return step, err
@@ -117,6 +198,12 @@ func (v *Conversation) post(ctx context.Context, call cases.Send, sideHeaders []
 	r := v.followUp(http.MethodPost, message)
 	if v.session.stateless() {
 		copyToHeaders(r.header, call, v.remote.tools)
+		if own := call.Params.Get("_meta").Get(revisionKey); own != nil && !v.session.asReleased() {
+			r.header.Set("Mcp-Protocol-Version", headerText(own.Plain()))
+		}
+	}
+	if v.session.subscribes(call) {
+		return v.subscribe(ctx, r, message)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -125,11 +212,15 @@ func (v *Conversation) post(ctx context.Context, call cases.Send, sideHeaders []
 		step.Exit, err = ending(ctx, err, noReply)
 		return step, err
 	}
+	in := v.newInbox()
+	in.await(message)
+	v.remote.location = response.Header.Get("Location")
 	if id := response.Header.Get("Mcp-Session-Id"); id != "" {
+		if v.remote.id != "" && v.remote.id != id && call.Method != "initialize" {
+			in.mcpFlaw("the session id has changed")
+		}
 		v.remote.id = id
 	}
-	in := newInbox(v.store, v.client.limits.Depth)
-	in.id = message.Get("id")
 	if !isEventStream(response) || call.Notify {
 		return v.readReply(ctx, in, response)
 	}
@@ -137,7 +228,7 @@ func (v *Conversation) post(ctx context.Context, call cases.Send, sideHeaders []
 	if in.reply != nil {
 		cause = nil
 	}
-	exit, err := ending(ctx, cause, "the stream ended without a reply")
+	exit, err := ending(ctx, cause, noStreamedReply)
 	if err != nil {
 		return step, err
 	}
@@ -166,6 +257,15 @@ func (v *Conversation) readReply(ctx context.Context, in *inbox, response *http.
 		}
 		in.receive(text)
 	}
+	if media := rpcwire.MediaType(response.Header.Get("Content-Type")); in.reply != nil && response.StatusCode < 300 {
+		if media != "application/json" {
+			in.mcpFlaw("the content type is " + cmp.Or(media, "missing"))
+		}
+		// The official TypeScript client does not read such a body.
+		if response.StatusCode == http.StatusAccepted {
+			in.mcpFlaw("a reply has the status 202")
+		}
+	}
 	step, err = in.step(whole.Exit)
 	if in.reply == nil {
 		step.Stdout, step.Response.Body = observe.Content{}, body
@@ -179,11 +279,12 @@ func (v *Conversation) readReply(ctx context.Context, in *inbox, response *http.
 }
 
 // readEvents reads a stream until its reply has come. A server that numbers its
-// events may close the stream first, and is then asked for the rest.
+// events may close the stream first, and is then asked for the rest, except in the stateless revision.
 func (v *Conversation) readEvents(ctx context.Context, cancel func(), in *inbox, response *http.Response) error {
+	stream := newEventStream(v.client.limits)
 	receive := func(e codec.Event) error {
 		awaited := in.reply == nil
-		for _, answer := range in.receive([]byte(e.Data)) {
+		for _, answer := range in.receiveEvent(stream, e) {
 			receipt, err := v.do(ctx, v.followUp(http.MethodPost, answer))
 			if err != nil {
 				return err
@@ -196,10 +297,9 @@ func (v *Conversation) readEvents(ctx context.Context, cancel func(), in *inbox,
 		}
 		return nil
 	}
-	stream := newEventStream(v.client.limits)
 	for {
 		cause := stream.read(response, receive)
-		if in.reply != nil || cause != io.EOF || stream.lastID == "" {
+		if in.reply != nil || cause != io.EOF || stream.lastID == "" || v.session.stateless() {
 			return cause
 		}
 		if err := stream.wait(ctx); err != nil {
@@ -215,199 +315,4 @@ func (v *Conversation) readEvents(ctx context.Context, cancel func(), in *inbox,
 			return io.EOF
 		}
 	}
-}
-
-// eventStream is what lasts over the connections of one stream.
-type eventStream struct {
-	lastID string
-	pause  time.Duration
-	budget int64
-}
-
-func newEventStream(limits observe.Limits) *eventStream {
-	return &eventStream{pause: time.Second, budget: limits.OutputBytes}
-}
-
-// read hands over each event, and returns why the connection ended:
-// io.EOF if it did so in good order.
-func (s *eventStream) read(response *http.Response, receive func(codec.Event) error) error {
-	defer response.Body.Close()
-	body, err := rpcwire.Decompress(response.Header.Get("Content-Encoding"), response.Body)
-	if err != nil {
-		return errMalformed
-	}
-	defer body.Close()
-	events := codec.NewEventReader(body, s.budget)
-	for {
-		e, err := events.Next()
-		if err != nil {
-			return err
-		}
-		s.budget -= int64(len(e.Data))
-		if e.HasID {
-			s.lastID = e.ID
-		}
-		if ms, err := strconv.ParseUint(e.Retry, 10, 32); err == nil {
-			s.pause = time.Duration(ms) * time.Millisecond
-		}
-		if err := receive(e); err != nil {
-			return err
-		}
-	}
-}
-
-// wait lets the time pass that the server asks for before a reconnection.
-func (s *eventStream) wait(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(s.pause):
-		return nil
-	}
-}
-
-const (
-	// headerTimeout bounds the wait for a server that sends a stream's headers
-	// only with its first event.
-	headerTimeout = 250 * time.Millisecond
-	// deliveryDelay is how much later a message may arrive than one that was sent at the
-	// same time on another connection.
-	deliveryDelay = 25 * time.Millisecond
-)
-
-// sessionStream is the GET stream of an MCP session, on which a server sends
-// what belongs to no call, such as a changed list of tools. It is read in the
-// background, since a call may wait for the answer to a request on it.
-type sessionStream struct {
-	client *Client
-	// get and post are built in advance, because the conversation changes while the stream
-	// is read.
-	get, post request
-	stop      func()
-	// opened is closed at the server's first answer, and ended when reading stops.
-	opened, ended chan struct{}
-
-	mu sync.Mutex
-	in *inbox
-	// failure says why the stream could not be read on, so that lost messages are not
-	// mistaken for no messages.
-	failure observe.Exit
-}
-
-// Listen opens the stream of a session whose handshake is done. A server need
-// not offer one.
-func (v *Conversation) Listen(ctx context.Context) {
-	if v.session.stateless() {
-		return
-	}
-	// A server drops what it sends before the stream is open, so anything that the
-	// handshake set off would otherwise be heard in some runs only.
-	time.Sleep(deliveryDelay)
-	s := &sessionStream{
-		client: v.client, get: v.withJar(v.followUp(http.MethodGet, nil)), post: v.withJar(v.followUp(http.MethodPost, nil)),
-		opened: make(chan struct{}), ended: make(chan struct{}), in: newInbox(v.store, v.client.limits.Depth),
-	}
-	s.get.header.Set("Accept", "text/event-stream")
-	s.get.header.Del("Content-Type")
-	reading, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s.stop, v.remote.stream = stop, s
-	go s.run(reading)
-	select {
-	case <-s.opened:
-	case <-time.After(headerTimeout):
-	}
-}
-
-func (s *sessionStream) run(ctx context.Context) {
-	open := sync.OnceFunc(func() { close(s.opened) })
-	defer open()
-	defer close(s.ended)
-	stream := newEventStream(s.client.limits)
-	for {
-		response, err := s.client.do(ctx, &s.get)
-		if err != nil {
-			return
-		}
-		if !isEventStream(response) {
-			response.Body.Close()
-			return
-		}
-		open()
-		err = stream.read(response, func(e codec.Event) error { return s.receive(ctx, e) })
-		if err != io.EOF {
-			s.mu.Lock()
-			if s.failure = broken("the session's stream broke off"); isTooLarge(err) {
-				s.failure = overLimit
-			}
-			s.mu.Unlock()
-			return
-		}
-		if stream.wait(ctx) != nil {
-			return
-		}
-		if stream.lastID != "" {
-			s.get.header.Set("Last-Event-Id", headerText(stream.lastID))
-		}
-	}
-}
-
-func (s *sessionStream) receive(ctx context.Context, e codec.Event) error {
-	// Clients pass over other kinds, which are heartbeats.
-	if e.Event != "" && e.Event != "message" {
-		return nil
-	}
-	s.mu.Lock()
-	answers := s.in.receive([]byte(e.Data))
-	s.mu.Unlock()
-	for _, answer := range answers {
-		r := s.post
-		r.body = answer.AppendJSON(nil)
-		receipt, err := s.client.do(ctx, &r)
-		if err != nil {
-			return err
-		}
-		receipt.Body.Close()
-	}
-	return nil
-}
-
-func (s *sessionStream) close() {
-	if s != nil {
-		s.stop()
-		<-s.ended
-	}
-}
-
-// Listening reports whether the server holds the session's stream open.
-func (v *Conversation) Listening() bool {
-	if v.remote.stream == nil {
-		return false
-	}
-	select {
-	case <-v.remote.stream.ended:
-		return false
-	default:
-		return true
-	}
-}
-
-// Gather adds to step, after its own notifications, what has come on the
-// session's stream since the last time.
-func (v *Conversation) Gather(step *observe.Step) error {
-	s := v.remote.stream
-	if s == nil || step.Response == nil {
-		return nil
-	}
-	select {
-	case <-s.ended:
-	case <-time.After(deliveryDelay):
-	}
-	s.mu.Lock()
-	heard, failure := s.in, s.failure
-	s.in = newInbox(v.store, heard.depth)
-	s.mu.Unlock()
-	if !failure.Complete() && step.Exit.Complete() {
-		step.Exit, step.Succeeded = failure, false
-	}
-	return heard.appendTo(step)
 }

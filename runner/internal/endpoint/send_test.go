@@ -41,7 +41,7 @@ func TestStdioPairsByIDAndKeepsTheRest(t *testing.T) {
 		echo '{"id":"r","method":"roots/list"}'; read roots
 		echo "{\"id\":1,\"result\":[$call,$pong,$roots]}"
 		read end; echo '{"method":"bye"}'`)
-	step, err := s.Send(t.Context(), &cases.Send{Method: "add", Params: parse(`["${{ n }}"]`)})
+	step, err := s.Send(t.Context(), &cases.Send{Method: "add", Params: parse(`["${{ n }}"]`)}, Follow{})
 	if err == nil {
 		err = s.Finish(t.Context(), &step)
 	}
@@ -74,7 +74,7 @@ func TestStdioFailures(t *testing.T) {
 			timeout = 50 * time.Millisecond
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
-		step, err := talkTo(t, row.script).Send(ctx, &cases.Send{Method: "m"})
+		step, err := talkTo(t, row.script).Send(ctx, &cases.Send{Method: "m"}, Follow{})
 		cancel()
 		if err != nil || step.Succeeded || step.Exit.String() != row.exit {
 			t.Errorf("%s: got %+v, %v", row.reason, step, err)
@@ -93,9 +93,9 @@ func TestStdioHandshake(t *testing.T) {
 	} {
 		s := talkTo(t, row.script)
 		var got string
-		if err := s.Handshake(t.Context()); err != nil {
+		if err := s.Handshake(t.Context(), MCPClient{}); err != nil {
 			got = err.Error()
-		} else if step, _ := s.Send(t.Context(), &cases.Send{Method: "tools/list"}); step.Succeeded {
+		} else if step, _ := s.Send(t.Context(), &cases.Send{Method: "tools/list"}, Follow{}); step.Succeeded {
 			got = textOf(step.Response.Body)
 		}
 		if !strings.Contains(got, row.want) {
@@ -129,6 +129,8 @@ func TestStreamableHTTPSession(t *testing.T) {
 			ended.Store(true)
 		case method == "slow":
 			fmt.Fprintf(w, "data: {\"method\":\"progress\"}\n\ndata: {\"id\":9,\"method\":\"ping\"}\n\nretry: 1\nid: %s\ndata:\n\n", m.Get("id").JSON())
+		case r.Method == http.MethodGet && r.Header.Get("Last-Event-Id") == "":
+			w.WriteHeader(http.StatusMethodNotAllowed)
 		case r.Method == http.MethodGet:
 			fmt.Fprintf(w, "data: {\"id\":%s,\"result\":%s}\n\n", r.Header.Get("Last-Event-Id"), <-pong)
 			w.(http.Flusher).Flush()
@@ -143,7 +145,7 @@ func TestStreamableHTTPSession(t *testing.T) {
 		}
 	})})
 	headers := fields("X-Key", "${{ n }}")
-	if err := v.Handshake(t.Context(), headers); err != nil {
+	if err := v.Handshake(t.Context(), headers, MCPClient{}); err != nil {
 		t.Fatal(err)
 	}
 	for method, want := range map[string]string{
@@ -151,7 +153,7 @@ func TestStreamableHTTPSession(t *testing.T) {
 		"denied":  "0 false 403 no\n ",
 		"ignored": "the body holds no reply false 0  ",
 	} {
-		step, err := v.Send(t.Context(), &cases.Send{Method: method}, headers)
+		step, err := v.Send(t.Context(), &cases.Send{Method: method}, headers, Follow{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -206,11 +208,10 @@ func TestStandingStream(t *testing.T) {
 				w.WriteHeader(http.StatusAccepted)
 			}
 		})})
-		if err := v.Handshake(t.Context(), nil); err != nil {
+		if err := v.Handshake(t.Context(), nil, MCPClient{}); err != nil {
 			t.Fatal(err)
 		}
-		v.Listen(t.Context())
-		step, err := v.Send(t.Context(), &cases.Send{Method: "work"}, nil)
+		step, err := v.Send(t.Context(), &cases.Send{Method: "work"}, nil, Follow{})
 		if err == nil {
 			err = v.Gather(&step)
 		}
@@ -231,12 +232,11 @@ func TestAStandingStreamThatCannotBeReadBreaksTheStep(t *testing.T) {
 			fmt.Fprintf(w, "data: {\"id\":%s,\"result\":{}}\n\n", id.JSON())
 		}
 	})})
-	if err := v.Handshake(t.Context(), nil); err != nil {
+	if err := v.Handshake(t.Context(), nil, MCPClient{}); err != nil {
 		t.Fatal(err)
 	}
-	v.Listen(t.Context())
-	<-v.remote.stream.ended
-	step, err := v.Send(t.Context(), &cases.Send{Method: "work"}, nil)
+	<-v.remote.streams[0].ended
+	step, err := v.Send(t.Context(), &cases.Send{Method: "work"}, nil, Follow{})
 	if err == nil {
 		err = v.Gather(&step)
 	}
@@ -259,10 +259,10 @@ func TestStatelessHTTPMirrorsTheCallInHeaders(t *testing.T) {
 		}
 		fmt.Fprintf(w, `{"id":%s,"result":%s}`, m.Get("id").JSON(), result)
 	})})
-	if err := v.Handshake(t.Context(), nil); err != nil {
+	if err := v.Handshake(t.Context(), nil, MCPClient{}); err != nil {
 		t.Fatal(err)
 	}
-	step, err := v.Send(t.Context(), &cases.Send{Method: "tools/call", Params: parse(`{"name":"é","arguments":{"zone":"eu"}}`)}, nil)
+	step, err := v.Send(t.Context(), &cases.Send{Method: "tools/call", Params: parse(`{"name":"é","arguments":{"zone":"eu"}}`)}, nil, Follow{})
 	if err != nil || textOf(step.Response.Body) != `{"result":"=?base64?w6k=?= eu"}` {
 		t.Errorf("got %s, %v", textOf(step.Response.Body), err)
 	}
