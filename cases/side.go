@@ -145,6 +145,8 @@ func (s *Side) set(spec, dir string) error {
 		next.Frozen = tag
 	case isURL(spec):
 		next.URL, err = spec, checkURL(spec)
+	case strings.HasPrefix(spec, "ws://") || strings.HasPrefix(spec, "wss://"):
+		err = remedy.Add(errors.New("a side's URL starts with http:// or https://"), `write that in place of ws:// or wss://; a "websocket" step makes the upgrade`)
 	default:
 		words := []string{spec}
 		// An unquoted path with spaces can mean nothing else.

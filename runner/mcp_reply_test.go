@@ -326,3 +326,33 @@ func TestMCPRepliesAreJudgedAsAClientReadsThem(t *testing.T) {
 		}
 	}
 }
+
+// Over stdio a message after a reply is read during the next call, and one that follows the
+// handshake during the first. Over HTTP the first belongs to its own step, and the second is lost.
+func TestMCPMessagesBetweenCallsAcrossTransports(t *testing.T) {
+	const changed = `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}` + "\n"
+	greeting, hi := mcpResult(strings.Replace(mcpGreeting, "{}", `{"listChanged":true}`, 1)), mcpResult(mcpText)
+	for _, row := range []struct{ reason, stdio, http, want string }{
+		{"only the announcement", hi, hi, "same"},
+		{"a message after each reply", hi + changed, hi + changed, "same"},
+		{"a message before each reply", changed + hi, changed + hi, "same"},
+		{"the message after a reply is missing", hi + changed, hi, "differs response"},
+		{"a message that the first call causes is no announcement", changed + hi, hi, "differs response"},
+	} {
+		t.Run(row.reason, func(t *testing.T) {
+			t.Parallel()
+			service := httptest.NewServer(scriptedMCP{greeting: greeting, first: row.http})
+			defer service.Close()
+			script := scriptedMCP{greeting: greeting + changed, first: row.stdio, second: hi}.script(t)
+			suite := load(t, fmt.Sprintf(`
+oracle: {command: sh %s, mcp: true}
+candidate: {url: %q, mcp: true}
+defaults: {recheck: 0}
+cases:
+  - {id: one, send: tools/call}
+  - {id: three, steps: [{send: tools/call}, {send: {method: notifications/cancelled, notify: true}}, {send: tools/call}]}
+`, script, service.URL))
+			expectOutcomes(t, run(t, suite, runner.Options{}), map[string]string{"one": row.want, "three": row.want})
+		})
+	}
+}
