@@ -219,6 +219,8 @@ func mcpPairs() []mcpPair {
 		{name: "a null capability", b: greeting(`"tools":{}`, `"tools":null`)},
 		{name: "a setting", b: greeting(`"tools":{}`, `"tools":{"listChanged":true}`)},
 		{name: "no capabilities", a: greeting(`"tools":{}`, ""), b: greeting(`"capabilities":{"tools":{}},`, "")},
+		{name: "capabilities twice", b: greeting(`"capabilities"`, `"capabilities":{"logging":{}},"capabilities"`)},
+		{name: "an announcement without jsonrpc", b: greeting("\n", "\n"+`{"method":"notifications/tools/list_changed"}`+"\n"), only: "stdio"},
 		{name: "an older revision", b: greeting(mcpSession, "2025-06-18")},
 		{name: "an unknown revision", b: greeting(mcpSession, "1.0")},
 		{name: "no revision", b: greeting(`"protocolVersion":"2025-11-25",`, "")},

@@ -67,10 +67,11 @@ func FirstHeader(o *Observation, name string) string {
 	return ""
 }
 
-// IsListChanged reports whether an MCP message only says that a list has changed.
+// IsListChanged reports whether a well-formed MCP message only says that a list has changed.
 func IsListChanged(message *codec.Value) bool {
 	method := message.Get("method")
-	return method != nil && strings.HasPrefix(method.Text, "notifications/") && strings.HasSuffix(method.Text, "/list_changed")
+	return method != nil && strings.HasPrefix(method.Text, "notifications/") && strings.HasSuffix(method.Text, "/list_changed") &&
+		codec.Equal(message.Get("jsonrpc"), codec.NewString("2.0"))
 }
 
 // WithoutServerInfo returns a result without MCPServerInfo, and without a _meta that has nothing else.

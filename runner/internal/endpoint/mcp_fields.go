@@ -26,6 +26,10 @@ func (s *session) readHandshake(transport string, reply observe.Step, initialize
 	if !isVersion2(message) {
 		in.mcpFlaw("the handshake is not JSON-RPC 2.0")
 	}
+	// Some clients merge two members of one name, and others take the last.
+	if slices.ContainsFunc(result.Members, func(m codec.Member) bool { return result.Get(m.Key) != m.Value }) {
+		in.mcpFlaw("the handshake has a member twice")
+	}
 	// rest is what no field has taken yet.
 	rest := codec.Without(result, "capabilities", "instructions")
 	revision, server := s.version, result.Get("_meta").Get(observe.MCPServerInfo)
