@@ -225,7 +225,7 @@ func (r Rule) checkKeys() error {
 		}
 	}
 	for _, name := range slices.Concat(r.IgnoreHeaders, r.CompareHeaders) {
-		if name == "" || strings.ContainsAny(name, " \t:,") || !doublestar.ValidatePattern(name) {
+		if bare := strings.TrimPrefix(name, ":"); bare == "" || strings.ContainsAny(bare, " \t:,") || !doublestar.ValidatePattern(name) {
 			return remedy.Add(fmt.Errorf("%q is not a header name", name), "write each name as an item of the list")
 		}
 	}
