@@ -119,6 +119,7 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 	}
 	// A rule could match a value on its own line, and not the same value in a list.
 	p.unifyFields(rules)
+	p.noteErrorDetails(rules)
 }
 
 // answeredSizes finds the successful responses that state a length and have no body.

@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
@@ -11,6 +12,9 @@ import (
 
 // An RPC's error details go through the masks and rules twice: as they were sent, and decoded in
 // observe.DetailsField. Two sides agree if either form does. Only one form is left in the end.
+
+// noDetails is the decoded form of a status that only repeats its code and message.
+const noDetails = "[]"
 
 // addErrorDetails decodes the details that were kept without the protos: those of a frozen
 // reference from before DetailsField, and those that a script got through ${{ url }}.
@@ -46,7 +50,7 @@ func (p *pair) showErrorDetails(rules []*compiled) {
 			m.set(observe.DetailsField)
 			switch name := observe.SentDetails(*m.fields).Name; {
 			case decoded == "" || name == "" || asksFor(rules, m.Spot, name):
-			case decoded == "[]":
+			case decoded == noDetails:
 				m.set(name)
 			default:
 				m.set(name, decoded)
@@ -55,12 +59,28 @@ func (p *pair) showErrorDetails(rules []*compiled) {
 	}
 	for i, m := range pairs {
 		for _, name := range [...]string{observe.GRPCDetailsField, observe.ConnectDetailsField} {
-			a, b, shown := valuesOf(sent[i][0], name), valuesOf(sent[i][1], name), valuesOf(*m[0].fields, name)
-			if s := m[0].Spot; slices.Equal(a, b) {
-				m[1].set(name, shown...)
-			} else if s.Key = name; slices.Equal(shown, valuesOf(*m[1].fields, name)) {
-				p.hideBuiltIn("error details encoding", s, "", observe.Joined(sent[i][0], name), observe.Joined(sent[i][1], name))
+			if slices.Equal(valuesOf(sent[i][0], name), valuesOf(sent[i][1], name)) {
+				m[1].set(name, valuesOf(*m[0].fields, name)...)
 			}
+		}
+	}
+}
+
+// noteErrorDetails lists the details that agree only when decoded. It runs before the rules,
+// which list what they hide themselves.
+func (p *pair) noteErrorDetails(rules []*compiled) {
+	for _, m := range p.pairedMessages() {
+		var sent [2]observe.Field
+		var decoded [2]string
+		for side := range m {
+			sent[side], decoded[side] = observe.SentDetails(*m[side].fields), observe.Lookup(*m[side].fields, observe.DetailsField)
+			if sent[side].Name == "" {
+				decoded[side] = noDetails
+			}
+		}
+		s := m[0].Spot
+		if s.Key = cmp.Or(sent[0].Name, sent[1].Name); sent[0] != sent[1] && decoded[0] != "" && decoded[0] == decoded[1] && !asksFor(rules, m[0].Spot, s.Key) {
+			p.hideBuiltIn("error details encoding", s, "", sent[0].Value, sent[1].Value)
 		}
 	}
 }

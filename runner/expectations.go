@@ -35,6 +35,7 @@ func (t *Trial) Failures(ctx context.Context, o *Observation) ([]Failure, error)
 
 // checkExpectations evaluates the case's expectations on each run of each side.
 func (j *judgement) checkExpectations(ctx context.Context) (err error) {
+	j.noteProxyUse()
 	defer func() { err = cmp.Or(err, j.checkTunnels()) }()
 	contract, stated := j.contract()
 	if !stated && !j.scored(roleOracle) {

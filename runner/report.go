@@ -43,6 +43,7 @@ func (s *Session) Finish(ctx context.Context, results []*Result) *Report {
 	}
 	s.checkLeaks(ctx)
 	s.reportUncalled()
+	s.reportUnproxied()
 	if n := len(s.journal.abandoned()); n > 0 {
 		s.notify("pending-cleanup", 0, "%d cleanups of a killed run are pending; \"lockstep cleanup\" runs them", n)
 	}

@@ -44,7 +44,7 @@ const (
 
 // unstoredNotices are about one invocation, or follow from the cases.
 var unstoredNotices = []string{
-	noticeStore, noticeResumed, noticeRebuilt, noticeUnproven, "side-not-called", "interrupted", "internal", "keep", "pending-cleanup",
+	noticeStore, noticeResumed, noticeRebuilt, noticeUnproven, "side-not-called", "proxy-not-used", "interrupted", "internal", "keep", "pending-cleanup",
 }
 
 // storedSide stands for a side that is not launched. The trial answers for it.

@@ -3,8 +3,6 @@ package runner
 import (
 	"context"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -97,16 +95,9 @@ func (l *trafficLog) open(overrun func(error)) (proxyEnv []string, err error) {
 		if options.Authority, err = s.authority(); err != nil {
 			return nil, err
 		}
-		certificate := filepath.Join(l.workspace.box.Bin, "ca.pem")
-		if err := replaceEntry(certificate, func() error { return os.WriteFile(certificate, options.Authority.PEM(), 0o644) }); err != nil {
+		if proxyEnv, err = l.trustProxy(options.Authority); err != nil {
 			return nil, err
 		}
-		// wget reads no variable for this. Its own file in HOME still counts.
-		wgetrc := filepath.Join(l.workspace.box.Bin, "wgetrc")
-		if err := replaceEntry(wgetrc, func() error { return os.WriteFile(wgetrc, []byte("ca_certificate = "+certificate+"\n"), 0o644) }); err != nil {
-			return nil, err
-		}
-		proxyEnv = append(stub.ProxyEnv(l.workspace.stubURL, certificate), "SYSTEM_WGETRC="+wgetrc)
 	}
 	l.stub, err = l.workspace.stub.Begin(l.c.Stub, options)
 	l.began = time.Now()

@@ -3,15 +3,12 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/differ"
-	"github.com/lockstep/lockstep/internal/expect"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner/internal/sandbox"
 )
@@ -115,22 +112,4 @@ func byArrival(o *Observation) *Observation {
 		}
 	}
 	return o
-}
-
-// checkTunnels refuses to let two sides agree on requests that nobody could read.
-func (j *judgement) checkTunnels() error {
-	expects := func(spec *cases.Expect) bool {
-		return spec != nil && spec.Traffic != nil && slices.ContainsFunc(spec.Traffic.Contains, func(r expect.Request) bool {
-			return strings.HasPrefix(strings.ToUpper(r.Match), http.MethodConnect)
-		})
-	}
-	for i, oracle := range j.oracle {
-		n := slices.IndexFunc(oracle.Traffic, observe.IsUnreadTunnel)
-		if n < 0 || j.c.ExpectOnly || !slices.ContainsFunc(j.candidate[i].Traffic, observe.IsUnreadTunnel) ||
-			expects(j.c.Expect) || slices.ContainsFunc(j.c.Steps, func(step cases.Step) bool { return expects(step.Expect) }) {
-			continue
-		}
-		return fmt.Errorf("on both sides, %w", observe.TunnelError(oracle.Traffic[n]))
-	}
-	return nil
 }

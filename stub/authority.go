@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
+	"path/filepath"
 	"sync"
 	"time"
 )
@@ -93,6 +94,15 @@ func (a *Authority) issue(host string) (*tls.Certificate, error) {
 	}
 	a.issued[host] = &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: a.hostKey}
 	return a.issued[host], nil
+}
+
+// Setup returns the variables of ProxyEnv and one for wget, with the files that they
+// name, by path. The caller writes those files, which are all in dir.
+func (a *Authority) Setup(stubURL, dir string) (env []string, files map[string][]byte) {
+	caFile, wgetrc := filepath.Join(dir, "ca.pem"), filepath.Join(dir, "wgetrc")
+	// wget reads no variable for a certificate. Its own file in HOME still counts.
+	files = map[string][]byte{caFile: a.PEM(), wgetrc: []byte("ca_certificate = " + caFile + "\n")}
+	return append(ProxyEnv(stubURL, caFile), "SYSTEM_WGETRC="+wgetrc), files
 }
 
 // ProxyEnv returns, as NAME=value, the variables that make common clients use the

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -55,12 +54,16 @@ func serveStub(c *cli.Context) error {
 	if suite.Stub == nil {
 		fmt.Fprintln(c.App.ErrWriter, "lockstep: the suite has no stub under defaults, so every request gets 404")
 	} else if suite.Stub.Proxy {
-		caFile, err := writeAuthority(server)
+		dir, err := os.MkdirTemp("", "lockstep-ca-")
 		if err != nil {
 			return err
 		}
-		defer os.Remove(caFile)
-		for _, variable := range stub.ProxyEnv(server.URL(), caFile) {
+		defer os.RemoveAll(dir)
+		env, err := writeAuthority(server, dir)
+		if err != nil {
+			return err
+		}
+		for _, variable := range env {
 			name, value, _ := strings.Cut(variable, "=")
 			banner += "export " + name + "=" + shell.SingleQuote(value) + "\n"
 		}
@@ -88,20 +91,19 @@ func serveStub(c *cli.Context) error {
 	}
 }
 
-func writeAuthority(server *stub.Server) (path string, err error) {
+// writeAuthority returns the variables that make clients use the stub as their proxy.
+func writeAuthority(server *stub.Server, dir string) ([]string, error) {
 	authority, err := server.Authority()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	file, err := os.CreateTemp("", "lockstep-ca-*.pem")
-	if err != nil {
-		return "", err
+	env, files := authority.Setup(server.URL(), dir)
+	for path, content := range files {
+		if err := os.WriteFile(path, content, 0o600); err != nil {
+			return nil, err
+		}
 	}
-	_, err = file.Write(authority.PEM())
-	if err = errors.Join(err, file.Close()); err != nil {
-		os.Remove(file.Name())
-	}
-	return file.Name(), err
+	return env, nil
 }
 
 // stubVariables gives the placeholders that mean something outside a case.
