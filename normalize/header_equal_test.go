@@ -46,7 +46,7 @@ func TestHeaderLinesAreComparedByTheirMeaning(t *testing.T) {
 		{"an empty header", "x-tag: ", "", nil, ""},
 		{"asked for", "vary: a\nvary: b", "vary: a, b", []Rule{{CompareHeaders: []string{"vary"}}}, ""},
 	} {
-		got, err := new(Masker).Apply(t.Context(), row.rules, withLines(row.oracle), withLines(row.candidate), Options{})
+		got, err := noSecrets.Apply(t.Context(), row.rules, withLines(row.oracle), withLines(row.candidate), Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -63,7 +63,7 @@ func TestHeaderLinesAreComparedByTheirMeaning(t *testing.T) {
 }
 
 func TestARecordedReplyIsFoundHoweverAListIsSpelled(t *testing.T) {
-	keyOf := new(Masker).RequestKeys(nil, observe.Facts{}, observe.Facts{}, Options{})
+	keyOf := noSecrets.RequestKeys(nil, observe.Facts{}, observe.Facts{}, Options{})
 	key := func(lines string) string { return keyOf(withLines(lines).Traffic[0]) }
 	if repeated := key("x-tag: a\nx-tag: b"); repeated != key("x-tag: a, b") || repeated == key("x-tag: b, a") {
 		t.Error("the key does not follow the list's items")
@@ -74,7 +74,7 @@ func TestDetailsThatAScriptGotAreDecoded(t *testing.T) {
 	const status = "grpc-status: 5\ngrpc-message: gone\ngrpc-status-details-bin: CAUSBGdvbmUaPwoodHlwZS5nb29nbGVhcGlzLmNvbS9nb29nbGUucnBjLkVycm9ySW5mbxITCgFSGgYKA"
 	oracle, candidate := withLines(status+"WESATEaBgoBYhIBMQ=="), withLines(status+"WISATEaBgoBYRIBMQ")
 	oracle.Steps, candidate.Steps = nil, nil
-	got, err := new(Masker).Apply(t.Context(), nil, oracle, candidate, Options{})
+	got, err := noSecrets.Apply(t.Context(), nil, oracle, candidate, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

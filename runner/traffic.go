@@ -2,9 +2,7 @@ package runner
 
 import (
 	"context"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -134,18 +132,10 @@ func (l *trafficLog) planUpstream(options *stub.Options) (err error) {
 // relocate fits a recording to another sandbox, where a reply must contain the new
 // paths and the new URL of the stub.
 func relocate(recording []observe.Exchange, then, now []observe.Place) ([]observe.Exchange, error) {
-	var moves []string
-	longestFirst := func(a, b observe.Place) int { return len(b.Text) - len(a.Text) }
-	for _, old := range slices.SortedStableFunc(slices.Values(then), longestFirst) {
-		stays := slices.Contains(now, old)
-		if i := slices.IndexFunc(now, func(p observe.Place) bool { return p.Label == old.Label }); i >= 0 && !stays {
-			moves = append(moves, old.Text, now[i].Text, url.QueryEscape(old.Text), url.QueryEscape(now[i].Text))
-		}
-	}
-	if moves == nil {
+	move := mover(then, now)
+	if move == nil {
 		return recording, nil
 	}
-	move := strings.NewReplacer(moves...).Replace
 	recording = observe.CloneRecording(recording)
 	for i := range recording {
 		x := &recording[i]

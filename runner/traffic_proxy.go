@@ -55,7 +55,6 @@ func (s *Session) reportUnproxied() {
 		`give a case that calls nothing "stub: {proxy: false}"`, countCases(s.unproxied))
 }
 
-
 // checkTunnels refuses to let two sides agree on requests that nobody could read.
 func (j *judgement) checkTunnels() error {
 	expects := func(spec *cases.Expect) bool {

@@ -75,18 +75,22 @@ func (c *Client) doHTTP2(ctx context.Context, r *request) (*http.Response, error
 	if len(r.body) > 0 {
 		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(r.body)), int64(len(r.body))
 	}
+	// net/http sets no limit on the interim replies that it hands out.
+	var size atomic.Int64
 	if r.interim != nil {
-		// net/http sets no limit on the interim replies that it hands out.
-		size := 0
 		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{Got1xxResponse: func(status int, header textproto.MIMEHeader) error {
-			if size += len(fmt.Sprint(status, header)); size > maxHead {
+			if size.Add(int64(len(fmt.Sprint(status, header)))) > maxHead {
 				return errLongHead
 			}
 			r.interim(status, http.Header(header))
 			return nil
 		}})
 	}
-	return c.http2().RoundTrip(out.WithContext(ctx))
+	response, err := c.http2().RoundTrip(out.WithContext(ctx))
+	if err != nil && size.Load() > maxHead {
+		err = errLongHead
+	}
+	return response, err
 }
 
 func (c *Client) doHTTP1(ctx context.Context, r *request) (*http.Response, error) {

@@ -31,18 +31,7 @@ func (v *Conversation) Request(ctx context.Context, spec *cases.Request, sideHea
 		return step, err
 	}
 	var extra []observe.Field
-	r.interim = func(status int, header http.Header) {
-		text := strconv.Itoa(status)
-		for _, f := range observe.Fields(header) {
-			if f.Name != "date" && f.Name != "server" && f.Name != "content-length" {
-				text += "; " + f.Name + ": " + f.Value
-			}
-		}
-		// Libraries and timing decide whether a client is told to go on, or to wait.
-		if text != "100" && text != "102" {
-			extra = append(extra, observe.Field{Name: observe.InterimField, Value: text})
-		}
-	}
+	r.interim = noteInterim(&extra)
 	start := time.Now()
 	response, err := v.do(ctx, r)
 	if err != nil {
@@ -63,6 +52,22 @@ func (v *Conversation) Request(ctx context.Context, spec *cases.Request, sideHea
 	reply.Body, err = v.decodeBody(&step, reply.Header, raw, observe.BodyOptions{})
 	step.Succeeded = step.Exit.Complete() && reply.Status < 400
 	return step, err
+}
+
+// noteInterim returns the function that adds each 1xx reply to extra.
+func noteInterim(extra *[]observe.Field) func(int, http.Header) {
+	return func(status int, header http.Header) {
+		text := strconv.Itoa(status)
+		for _, f := range observe.Fields(header) {
+			if f.Name != "date" && f.Name != "server" && f.Name != "content-length" {
+				text += "; " + f.Name + ": " + f.Value
+			}
+		}
+		// Libraries and timing decide whether a client is told to go on, or to wait.
+		if text != "100" && text != "102" {
+			*extra = append(*extra, observe.Field{Name: observe.InterimField, Value: text})
+		}
+	}
 }
 
 func (v *Conversation) buildRequest(spec *cases.Request, sideHeaders []cases.Field) (r request, err error) {
