@@ -140,6 +140,8 @@ func grpcReplies(protocol string) map[string]wireReply {
 		"details-two-reversed":  failure(gone + "\n" + statusDetails(5, "gone", errorInfo("S"), ab)),
 		"details-none":          failure(gone + "\n" + statusDetails(5, "gone")),
 		"details-malformed":     failure(gone + "\ngrpc-status-details-bin: /w"),
+		"proxy-404":             {status: 404},
+		"proxy-404-typed":       {status: 404, header: typed},
 		"proxy-503":             {status: 503, header: "content-type: text/plain", body: "later"},
 	}
 	whole := replies["ok"]

@@ -54,7 +54,7 @@ func TestAMessageTooDeepForDataIsComparedAsBytes(t *testing.T) {
 func TestAnRPCHasTheFlawsOfItsHTTPReply(t *testing.T) {
 	url := serveRaw(t, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 2\r\nContent-Length: 2\r\n\r\n{}")
 	step, err := converse(t, Config{URL: url}).RPC(t.Context(), &cases.RPC{Method: "a.S/M"}, nil)
-	if err != nil || step.Succeeded || observe.Lookup(step.Response.Header, observe.MalformedField) != "Content-Length is repeated" {
+	if err != nil || observe.Lookup(step.Response.Header, observe.MalformedField) != "Content-Length is repeated" {
 		t.Errorf("got %+v, %v", step.Response, err)
 	}
 }

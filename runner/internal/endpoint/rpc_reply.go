@@ -70,6 +70,10 @@ func (v *Conversation) readCall(step *observe.Step, c *call, sent http.Header, r
 	case sameProtocol && framing.Enveloped:
 		err = v.readStream(step, &reply, c, framing, raw)
 	default:
+		// Its content type is dropped below, and with no body nothing else shows it.
+		if !sameProtocol && known && framing.Enveloped && raw.Len() == 0 {
+			reply.note(fmt.Sprintf("an empty reply of the content type %q has no status", contentType))
+		}
 		options := observe.BodyOptions{}
 		if sameProtocol {
 			options.Schema, options.Method = c.schema, c.method.Name
@@ -92,7 +96,7 @@ func (v *Conversation) readCall(step *observe.Step, c *call, sent http.Header, r
 		breakOnce(step, "the reply has no status")
 	} else {
 		step.Response.Code, step.Response.Message = reply.status.Code.String(), reply.status.Message
-		step.Succeeded = step.Exit.Complete() && reply.status.Code == rpcwire.CodeOK && reply.flaws == nil
+		step.Succeeded = step.Exit.Complete() && reply.status.Code == rpcwire.CodeOK
 		if reply.status.Details != nil {
 			reply.trailer.Set(observe.ConnectDetailsField, codec.Canonical(reply.status.Details))
 		}
