@@ -106,7 +106,7 @@ func (p *pair) dropDefaultHeaders(rules []*compiled) {
 				if !asked && f.Name == "cookie" {
 					f.Value = sortCookies(f.Value)
 				}
-				if asked || !chosenByLibrary(f) {
+				if asked || !chosenByLibrary(f) && !addedToHandshake(f, before) {
 					*m.fields = append(*m.fields, f)
 				}
 			}
@@ -239,6 +239,11 @@ func chosenByLibrary(f observe.Field) bool {
 		return f.Value == "h2c"
 	}
 	return false
+}
+
+// addedToHandshake reports whether browsers and Node put a header on every WebSocket handshake.
+func addedToHandshake(f observe.Field, all []observe.Field) bool {
+	return (f.Name == "pragma" || f.Name == "cache-control") && f.Value == "no-cache" && observe.Lookup(all, "sec-websocket-version") != ""
 }
 
 // canonicalContentType also drops the charset that fetch adds to a request's

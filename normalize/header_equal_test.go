@@ -36,6 +36,8 @@ func TestHeaderLinesAreComparedByTheirMeaning(t *testing.T) {
 		{"a protocol's name", "upgrade: WebSocket", "upgrade: websocket", nil, "header case"},
 		{"grpc-js through a proxy", "grpc-status: 0", "grpc-status: 0\ngrpc-message: OK", nil, "message of an ok status"},
 		{"grpc-js escapes spaces", "grpc-status: 5\ngrpc-message: a b", "grpc-status: 5\ngrpc-message: a%20b", nil, "URL escapes"},
+		{"a browser's handshake", "sec-websocket-version: 13", "sec-websocket-version: 13\npragma: no-cache", nil, "ignored header"},
+		{"no handshake", "", "pragma: no-cache", nil, ""},
 		{"the message of a failure", "grpc-status: 5", "grpc-status: 5\ngrpc-message: OK", nil, ""},
 		{"order", "vary: a\nvary: b", "vary: b, a", nil, ""},
 		{"a space may be data", "x-name: a,b", "x-name: a, b", nil, ""},
