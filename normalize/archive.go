@@ -167,23 +167,6 @@ func (u *unpacker) readZstd(blob observe.Blob) error {
 	return u.add(member{File: observe.File{Type: observe.Regular}}, r)
 }
 
-func (u *unpacker) readXZ(blob observe.Blob) error {
-	r, err := xz.NewReader(bufio.NewReader(blob.Reader()))
-	if err != nil {
-		return err
-	}
-	if err := u.add(member{File: observe.File{Type: observe.Regular}}, r); err != nil {
-		return err
-	}
-	// The reader takes the end of the file after a block for the end of the stream.
-	const mostPadding = 64 << 10
-	end, err := blob.Slice(max(blob.Len()-mostPadding, 0), blob.Len()).Bytes()
-	if !strings.HasSuffix(strings.TrimRight(string(end), "\x00"), "YZ") {
-		return errors.Join(err, io.ErrUnexpectedEOF)
-	}
-	return nil
-}
-
 func (u *unpacker) readTar(blob observe.Blob) error {
 	const endMarker = 1024
 	source := &io.LimitedReader{R: blob.Reader(), N: blob.Len()}

@@ -95,11 +95,11 @@ func init() {
 		{Name: FormatCSV, Preset: true, cost: csvCost, decode: decodeCSV, fits: looksLikeCSV, loose: true},
 		{
 			Name: FormatSQLite, Preset: true, binary: true, cost: countedByDecoder, decode: decodeSQLite, fits: looksLikeSQLite,
-			hidesText: func([]byte) bool { return true }, noun: "a valid SQLite database", companions: []string{walSuffix, sharedSuffix, journalSuffix},
+			hidesText: func([]byte) bool { return true }, noun: "a SQLite database", companions: []string{walSuffix, sharedSuffix, journalSuffix},
 		},
 		{
 			Name: FormatImages, Preset: true, binary: true, cost: countedByDecoder, decode: decodeImage, fits: looksLikeImage,
-			hidesText: hasPackedText, noun: "a valid image",
+			hidesText: hasPackedText, noun: "an image",
 		},
 		{Name: FormatMultipart, cost: multipartCost, decode: decodeMultipart, contentTypes: []string{"multipart/*"}},
 		{

@@ -16,7 +16,7 @@ const MaxFile = 64 << 20
 // of a path or a secret would damage them.
 func (f *Format) Binary() bool { return f.binary }
 
-// Noun says what content of this format is, as in "the candidate's is not a valid image".
+// Noun says what content of this format is, as in "the candidate's cannot be read as an image".
 func (f *Format) Noun() string { return f.noun }
 
 // Companions returns the endings that name the files which belong to a file of this format.
@@ -50,5 +50,6 @@ func looksLikeXML(_ string, text []byte) bool {
 }
 
 func looksLikeTOML(name string, text []byte) bool {
-	return hasExtension(name, ".toml") || bytes.Contains(text, []byte(" = "))
+	const fewKeys = 2000
+	return hasExtension(name, ".toml") || bytes.Contains(text, []byte(" = ")) && countBytes(text, "=") <= fewKeys
 }

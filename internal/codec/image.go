@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"image"
 	"image/color"
-	"image/jpeg"
-
-	"golang.org/x/image/webp"
 )
 
 // maxPixels bounds the pixels of all frames of an image. It is checked before any is
@@ -162,12 +159,6 @@ func sampler(source image.Image) func(x, y int) rgba {
 		return func(x, y int) rgba { c := m.NRGBA64At(x, y); return rgba{c.R, c.G, c.B, c.A} }
 	case *image.CMYK:
 		return func(x, y int) rgba { c := m.CMYKAt(x, y); return wide(c.C, c.M, c.Y, c.K) }
-	case *image.NYCbCrA:
-		return func(x, y int) rgba {
-			c := m.NYCbCrAAt(x, y)
-			r, g, b := color.YCbCrToRGB(c.Y, c.Cb, c.Cr)
-			return wide(r, g, b, c.A)
-		}
 	case *image.Paletted:
 		var palette [256]rgba
 		for i, entry := range m.Palette {
@@ -214,93 +205,4 @@ func (p *picture) addProfile(profile []byte) {
 	if len(profile) > 0 {
 		p.add("color_profile", &Value{Kind: Array, Text: fmt.Sprintf("<%d bytes, %s>", len(profile), shortDigest(profile))})
 	}
-}
-
-func (p *picture) readJPEG(data []byte) error {
-	const endOfImage, exifSegment, profileSegment, profileMark = 0xd9, 0xe1, 0xe2, "ICC_PROFILE\x00"
-	var profile []byte
-	rest := data[2:]
-	for {
-		i := bytes.IndexByte(rest, 0xff)
-		if i < 0 || i+1 == len(rest) {
-			return errImageCut
-		}
-		marker := rest[i+1]
-		if rest = rest[i+1:]; marker == endOfImage {
-			break
-		} else if marker == 0 || marker == 0xff || marker&0xf8 == 0xd0 {
-			continue // These have no length: an escaped 0xff, padding, and a restart.
-		}
-		if len(rest) < 3 {
-			return errImageCut
-		}
-		end := 1 + int(binary.BigEndian.Uint16(rest[1:]))
-		if end < 3 || end > len(rest) {
-			return errImageCut
-		}
-		switch segment := rest[3:end]; {
-		case marker == exifSegment && bytes.HasPrefix(segment, []byte("Exif\x00\x00")):
-			if err := p.addOrientation(segment); err != nil {
-				return err
-			}
-		case marker == profileSegment && bytes.HasPrefix(segment, []byte(profileMark)):
-			profile = append(profile, segment[min(len(profileMark)+2, len(segment)):]...)
-		}
-		rest = rest[end:]
-	}
-	p.addProfile(profile)
-	p.rest = rest[1:]
-	config, err := jpeg.DecodeConfig(bytes.NewReader(data))
-	if err != nil {
-		return err
-	}
-	if config.ColorModel == color.CMYKModel {
-		p.add("channels", NewString("CMYK"))
-	}
-	if err := p.start("jpeg", config, 1); err != nil {
-		return err
-	}
-	still, err := jpeg.Decode(bytes.NewReader(data))
-	if err != nil {
-		return err
-	}
-	return p.show(imageFrame{Image: still})
-}
-
-func (p *picture) readWebP(data []byte) error {
-	const header = 8
-	end := header + int64(binary.LittleEndian.Uint32(data[4:]))
-	if end > int64(len(data)) || end < 12 {
-		return errImageCut
-	}
-	data, p.rest = data[:end], data[end:]
-	config, err := webp.DecodeConfig(bytes.NewReader(data))
-	if err != nil {
-		return err
-	}
-	for rest := data[12:]; len(rest) > 0; {
-		if len(rest) < header || int64(binary.LittleEndian.Uint32(rest[4:])) > int64(len(rest)-header) {
-			return errImageCut
-		}
-		size := int(binary.LittleEndian.Uint32(rest[4:]))
-		switch content := rest[header:][:size]; string(rest[:4]) {
-		case "ANIM", "ANMF":
-			return errors.New("it is an animated WebP image")
-		case "ICCP":
-			p.addProfile(content)
-		case "EXIF":
-			if err := p.addOrientation(content); err != nil {
-				return err
-			}
-		}
-		rest = rest[min(header+size+size%2, len(rest)):]
-	}
-	if err := p.start("webp", config, 1); err != nil {
-		return err
-	}
-	still, err := webp.Decode(bytes.NewReader(data))
-	if err != nil {
-		return err
-	}
-	return p.show(imageFrame{Image: still})
 }

@@ -156,7 +156,7 @@ func TestPicturesMarkEveryChange(t *testing.T) {
 		t.Fatalf("got %+v", change)
 	}
 	marks, err := png.Decode(bytes.NewReader(change.Pictures()[2]))
-	if err != nil || marks.Bounds() != image.Rect(0, 0, 250, 1) || marks.At(249, 0) != (color.RGBA{220, 0, 0, 255}) || marks.At(248, 0) == marks.At(249, 0) {
+	if err != nil || marks.Bounds() != image.Rect(0, 0, 500, 2) || marks.At(499, 1) != (color.RGBA{220, 0, 0, 255}) || marks.At(498, 1) == marks.At(499, 1) {
 		t.Errorf("got %v, %v", marks, err)
 	}
 }

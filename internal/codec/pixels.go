@@ -63,6 +63,19 @@ func (p *Pixels) set(x, y int, c rgba) {
 	}
 }
 
+func (p *Pixels) mean(area image.Rectangle) color.NRGBA {
+	var sums [4]int
+	for y := area.Min.Y; y < area.Max.Y; y++ {
+		for x := area.Min.X; x < area.Max.X; x++ {
+			for i, sample := range p.at(x, y) {
+				sums[i] += int(sample >> 8)
+			}
+		}
+	}
+	n := area.Dx() * area.Dy()
+	return color.NRGBA{byte(sums[0] / n), byte(sums[1] / n), byte(sums[2] / n), byte(sums[3] / n)}
+}
+
 func shortDigest(data []byte) string {
 	sum := sha256.Sum256(data)
 	return fmt.Sprintf("%x", sum[:12])
@@ -166,7 +179,7 @@ func (c *PixelChange) each(visit func(x, y int, distance uint16)) {
 // Pictures returns small PNG files of both frames, and of the first in pale gray with the
 // pixels that differ in red. Scaling leaves out none of those.
 func (c *PixelChange) Pictures() (files [3][]byte) {
-	const longestSide = 320
+	const longestSide = 512
 	width, height := c.frames[0].Width, c.frames[0].Height
 	step := (max(width, height) + longestSide - 1) / longestSide
 	bounds := image.Rect(0, 0, (width+step-1)/step, (height+step-1)/step)
@@ -174,8 +187,7 @@ func (c *PixelChange) Pictures() (files [3][]byte) {
 	for y := range bounds.Dy() {
 		for x := range bounds.Dx() {
 			for side, p := range c.frames {
-				s := p.at(x*step, y*step)
-				pictures[side].SetNRGBA(x, y, color.NRGBA{byte(s[0] >> 8), byte(s[1] >> 8), byte(s[2] >> 8), byte(s[3] >> 8)})
+				pictures[side].SetNRGBA(x, y, p.mean(image.Rect(x*step, y*step, min((x+1)*step, width), min((y+1)*step, height))))
 			}
 			pale := 192 + color.GrayModel.Convert(pictures[0].NRGBAAt(x, y)).(color.Gray).Y/4
 			pictures[2].SetNRGBA(x, y, color.NRGBA{pale, pale, pale, 255})

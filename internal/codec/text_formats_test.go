@@ -38,7 +38,7 @@ var toml11Pairs = []textPair{
 
 func TestTOML(t *testing.T) {
 	checkPairs(t, append(toml11Pairs, tomlPairs...), fileOf(FormatTOML))
-	for _, text := range []string{"# only words", "a = " + strings.Repeat("[", 100_000), strings.Repeat("a.", 2000) + "a = 1"} {
+	for _, text := range []string{"# only words", "a = " + strings.Repeat("[", 100_000), strings.Repeat("a.", 2000) + "a = 1", strings.Repeat("[[a]]\n", maxTOMLKeys+1)} {
 		if v, _ := fileOf(FormatTOML)(text); v != nil {
 			t.Errorf("%.20q became data", text)
 		}

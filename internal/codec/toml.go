@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"math"
 	"regexp"
@@ -21,6 +22,9 @@ import (
 func decodeTOML(text []byte, o DecodeOptions) (*Value, error) {
 	if bytes.HasPrefix(text, []byte(byteOrderMark)) {
 		return nil, errors.New("a byte order mark, which many readers refuse")
+	}
+	if countBytes(text, "=[.") > maxTOMLKeys && hasTooManyKeys(text) {
+		return nil, errTooBigForData
 	}
 	var document map[string]any
 	if err := toml.Unmarshal(text, &document); err != nil {
@@ -101,21 +105,40 @@ func newFloat(f float64) *Value {
 var tomlTokens = sync.OnceValue(func() *regexp.Regexp {
 	const texts = `"""(?:[^\\]|\\(?s:.))*?"{3,5}|'''(?s:.)*?'{3,5}|"(?:[^"\\]|\\.)*"|'[^']*'`
 	const times = `\d\d:\d\d(?::\d\d[.\d]*(?:[-+]\d\d:\d\d)?)?`
-	return regexp.MustCompile(texts + `|` + times + `|#.*|,[ \t]*\}|[][{}\n]`)
+	return regexp.MustCompile(texts + `|` + times + `|#.*|,[ \t]*\}|\.\pL|[][{}=\n]`)
 })
+
+// tomlSyntax yields the strings, times, comments and punctuation of a document.
+func tomlSyntax(text []byte) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for found := tomlTokens().FindIndex(text); found != nil && yield(string(text[found[0]:found[1]])); found = tomlTokens().FindIndex(text) {
+			text = text[found[1]:]
+		}
+	}
+}
+
+// maxTOMLKeys is low because the parser's time grows with the square of the keys.
+const maxTOMLKeys = 50_000
+
+func hasTooManyKeys(text []byte) bool {
+	keys, previous := 0, "\n"
+	for token := range tomlSyntax(text) {
+		if token == "=" || token[0] == '.' || token == "[" && previous == "\n" {
+			keys++
+		}
+		if previous = token; keys > maxTOMLKeys {
+			return true
+		}
+	}
+	return false
+}
 
 // needsTOML11 reports whether a valid document uses syntax that a reader of TOML 1.0
 // refuses: the escapes \e and \x, a time without seconds, or a line break or a last comma
 // in an inline table.
 func needsTOML11(text []byte) bool {
 	var open []byte
-	for {
-		found := tomlTokens().FindIndex(text)
-		if found == nil {
-			return false
-		}
-		token := string(text[found[0]:found[1]])
-		text = text[found[1]:]
+	for token := range tomlSyntax(text) {
 		switch c := token[0]; {
 		case c == '[' || c == '{':
 			open = append(open, c)
@@ -129,4 +152,5 @@ func needsTOML11(text []byte) bool {
 			}
 		}
 	}
+	return false
 }

@@ -44,7 +44,7 @@ func (c *comparison) undecoded(s site, a, b observe.Content, again *observe.Cont
 	f.identity = []string{c.contentDigest(a), c.contentDigest(b)}
 	note := fmt.Sprintf("the %s's is not %s", side, cmp.Or(decoded.Format, "data"))
 	if format := codec.FormatNamed(decoded.Format); format != nil && format.Noun() != "" {
-		note = fmt.Sprintf("the %s's is not %s", side, format.Noun())
+		note = fmt.Sprintf("the %s's cannot be read as %s", side, format.Noun())
 	}
 	if plain.Bytes.Len() == 0 {
 		note, f.lacking = fmt.Sprintf("the %s's is empty", side), side
