@@ -67,6 +67,9 @@ func packedAs(c counterparts, differing map[observe.Spot]bool) string {
 func (p *pair) faultsAt(s observe.Spot) (faults []string) {
 	for side, list := range p.binaries {
 		if i := slices.IndexFunc(list, func(b *binaryContent) bool { return b.Spot == s }); i >= 0 && list[i].data == nil {
+			if list[i].fault == errMaskedBytes {
+				return []string{fmt.Sprintf("the preset %s cannot read %s: %v", list[i].format.Name, nameOf(s), errMaskedBytes)}
+			}
 			faults = append(faults, fmt.Sprintf("the preset %s cannot read the %s's %s: %v", list[i].format.Name, sideNames[side], nameOf(s), list[i].fault))
 		}
 	}

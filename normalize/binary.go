@@ -3,6 +3,7 @@ package normalize
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -68,6 +69,7 @@ func (p *pair) decodeBinary(r *compiled, f *codec.Format) error {
 		p.toleratePixels(r)
 		return nil
 	}
+	masked := p.maskedBytes(f)
 	for side, o := range p.sides {
 		absorbed := map[string]bool{}
 		for s := range observe.Slots(o) {
@@ -75,7 +77,9 @@ func (p *pair) decodeBinary(r *compiled, f *codec.Format) error {
 				continue
 			}
 			b := &binaryContent{Spot: s.Spot, format: f, parts: partsOf(o, s, f)}
-			if err := p.readBinary(b, o.Facts); err != nil {
+			if masked[s.Spot] {
+				b.fault = errMaskedBytes
+			} else if err := p.readBinary(b); err != nil {
 				return err
 			}
 			if p.binaries[side] = append(p.binaries[side], b); b.data == nil {
@@ -106,7 +110,7 @@ func partsOf(o *Observation, s observe.Slot, f *codec.Format) map[string]observe
 }
 
 // readBinary sets the data or the fault of a content. Its error is one of lockstep's own.
-func (p *pair) readBinary(b *binaryContent, facts observe.Facts) error {
+func (p *pair) readBinary(b *binaryContent) error {
 	parts := map[string][]byte{}
 	for suffix, part := range b.parts {
 		if part.Len() > largestDocument {
@@ -116,10 +120,6 @@ func (p *pair) readBinary(b *binaryContent, facts observe.Facts) error {
 		var err error
 		if parts[suffix], err = part.Bytes(); err != nil {
 			return err
-		}
-		// SQLite would pass over the pages of a WAL file that a label has changed, and lose their rows.
-		if facts.Masked && holdsLabel(string(parts[suffix]), facts) {
-			return remedy.Add(fmt.Errorf("%s was frozen without this preset, and a mask changed its bytes", nameOf(b.Spot)), `run "lockstep freeze" again`)
 		}
 	}
 	key := b.digest()
@@ -132,9 +132,34 @@ func (p *pair) readBinary(b *binaryContent, facts observe.Facts) error {
 	return p.ctx.Err()
 }
 
-func holdsLabel(text string, facts observe.Facts) bool {
-	return slices.ContainsFunc(lookalikes(labelNames(facts)...), func(p pattern) bool { return strings.Contains(text, p.text) }) ||
-		strings.Contains(text, mintedPrefix) || strings.Contains(text, issuedPrefix)
+var errMaskedBytes = errors.New(`a mask changed its bytes in the frozen reference; run "lockstep freeze" again`)
+
+// maskedBytes holds the spots at which a frozen side has a label in a content of a format.
+// SQLite would pass over the pages of a WAL file that a label has changed, and lose their rows.
+func (p *pair) maskedBytes(f *codec.Format) map[observe.Spot]bool {
+	spots := map[observe.Spot]bool{}
+	for _, o := range p.sides {
+		if !o.Facts.Masked {
+			continue
+		}
+		labels := newDictionary(append(lookalikes(labelNames(o.Facts)...), pattern{text: mintedPrefix}, pattern{text: issuedPrefix}))
+		for s := range observe.Slots(o) {
+			if binaryFormat(s.Content) == f && hasMatch(partsOf(o, s, f), labels, p.masks.store) {
+				spots[s.Spot] = true
+			}
+		}
+	}
+	return spots
+}
+
+// hasMatch takes a part that cannot be read to have one.
+func hasMatch(parts map[string]observe.Blob, d *dictionary, store *observe.Store) bool {
+	for _, part := range parts {
+		if _, changed, err := d.rewriteBlob(store, part, nil); changed || err != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // noteEqualData notes the contents whose bytes differ, and credits the rule where their data agrees.
@@ -243,14 +268,9 @@ func (b *binaryContent) needsMasks(d *dictionary, store *observe.Store) bool {
 	if content, err := b.parts[""].Bytes(); err != nil || d.hasSecrets() && b.format.HidesText(content) {
 		return true
 	}
-	for _, part := range b.parts {
-		if _, changed, err := d.rewriteBlob(store, part, nil); changed || err != nil {
-			return true
-		}
-	}
 	// A path can lie across two pages, or be in UTF-16.
 	w := valueRewriter{find: d.find}
-	return w.value(b.data, "") != b.data
+	return hasMatch(b.parts, d, store) || w.value(b.data, "") != b.data
 }
 
 // withContentsOf returns a run with some contents as another has them.

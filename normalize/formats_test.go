@@ -183,9 +183,18 @@ func TestAFrozenDatabaseKeepsNoSecretAndStillMatches(t *testing.T) {
 	if _, err := withPassword.Apply(t.Context(), nil, frozen, run("/w/a", "1"), Options{}); err == nil || !strings.Contains(err.Error(), "put the preset back") {
 		t.Errorf("without the preset: got %v", err)
 	}
-	damaged, _, _ := withPassword.Freeze(nil, run("/w/a", "1"), FreezeOptions{})
-	if _, err := withPassword.Apply(t.Context(), rules, damaged, run("/w/a", "1"), Options{}); err == nil || !strings.Contains(err.Error(), "frozen without this preset") {
-		t.Errorf("frozen without the preset: got %v", err)
+}
+
+func TestADatabaseThatWasFrozenAsMaskedBytesStaysBytes(t *testing.T) {
+	run := func(value string) *Observation { return inFolder("/w/a", wrote("db", holding("'/w/a/"+value+"'"))) }
+	frozen, _, _ := noSecrets.Freeze(nil, run("x"), FreezeOptions{})
+	if !apply(t, noSecrets, presets("sqlite"), frozen, run("x")).same() {
+		t.Error("the preset made equal bytes differ")
+	}
+	out := apply(t, noSecrets, presets("sqlite"), frozen, run("y"))
+	hints := noSecrets.Advise(t.Context(), presets("sqlite"), [2]*Observation{frozen, run("y")}, [2]*Observation{out.Oracle, out.Candidate}, Options{})
+	if out.same() || len(hints) != 1 || !strings.Contains(hints[0], `"lockstep freeze" again`) {
+		t.Errorf("got %v", hints)
 	}
 }
 

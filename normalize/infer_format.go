@@ -56,7 +56,7 @@ func (v *sampleSet) binaryFormats(*sample) (rules []Rule) {
 			continue
 		}
 		b := &binaryContent{Spot: s.Spot, format: f, parts: partsOf(raw, s, f)}
-		if v.pair.readBinary(b, raw.Facts) != nil || b.data == nil {
+		if v.pair.readBinary(b) != nil || b.data == nil {
 			continue
 		}
 		i := slices.IndexFunc(rules, func(r Rule) bool { return r.Preset == f.Name })
