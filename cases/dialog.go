@@ -63,10 +63,6 @@ func dialogKey() keyEntry[Step] {
 
 func readDialogAction(d *decoder, n *node) (action DialogAction) {
 	d.want(n, source.Map, `write each item as {wait: "Name: "}, {type: ada} or {press: Enter}`)
-	d.mapping(n, dialogKeys.names)
-	if wait := n.Get("wait"); wait != nil && n.Get("type") != nil {
-		fail(d.errorf(n.Find("type").Key, `an item of a dialog does one thing`).Hint(`give "wait" and "type" an item each, in their order`))
-	}
 	dialogKeys.decode(d, n, &action)
 	switch {
 	case action.Wait != nil && *action.Wait == Wait{}:

@@ -161,7 +161,12 @@ func (l *launcher) runDialog(ctx context.Context, spec sandbox.Spec, step *cases
 	if d.terminal != nil && d.terminal.Err() != nil {
 		return seen, d.terminal.Err()
 	}
-	l.keepScreens(d.screens)
+	// A login's dialog is not compared.
+	own := &l.c.Steps[len(l.o.Steps)]
+	compared := own == step || own.Kind() == cases.KindInput
+	if compared {
+		l.keepScreens(d.screens)
+	}
 	if d.failure == "" && !seen.Exit.Complete() {
 		d.lastScreen = d.screen()
 	}
@@ -171,8 +176,9 @@ func (l *launcher) runDialog(ctx context.Context, spec sandbox.Spec, step *cases
 		if step.TTY.Stdout {
 			at.channel, content = observe.ChannelStdout, &seen.Stdout
 		}
-		err = appendText(l.trial.store, content, d.transcript())
-		noteDrawing(l.o, at, d.terminal.Drawing())
+		if err = appendText(l.trial.store, content, d.transcript()); compared {
+			noteDrawing(l.o, at, d.terminal.Drawing())
+		}
 	}
 	l.explainDialog(d, &seen, step.ID)
 	return seen, err

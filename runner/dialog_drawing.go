@@ -72,6 +72,10 @@ func (t *Trial) compareDrawings(oracle, candidate *Observation) (_, _ *Observati
 	masks := [2]func(string) string{t.session.masker.For(oracle), t.session.masker.For(candidate)}
 	masked := func(side int, lines []string) string { return masks[side](strings.Join(lines, "\n")) }
 	for step := range min(len(oracle.Steps), len(candidate.Steps)) {
+		// A step that was cut short differs anyway, and how much it drew is chance.
+		if !oracle.Steps[step].Exit.Complete() || !candidate.Steps[step].Exit.Complete() {
+			continue
+		}
 		for _, channel := range [...]string{observe.ChannelStdout, observe.ChannelStderr} {
 			at := drawnAt{step, channel}
 			var escapes, erased [2][]string

@@ -7,6 +7,7 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/lockstep/lockstep/cases"
@@ -132,7 +133,7 @@ func (d *dialog) Talk(program *sandbox.Conversation) {
 			d.screens = append(d.screens, screen{name: item.Screen, text: d.screen()})
 		}
 		for _, input := range item.inputs {
-			d.give(input)
+			d.giveInParts(input)
 		}
 		if d.failure != "" {
 			return
@@ -218,18 +219,32 @@ func (d *dialog) settle(interrupts bool) {
 	}
 }
 
+// giveInParts gives each control character that wakes the program by itself. Otherwise
+// the echo of the rest would race with the program's answer.
+func (d *dialog) giveInParts(input dialogInput) {
+	for d.tty.Stdin {
+		at := strings.IndexAny(input.text, "\n\r\x1a\x1c"+ctrlC+ctrlD)
+		if at < 0 || len(input.text) == 1 {
+			break
+		}
+		d.give(dialogInput{name: input.name, text: input.text[:max(at, 1)]})
+		input.text = input.text[max(at, 1):]
+	}
+	d.give(input)
+}
+
 func (d *dialog) give(input dialogInput) {
-	keys, echo := input.text, input.text
+	keys := input.text
 	if input.key != nil {
 		keys = input.key.Bytes(false)
-		echo = cmp.Or(map[string]string{"\r": "\n", ctrlC: "^C", "\x1a": "^Z", "\x1c": `^\`}[keys], keys)
 	}
-	if d.settle(input.key != nil && len(echo) == 2 && echo[0] == '^'); d.program.Ended() {
+	signalEcho, interrupts := map[string]string{ctrlC: "^C", "\x1a": "^Z", "\x1c": `^\`}[keys]
+	if d.settle(interrupts); d.program.Ended() {
 		d.skipped = cmp.Or(d.skipped, input.name)
 		return
 	}
 	if d.terminal != nil {
-		d.terminal.Input(input.name, echo)
+		d.terminal.Input(input.name, cmp.Or(signalEcho, strings.ReplaceAll(keys, "\r", "\n")))
 		if d.known = d.terminal.Visible(); input.key != nil {
 			keys = input.key.Bytes(d.terminal.ApplicationKeys())
 		}

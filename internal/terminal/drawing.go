@@ -19,6 +19,8 @@ type Drawing struct {
 
 const (
 	mostEscapes, mostErased = 200, 200
+	// nearBytes and mostSearched bound the search for runs in a long text.
+	nearBytes, mostSearched = 4 << 10, 256 << 20
 	// lastingGlances is how often a text must be seen to count as lasting.
 	lastingGlances = 4
 )
@@ -54,20 +56,23 @@ func (d *drawing) settle(recorded func() string) {
 	if d.endRun(); len(d.runs) == 0 {
 		return
 	}
-	text, from := recorded(), 0
+	text, from, searched := recorded(), 0, 0
 	for _, run := range d.runs {
-		lasting := d.glances[run] >= lastingGlances
-		if full := len(d.Erased) >= mostErased; full && !lasting {
-			d.Cut = true
-		} else if slices.Contains(d.Erased, run) && (!lasting || slices.Contains(d.Lasting, run)) {
-			continue
-		} else if at := strings.Index(text[from:], run); at >= 0 {
-			// Most runs come in the order of the text, which keeps the search short.
+		// Most runs come in the order of the text, which keeps the search short.
+		if at := strings.Index(text[from:min(from+len(run)+nearBytes, len(text))], run); at >= 0 {
 			from += at
-		} else if strings.LastIndex(text, run) < 0 {
-			if d.Erased = append(d.Erased, run); lasting {
-				d.Lasting = append(d.Lasting, run)
-			}
+			continue
+		}
+		lasting := d.glances[run] >= lastingGlances
+		if slices.Contains(d.Erased, run) && (!lasting || slices.Contains(d.Lasting, run)) {
+			continue
+		}
+		if !lasting && (len(d.Erased) >= mostErased || searched > mostSearched) {
+			d.Cut = true
+		} else if searched += len(text); strings.Contains(text, run) {
+			from = strings.Index(text, run)
+		} else if d.Erased = append(d.Erased, run); lasting {
+			d.Lasting = append(d.Lasting, run)
 		}
 	}
 	d.runs, d.glances = nil, nil

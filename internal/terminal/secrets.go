@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Secret is a value of which no part may be shown.
@@ -26,7 +27,7 @@ func isEdge(r rune) bool {
 }
 
 // findSecrets returns, in order, the secrets in each line: whole, wrapped by the program
-// over several lines, or cut off at an end of the line.
+// over several lines, or cut off.
 func findSecrets(lines []string, secrets []Secret) map[int][]piece {
 	found := map[int][]piece{}
 	for _, s := range secrets {
@@ -55,8 +56,8 @@ func findSecrets(lines []string, secrets []Secret) map[int][]piece {
 					}
 				}
 			}
-			if at, from, to := laterPart(line, s.Value); to > from {
-				found[i] = append(found[i], part(at, from, to))
+			for _, p := range loneParts(line, s.Value) {
+				found[i] = append(found[i], part(p[0], p[1], p[2]))
 			}
 		}
 	}
@@ -101,14 +102,23 @@ func continuation(line, rest string) (at, length int) {
 	return 0, 0
 }
 
-// laterPart finds the end or the middle of a secret at the start of a line.
-func laterPart(line, secret string) (at, from, to int) {
-	start, end := edges(line)
-	for from := 1; from+leastPiece <= len(secret); from++ {
-		n := commonLength(line[start:], secret[from:])
-		if from+n == len(secret) || n >= 2*leastPiece && start+n >= end {
-			return start, from, from + n
+// loneParts finds the parts of a secret whose rest is not near: long ones, and its start or
+// end where the text is cut. Each has its place in the line, and its bounds in the secret.
+func loneParts(line, secret string) (parts [][3]int) {
+	for at := 0; at+leastPiece <= len(line); at++ {
+		from := strings.Index(secret, line[at:at+leastPiece])
+		if from < 0 {
+			continue
+		}
+		n := commonLength(line[at:], secret[from:])
+		before, _ := utf8.DecodeLastRuneInString(strings.TrimRight("|"+line[:at], " "))
+		after, _ := utf8.DecodeRuneInString(strings.TrimLeft(line[at+n:]+"|", " "))
+		if n >= 2*leastPiece || from == 0 && isEdge(after) || from+n == len(secret) && isEdge(before) {
+			if n < len(secret) {
+				parts = append(parts, [3]int{at, from, from + n})
+			}
+			at += n - 1
 		}
 	}
-	return 0, 0, 0
+	return parts
 }

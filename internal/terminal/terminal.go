@@ -157,6 +157,9 @@ func (t *Terminal) flush() {
 func (t *Terminal) put(character string, width int) {
 	if width == 0 {
 		t.emulator.CellAt(t.lastX, t.lastY).Content += character
+		if t.last != "" {
+			t.last += character
+		}
 		t.drawing.run = append(t.drawing.run, character...)
 		return
 	}
