@@ -28,11 +28,15 @@ func (webSocketDriver) describe(w inputWriter, step *cases.Step, in *Input) {
 	requestDriver{}.describe(w, &cases.Step{Request: step.WebSocket.Handshake()}, in)
 	var lines []string
 	for _, a := range step.WebSocket.Messages {
+		send := "send "
+		if m := a.Send; m != nil && (m.Binary || m.Bytes != nil) {
+			send = "send binary "
+		}
 		switch m := a.Send; {
 		case m != nil && m.JSON != "":
-			lines = append(lines, "send "+w.value(m.Data()))
+			lines = append(lines, send+w.value(m.Data()))
 		case m != nil:
-			lines = append(lines, "send "+w.data(cases.Data{Text: m.Text, File: m.File, Bytes: m.Bytes}))
+			lines = append(lines, send+w.data(cases.Data{Text: m.Text, File: m.File, Bytes: m.Bytes}))
 		case a.Receive == nil:
 			lines = append(lines, "pause "+a.Pause.String())
 		case *a.Receive == wswire.All:
@@ -57,11 +61,17 @@ func (webSocketDriver) run(ctx context.Context, s *stepRunner, step *cases.Step)
 	return s.conn.exchange(ctx, step, func(ctx context.Context) (observe.Step, error) {
 		linger := endpoint.Linger{Time: cmp.Or(s.c.Settle, freshSettle), Idle: func() { s.idle.await(ctx) }}
 		result, why, err := s.conn.http.WebSocket(ctx, &spec, s.conn.headers(), linger)
-		if spec := s.expectationOf(step); why != "" && spec == nil && step.Recorded == nil {
+		if why != "" && err == nil && !s.expectsEnding(step, result) {
 			s.trial.hint("%s, step %s: the server %s", s.side.role, step.ID, why)
 		}
 		return result, err
 	})
+}
+
+// expectsEnding reports whether the step's expectations name the way in which it failed.
+func (s *stepRunner) expectsEnding(step *cases.Step, result observe.Step) bool {
+	i := len(s.o.Steps)
+	return i < len(s.c.Steps) && step == &s.c.Steps[i] && s.trial.failsAsNamed(&Observation{Steps: append(slices.Clip(s.o.Steps), result), Facts: s.o.Facts}, i)
 }
 
 func (webSocketDriver) omit(step *cases.Step, isUnknown func(string) bool) {

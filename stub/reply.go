@@ -42,7 +42,7 @@ func (c *call) reply(routes *router, found choice) (err error) {
 	}
 	switch {
 	case t.WebSocket != nil:
-		return c.replyWebSocket(t)
+		return c.replyWebSocket(found.route, t)
 	case t.Raw != nil:
 		return c.replyRaw(t)
 	case found.route.RPC != "" && !t.isHTTP():

@@ -2,6 +2,7 @@ package stub
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -33,7 +34,7 @@ func (c *call) direct() (*http1Conn, *http.Request) {
 }
 
 // replyWebSocket accepts an upgrade, and plays the template's script.
-func (c *call) replyWebSocket(t *template) error {
+func (c *call) replyWebSocket(route *route, t *template) error {
 	client, request := c.direct()
 	var conn *wswire.Conn
 	status, header := http.StatusUpgradeRequired, http.Header{}
@@ -68,7 +69,7 @@ func (c *call) replyWebSocket(t *template) error {
 	_, err := conn.Play(c.session.ctx, wswire.Script{Actions: t.WebSocket, Vars: c.session.options.Vars, Request: c.lookup, Waiting: c.incoming.idle.Store})
 	if err != nil {
 		// The client must not see its connection end before the session has the error.
-		c.session.fail(err)
+		c.session.fail(fmt.Errorf("route %q: websocket: %w", route.name, err))
 		client.connInfo.socket.Conn.Close()
 	}
 	c.incoming.idle.Store(true)

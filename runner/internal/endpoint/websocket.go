@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/phrase"
 	"github.com/lockstep/lockstep/internal/wswire"
 )
 
@@ -25,8 +26,8 @@ type Linger struct {
 	Idle func()
 }
 
-// WebSocket opens a connection, plays the step's messages on it, and closes it. The text
-// says why a step that ran to its end did not succeed, if its reply does not show that.
+// WebSocket opens a connection, plays the step's messages on it, and closes it. why says
+// what the server did that kept the step from succeeding, unless the step's Exit says it.
 func (v *Conversation) WebSocket(ctx context.Context, spec *cases.WebSocket, sideHeaders []cases.Field, linger Linger) (step observe.Step, why string, err error) {
 	r, err := v.buildRequest(spec.Handshake(), sideHeaders)
 	if err != nil {
@@ -128,8 +129,10 @@ func (v *Conversation) converse(ctx context.Context, socket *wswire.Conn, spec *
 		step.Exit = observe.Exit{Ending: observe.OverLimit, Detail: limit.Key}
 		return "", nil
 	case cause != nil:
-		step.Exit, err = ending(ctx, cause, cause.Error())
-		return "", err
+		if step.Exit, err = ending(ctx, cause, cause.Error()); step.Exit.Ending == observe.TimedOut {
+			why = "had sent " + phrase.Count(len(seen.Messages), "message") + " when the time was up"
+		}
+		return why, err
 	}
 
 	// A client that gets no answer to its close frame also reports 1006.
@@ -139,13 +142,13 @@ func (v *Conversation) converse(ctx context.Context, socket *wswire.Conn, spec *
 		closer = "client"
 	}
 	reply.Header = append(append(reply.Header, seen.Fields()...), observe.Field{Name: observe.ClosedByField, Value: closer})
-	has := func(is func(wswire.Action) bool) bool { return slices.ContainsFunc(spec.Messages, is) }
+	receives := slices.ContainsFunc(spec.Messages, func(a wswire.Action) bool { return a.Receive != nil })
 	switch code := seen.Close.Code; {
 	case outcome.Short:
 		why = fmt.Sprintf("closed the connection with %d before it had sent all that the step waits for", code)
 	case !outcome.Closed && code != wswire.CodeNormal && code != wswire.CodeGoingAway && code != wswire.CodeNone:
-		why = fmt.Sprintf("closed the connection with %d", code)
-	case outcome.Closed && len(seen.Messages) == 0 && has(func(a wswire.Action) bool { return a.Send != nil }) && !has(func(a wswire.Action) bool { return a.Receive != nil }):
+		why = fmt.Sprintf(`closed the connection with %d; if it should, expect headers: {":close-code": %[1]d}`, code)
+	case outcome.Closed && len(seen.Messages) == 0 && !receives:
 		why = "sent no message; add {receive: 1} to wait for one, or {receive: 0} if none is due"
 	}
 	step.Succeeded = why == ""
