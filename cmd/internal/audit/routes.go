@@ -44,16 +44,24 @@ func (a *auditor) logins() (names []string) {
 
 func (a *auditor) checkRoutes() {
 	reached := map[*openapi.Operation][]visit{}
-	requests := a.stepsOf(cases.KindRequest, func(w *watchedCase, step *cases.Step) {
+	note := func(w *watchedCase, step *cases.Step) {
 		login := w.text(step.As)
 		if login == "" && a.suite.Oracle.Login == nil {
 			login = cases.NoLogin
 		}
 		if a.routes != nil {
-			operation := a.routes.Find(step.Request.Method, w.text(step.Request.Path))
+			request := step.Request
+			if step.WebSocket != nil {
+				request = step.WebSocket.Handshake()
+			}
+			operation := a.routes.Find(request.Method, w.text(request.Path))
 			reached[operation] = append(reached[operation], visit{w, step, login})
 		}
-	})
+	}
+	requests := a.stepsOf(cases.KindRequest, note)
+	if a.stepsOf(cases.KindWebSocket, note) > 0 {
+		a.notChecked(kindUnreached, "WebSocket messages: nothing lists those that the service takes")
+	}
 	if a.routes == nil {
 		if requests > 0 {
 			a.notChecked(kindUnreached, `routes: name the service's description with "audit: {openapi: FILE}"`)
@@ -115,8 +123,16 @@ func (a *auditor) asLogin(operation *openapi.Operation, visits []visit, login st
 		}
 	}
 	last := &c.Steps[len(c.Steps)-1]
-	request := *last.Request
-	request.Headers = slices.DeleteFunc(slices.Clone(request.Headers), func(f cases.Field) bool { return secret.IsHeader(f.Name) })
-	*last = cases.Step{ID: last.ID, Request: &request, As: login, Capture: last.Capture}
+	own := cases.Step{ID: last.ID, As: login, Capture: last.Capture}
+	var headers *[]cases.Field
+	if last.WebSocket != nil {
+		own.WebSocket = new(*last.WebSocket)
+		headers = &own.WebSocket.Headers
+	} else {
+		own.Request = new(*last.Request)
+		headers = &own.Request.Headers
+	}
+	*headers = slices.DeleteFunc(slices.Clone(*headers), func(f cases.Field) bool { return secret.IsHeader(f.Name) })
+	*last = own
 	return c
 }

@@ -34,6 +34,8 @@ func (v *Conversation) WebSocket(ctx context.Context, spec *cases.WebSocket, sid
 		return step, "", err
 	}
 	r = v.signed(ctx, v.withJar(r))
+	var interim []observe.Field
+	r.interim = noteInterim(&interim)
 	start := time.Now()
 	conn, err := v.client.open(ctx)
 	var socket *wswire.Conn
@@ -53,7 +55,7 @@ func (v *Conversation) WebSocket(ctx context.Context, spec *cases.WebSocket, sid
 	if lines := response.Header["Set-Cookie"]; lines != nil {
 		v.keepCookies(r, lines)
 	}
-	step.Response = &observe.Response{Status: response.StatusCode, Header: observe.Fields(response.Header)}
+	step.Response = &observe.Response{Status: response.StatusCode, Header: append(observe.Fields(response.Header), interim...)}
 	switch {
 	case socket != nil:
 		why, err = v.converse(ctx, socket, spec, linger, &step)
