@@ -283,7 +283,8 @@ func passUpgrade(w http.ResponseWriter, response *http.Response, server io.ReadW
 // isMCPEventStream reports whether r opens the stream on which an MCP server sends its
 // own messages. That stream answers no step and never ends, so it is not changed.
 func isMCPEventStream(r *http.Request) bool {
-	return r.Method == http.MethodGet && r.Header.Get("Mcp-Protocol-Version") != "" && r.Header.Get("Last-Event-Id") == ""
+	return r.Method == http.MethodGet && r.Header.Get("Mcp-Protocol-Version") != "" && r.Header.Get("Last-Event-Id") == "" ||
+		r.Header.Get("Mcp-Method") == "subscriptions/listen"
 }
 
 func (s Spec) respond(w http.ResponseWriter, response *http.Response) error {
