@@ -76,7 +76,7 @@ func (t *Trial) Inputs(o *Observation) []Input {
 	inputs := make([]Input, len(t.c.Steps))
 	for i := range t.c.Steps {
 		step := &t.c.Steps[i]
-		inputs[i] = Input{Step: step.ID, Stdin: w.data(step.Stdin)}
+		inputs[i] = Input{Step: step.ID, Stdin: w.data(step.Stdin), Dialog: w.dialog(step.Dialog)}
 		driverOf(step).describe(w, step, &inputs[i])
 	}
 	return inputs
@@ -94,7 +94,7 @@ func (t *Trial) given() []string {
 			args = args[1:]
 		}
 		_, target, _ := strings.Cut(in.Request, " ")
-		texts = append(append(texts, args...), in.Stdin, target, in.Body, string(in.Input))
+		texts = append(append(texts, args...), in.Stdin, in.Dialog, target, in.Body, string(in.Input))
 	}
 	for _, file := range t.c.Files {
 		texts = append(texts, w.text(file.Path), w.data(file.Data))
