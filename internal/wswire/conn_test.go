@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -95,6 +96,7 @@ var fromServer = []struct{ reason, input, want string }{
 	{"the end within a compressed payload", "\xc1\x08\xf2\x48\xcd\xc9\xc9\x07\x00", `[] WebSocket message cut short`},
 	{"the end between fragments", "\x01\x05Hello", `[] WebSocket message cut short`},
 	{"a close between fragments", "\x01\x05Hello" + closed, `[] WebSocket message cut short`},
+	{"a close between compressed fragments", "\x41\x03\xf2\x48\xcd" + closed, `[] WebSocket message cut short`},
 	{"a mask from a server", "\x81\x81\x00\x00\x00\x00a" + closed, `[] broken WebSocket frame`},
 	{"a length in a long form", "\x81\x7e\x00\x01a" + closed, `[] broken WebSocket frame`},
 	{"a negative length", "\x81\x7f\x80\x00\x00\x00\x00\x00\x00\x00", `[] broken WebSocket frame`},
@@ -189,4 +191,21 @@ func FuzzFrames(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Random bytes rarely make valid frames, so this tries every short sequence of them.
+func TestEverySequenceOfFramesEnds(t *testing.T) {
+	frames := []string{
+		"\x81\x01a", "\x01\x01a", "\x00\x01a", "\x80\x00", "\xc1\x07\xf2\x48\xcd\xc9\xc9\x07\x00", "\x41\x03\xf2\x48\xcd", "\x80\x04\xc9\xc9\x07\x00",
+		"\x89\x01p", "\x09\x00", "\x8a\x00", "\x8b\x00", closed, "\x88\x01x", "\x82\x05a",
+	}
+	for _, a := range frames {
+		for _, b := range frames {
+			for _, c := range frames {
+				if got := play(t, client(t, a+b+c, new(sink))); strings.HasSuffix(got, " 1000") && !slices.Contains([]string{a, b, c}, closed) {
+					t.Errorf("%q has no close frame, and reads as %s", a+b+c, got)
+				}
+			}
+		}
+	}
 }

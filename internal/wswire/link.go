@@ -27,6 +27,7 @@ var errDropped = errors.New("the connection ended without a close frame")
 // what the library cannot do or forgives:
 //
 //   - It takes the end of the input for the end of a message, and a server's masked frame for a plain one.
+//   - It panics on a close frame within a compressed message.
 //   - It drops the messages that come after it has sent a close frame, so the link sends that.
 //   - It answers a close frame at once, which would race with the script's next message.
 type link struct {
@@ -41,6 +42,8 @@ type link struct {
 	head []byte
 	left int64
 	err  error
+	// fragmented is set while a message lacks its last frame.
+	fragmented bool
 
 	writing sync.Mutex
 	muted   bool
@@ -76,8 +79,13 @@ func (l *link) readHead() error {
 		return ErrCutShort
 	}
 	length, masked := uint64(head[1]&lengthBits), head[1]&maskBit != 0
-	if masked == l.isClient {
+	switch opcode := head[0] & opcodeBits; {
+	case masked == l.isClient:
 		return ErrBrokenFrame
+	case opcode < opcodeClose:
+		l.fragmented = head[0]&finalBit == 0
+	case opcode == opcodeClose && l.fragmented:
+		return ErrCutShort
 	}
 	// A length must have its shortest form.
 	lengthBytes, least := 0, uint64(0)
