@@ -21,6 +21,7 @@ import (
 func runInit() int {
 	// Without "lockstep", for the same reason as supervisorName.
 	_ = os.WriteFile("/proc/self/comm", []byte(initName), 0)
+	startSpareThreads(3)
 	pid, err := startInNamespace()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -97,10 +98,9 @@ func setNextPID(counter, pid int) error {
 	return nil
 }
 
-// startSpareThreads leaves the runtime more idle threads than a supervisor ever needs. It
-// starts a thread only when none is idle, and one started later would take a side's id.
-func startSpareThreads() {
-	const spare = 8
+// startSpareThreads leaves the runtime idle threads, which must be more than it ever needs.
+// It starts a thread only when none is idle, and one started later would take a side's id.
+func startSpareThreads(spare int) {
 	var locked, released sync.WaitGroup
 	locked.Add(spare)
 	for range spare {
@@ -112,6 +112,9 @@ func startSpareThreads() {
 		})
 	}
 	released.Wait()
+	// The runtime may have asked for one more thread that has not started yet. That thread
+	// has been given a processor, so this call, which stops all processors, waits for it.
+	runtime.ReadMemStats(new(runtime.MemStats))
 }
 
 // supervisorBelow returns the system's id of the only child of a namespace's process 1.

@@ -48,7 +48,7 @@ func init() {
 
 func supervisorEnv(role string) []string {
 	if role == roleInit {
-		// It has nothing to do in parallel, and so starts no thread that would take an id.
+		// It only waits, so it needs few threads.
 		return []string{supervisorVariable + "=" + role, "GOMAXPROCS=1", "GOGC=off"}
 	}
 	// With a second, idle processor the runtime does not take the first from
@@ -113,7 +113,7 @@ func supervise(numbers bool) int {
 	}
 	if numbers {
 		s.numbering = new(numbering)
-		startSpareThreads()
+		startSpareThreads(8)
 	}
 	// Deferred, so that even a panic leaves nothing running.
 	defer s.killAll()

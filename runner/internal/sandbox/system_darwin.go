@@ -90,7 +90,7 @@ func runInit() int { return exitRefused }
 
 func setNextPID(_, _ int) error { return errNoNamespaces }
 
-func startSpareThreads() {}
+func startSpareThreads(int) {}
 
 func supervisorBelow(first int) int { return first }
 
