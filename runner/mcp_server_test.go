@@ -1,3 +1,5 @@
+//lint:file-ignore SA1019 Servers still use sampling and roots, so lockstep answers them.
+
 package runner_test
 
 import (
