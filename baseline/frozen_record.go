@@ -16,7 +16,7 @@ import (
 // recordVersion is the format version of frozen references and stored runs. A reader
 // refuses a field that it does not know, so a release that adds one needs a new version.
 // Version 2 added shared files, dependencies, calls, prepared files, and the fields step, during,
-// streamed, packing, drawn, metrics, mtime and hardlink.
+// streamed, packing, drawn, checked, metrics, mtime and hardlink.
 const recordVersion = 2
 
 // record is one observation. It has types of its own, so that a change to an
@@ -140,6 +140,8 @@ type storedFacts struct {
 	BasePath  string             `json:"base_path,omitempty"`
 	Recording []storedExchange   `json:"upstream,omitempty"`
 	Metrics   map[string]float64 `json:"metrics,omitempty"`
+	// Checked is in each record that has a reply, since a reference keeps older records beside new ones.
+	Checked bool `json:"checked,omitempty"`
 }
 
 type storedCapture struct {
@@ -214,6 +216,7 @@ func (p *packer) record(inputs string, o *observe.Observation) record {
 		State:   convert(o.State, func(s observe.State) storedState { return storedState{text(s.Name), p.content(s.Content)} }),
 		Facts: storedFacts{
 			Start: o.Facts.Start, End: o.Facts.End, PIDs: o.Facts.PIDs, PIDSpan: o.Facts.PIDSpan, Metrics: o.Facts.Metrics,
+			Checked: !o.Facts.Unchecked && slices.ContainsFunc(o.Steps, func(s observe.Step) bool { return s.Response != nil }),
 			Captures: convert(o.Facts.Captures, func(c observe.Capture) storedCapture {
 				stored := storedCapture{Name: c.Name, Secret: c.Secret, Volatile: c.Volatile, At: c.At}
 				if c.Value != nil {
@@ -251,6 +254,7 @@ func (u *unpacker) observation(r record) *observe.Observation {
 		}),
 		Facts: observe.Facts{
 			Start: r.Facts.Start, End: r.Facts.End, PIDs: r.Facts.PIDs, PIDSpan: r.Facts.PIDSpan, Metrics: r.Facts.Metrics, Masked: true,
+			Unchecked: !r.Facts.Checked && slices.ContainsFunc(r.Steps, func(s storedStep) bool { return s.Response != nil }),
 			Captures: convert(r.Facts.Captures, func(c storedCapture) observe.Capture {
 				capture := observe.Capture{Name: c.Name, Secret: c.Secret, Volatile: c.Volatile, At: c.At}
 				if c.Tree != "" {

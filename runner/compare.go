@@ -64,6 +64,14 @@ type Comparison struct {
 
 // Compare masks two observations, applies rules and says where they differ.
 func (t *Trial) Compare(ctx context.Context, oracle, candidate *Observation, rules []normalize.Rule) (Comparison, error) {
+	comparison, err := t.compareAll(ctx, oracle, candidate, rules)
+	if err != nil {
+		return comparison, err
+	}
+	return t.compareWithUnchecked(ctx, [2]*Observation{oracle, candidate}, rules, comparison)
+}
+
+func (t *Trial) compareAll(ctx context.Context, oracle, candidate *Observation, rules []normalize.Rule) (Comparison, error) {
 	oracle, candidate, drawn, err := t.compareDrawings(oracle, candidate)
 	if err != nil {
 		return Comparison{}, err

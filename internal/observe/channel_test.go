@@ -261,7 +261,7 @@ func TestIgnoreChannelHidesThatChannelAlone(t *testing.T) {
 	masker := must(normalize.NewMasker(nil))
 	for path, c := range comparedChanges() {
 		for _, channel := range observe.Channels {
-			out := must(masker.Apply(t.Context(), []normalize.Rule{{IgnoreChannel: []string{channel}}}, c.before, c.after, normalize.Options{}))
+			out := must(masker.Apply(t.Context(), []normalize.Rule{{CompareFiles: []string{"mtime", "hardlinks"}}, {IgnoreChannel: []string{channel}}}, c.before, c.after, normalize.Options{}))
 			hidden := observe.Equal(out.Oracle, out.Candidate)
 			if hidden != slices.Contains(channelsOf(c), channel) || hidden && len(out.Hidden) == 0 {
 				t.Errorf("a change of %s under ignore_channel: %s: hidden is %v, and the report has %v", path, channel, hidden, out.Hidden)
@@ -282,7 +282,7 @@ func (s fixedSide) Observe(_ context.Context, t *runner.Trial) (*runner.Observat
 // changedSides returns a suite with a case for each compared field, and two sides
 // that differ in that field.
 func changedSides(t *testing.T) (suite *cases.Suite, before, after fixedSide) {
-	text, before, after := "oracle: 'true'\ncandidate: 'false'\ncases:\n", fixedSide{}, fixedSide{}
+	text, before, after := "oracle: 'true'\ncandidate: 'false'\ndefaults: {normalize: {compare_files: [mtime, hardlinks]}}\ncases:\n", fixedSide{}, fixedSide{}
 	for path, c := range comparedChanges() {
 		text += fmt.Sprintf("  - {id: %s, args: [%[1]s]}\n", path)
 		before[path], after[path] = c.before, c.after

@@ -266,6 +266,8 @@ type Facts struct {
 	Used []Field
 	// Log is the tail of a served side's output.
 	Log string
+	// Unchecked is set in a run that was frozen before lockstep looked for the flaws of a reply.
+	Unchecked bool
 	// Masked is set once the always-on masks have been applied.
 	Masked bool
 }
