@@ -244,7 +244,7 @@ func (v *Conversation) do(ctx context.Context, r request) (*http.Response, error
 	if body, ok := response.Body.(*replyBody); ok {
 		v.replies = append(v.replies, body.conn.after)
 		if body.tunnel {
-			v.notify("upgraded", `switched protocols; only the bytes that it then sent unasked were compared, so use a client in a "shell" step to compare more`)
+			v.notify("upgraded", `switched protocols; only the bytes that it then sent unasked were compared, so use a "websocket" step, or a client in a "shell" step, to compare more`)
 		}
 	}
 	if lines := response.Header["Set-Cookie"]; lines != nil {
