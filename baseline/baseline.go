@@ -280,10 +280,10 @@ type entry struct {
 }
 
 var contentPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:step .*? )?(traffic)\b|^((?:step .*? )?(?:stdout|stderr|response)\b|(?:files|state) \S*)`)
+	return regexp.MustCompile(`^(?:step .*? )?(traffic|calls)\b|^((?:step .*? )?(?:stdout|stderr|response)\b|(?:files|state) \S*)`)
 })
 
-// content returns the stream, response, file, state or traffic in which an
+// content returns the stream, response, file, state, traffic or calls in which an
 // entry's place lies, or "".
 func (e entry) content() string {
 	if found := contentPattern().FindStringSubmatch(e.place); found != nil {

@@ -167,7 +167,8 @@ func (f *freezer) freeze(ctx context.Context, t *runner.Trial, o *runner.Observa
 	if elsewhere != nil {
 		noisy, err = f.verify(ctx, t, frozen, o, elsewhere)
 	}
-	if err == nil && !noisy && !c.ExpectOnly {
+	// The times in prepared files are kept with them, and so are no noise.
+	if err == nil && !noisy && !c.ExpectOnly && c.Prepare == "" {
 		noisy, err = showsClock(ctx, t, o)
 	}
 	if err != nil {
@@ -190,7 +191,7 @@ func (f *freezer) mask(ctx context.Context, t *runner.Trial, o, second *runner.O
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(f.checkReplay(t, frozen, o), checkPrepared(t, o.Facts.Prepared)); err != nil {
+	if err := cmp.Or(f.checkReplay(t, frozen, o), checkPrepared(ctx, t, o.Facts.Prepared)); err != nil {
 		return nil, err
 	}
 	// The step during which a request arrived can differ from run to run.
@@ -238,11 +239,16 @@ func (f *freezer) checkReplay(t *runner.Trial, frozen, o *runner.Observation) er
 }
 
 // checkPrepared refuses prepared files that hold a secret, since they are stored as they are.
-func checkPrepared(t *runner.Trial, made *observe.Prepared) error {
+func checkPrepared(ctx context.Context, t *runner.Trial, made *observe.Prepared) error {
 	if made == nil || !t.Masker().HasSecrets() {
 		return nil
 	}
-	for _, file := range made.Files {
+	// A database may hold a secret in pieces, which are whole only once it is read.
+	ready, err := t.ReadyToMask(ctx, &runner.Observation{Files: made.Files})
+	if err != nil {
+		return err
+	}
+	for _, file := range slices.Concat(made.Files, ready.Files) {
 		masked, err := t.Mask(&runner.Observation{Files: []observe.File{file}})
 		if err != nil {
 			return err
@@ -313,7 +319,10 @@ func (f *freezer) verify(ctx context.Context, t *runner.Trial, frozen, first, el
 	if i < 0 {
 		return true, nil
 	}
-	d := moved.Differences[i]
-	return false, fmt.Errorf("its result depends on the place: in a second sandbox, %s was %q and not %q; add a rule that masks this",
-		strings.TrimSpace(d.Channel+" "+d.Path), excerpt(d.Candidate), excerpt(d.Oracle))
+	d, remedy := moved.Differences[i], "add a rule that masks this"
+	if t.Case().Prepare != "" {
+		remedy += `, or keep the sandbox's path out of the binary files that "prepare" writes`
+	}
+	return false, fmt.Errorf("its result depends on the place: in a second sandbox, %s was %q and not %q; %s",
+		strings.TrimSpace(d.Channel+" "+d.Path), excerpt(d.Candidate), excerpt(d.Oracle), remedy)
 }

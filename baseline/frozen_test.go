@@ -41,18 +41,21 @@ func everything() *observe.Observation {
 		Method: "POST", Origin: "https://api.test", Path: "/a%2Fb", Query: fields, Header: fields, Trailer: fields, Body: form,
 		Fault: "hung up", Step: "add", Status: 404, Unanswered: true, Nearest: "POST /a", At: time.Millisecond,
 	}
+	file := observe.File{Path: "~/a\xff", Type: observe.Link, Mode: 0o4755, Target: "b", Content: observe.Text("large\n"), Modified: "now", HardLink: "c\xff"}
 	return &observe.Observation{
+		Calls: []observe.Call{{Program: "git", Details: form, Stdin: observe.Text("\xff"), Step: "add", During: "add", Unanswered: true, Nearest: "git *"}},
 		Steps: []observe.Step{{
 			ID: "add", Exit: observe.Exit{Ending: observe.Signaled, Code: 1, Detail: "SIGTERM"}, Succeeded: true, Streamed: true, Requests: &[2]int{1, 2}, Elapsed: time.Second,
 			Stdout: observe.Text("one\r\ntwo\n\x00"), Stderr: observe.Text("\xff\xfe"),
 			Response: &observe.Response{Status: 200, Code: "ok", Message: "fine", Header: fields, Trailer: fields, Body: parsed, Notifications: parsed},
 		}},
-		Files:   []observe.File{{Path: "~/a\xff", Type: observe.Link, Mode: 0o4755, Target: "b", Content: observe.Text("large\n")}},
+		Files:   []observe.File{file},
 		Traffic: []observe.Request{request},
 		State:   []observe.State{{Name: "db", Content: observe.Text("1 row")}},
 		Facts: observe.Facts{
 			Start: time.Date(2030, 1, 2, 3, 4, 5, 6, time.UTC), End: time.Date(2030, 1, 2, 3, 4, 7, 0, time.UTC),
 			PIDs: []int{41}, PIDSpan: [2]int{40, 42}, BasePath: "/v1", Masked: true, Metrics: map[string]float64{"tokens": 7},
+			Drawn: fields, Unchecked: true, Prepared: &observe.Prepared{Files: []observe.File{file}, Places: []observe.Place{{Text: "/tmp/box", Label: "<cwd>"}}},
 			Captures:  []observe.Capture{{Name: "id", Value: codec.NewString("n1"), Secret: true, Volatile: true, At: []string{"$.id"}}},
 			Places:    []observe.Place{{Text: "/tmp/box", Label: "<cwd>"}},
 			Recording: []observe.Exchange{{Request: request, Status: 200, Header: fields, Trailer: fields, Body: observe.NewBlob([]byte("ok")), Cut: true}},
@@ -110,7 +113,8 @@ func TestAVersion1ReferenceOpensWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := everything()
-	want.Facts.Metrics = nil
+	want.Calls, want.Facts.Metrics, want.Facts.Drawn, want.Facts.Prepared = nil, nil, nil, nil
+	want.Files[0].Modified, want.Files[0].HardLink = "", ""
 	if diff := cmp.Diff(want, got, sameContent); diff != "" {
 		t.Error(diff)
 	}

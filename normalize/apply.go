@@ -188,6 +188,7 @@ func (p *pair) run(written []Rule) error {
 	}
 	sortFiles(p.sides[0])
 	sortFiles(p.sides[1])
+	p.settleHardLinks(rules)
 	p.settleFields(rules)
 	p.reconcile()
 	p.settleSpelling(rules)

@@ -2,21 +2,25 @@ package runner
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/shell"
+	"github.com/lockstep/lockstep/runner/internal/sandbox"
 	"github.com/lockstep/lockstep/runner/internal/standin"
 )
 
@@ -34,6 +38,8 @@ type callRecorder struct {
 	// nested is the script that notes a call of the installed oracle, or "".
 	nested  string
 	running atomic.Int32
+	// calledOracle is set once "real" has run the oracle for a candidate, and impatient once an input has stayed open.
+	calledOracle, impatient atomic.Bool
 
 	lock sync.Mutex
 	made []*madeCall
@@ -52,9 +58,10 @@ type callRecorder struct {
 // madeCall is a call whose input may still be arriving.
 type madeCall struct {
 	observe.Call
-	recorder    *callRecorder
-	stdin       *observe.Writer
-	inputUnseen bool
+	recorder *callRecorder
+	stdin    *observe.Writer
+	// inputOpen is set if the call was answered before its input had ended.
+	inputOpen bool
 }
 
 // commandDir is the folder of the stand-ins. They stay after the run, or a reused server's
@@ -176,15 +183,11 @@ func (r *callRecorder) add(request standin.Request) (*madeCall, error) {
 	if len(r.made) >= r.session.suite.Limits.Requests {
 		return nil, &observe.LimitError{Key: "requests"}
 	}
-	args := codec.NewArray()
-	for _, arg := range request.Args {
-		args.Items = append(args.Items, codec.NewString(arg))
-	}
 	dir := request.Dir
 	if inside, err := filepath.Rel(r.cwd, dir); err == nil && filepath.IsLocal(inside) {
 		dir = inside
 	}
-	details := codec.NewObject().Add("args", args).Add("cwd", codec.NewString(dir)).Add("env", r.changedVariables(request.Env))
+	details := codec.NewObject().Add("args", wordList(r.withWholeSecrets(request.Args))).Add("cwd", codec.NewString(dir)).Add("env", r.changedVariables(request.Env))
 	call := &madeCall{recorder: r, stdin: r.trial.store.Writer()}
 	call.Call = observe.Call{Program: request.Program, Details: observe.DataContent(details, codec.FormatJSON), During: r.step}
 	if r.certain {
@@ -192,6 +195,29 @@ func (r *callRecorder) add(request standin.Request) (*madeCall, error) {
 	}
 	r.made = append(r.made, call)
 	return call, nil
+}
+
+func wordList(words []string) *codec.Value {
+	list := codec.NewArray()
+	for _, word := range words {
+		list.Items = append(list.Items, codec.NewString(word))
+	}
+	return list
+}
+
+// withWholeSecrets joins the arguments over which a shell has split a secret, so that the masks
+// find it. A remark keeps them apart from the secret as one argument.
+func (r *callRecorder) withWholeSecrets(args []string) []string {
+	for _, name := range r.session.suite.Secrets {
+		value, _ := r.session.suite.Variable(name)
+		words := strings.Fields(value)
+		for i := 0; len(words) > 1 && i+len(words) <= len(args); i++ {
+			if before, after, found := strings.Cut(strings.Join(args[i:i+len(words)], "\x00"), strings.Join(words, "\x00")); found {
+				args = slices.Concat(args[:i], []string{before + value + after + " (split into several arguments)"}, args[i+len(words):])
+			}
+		}
+	}
+	return args
 }
 
 // shellVariables are set by any shell on the way, or by macOS, and not by the side's author.
@@ -280,6 +306,26 @@ func (c *madeCall) input() (observe.Blob, error) {
 	return blob, err
 }
 
+// awaitLeftovers waits for the processes that a command left running, since they may yet make a
+// call. With "settle" the suite has said how long that may take. macOS does not tell of them.
+func (r *callRecorder) awaitLeftovers(ctx context.Context) {
+	if r.stop == nil || r.c.Settle > 0 || runtime.GOOS != "linux" || r.o.Incomplete() != nil {
+		return
+	}
+	for start := time.Now(); ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
+		activity, waited := r.workspace.box.Activity(), time.Since(start)
+		if activity == sandbox.Empty {
+			return
+		}
+		if waited > maxCallWait || waited > time.Second && activity == sandbox.Waiting {
+			if r.side.variant == nil {
+				r.notifyOfCase("late-call", `the side left a process running, whose later calls are not compared; say with "settle" how long to wait for it`)
+			}
+			return
+		}
+	}
+}
+
 // collect adds the calls to the observation. Later ones, as from a cleanup, are answered and not compared.
 func (r *callRecorder) collect() (err error) {
 	if r.stop == nil {
@@ -287,8 +333,8 @@ func (r *callRecorder) collect() (err error) {
 	}
 	// Stopping waits until all input that has been written is read.
 	r.stop()
-	if i := slices.IndexFunc(r.made, func(c *madeCall) bool { return c.inputUnseen }); i >= 0 && r.side.variant == nil {
-		r.notifyOfCase("call-input", "the side passed on its own stdin to "+r.made[i].Program+` while that was still open, so it was not compared; `+
+	if i := slices.IndexFunc(r.made, func(c *madeCall) bool { return c.inputOpen }); i >= 0 && r.side.variant == nil {
+		r.notifyOfCase("call-input", "the stdin of a call of "+r.made[i].Program+` was still open when it was answered, so some of it may not have been compared; `+
 			`say with "stdin: true" or "stdin: false" whether the faked program reads it`)
 	}
 	if r.o.Calls, err = r.sofar(); err != nil {

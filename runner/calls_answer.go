@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
@@ -103,6 +104,9 @@ func (r *callRecorder) passThrough(call *standin.Call, made *madeCall, what stri
 		if path == "" {
 			return errors.New(`it is "real", but not on PATH; install it, or list it under "requires"`)
 		}
+		if oracle := r.session.installedOracle(); oracle != nil && r.mayCallOracle(oracle) && sameFile(path, oracle.path) {
+			r.calledOracle.Store(true)
+		}
 		program.Path, program.Argv = r.uncovered(path), []string{name}
 	}
 	return call.Run(program, made)
@@ -139,7 +143,7 @@ func (r *callRecorder) fake(ctx context.Context, call *standin.Call, made *madeC
 		var answer standin.Answer
 		var err error
 		if route.Handler != "" {
-			answer, err = r.runHandler(ctx, route.Handler, made)
+			answer, err = r.runHandler(ctx, route.Handler, made, call.Args)
 		} else if len(route.Sequence) > 0 {
 			answer, err = r.expandReply(route.Sequence[min(turn, len(route.Sequence)-1)])
 		} else {
@@ -155,14 +159,20 @@ func (r *callRecorder) fake(ctx context.Context, call *standin.Call, made *madeC
 		reply()
 		return nil
 	}
-	readErr := call.ReadStdin(ctx, made, route.Stdin != nil, reply)
-	if errors.Is(readErr, standin.ErrInputOpen) {
-		r.lock.Lock()
-		defer r.lock.Unlock()
-		made.inputUnseen = true
-		return nil
+	// Only the first input that stays open is worth a long wait, since the run has its notice then.
+	how := standin.Reading{Take: route.Stdin != nil, Patience: time.Second}
+	if r.impatient.Load() {
+		how.Patience /= 10
 	}
-	return readErr
+	return call.ReadStdin(ctx, made, how, func(ended bool) {
+		if !ended {
+			r.lock.Lock()
+			made.inputOpen = true
+			r.lock.Unlock()
+			r.impatient.Store(true)
+		}
+		reply()
+	})
 }
 
 func (r *callRecorder) expandReply(reply cases.CommandReply) (answer standin.Answer, err error) {
@@ -181,7 +191,7 @@ func (r *callRecorder) expandReply(reply cases.CommandReply) (answer standin.Ans
 }
 
 // runHandler returns the answer that a route's script prints.
-func (r *callRecorder) runHandler(ctx context.Context, script string, made *madeCall) (standin.Answer, error) {
+func (r *callRecorder) runHandler(ctx context.Context, script string, made *madeCall, args []string) (standin.Answer, error) {
 	r.lock.Lock()
 	blob, err := made.input()
 	r.lock.Unlock()
@@ -190,6 +200,7 @@ func (r *callRecorder) runHandler(ctx context.Context, script string, made *made
 		return standin.Answer{}, err
 	}
 	input := made.Details.Data.Clone().Add("program", codec.NewString(made.Program))
+	*input.Get("args") = *wordList(args)
 	if utf8.Valid(stdin) {
 		input.Add("stdin", codec.NewString(string(stdin)))
 	} else {

@@ -67,7 +67,7 @@ func (r *callRecorder) watchNested() error {
 	// Without these labels a pin of an earlier release would not match output that shows PATH.
 	first := filepath.SplitList(r.session.path)[0]
 	r.o.Facts.Places = append(r.o.Facts.Places, observe.Place{Text: dir + ":" + first, Label: first}, observe.Place{Text: script, Label: oracle.name})
-	if r.side.role == roleOracle || r.side.variant != nil || r.side.config.Command == nil || r.side.program.isSide(oracle.path) {
+	if !r.mayCallOracle(oracle) {
 		return nil
 	}
 	r.nested = script
@@ -75,12 +75,15 @@ func (r *callRecorder) watchNested() error {
 	return replaceEntry(script, func() error { return writeExecutable(script, text) })
 }
 
+// mayCallOracle reports whether the side is a candidate that is another program than the oracle.
+func (r *callRecorder) mayCallOracle(oracle *installedOracle) bool {
+	return r.side.role != roleOracle && r.side.variant == nil && r.side.config.Command != nil && !r.side.program.isSide(oracle.path)
+}
+
 // endNested adds a notice if the side called the oracle.
 func (r *callRecorder) endNested() error {
-	if r.nested == "" {
-		return nil
-	}
-	if oracle := r.trial.watchedOracle(); os.Remove(r.nested+".called") == nil {
+	if r.nested != "" && os.Remove(r.nested+".called") == nil || r.calledOracle.Load() {
+		oracle := r.session.installedOracle()
 		r.notifyOfCase("calls-oracle", fmt.Sprintf("the %s called %q, which is the installed oracle (%s), so that part of its work was the oracle's; "+
 			"with \"commands: {%[2]s: side}\" each side calls itself", r.side.role, oracle.name, oracle.path))
 	}

@@ -162,12 +162,12 @@ func (l *launcher) noteLateOutput() {
 }
 
 // runScript runs a setup, cleanup or observe script, which must succeed.
-func (l *launcher) runScript(ctx context.Context, name, script string) (observe.Blob, error) {
+func (l *launcher) runScript(ctx context.Context, name, script string, env ...string) (observe.Blob, error) {
 	text, values, err := placeholder.Script(script, l.lookup)
 	if err != nil {
 		return observe.Blob{}, fmt.Errorf("%s: %w", name, err)
 	}
-	return l.runExpanded(ctx, name, text, values)
+	return l.runExpanded(ctx, name, text, append(values, env...))
 }
 
 func (l *launcher) runExpanded(ctx context.Context, name, text string, values []string) (observe.Blob, error) {

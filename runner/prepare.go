@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner/internal/sandbox"
@@ -18,6 +21,12 @@ import (
 
 // preparation holds what a case's "prepare" made, for all runs of the case.
 type preparation struct{ made *observe.Prepared }
+
+// StartLike makes the trial's runs start from what "prepare" made for o, an earlier run of its case.
+func (t *Trial) StartLike(o *Observation) { t.preparation.made = o.Facts.Prepared }
+
+// gitSettings lets "prepare" commit in an empty HOME. Any identity that the case gives comes first.
+const gitSettings = "[user]\nname = lockstep\nemail = lockstep@example.com\n[include]\npath = /etc/gitconfig\n"
 
 // createFiles fills the sandbox: with the case's files, or with a copy of what "prepare" made of them.
 func (r *sideRun) createFiles(ctx context.Context) error {
@@ -69,10 +78,18 @@ func (r *sideRun) runPrepare(ctx context.Context) (*observe.Prepared, error) {
 	if err := r.files.create(); err != nil {
 		return nil, err
 	}
-	if err := r.runUncompared(ctx, "prepare", r.c.Prepare); err != nil {
+	box := r.workspace.box
+	settings := filepath.Join(box.Bin, "gitconfig")
+	if err := replaceEntry(settings, func() error { return os.WriteFile(settings, []byte(gitSettings), 0o644) }); err != nil {
 		return nil, err
 	}
-	box := r.workspace.box
+	var env []string
+	if caseVariable(r.c, "GIT_CONFIG_SYSTEM") == (cases.Variable{}) {
+		env = []string{"GIT_CONFIG_SYSTEM=" + settings}
+	}
+	if err := r.runUncompared(ctx, "prepare", r.c.Prepare, env...); err != nil {
+		return nil, err
+	}
 	if err := box.Kill(); err != nil {
 		return nil, err
 	}

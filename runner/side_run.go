@@ -197,12 +197,12 @@ func (r *sideRun) prepare(ctx context.Context) error {
 }
 
 // runUncompared runs a script before the steps. Its requests and calls are not compared.
-func (r *sideRun) runUncompared(ctx context.Context, name, script string) error {
+func (r *sideRun) runUncompared(ctx context.Context, name, script string, env ...string) error {
 	if script == "" {
 		return nil
 	}
 	defer r.calls.mark()()
-	if _, err := r.launcher.runScript(ctx, name, script); err != nil {
+	if _, err := r.launcher.runScript(ctx, name, script, env...); err != nil {
 		return err
 	}
 	return r.traffic.drop()
@@ -252,6 +252,7 @@ func (r *sideRun) settle(ctx context.Context) error {
 	}
 	srv := r.workspace.server
 	if srv == nil {
+		r.calls.awaitLeftovers(ctx)
 		return nil
 	}
 	r.o.Facts.Log = srv.process.Log()

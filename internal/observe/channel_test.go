@@ -141,6 +141,8 @@ func changeOf(path string) change {
 			o.Steps[0].Exit.Ending = observe.Signaled
 		case "Steps.Stdout", "Steps.Stderr":
 			o.Steps[0].Response = nil
+		case "Files.HardLink":
+			o.Files = append(o.Files, observe.File{Path: "y", HardLink: "a"})
 		case "Files.Target":
 			o.Files[0].Type = observe.Link
 		}

@@ -201,6 +201,8 @@ func (c *calibrator) observe(ctx context.Context, s *caseState, t *runner.Trial,
 }
 
 func (c *calibrator) complete(ctx context.Context, s *caseState, t *runner.Trial) error {
+	// What "prepare" makes is the same for both sides of a case, and so is no noise.
+	t.StartLike(s.first)
 	runs, err := c.sample(ctx, s, t)
 	if err != nil {
 		return err
@@ -325,7 +327,12 @@ func waitUntil(ctx context.Context, when time.Time) error {
 func moveTo(store *observe.Store, o *runner.Observation) (moved *runner.Observation, err error) {
 	moved = observe.Clone(o)
 	moved.Facts.Recording = nil
-	for s := range observe.Slots(moved) {
+	slots := slices.Collect(observe.Slots(moved))
+	if made := o.Facts.Prepared; made != nil {
+		moved.Facts.Prepared = &observe.Prepared{Files: slices.Clone(made.Files), Places: made.Places}
+		slots = slices.AppendSeq(slots, observe.Slots(&observe.Observation{Files: moved.Facts.Prepared.Files}))
+	}
+	for _, s := range slots {
 		if c := s.Content; c != nil && c.Bytes.Len() > 0 {
 			if c.Bytes, err = store.Save(c.Bytes.Reader()); err != nil {
 				return nil, err

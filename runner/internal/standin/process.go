@@ -120,7 +120,16 @@ func standIn(script string, args []string) (code int, err error) {
 
 // sharesStdin is false on a system that does not tell.
 func sharesStdin() bool {
+	caller := "/proc/" + strconv.Itoa(os.Getppid())
+	// Many libraries start one command through "sh -c", and that shell reads nothing afterwards.
+	line, _ := os.ReadFile(caller + "/cmdline")
+	if words := strings.Split(string(line), "\x00"); len(words) > 2 && strings.HasSuffix(words[0], "sh") && words[1] == "-c" && !strings.ContainsAny(words[2], ";&|\n(`") {
+		status, _ := os.ReadFile(caller + "/status")
+		_, rest, _ := strings.Cut(string(status), "\nPPid:\t")
+		parent, _, _ := strings.Cut(rest, "\n")
+		caller = "/proc/" + parent
+	}
 	own, err := os.Stdin.Stat()
-	parents, parentErr := os.Stat("/proc/" + strconv.Itoa(os.Getppid()) + "/fd/0")
-	return err == nil && parentErr == nil && os.SameFile(own, parents)
+	callers, callerErr := os.Stat(caller + "/fd/0")
+	return err == nil && callerErr == nil && os.SameFile(own, callers)
 }

@@ -3,7 +3,6 @@ package standin
 import (
 	"context"
 	"encoding/gob"
-	"errors"
 	"io"
 	"net"
 	"os"
@@ -99,23 +98,21 @@ func (c *Call) Run(program Answer, w io.Writer) error {
 	}
 }
 
-const (
-	// quietInput is how long an open pipe may be silent before the call is answered. Some callers
-	// never close it, and what comes later is still read.
-	quietInput = 100 * time.Millisecond
-	// sharedInputWait is how long the writer of a shared pipe has to finish.
-	sharedInputWait = time.Second
-)
+// Reading says how a faked program treats its input.
+type Reading struct {
+	// Take reads to the end. Without it a file, or a pipe that the caller shares, is left as it was.
+	Take bool
+	// Patience is how long an open pipe may be silent before the call is answered. Some callers never close it.
+	Patience time.Duration
+}
 
-// ErrInputOpen says that a shared input had not ended, and so cannot be known without taking it.
-var ErrInputOpen = errors.New("the input is still open")
-
-// ReadStdin copies the call's input to w, and calls ready once, when the call can be answered.
-// Unless take is set, it leaves a file, or a pipe that the caller shares, as it was. A terminal
-// is never read.
-func (c *Call) ReadStdin(ctx context.Context, w io.Writer, take bool, ready func()) error {
-	ready = sync.OnceFunc(ready)
-	defer ready()
+// ReadStdin copies the call's input to w, and calls ready once, when the call can be answered. It
+// tells ready whether the input had ended by then. What comes later is still copied, but a caller
+// may drop it when the program has gone. A terminal is never read.
+func (c *Call) ReadStdin(ctx context.Context, w io.Writer, how Reading, ready func(ended bool)) error {
+	var once sync.Once
+	giveUp := func() { once.Do(func() { ready(false) }) }
+	defer once.Do(func() { ready(true) })
 	var st unix.Stat_t
 	if err := unix.Fstat(c.stdin, &st); err != nil {
 		return err
@@ -126,25 +123,30 @@ func (c *Call) ReadStdin(ctx context.Context, w io.Writer, take bool, ready func
 		c.stdin = -1
 		defer file.Close()
 		start, _ := file.Seek(0, io.SeekCurrent)
-		if take {
+		if how.Take {
 			file.Seek(0, io.SeekEnd)
 		}
 		_, err := io.Copy(w, io.NewSectionReader(file, start, st.Size))
 		return err
 	case kind != unix.S_IFIFO && kind != unix.S_IFSOCK:
 		return nil
-	case c.SharedStdin && !take:
-		return c.peek(ctx, w)
+	case c.SharedStdin && !how.Take:
+		if !c.awaitEnd(ctx, how.Patience) {
+			giveUp()
+			return nil
+		}
+		return c.peek(w)
 	}
 	buffer := make([]byte, 64<<10)
 	// After the run, a writer that lives on must not keep this loop going.
 	for last, late := time.Now(), 0; late < 16; {
 		ended := ctx.Err() != nil
 		if c.poll(unix.POLLIN) == 0 {
+			if ended || time.Since(last) > how.Patience && !how.Take {
+				giveUp()
+			}
 			if ended {
 				return nil
-			} else if time.Since(last) > quietInput && !take {
-				ready()
 			}
 			continue
 		}
@@ -161,6 +163,7 @@ func (c *Call) ReadStdin(ctx context.Context, w io.Writer, take bool, ready func
 			late++
 		}
 	}
+	giveUp()
 	return nil
 }
 
@@ -172,12 +175,19 @@ func (c *Call) poll(events int16) int16 {
 	return fds[0].Revents
 }
 
-func (c *Call) peek(ctx context.Context, w io.Writer) error {
-	for deadline := time.Now().Add(sharedInputWait); c.poll(0)&unix.POLLHUP == 0; {
+// awaitEnd reports whether the input's writer has finished, and reads nothing.
+func (c *Call) awaitEnd(ctx context.Context, patience time.Duration) bool {
+	// This is POLLRDHUP, for a socket. Only Linux tells that an input is shared.
+	const shutDown = 0x2000
+	for deadline := time.Now().Add(patience); c.poll(shutDown)&(shutDown|unix.POLLHUP) == 0; {
 		if ctx.Err() != nil || time.Now().After(deadline) {
-			return ErrInputOpen
+			return false
 		}
 	}
+	return true
+}
+
+func (c *Call) peek(w io.Writer) error {
 	// No pipe holds more.
 	buffer := make([]byte, 1<<20)
 	n, err := wrapper.Peek(c.stdin, buffer)
