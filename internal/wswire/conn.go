@@ -135,7 +135,9 @@ func Dial(header http.Header, s Socket, exchange func() (*http.Response, error))
 		if failure = err; err != nil || reply.StatusCode != http.StatusSwitchingProtocols {
 			return nil, ErrHandshake
 		}
-		failure = ErrHandshake
+		if failure = ErrHandshake; !wellFormed(header, reply.Header) {
+			return nil, ErrHandshake
+		}
 		return &http.Response{StatusCode: reply.StatusCode, Header: reply.Header, Body: c.link}, nil
 	})}
 	// The library reads the body of a handshake that it refuses.

@@ -160,18 +160,48 @@ func TestMessagesAfterOurCloseAreKept(t *testing.T) {
 	}
 }
 
-func TestHandshakesThatAClientRefuses(t *testing.T) {
-	for name, value := range map[string]string{
-		"Sec-Websocket-Accept": "AAAA", "Upgrade": "h2c", "Connection": "close", ProtocolHeader: "other", "Sec-Websocket-Extensions": "x-other",
+func TestWhichHandshakesAClientTakes(t *testing.T) {
+	const accept, deflate = "Sec-Websocket-Accept", "permessage-deflate"
+	// In a header's lines, "right" stands for the line of a good handshake.
+	for _, c := range []struct {
+		name, lines string
+		valid       bool
+	}{
+		{accept, "AAAA", false},
+		{accept, "right\nAAAA", false},
+		{accept, "right\nright", false},
+		{"Upgrade", "WebSocket", true},
+		{"Upgrade", "h2c", false},
+		{"Upgrade", "right\nh2c", false},
+		{"Upgrade", "websocket, h2c", false},
+		{"Connection", "keep-alive, upgrade", true},
+		{"Connection", "close", false},
+		{ProtocolHeader, "b", true},
+		{ProtocolHeader, "other", false},
+		{ProtocolHeader, "B", false},
+		{ProtocolHeader, "", false},
+		{ProtocolHeader, "a\nb", false},
+		{extensionsHeader, deflate + "; server_max_window_bits=8;client_no_context_takeover ; server_no_context_takeover", true},
+		{extensionsHeader, deflate + `; server_max_window_bits="15"`, true},
+		{extensionsHeader, "x-other", false},
+		{extensionsHeader, "", false},
+		{extensionsHeader, "right\nright", false},
+		{extensionsHeader, deflate + "; server_no_context_takeover,", false},
+		{extensionsHeader, deflate + "; server_max_window_bits=99", false},
+		{extensionsHeader, deflate + "; server_max_window_bits=7", false},
+		{extensionsHeader, deflate + "; server_max_window_bits=", false},
+		{extensionsHeader, deflate + "; server_max_window_bits=9; server_max_window_bits=10", false},
+		{extensionsHeader, deflate + "; server_no_context_takeover; server_no_context_takeover", false},
+		{extensionsHeader, deflate + "; server_no_context_takeover=1", false},
 	} {
 		header := http.Header{ProtocolHeader: {"a, b"}}
-		c, err := Dial(header, socketOf("", new(sink)), func() (*http.Response, error) {
+		conn, err := Dial(header, socketOf("", new(sink)), func() (*http.Response, error) {
 			reply := acceptance(header)
-			reply.Header.Set(name, value)
+			reply.Header[c.name] = strings.Split(strings.ReplaceAll(c.lines, "right", reply.Header.Get(c.name)), "\n")
 			return reply, nil
 		})
-		if c != nil || err != ErrHandshake {
-			t.Errorf("%s: %s gave the error %v", name, value, err)
+		if (conn != nil) != c.valid || (err == ErrHandshake) == c.valid {
+			t.Errorf("%s: %q gave the error %v", c.name, c.lines, err)
 		}
 	}
 }
