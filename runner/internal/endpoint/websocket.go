@@ -16,7 +16,7 @@ import (
 )
 
 // closeWait is how long a server has to answer a close frame.
-const closeWait = 5 * time.Second
+var closeWait = 5 * time.Second
 
 // Linger is the wait between a step's last item and its close. A server drops what it
 // has not sent by then.
@@ -124,6 +124,9 @@ func (v *Conversation) converse(ctx context.Context, socket *wswire.Conn, spec *
 	case <-time.After(closeWait):
 	}
 	seen, reply := socket.Transcript(), step.Response
+	// The end of ctx closes the socket, which must not pass for the server's doing.
+	unanswered := err == nil && outcome.Closed
+	err = cmp.Or(err, ctx.Err())
 	reply.Body = seen.Body(v.client.limits.Depth)
 	limit, overLimit := errors.AsType[*observe.LimitError](seen.Fault)
 	switch cause := cmp.Or(err, seen.Fault); {
@@ -133,19 +136,21 @@ func (v *Conversation) converse(ctx context.Context, socket *wswire.Conn, spec *
 	case cause != nil:
 		if step.Exit, err = ending(ctx, cause, cause.Error()); step.Exit.Ending == observe.TimedOut {
 			why = "had sent " + phrase.Count(len(seen.Messages), "message") + " when the time was up"
+			if unanswered {
+				why = "had not answered the close when the time was up"
+			}
 		}
 		return why, err
 	}
 
-	// A client that gets no answer to its close frame also reports 1006.
-	seen.Close = cmp.Or(seen.Close, &wswire.Close{Code: wswire.CodeDropped})
+	// A connection that the server has left open has no close code, unlike one that it dropped.
 	closer := "server"
 	if outcome.Closed {
 		closer = "client"
 	}
 	reply.Header = append(append(reply.Header, seen.Fields()...), observe.Field{Name: observe.ClosedByField, Value: closer})
 	receives := slices.ContainsFunc(spec.Messages, func(a wswire.Action) bool { return a.Receive != nil })
-	switch code := seen.Close.Code; {
+	switch code := cmp.Or(seen.Close, &wswire.Close{Code: wswire.CodeDropped}).Code; {
 	case outcome.Short:
 		why = fmt.Sprintf("closed the connection with %d before it had sent all that the step waits for", code)
 	case !outcome.Closed && code != wswire.CodeNormal && code != wswire.CodeGoingAway && code != wswire.CodeNone:

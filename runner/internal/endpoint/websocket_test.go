@@ -129,6 +129,24 @@ func TestWebSocketTimesOut(t *testing.T) {
 	}
 }
 
+func TestWebSocketCloseThatIsNotAnswered(t *testing.T) {
+	defer func(wait time.Duration) { closeWait = wait }(closeWait)
+	mute := serve(t, upgrading(func(*websocket.Conn, *http.Request) { <-t.Context().Done() }))
+	spec := cases.WebSocket{Messages: receiving(0)}
+
+	closeWait = time.Millisecond
+	if got, want := talk(t.Context(), t, converse(t, Config{URL: mute}), spec, 0), "exit 0 101 [] client"; got != want {
+		t.Errorf("after the wait for the close: got %s, want %s", got, want)
+	}
+
+	closeWait = time.Hour
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if got := talk(ctx, t, converse(t, Config{URL: mute}), spec, 0); !strings.HasPrefix(got, "exit timeout") {
+		t.Errorf("after the step's timeout: got %s", got)
+	}
+}
+
 func TestWebSocketOverTLSWithCookies(t *testing.T) {
 	server := httptest.NewTLSServer(upgrading(func(c *websocket.Conn, r *http.Request) {
 		say(c, r.RequestURI, r.Header.Get("X-Side")+r.Header.Get("X-Step"), r.Header.Get("Cookie"))
