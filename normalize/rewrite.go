@@ -154,6 +154,8 @@ type valueEditHook func(path, old string, e edit)
 type valueRewriter struct {
 	find   finder
 	onEdit valueEditHook
+	// inBytes, if set, rewrites the bytes that an object holds in base64, or returns it unchanged.
+	inBytes func(*codec.Value, editHook) *codec.Value
 	// path leads from the root to the current value. It is turned into text only
 	// when something is found there.
 	path  []pathStep
@@ -172,6 +174,11 @@ func (w *valueRewriter) text(text, key string) string {
 	if len(edits) == 0 || w.onEdit == nil {
 		return applyEdits(text, edits, nil)
 	}
+	path := w.pathText()
+	return applyEdits(text, edits, func(old string, e edit) { w.onEdit(path, old, e) })
+}
+
+func (w *valueRewriter) pathText() string {
 	path := "$"
 	for _, h := range w.path {
 		if h.index < 0 {
@@ -180,11 +187,29 @@ func (w *valueRewriter) text(text, key string) string {
 			path += "[" + strconv.Itoa(h.index) + "]"
 		}
 	}
-	return applyEdits(text, edits, func(old string, e edit) { w.onEdit(path, old, e) })
+	return path
 }
 
 // value returns v itself if nothing in it changed, and otherwise a copy.
 func (w *valueRewriter) value(v *codec.Value, key string) *codec.Value {
+	if w.inBytes == nil || v.Get(codec.SocketBase64Key) == nil {
+		return w.texts(v, key)
+	}
+	onEdit := func(old string, e edit) { w.onEdit(codec.ChildPath(w.pathText(), codec.SocketBase64Key), old, e) }
+	// The base64 itself may spell a secret. A label in it must be undone before it can be read.
+	var out *codec.Value
+	if _, readable := codec.SocketMessageBytes(v); readable {
+		out = w.texts(w.inBytes(v, onEdit), key)
+	} else {
+		out = w.inBytes(w.texts(v, key), onEdit)
+	}
+	if out != v {
+		w.edits++
+	}
+	return out
+}
+
+func (w *valueRewriter) texts(v *codec.Value, key string) *codec.Value {
 	before, out := w.edits, *v
 	switch v.Kind {
 	case codec.String:

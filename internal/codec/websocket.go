@@ -2,6 +2,7 @@ package codec
 
 import (
 	"encoding/base64"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -10,8 +11,8 @@ const FormatWebSocket = "websocket"
 
 // A binary message is an object with one of these keys: the first if its bytes are UTF-8.
 const (
-	binaryKey = "(binary)"
-	base64Key = "(base64)"
+	binaryKey       = "(binary)"
+	SocketBase64Key = "(base64)"
 )
 
 // SocketMessage is one message of a WebSocket, without its frames and compression.
@@ -31,7 +32,7 @@ func (m SocketMessage) content(depth int, left *budget) *Value {
 	// Only containers: the text a and the JSON "a" must stay apart. So must a binary
 	// message and a text that spells it.
 	data, err := ParseJSONText(text, depth)
-	if err != nil || data.Kind < Array || data.Get(binaryKey) != nil || data.Get(base64Key) != nil {
+	if err != nil || data.Kind < Array || data.Get(binaryKey) != nil || data.Get(SocketBase64Key) != nil {
 		return NewString(text)
 	}
 	return data
@@ -48,7 +49,7 @@ func DecodeSocketMessages(messages []SocketMessage, depth int) *Value {
 		case utf8.Valid(m.Data):
 			item = NewObject(Member{binaryKey, m.content(depth, left)})
 		default:
-			item = NewObject(Member{base64Key, base64Value(m.Data)})
+			item = NewObject(Member{SocketBase64Key, base64Value(m.Data)})
 		}
 		list.Items = append(list.Items, item)
 	}
@@ -58,10 +59,32 @@ func DecodeSocketMessages(messages []SocketMessage, depth int) *Value {
 // SocketBytes returns the messages that DecodeSocketMessages wrote in base64.
 func SocketBytes(list *Value) (messages [][]byte) {
 	for _, item := range list.Items {
-		if encoded := item.Get(base64Key); encoded != nil {
+		if encoded := item.Get(SocketBase64Key); encoded != nil {
 			data, _ := base64.StdEncoding.DecodeString(encoded.Text) // A mask may have cut it short.
 			messages = append(messages, data)
 		}
 	}
 	return messages
+}
+
+// SocketMessageBytes returns the bytes of a message that is in base64, if no mask has changed that text.
+func SocketMessageBytes(message *Value) (data []byte, ok bool) {
+	encoded := message.Get(SocketBase64Key)
+	if encoded == nil || encoded.Kind != String {
+		return nil, false
+	}
+	data, err := base64.StdEncoding.Strict().DecodeString(encoded.Text)
+	// The decoder passes over line breaks.
+	return data, err == nil && base64.StdEncoding.EncodedLen(len(data)) == len(encoded.Text)
+}
+
+// WithSocketMessageBytes returns a copy of such a message, with other bytes.
+func WithSocketMessageBytes(message *Value, data []byte) *Value {
+	members := slices.Clone(message.Members)
+	for i, m := range members {
+		if m.Value == message.Get(SocketBase64Key) {
+			members[i].Value = base64Value(data)
+		}
+	}
+	return NewObject(members...)
 }
