@@ -30,6 +30,8 @@ type server struct {
 	launch []string
 	// death is what serverDeath said at the end of the last case.
 	death string
+	// interrupted names a stream to the stub that was closed at the end of the last case.
+	interrupted string
 }
 
 func ended(process *sandbox.Process) bool {
@@ -131,6 +133,10 @@ func (l *launcher) startServer(ctx context.Context) error {
 		if slices.Equal(old.launch, launch) {
 			// Only the case that captured a secret can mask it.
 			old.process.ForgetLog()
+			if old.interrupted != "" {
+				l.session.notifyOnce("stream-dropped", l.side.role, fmt.Sprintf("the %s's reused server had a WebSocket or stream open to the stub (%s), "+
+					`which was dropped when its case ended; what later cases sent on it was not compared; remove "reuse"`, l.side.role, old.interrupted))
+			}
 			l.notePIDs([]int{old.process.PID()}, [2]int{})
 			return nil
 		}
@@ -254,6 +260,7 @@ func (r *sideRun) watchBetweenCases() (err error) {
 	if r.workspace.server == nil || r.workspace.server.death != "" {
 		return overwritten
 	}
+	r.workspace.server.interrupted = r.mask(r.traffic.stub.Interrupted())
 	i := &betweenCases{session: r.session, role: r.side.role, caseID: r.c.ID, start: time.Now()}
 	watch := func(observe.Request, error) { i.report(i.session.strictExit(), "called the stub") }
 	if i.stub, err = r.workspace.stub.Begin(nil, stub.Options{Limits: r.session.suite.Limits, Watch: watch}); err == nil {

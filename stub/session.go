@@ -66,6 +66,8 @@ type Session struct {
 	// reached has the origins of all requests, and unused those of connections without one.
 	reached map[string]bool
 	unused  []string
+	// interrupted is set by End.
+	interrupted string
 }
 
 // An incoming is a request whose head has been read and whose reply is not finished.
@@ -354,6 +356,7 @@ func (s *Session) End() []Exchange {
 		}
 	})
 	s.upstream.awaitDelivery()
+	s.noteInterrupted()
 	s.cancel()
 	s.mu.Lock()
 	s.ended = true
@@ -363,4 +366,23 @@ func (s *Session) End() []Exchange {
 	s.mu.Unlock()
 	s.work.Wait()
 	return s.exchanges()
+}
+
+func (s *Session) noteInterrupted() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.records {
+		if _, open := r.extent(); open && !s.ended {
+			s.interrupted = r.method + " " + r.path()
+			return
+		}
+	}
+}
+
+// Interrupted returns the method and path of a WebSocket, or of a request that was still
+// being sent, which End has closed. It returns "" if there was none.
+func (s *Session) Interrupted() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.interrupted
 }
