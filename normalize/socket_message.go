@@ -49,7 +49,7 @@ func withoutSecretMessages(o *Observation, dictionaries ...*dictionary) func(str
 		}
 	}
 	replacer := sync.OnceValue(func() *strings.Replacer {
-		c := slotMasker{store: new(observe.Store), limit: observe.DefaultLimits().OutputBytes}
+		c := new(Masker).masksOf(nil, 0, nil)
 		var pairs []string
 		for _, message := range messages {
 			private := false
