@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -60,16 +61,31 @@ func decodeSQLite(data []byte, o DecodeOptions) (v *Value, err error) {
 		return nil, err
 	}
 	defer db.Close()
-	conn, err := db.Conn(o.ctx)
+	size := len(data) + len(o.companions[walSuffix]) + len(o.companions[journalSuffix])
+	// Checking a database computes its generated columns and the expressions of its indexes.
+	// SQLite cannot count that work, so time is the last bound.
+	allowed := 10*time.Second + time.Duration(size>>20)*2*time.Second
+	ctx, cancel := context.WithTimeoutCause(o.ctx, allowed, fmt.Errorf("reading it takes more than %v", allowed))
+	defer cancel()
+	defer func() {
+		if ctx.Err() != nil {
+			v, err = nil, context.Cause(ctx)
+		}
+	}()
+	conn, err := db.Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	if _, err := sqlite.Limit(conn, sqlite3.SQLITE_LIMIT_LENGTH, MaxFile); err != nil {
+	// Only a computed value can be longer than this, even after UTF-16 has become UTF-8.
+	if _, err := sqlite.Limit(conn, sqlite3.SQLITE_LIMIT_LENGTH, min(2*size+64<<10, MaxFile)); err != nil {
 		return nil, err
 	}
-	d := database{ctx: o.ctx, conn: conn, values: maxValues, bytes: 2 * MaxFile}
-	if err := d.check(data, len(o.companions[walSuffix])+len(o.companions[journalSuffix]) > 0); err != nil {
+	d := database{ctx: ctx, conn: conn, values: maxValues, bytes: 2 * MaxFile}
+	if err := d.refuseViews(); err != nil {
+		return nil, err
+	}
+	if err := d.check(data, size > len(data)); err != nil {
 		return nil, err
 	}
 	return d.read()
@@ -169,6 +185,27 @@ func (d *database) texts(text string, args ...any) (list []string, err error) {
 	return list, err
 }
 
+// refuseViews keeps SQLite from running a view, which may never end. An FTS5 table can take
+// its text from one.
+func (d *database) refuseViews() error {
+	views, err := d.texts("SELECT name FROM sqlite_schema WHERE type = 'view' COLLATE NOCASE")
+	if err != nil {
+		return err
+	}
+	return d.conn.Raw(func(conn any) error {
+		return conn.(sqlite.AuthorizerRegisterer).RegisterAuthorizer(func(action sqlite.AuthorizerActionCode, table, _, _, _ string) sqlite.AuthorizerReturnCode {
+			if action == sqlite.AuthRead && containsFold(views, table) {
+				return sqlite.AuthorizerDeny
+			}
+			return sqlite.AuthorizerOK
+		})
+	})
+}
+
+func containsFold(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
+}
+
 // check finds damage that reading the tables would not, such as an index that lacks a row.
 func (d *database) check(data []byte, recovered bool) error {
 	verdict, err := d.texts("PRAGMA integrity_check(1)")
@@ -176,7 +213,9 @@ func (d *database) check(data []byte, recovered bool) error {
 		// An index may need a function or a collation that only the program has.
 		verdict, err = d.texts("PRAGMA quick_check(1)")
 	}
-	if err != nil {
+	if failure := new(*sqlite.Error); errors.As(err, failure) && (*failure).Code() == sqlite3.SQLITE_TOOBIG {
+		return errors.New("a generated column is much larger than the database")
+	} else if err != nil {
 		return err
 	}
 	if !slices.Equal(verdict, []string{"ok"}) {
@@ -203,7 +242,7 @@ func (d *database) read() (*Value, error) {
 		settings.Add(name, rows[0].Members[0].Value)
 	}
 	// In this order, a virtual table comes before the tables that hold its data.
-	entries, err := d.query("SELECT type, name, rootpage, sql FROM sqlite_schema WHERE sql IS NOT NULL ORDER BY name, type")
+	entries, err := d.query("SELECT type, name, tbl_name, rootpage, sql FROM sqlite_schema WHERE sql IS NOT NULL ORDER BY name, type")
 	if err != nil {
 		return nil, err
 	}
@@ -213,13 +252,16 @@ func (d *database) read() (*Value, error) {
 		if kind == "table" && slices.Contains(internal, name) {
 			continue
 		}
-		statement := canonicalSQL(e.Get("sql").Text)
+		// A view that cannot be compiled here has no columns to show.
+		var columns []string
+		if kind != "trigger" {
+			columns, _ = d.texts("SELECT name FROM pragma_table_xinfo(?)", e.Get("tbl_name").Text)
+		}
+		statement := canonicalSQL(kind, e.Get("sql").Text, columns)
 		entry := NewObject().Add("type", NewString(kind)).Add("sql", NewString(statement))
 		var rows []*Value
 		switch {
 		case kind == "view":
-			// A view that cannot be compiled here has no columns to show.
-			columns, _ := d.texts("SELECT name FROM pragma_table_info(?)", name)
 			entry.Add("columns", NewString(strings.Join(columns, ", ")))
 		case kind != "table":
 		case e.Get("rootpage").Text == "0":
@@ -246,7 +288,7 @@ func (d *database) read() (*Value, error) {
 		}
 		schema.Add(name, entry)
 	}
-	return NewObject().Add("settings", settings).Add("schema", schema).Add("tables", tables), d.ctx.Err()
+	return NewObject().Add("settings", settings).Add("schema", schema).Add("tables", tables), nil
 }
 
 func quoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
@@ -268,9 +310,7 @@ func (d *database) rows(table string, entry *Value) ([]*Value, error) {
 	order := key
 	// A key without an index is an INTEGER PRIMARY KEY, which is the rowid.
 	if len(clustered) == 0 && (len(key) == 0 || len(keyIndex) > 0) {
-		free := slices.DeleteFunc([]string{"rowid", "_rowid_", "oid"}, func(name string) bool {
-			return slices.ContainsFunc(columns, func(column string) bool { return strings.EqualFold(column, name) })
-		})
+		free := slices.DeleteFunc([]string{"rowid", "_rowid_", "oid"}, func(name string) bool { return containsFold(columns, name) })
 		if len(free) == 0 {
 			return nil, errors.New("a table has a column for each name of its rowid")
 		}
@@ -309,19 +349,27 @@ func (d *database) virtualRows(table, statement string, entry *Value) (rows []*V
 	default:
 		return nil, nil, nil
 	}
-	if rows, err = d.rows(table, entry); errors.Is(err, errTooBigForData) {
-		return nil, nil, err
-	} else if err != nil {
-		return nil, nil, nil // It needs a tokenizer that only the program has.
+	rows, unread := d.rows(table, entry)
+	if errors.Is(unread, errTooBigForData) {
+		return nil, nil, unread
 	}
 	if module == "fts5" && strings.Contains(arguments, "content = ") {
 		// The text is elsewhere, so a table named like its own is the user's.
 		suffixes = suffixes[:len(suffixes)-1]
-		index, err := d.searchIndex(table, strings.Contains(arguments, "content = ''") || strings.Contains(arguments, `content = ""`))
-		if err != nil {
+		if unread != nil {
+			// The text is that of a view. Only _docsize then shows a row without words.
+			suffixes = suffixes[:len(suffixes)-1]
+		}
+		index, err := d.searchIndex(table, unread != nil || strings.Contains(arguments, "content = ''") || strings.Contains(arguments, `content = ""`))
+		if err == nil {
+			entry.Add("index", index)
+			unread = nil
+		} else if unread == nil {
 			return nil, nil, err
 		}
-		entry.Add("index", index)
+	}
+	if unread != nil {
+		return nil, nil, nil // It needs a tokenizer that only the program has.
 	}
 	for _, suffix := range suffixes {
 		covered = append(covered, table+suffix)
@@ -331,9 +379,9 @@ func (d *database) virtualRows(table, statement string, entry *Value) (rows []*V
 
 // searchIndex describes the index of an FTS5 table that does not hold its own text. It
 // gives a digest, since the terms may be pieces of a secret that no mask would find.
-func (d *database) searchIndex(table string, contentless bool) (*Value, error) {
+func (d *database) searchIndex(table string, withoutText bool) (*Value, error) {
 	name := quoteName(table)
-	if !contentless {
+	if !withoutText {
 		if _, err := d.conn.ExecContext(d.ctx, "INSERT INTO main."+name+" ("+name+", rank) VALUES ('integrity-check', 1)"); err == nil {
 			return NewString("matches its content"), nil
 		}

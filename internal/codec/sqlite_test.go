@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // databaseFiles returns the files of a database as they are while its writer has it open.
@@ -38,7 +40,24 @@ func TestSQLite(t *testing.T) {
 	const wal, words = "pragma journal_mode = wal;", "create virtual table s using fts5(a"
 	const triggerA, triggerB = "create trigger a after insert on t begin select 1; end;", "create trigger b after insert on t begin select 2; end;"
 	const counted = "create table t(id integer primary key autoincrement);"
+	inserting := func(values string) string {
+		return table + "create trigger x after insert on t begin insert into " + values + "; end"
+	}
+	const endless = "create view v as with recursive r(x) as (select 1 union all select x+1 from r) select x as rowid, x as a from r where x < 0;" + words + ", content=v);"
 	checkPairs(t, []textPair{
+		{"strings in double quotes", `create table t(k check(k in ("text")))`, `create table t(k check(k in ("TEXT")))`, false},
+		{"such a string beside a column of another table", `create table u(date); create table t(k check(k = "date"))`, `create table u(date); create table t(k check(k = "DATE"))`, false},
+		{"a column in double quotes", `create table t("a" check("a" > 0), "b" references "u"("c")); create index "i" on "t"("a") where "b"`, "create table t(a check(a > 0), b references u(c)); create index i on t(a) where b", true},
+		{"a string in an index", table + `create index i on t(a) where a = "key"`, table + `create index i on t(a) where a = "KEY"`, false},
+		{"a string in a trigger", inserting(`t values("added")`), inserting("t values(added)"), false},
+		{"a string after FROM", inserting(`t select 1 is distinct from "x"`), inserting("t select 1 is distinct from x"), false},
+		{"names in a trigger", inserting(`"t"("a") values(new."a")`), inserting("t(a) values(new.a)"), true},
+		{"a string in a view", `create view v as select "x" as c`, "create view v as select x as c", false},
+		{"its case", `create view v as select "text" as c`, `create view v as select "TEXT" as c`, false},
+		{"names in a view", table + `create view "v" as select "a" from "t"`, table + "create view v as select a from t", true},
+		{"an index of a view that never ends", endless + "insert into s(rowid, a) values(1, 'x'); insert into s(rowid, a) values(2, 'y')", endless + "insert into s(rowid, a) values(1, 'x'), (2, 'y')", true},
+		{"a word in that index", endless + "insert into s(rowid, a) values(1, 'x')", endless + "insert into s(rowid, a) values(1, 'y')", false},
+		{"a row without words in it", endless + "insert into s(rowid, a) values(1, '')", endless, false},
 		{"pages and deleted rows", "pragma page_size = 512;" + row("1") + "insert into t values(2); delete from t where a = 2", row("1"), true},
 		{"the spelling of the schema", "create table \"t\"(\n[a] text /* why */ not null, `key` int)", "CREATE TABLE t (a TEXT NOT NULL, key INT)", true},
 		{"the order of the schema", table + "create table u(a)", "create table u(a);" + table, true},
@@ -118,5 +137,23 @@ func TestASmallDatabaseCannotGiveEndlessData(t *testing.T) {
 		alter table t add b default '` + strings.Repeat("x", 100_000) + "'")
 	if _, err := FormatNamed(FormatSQLite).ReadBinary(t.Context(), files[""], nil); !errors.Is(err, errTooBigForData) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestACostlyGeneratedColumnLeavesADatabaseAsBytes(t *testing.T) {
+	generating := func(expression string) []byte {
+		return databaseFiles(`create table t(a); with recursive n(i) as (values(1) union all select i+1 from n where i < 3000) insert into t select i from n;
+			pragma writable_schema = 1; update sqlite_schema set sql = 'create table t(a, b as (` + expression + `) not null)'`)[""]
+	}
+	read := FormatNamed(FormatSQLite).ReadBinary
+	if _, err := read(t.Context(), generating("length(hex(zeroblob(20000000 + a)))"), nil); err == nil || !strings.Contains(err.Error(), "generated column") {
+		t.Errorf("a large value: got %v", err)
+	}
+	// This takes minutes unless it is interrupted.
+	slow, late := generating(strings.Repeat("length(hex(zeroblob(30000 + a))) + ", 200)+"1"), errors.New("too late")
+	ctx, cancel := context.WithTimeoutCause(t.Context(), 100*time.Millisecond, late)
+	defer cancel()
+	if _, err := read(ctx, slow, nil); !errors.Is(err, late) {
+		t.Errorf("slow values: got %v", err)
 	}
 }
