@@ -72,6 +72,8 @@ func (p *pair) decodeAs(r Rule, f *codec.Format) error {
 				return err == nil && f.Fits(c.Name, text)
 			})
 		}
+	} else if f.Name == codec.FormatTOML && len(r.In) == 0 {
+		fits = func(c counterparts) bool { return c.Channel != observe.ChannelFiles || f.Fits(c.Name, nil) }
 	}
 	return p.decodeWhere(r, fits, p.textParser(f), nil)
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 )
 
-// csvSeparators are in the order in which they are tried.
 const csvSeparators = ",;\t|"
 
 // decodeCSV maps a table onto {separator, columns, rows}. A row is an object from the
@@ -66,28 +65,41 @@ func isRectangle(records [][]string) bool {
 }
 
 // readTable takes the separator that gives every row the same number of cells, or else
-// the one that gives the most names. It returns at least one record.
+// the one that gives several names. If two do equally well it fails, because quotes that
+// mean nothing with one separator join cells with the other. It returns at least one record.
 func readTable(text []byte) (separator rune, records [][]string, err error) {
 	if len(text) == 0 || bytes.IndexByte(text, 0) >= 0 {
 		return 0, nil, errors.New("not text")
 	}
 	firstLine, _, _ := bytes.Cut(text, []byte("\n"))
+	const oneColumn, ragged, rectangle = 1, 2, 3
+	best, ambiguous := 0, false
 	for _, tried := range csvSeparators {
 		if tried != ',' && !bytes.ContainsRune(firstLine, tried) {
 			continue
 		}
 		found, fault := readRecords(text, tried)
-		switch {
-		case fault != nil:
+		if fault != nil {
 			err = fault
-		case isRectangle(found):
-			return tried, found, nil
-		case records == nil || len(found[0]) > len(records[0]):
-			separator, records = tried, found
+			continue
+		}
+		fit := oneColumn
+		if isRectangle(found) {
+			fit = rectangle
+		} else if len(found[0]) > 1 {
+			fit = ragged
+		}
+		if fit > best {
+			separator, records, best, ambiguous = tried, found, fit, false
+		} else if fit == best && fit != oneColumn {
+			ambiguous = true
 		}
 	}
+	if ambiguous {
+		return 0, nil, errors.New("two separators fit")
+	}
 	// One column is no way to read a text that its own separator refuses.
-	if records == nil || err != nil && len(records[0]) < 2 {
+	if records == nil || err != nil && best == oneColumn {
 		return 0, nil, err
 	}
 	return separator, records, nil

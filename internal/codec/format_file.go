@@ -49,7 +49,12 @@ func looksLikeXML(_ string, text []byte) bool {
 	return bytes.HasPrefix(bytes.TrimLeft(WithoutMark(text), xmlSpace), []byte("<"))
 }
 
+// looksLikeTOML judges a file by its name alone. A shell script, a .env file or an INI file
+// can be valid TOML, and its own reader minds the spaces and quotes.
 func looksLikeTOML(name string, text []byte) bool {
 	const fewKeys = 2000
-	return hasExtension(name, ".toml") || bytes.Contains(text, []byte(" = ")) && countBytes(text, "=") <= fewKeys
+	if name != "" {
+		return hasExtension(name, ".toml", ".lock") || path.Base(name) == "Pipfile"
+	}
+	return bytes.Contains(text, []byte(" = ")) && countBytes(text, "=") <= fewKeys
 }

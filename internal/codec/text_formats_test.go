@@ -38,7 +38,7 @@ var toml11Pairs = []textPair{
 
 func TestTOML(t *testing.T) {
 	checkPairs(t, append(toml11Pairs, tomlPairs...), fileOf(FormatTOML))
-	for _, text := range []string{"# only words", "a = " + strings.Repeat("[", 100_000), strings.Repeat("a.", 2000) + "a = 1", strings.Repeat("[[a]]\n", maxTOMLKeys+1)} {
+	for _, text := range []string{"# only words", "#!/bin/sh\nA='x'", "a = " + strings.Repeat("[", 100_000), strings.Repeat("a.", 2000) + "a = 1", strings.Repeat("[[a]]\n", maxTOMLKeys+1)} {
 		if v, _ := fileOf(FormatTOML)(text); v != nil {
 			t.Errorf("%.20q became data", text)
 		}
@@ -73,6 +73,9 @@ var csvPairs = []textPair{
 func TestCSV(t *testing.T) {
 	checkPairs(t, append([]textPair{
 		{"semicolons with decimal commas", "a;b\n1,5;2,5\n", "\"a\";\"b\"\n\"1,5\";2,5\n", true},
+		{"two separators fit", "a;b,c;d\nmilk;1,5;3\n", "\"a;b\",\"c;d\"\n\"milk;1\",\"5;3\"\n", false},
+		{"both leave a short row", "a;b,c\n1\n", "\"a;b\",c\n1\n", false},
+		{"only one fills each row", "a,b;c\n1,2\n", "a,\"b;c\"\n1,2\n", true},
 		{"tabs", "a\tb\r\n1\t\"\r\n", "a\tb\n1\t\"\n", true},
 		{"a quote is text between tabs", "a\tb\n1\t\"2\"\n", "a\tb\n1\t2\n", false},
 	}, csvPairs...), fileOf(FormatCSV))

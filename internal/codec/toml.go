@@ -23,6 +23,9 @@ func decodeTOML(text []byte, o DecodeOptions) (*Value, error) {
 	if bytes.HasPrefix(text, []byte(byteOrderMark)) {
 		return nil, errors.New("a byte order mark, which many readers refuse")
 	}
+	if bytes.HasPrefix(text, []byte("#!")) {
+		return nil, errors.New("a script, whose first line is no comment")
+	}
 	if countBytes(text, "=[.") > maxTOMLKeys && hasTooManyKeys(text) {
 		return nil, errTooBigForData
 	}
