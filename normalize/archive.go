@@ -7,6 +7,7 @@ import (
 	"compress/bzip2"
 	"compress/gzip"
 	"compress/zlib"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -106,6 +107,9 @@ func (c slotMasker) open(blob observe.Blob) (*archive, error) {
 	case "zstd":
 		damage = u.readZstd(blob)
 	case "xz":
+		if c.closedXZ {
+			return nil, nil
+		}
 		damage = u.readXZ(blob)
 	case "zlib":
 		damage = u.readZlib(blob)
@@ -125,13 +129,28 @@ func (u *unpacker) add(m member, r io.Reader) error {
 	// Each entry costs at least a tar block, so that the limit bounds their number.
 	u.total += 512
 	w := u.store.Writer()
-	n, damage := io.Copy(w, io.LimitReader(r, max(u.limit-u.total, 0)+1))
-	m.Content.Bytes, u.err = w.Blob()
+	n, damage := io.Copy(w, io.LimitReader(interruptible{u.ctx, r}, max(u.limit-u.total, 0)+1))
+	if m.Content.Bytes, u.err = w.Blob(); u.err == nil {
+		u.err = u.ctx.Err()
+	}
 	if u.total += n; u.err == nil && u.total > u.limit {
 		u.err = &observe.LimitError{Key: "output_bytes", Max: u.limit}
 	}
 	u.members = append(u.members, m)
 	return errors.Join(damage, u.err)
+}
+
+// interruptible is a reader that fails once its context is done.
+type interruptible struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (i interruptible) Read(p []byte) (int, error) {
+	if err := i.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return i.r.Read(p)
 }
 
 func (u *unpacker) readGzip(blob observe.Blob) error {

@@ -15,7 +15,7 @@ import (
 func (u *unpacker) readXZ(blob observe.Blob) error {
 	// The reader is slow, so a file that says it is too large is taken at its word.
 	size, damage := statedSize(blob)
-	if damage == nil && size > uint64(u.limit) {
+	if size > uint64(u.limit) {
 		u.err = &observe.LimitError{Key: "output_bytes", Max: u.limit}
 		return u.err
 	}
@@ -27,25 +27,58 @@ func (u *unpacker) readXZ(blob observe.Blob) error {
 	return errors.Join(u.add(member{File: observe.File{Type: observe.Regular}}, r), damage)
 }
 
-// statedSize returns what the last stream of an xz file unpacks to, by the index at its end.
+// statedSize returns what an xz file unpacks to, by the index at the end of each stream. With
+// an error, it returns the size of the streams that follow the damage.
 func statedSize(blob observe.Blob) (size uint64, err error) {
-	const footer, longestEnd = 12, 1 << 20
-	end, err := blob.Slice(max(blob.Len()-longestEnd, 0), blob.Len()).Bytes()
-	if end = bytes.TrimRight(end, "\x00"); err != nil || len(end) < footer || !bytes.HasSuffix(end, []byte("YZ")) {
-		return 0, errors.Join(err, io.ErrUnexpectedEOF)
-	}
-	start := int64(len(end)-footer) - 4*(int64(binary.LittleEndian.Uint32(end[len(end)-8:]))+1)
-	if start < 0 || end[start] != 0 {
-		return 0, errors.New("no index at the end")
-	}
-	index := bytes.NewReader(end[start+1:])
-	blocks, err := binary.ReadUvarint(index)
-	for ; blocks > 0 && err == nil; blocks-- {
-		var unpacked uint64
-		if _, err = binary.ReadUvarint(index); err == nil {
-			unpacked, err = binary.ReadUvarint(index)
+	const header, footer = 12, 12
+	for end := blob.Len(); end > 0; {
+		const chunk = 4 << 10
+		from := max(end-chunk, 0)
+		tail, err := blob.Slice(from, end).Bytes()
+		if err != nil {
+			return size, err
 		}
-		size += unpacked
+		// Zeros may follow a stream.
+		if length := len(bytes.TrimRight(tail, "\x00")); length < len(tail) {
+			end = from + int64(length)
+			continue
+		}
+		if len(tail) < footer || !bytes.HasSuffix(tail, []byte("YZ")) {
+			return size, io.ErrUnexpectedEOF
+		}
+		start := end - footer - 4*(int64(binary.LittleEndian.Uint32(tail[len(tail)-8:]))+1)
+		if start < header {
+			return size, errNoIndex
+		}
+		packed, unpacked, err := readXZIndex(bufio.NewReader(blob.Slice(start, end-footer).Reader()))
+		if err != nil || packed > uint64(start-header) {
+			return size, errNoIndex
+		}
+		size, end = min(size+unpacked, largestXZ), start-header-int64(packed)
 	}
-	return size, err
+	return size, nil
+}
+
+var errNoIndex = errors.New("no index at the end of a stream")
+
+// largestXZ keeps sums of sizes from overflowing.
+const largestXZ = 1 << 62
+
+// readXZIndex returns the sizes of all the blocks of a stream.
+func readXZIndex(index io.ByteReader) (packed, unpacked uint64, err error) {
+	next := func() (n uint64) {
+		if err == nil {
+			n, err = binary.ReadUvarint(index)
+		}
+		return min(n, largestXZ)
+	}
+	if next() != 0 {
+		return 0, 0, errNoIndex
+	}
+	for blocks := next(); blocks > 0 && err == nil; blocks-- {
+		// A block is padded to a multiple of four bytes.
+		packed = min(packed+(next()+3)&^3, largestXZ)
+		unpacked = min(unpacked+next(), largestXZ)
+	}
+	return packed, unpacked, err
 }

@@ -69,6 +69,9 @@ func TestFilesAsData(t *testing.T) {
 		{"escaped text like a label", presets("xml"), inFolder("/w/a", printed(`<a>/w/a</a>`)), inFolder("/w/a", printed(`<a>&lt;cwd&gt;</a>`)), false},
 		{"a secret with and without escapes", presets("xml"), printed("<a>" + strings.ReplaceAll(password, ">", "&gt;") + "</a>"), printed("<a><![CDATA[" + password + "]]></a>"), true},
 		{"a label for a date in TOML", presets("now", "toml"), printed("a = 2031-03-06T14:30:20Z"), printed("a=2031-03-06T14:30:21Z"), true},
+		{"a .env file is not TOML", presets("toml"), wrote(".env", `A="x"`), wrote(".env", `A = "x"`), false},
+		{"a file that is named as TOML", presets("toml"), wrote("a.toml", `A="x"`, "Cargo.lock", "a=1"), wrote("a.toml", `A = "x"`, "Cargo.lock", "a = 1"), true},
+		{"a file that the rule names", []Rule{{Preset: "toml", In: []string{"config"}}}, wrote("config", `A="x"`), wrote("config", `A = "x"`), true},
 		{"text is no table", presets("csv"), printed("done\r\n"), printed("\"done\""), false},
 		{"unless its name says so", presets("csv"), wrote("a.csv", "id\r\n"), wrote("a.csv", "\"id\""), true},
 		{"or the rule", []Rule{{Preset: "csv", In: []string{"stdout"}}}, printed("id\r\n"), printed("\"id\""), true},
@@ -84,6 +87,7 @@ func TestFilesAsData(t *testing.T) {
 		{"nor can a tolerance for numbers", []Rule{{Preset: "images"}, {Tolerance: "9", Text: true}}, printed(grayPixel(0, 10)), printed(grayPixel(0, 11)), false},
 		{"the tolerance of images is not for numbers", near, answered("1"), answered("2"), false},
 		{"xz", presets("archives"), wrote("a", xzOf("text", xz.CRC32)), wrote("a", xzOf("text", xz.SHA256)), true},
+		{"xz in several streams", presets("archives"), wrote("a", xzOf("text", xz.CRC32)), wrote("a", xzOf("t", xz.CRC32)+"\x00\x00\x00\x00"+xzOf("", xz.CRC64)+xzOf("ext", xz.CRC32)), true},
 		{"other text in xz", presets("archives"), wrote("a", xzOf("text", xz.CRC32)), wrote("a", xzOf("test", xz.CRC32)), false},
 		{"bytes after xz", presets("archives"), wrote("a", xzOf("text", xz.CRC32)), wrote("a", xzOf("text", xz.CRC32)+"YZ"), false},
 		{"the time of a member", append(presets("archives"), Rule{CompareFiles: []string{"mtime"}}), wrote("a", tarred(started.AddDate(-1, 0, 0), 0o644, "f", "x")), wrote("a", tarred(started, 0o644, "f", "x")), false},
@@ -103,6 +107,23 @@ func TestXZThatIsCutOrTooLarge(t *testing.T) {
 	}
 	_, err := noSecrets.Apply(t.Context(), presets("archives"), wrote("a", xzOf(strings.Repeat("0", 5000), xz.CRC32)), wrote("a", whole), Options{OutputBytes: 2000})
 	if !errors.As(err, new(*observe.LimitError)) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestEveryStreamOfXZCountsForItsStatedSize(t *testing.T) {
+	file := xzOf(strings.Repeat("0", 5000), xz.CRC32) + strings.Repeat("\x00", 8000) + xzOf("abc", xz.SHA256) + xzOf("d", xz.CRC64)
+	if size, err := statedSize(observe.NewBlob([]byte(file))); size != 5004 || err != nil {
+		t.Errorf("got %d, %v", size, err)
+	}
+}
+
+func TestUnpackingEndsWithItsContext(t *testing.T) {
+	masks := noSecrets.masksOf(nil, 0, nil)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	masks.ctx = ctx
+	if a, err := masks.open(observe.NewBlob([]byte(xzOf("text", xz.CRC32)))); !errors.Is(err, context.Canceled) || a.members[0].Content.Bytes.Len() > 0 {
 		t.Errorf("got %v", err)
 	}
 }

@@ -2,6 +2,7 @@ package normalize
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"iter"
 	"slices"
@@ -225,10 +226,13 @@ type masks struct {
 
 func (m *Masker) masksOf(store *observe.Store, limit int64, runs []observe.Facts) *masks {
 	return &masks{
-		slotMasker: slotMasker{store: cmp.Or(store, new(observe.Store)), limit: cmp.Or(limit, observe.DefaultLimits().OutputBytes)},
-		patterns:   m.alwaysOnPatterns(runs...),
-		names:      labelNames(runs...),
-		spellings:  map[spellingKey][]string{},
+		slotMasker: slotMasker{
+			ctx: context.Background(), store: cmp.Or(store, new(observe.Store)), limit: cmp.Or(limit, observe.DefaultLimits().OutputBytes),
+			closedXZ: slices.ContainsFunc(runs, func(f observe.Facts) bool { return f.ClosedXZ }),
+		},
+		patterns:  m.alwaysOnPatterns(runs...),
+		names:     labelNames(runs...),
+		spellings: map[spellingKey][]string{},
 	}
 }
 
@@ -270,9 +274,12 @@ func (m *masks) applyToAll(o *observe.Observation) error {
 
 // slotMasker applies a dictionary to a slot: its text, its bytes, its data or an archive in it.
 type slotMasker struct {
+	// ctx ends the unpacking of an archive.
+	ctx   context.Context
 	store *observe.Store
 	// limit bounds the size of what one archive unpacks to.
-	limit int64
+	limit    int64
+	closedXZ bool
 }
 
 // slotEditHook is an editHook that is also told where the text stands.

@@ -3,15 +3,23 @@ package runner
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/differ"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/normalize"
 )
 
-// applyPins sets the pins of the case's differences and failures. Most cases need
-// only the first match.
+// applyPins sets the pins of the case's differences and failures.
 func (j *judgement) applyPins(ctx context.Context) error {
+	if err := j.matchBaseline(ctx); err != nil {
+		return err
+	}
+	return j.matchClosedXZ(ctx)
+}
+
+// matchBaseline tries each way to match a pin. Most cases need only the first.
+func (j *judgement) matchBaseline(ctx context.Context) error {
 	r, baseline := j.result, j.session.options.Pins
 	if baseline == nil {
 		return nil
@@ -112,4 +120,45 @@ func (j *judgement) matchUnmasked(ctx context.Context) error {
 		})
 	}
 	return err
+}
+
+// matchClosedXZ matches the pins of older baselines, in which the preset archives left xz as
+// bytes. A pin that still matches those bytes holds for the differences inside them.
+func (j *judgement) matchClosedXZ(ctx context.Context) error {
+	r := j.result
+	opens := slices.ContainsFunc(j.c.Normalize, func(rule normalize.Rule) bool { return rule.Preset == "archives" })
+	if !opens || len(j.oracle) == 0 || len(r.Stale) == 0 || !slices.ContainsFunc(r.Differences, unpinned) {
+		return nil
+	}
+	closed := *j.oracle[0]
+	closed.Facts.ClosedXZ = true
+	var found [2][]Difference
+	for i, oracle := range [...]*Observation{&closed, j.oracle[0]} {
+		c, err := j.Compare(ctx, oracle, j.candidate[0], j.c.Normalize)
+		if err == nil {
+			found[i], err = differ.Unfolded(c.Oracle, c.Candidate, j.given()...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	before, now := found[0], found[1]
+	former := judgement{Trial: j.Trial, result: &Result{ID: r.ID, Differences: before}}
+	former.matchPins(func(i int) string { return before[i].Fingerprint })
+	has := func(list []Difference, d Difference) bool {
+		return slices.ContainsFunc(list, func(other Difference) bool { return other.Fingerprint == d.Fingerprint })
+	}
+	for _, old := range before {
+		if old.Pin == nil || has(now, old) {
+			continue
+		}
+		for i, d := range r.Differences {
+			inside := d.Channel == old.Channel && d.Step == old.Step && d.Request == old.Request && (d.Name == old.Name || strings.HasPrefix(d.Name, old.Name+"!/"))
+			if inside && d.Pin == nil && has(now, d) && !has(before, d) {
+				r.Differences[i].Pin = old.Pin
+			}
+		}
+	}
+	r.Stale = slices.DeleteFunc(r.Stale, func(s StaleEntry) bool { return s.State == "fixed" && !slices.Contains(former.result.Stale, s) })
+	return nil
 }

@@ -268,6 +268,8 @@ type Facts struct {
 	Log string
 	// Unchecked is set in a run that was frozen before lockstep looked for the flaws of a reply.
 	Unchecked bool
+	// ClosedXZ asks for xz to be compared as bytes, as it was when older pins were made.
+	ClosedXZ bool
 	// Masked is set once the always-on masks have been applied.
 	Masked bool
 }
