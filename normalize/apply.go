@@ -120,6 +120,7 @@ func (m *Masker) newPair(ctx context.Context, a, b *Observation, o Options, othe
 	p := &pair{ctx: ctx, options: o, alone: a == b, sides: [2]*Observation{observe.Clone(a), observe.Clone(b)}}
 	p.runs = append([]observe.Facts{a.Facts, b.Facts}, others...)
 	p.masks = m.masksOf(o.Store, o.OutputBytes, p.runs)
+	p.masks.ctx = ctx
 	p.credentials, p.filtered = newCredentials(p.masks.names), map[filterRun]observe.Blob{}
 	p.read = map[string]*binaryContent{}
 	p.options.Depth = cmp.Or(o.Depth, observe.DefaultLimits().Depth)

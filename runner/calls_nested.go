@@ -75,9 +75,17 @@ func (r *callRecorder) watchNested() error {
 	return replaceEntry(script, func() error { return writeExecutable(script, text) })
 }
 
-// mayCallOracle reports whether the side is a candidate that is another program than the oracle.
+// mayCallOracle reports whether the side is a candidate that is another program than the oracle. A
+// command that names the oracle, as "env LC_ALL=C sort" does, calls it on purpose.
 func (r *callRecorder) mayCallOracle(oracle *installedOracle) bool {
-	return r.side.role != roleOracle && r.side.variant == nil && r.side.config.Command != nil && !r.side.program.isSide(oracle.path)
+	side := r.side
+	return side.role != roleOracle && side.variant == nil && side.config.Command != nil && !side.program.isSide(oracle.path) &&
+		(!slices.Contains(side.program.args, oracle.name) || isMultiCall(side.program.path))
+}
+
+// isMultiCall reports whether a program takes the name of what it should be as its first argument.
+func isMultiCall(path string) bool {
+	return slices.Contains([]string{"busybox", "toybox", "coreutils"}, filepath.Base(path))
 }
 
 // endNested adds a notice if the side called the oracle.

@@ -23,6 +23,10 @@ func fill(t *testing.T, v reflect.Value) (n int) {
 		v.Set(reflect.New(v.Type().Elem()))
 		return fill(t, v.Elem())
 	case reflect.Slice:
+		// Bytes are pictures of pixels, which hold no text.
+		if v.Type() == reflect.TypeFor[[]byte]() {
+			return 0
+		}
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		return fill(t, v.Index(0))
 	case reflect.Array:

@@ -139,6 +139,7 @@ func TestEveryChannelGetsAMutant(t *testing.T) {
 	var mutants []selftest.Mutant
 	for _, suite := range []string{
 		`{oracle: ./tool, cases: [{id: c, observe: {rows: echo 3 rows}}]}`,
+		`{oracle: [sh, -c, docker push a], cases: [{id: c, commands: {docker: {}}}]}`,
 		`{oracle: {serve: SELF server}, cases: [{id: c, request: POST /notes, env: {API: "${{ stub }}"}}]}`,
 	} {
 		mutants = append(mutants, runSelftest(t, runner.Options{}, "echo out; echo err >&2", suite).Mutants...)

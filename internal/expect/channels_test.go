@@ -17,6 +17,7 @@ func TestJudgesSeeEveryChannel(t *testing.T) {
 		},
 		Files:   []observe.File{{Path: "a.txt", Type: observe.Regular, Content: observe.Text("file")}},
 		Traffic: []observe.Request{{Method: "POST", Path: "/notes", Body: observe.Text("request")}},
+		Calls:   []observe.Call{{Program: "git", Stdin: observe.Text("input")}},
 		State:   []observe.State{{Name: "rows", Content: observe.Text("state")}},
 	}
 	read := func(o *observe.Observation) (Transcript, string) {
