@@ -90,10 +90,12 @@ func (m *Masker) For(o *observe.Observation) func(string) string {
 	found.collectUnmasked(o, declared)
 	found.addSent(o.Facts)
 	if len(found.values) == 0 {
-		return declared.rewrite
+		inMessages := withoutSecretMessages(o, declared)
+		return func(s string) string { return declared.rewrite(inMessages(s)) }
 	}
 	undeclared := keepingLabels(found.dictionary(anonymous).patterns)
-	return func(s string) string { return undeclared.rewrite(declared.rewrite(s)) }
+	inMessages := withoutSecretMessages(o, declared, undeclared)
+	return func(s string) string { return undeclared.rewrite(declared.rewrite(inMessages(s))) }
 }
 
 // Mask returns a copy of an observation that is safe to keep: the always-on
@@ -312,11 +314,19 @@ func (c slotMasker) maskSlot(s observe.Slot, d *dictionary, onEdit slotEditHook)
 		return err
 	}
 	w := valueRewriter{find: d.find, onEdit: func(path, old string, e edit) { onEdit(s.Spot, path, old, e) }}
-	content.Data = w.value(content.Data, "")
+	inMessages := false
+	w.inBytes = func(v *codec.Value, onEdit editHook) *codec.Value {
+		masked, failure := c.maskMessage(v, d, onEdit)
+		err, inMessages = cmp.Or(err, failure), inMessages || masked != v
+		return masked
+	}
+	if content.Data = w.value(content.Data, ""); err != nil {
+		return err
+	}
 	// The bytes are not compared, so their spellings are not counted.
 	inBytes := 0
 	content.Bytes, _, err = d.counting(nil).rewriteBlob(c.store, content.Bytes, func(string, edit) { inBytes++ })
-	if inBytes < w.edits {
+	if inMessages || inBytes < w.edits {
 		// The format has an escape that the dictionary does not know.
 		setData(content, content.Data)
 	}
