@@ -93,7 +93,10 @@ func (j *judgement) outline(summary *SideResult, runs []*Observation, normalized
 	}
 	var w outputWriter
 	if normalized == nil {
-		if masked, err := j.Mask(raw); err == nil {
+		// No file is shown here, and masking an archive is slow and cannot be interrupted.
+		shown := *raw
+		shown.Files = nil
+		if masked, err := j.Mask(&shown); err == nil {
 			summary.Outputs = append(w.steps(masked.Steps), w.calls(masked)...)
 		}
 		return
