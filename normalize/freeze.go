@@ -45,11 +45,11 @@ type FreezeOptions struct {
 // equals nothing, and the name of its header is returned.
 func (m *Masker) Freeze(store *observe.Store, o *observe.Observation, options FreezeOptions) (frozen *observe.Observation, withheld []string, err error) {
 	masks := m.masksOf(store, 0, []observe.Facts{o.Facts})
-	frozen = observe.Clone(o)
+	frozen = withTrafficDetails(o)
 	if err := masks.applyToAll(frozen); err != nil {
 		return nil, nil, err
 	}
-	masks.notePacking(observe.Clone(o), frozen)
+	masks.notePacking(withTrafficDetails(o), frozen)
 	found := newCredentials(masks.names)
 	found.collectAll(observe.AllSlots(frozen))
 	tokens, err := grantedTokens(frozen.Facts.Recording)
@@ -73,6 +73,7 @@ func (m *Masker) Freeze(store *observe.Store, o *observe.Observation, options Fr
 	if err := freezeSent(masks.slotMasker, frozen, options.Literal); err != nil {
 		return nil, nil, err
 	}
+	masks.withholdDetails(frozen, nil)
 	sortFiles(frozen)
 	return frozen, withheld, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/rpcwire"
 )
 
 // message is the headers or trailers of a request or response.
@@ -91,6 +92,7 @@ func (p *pair) headerRule(r *compiled) {
 // dropDefaultHeaders removes or normalizes what the program's author did not choose,
 // and lists what that hid.
 func (p *pair) dropDefaultHeaders(rules []*compiled) {
+	p.withholdDetails()
 	sizes := p.answeredSizes()
 	written := map[observe.Spot][]observe.Field{}
 	kept := map[observe.Spot][]observe.Field{}
@@ -222,9 +224,12 @@ func chosenByLibrary(f observe.Field) bool {
 	case "user-agent", "x-user-agent", "server", "date", "connection", "keep-alive", "proxy-connection",
 		"content-length", "transfer-encoding", "te", "trailer", "accept-encoding", "content-encoding",
 		observe.ReasonField, "http2-settings", "sec-fetch-mode", "sec-websocket-key", "sec-websocket-extensions",
-		"grpc-encoding", "grpc-accept-encoding", "grpc-timeout", "grpc-previous-rpc-attempts", "x-grpc-web",
-		"connect-protocol-version", "connect-content-encoding", "connect-accept-encoding", "connect-timeout-ms":
+		"grpc-accept-encoding", "grpc-timeout", "grpc-previous-rpc-attempts", "x-grpc-web",
+		"connect-protocol-version", "connect-accept-encoding", "connect-timeout-ms":
 		return true
+	case "grpc-encoding", "connect-content-encoding":
+		// A peer refuses another name, even if no message is compressed.
+		return rpcwire.IsMessageEncoding(f.Value)
 	case "accept":
 		return slices.Contains([]string{
 			"*/*",

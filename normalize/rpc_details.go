@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -28,12 +29,76 @@ func (p *pair) addErrorDetails() {
 				r.Trailer = observe.WithDetails(r.Trailer, codec.Status{Code: code, Message: r.Message}, nil)
 			}
 		}
-		for _, m := range messages(o) {
-			if m.Channel == observe.ChannelTraffic && valuesOf(*m.fields, observe.GRPCDetailsField) != nil {
-				status, _ := codec.TakeGRPCStatus(http.Header{"Grpc-Status": valuesOf(*m.fields, "grpc-status"), "Grpc-Message": valuesOf(*m.fields, "grpc-message")})
-				*m.fields = observe.WithDetails(*m.fields, status, nil)
-			}
+		addTrafficDetails(o)
+	}
+}
+
+// addTrafficDetails decodes the details that a script got, so that the masks can read them.
+func addTrafficDetails(o *Observation) {
+	for _, m := range messages(o) {
+		if m.Channel == observe.ChannelTraffic && valuesOf(*m.fields, observe.GRPCDetailsField) != nil && valuesOf(*m.fields, observe.DetailsField) == nil {
+			status, _ := codec.TakeGRPCStatus(http.Header{"Grpc-Status": valuesOf(*m.fields, "grpc-status"), "Grpc-Message": valuesOf(*m.fields, "grpc-message")})
+			*m.fields = observe.WithDetails(*m.fields, status, nil)
 		}
+	}
+}
+
+// withTrafficDetails is addTrafficDetails on a copy, for an observation that is to be kept.
+func withTrafficDetails(o *Observation) *Observation {
+	o = observe.Clone(o)
+	addTrafficDetails(o)
+	return o
+}
+
+// privateDetails returns a message's decoded details if a mask hid something private in them,
+// or will: pending holds the credentials that are still in the clear, and may be nil.
+func (m *masks) privateDetails(in message, pending *credentials) string {
+	decoded := observe.Lookup(*in.fields, observe.DetailsField)
+	if decoded == "" {
+		return ""
+	}
+	has := func(label string) bool { return strings.Contains(decoded, label) }
+	if slices.ContainsFunc([]string{"<" + secretLabel + ":", "<" + credentialLabel, mintedPrefix, issuedPrefix}, has) ||
+		slices.ContainsFunc(m.patterns, func(p pattern) bool { return p.private && has("<"+p.label) }) ||
+		pending != nil && len(pending.dictionary(anonymous).find(decoded, "")) > 0 {
+		return decoded
+	}
+	return ""
+}
+
+// withholdDetails overwrites private details as they were sent. That form adds a layer of base64,
+// under which the masks miss a secret that was already encoded. It gets the masked text, and not
+// one label, because two sides agree if that form does.
+func (m *masks) withholdDetails(o *Observation, pending *credentials) {
+	for _, in := range messages(o) {
+		if decoded := m.privateDetails(in, pending); decoded != "" {
+			in.overwriteSentDetails(decoded)
+		}
+	}
+}
+
+func (m message) overwriteSentDetails(text string) {
+	for i, f := range *m.fields {
+		if f.Name == observe.GRPCDetailsField || f.Name == observe.ConnectDetailsField {
+			(*m.fields)[i].Value = text
+		}
+	}
+}
+
+// withholdDetails does that for both sides, before anything can quote them. An older frozen
+// reference may agree only in the form that was sent, so that agreement is carried over.
+func (p *pair) withholdDetails() {
+	for _, m := range p.pairedMessages() {
+		if observe.SentDetails(*m[0].fields) != observe.SentDetails(*m[1].fields) {
+			continue
+		}
+		if decoded := cmp.Or(p.masks.privateDetails(m[1], p.credentials), p.masks.privateDetails(m[0], p.credentials)); decoded != "" {
+			m[0].set(observe.DetailsField, decoded)
+			m[1].set(observe.DetailsField, decoded)
+		}
+	}
+	for _, o := range p.sides {
+		p.masks.withholdDetails(o, p.credentials)
 	}
 }
 

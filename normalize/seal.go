@@ -79,8 +79,12 @@ func (m *Masker) Seal(store *observe.Store, runs []*observe.Observation, options
 			}
 			runs[i] = o
 		}
-		if o, err = rewriteRaw(m.masksOf(store, 0, nil).slotMasker, o, d, note); err != nil {
-			return nil, Seal{}, err
+		if o != nil {
+			masks := m.masksOf(store, 0, nil)
+			if o, err = rewriteRaw(masks.slotMasker, withTrafficDetails(o), d, note); err != nil {
+				return nil, Seal{}, err
+			}
+			masks.withholdDetails(o, nil)
 		}
 		sealed = append(sealed, o)
 	}

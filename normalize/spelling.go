@@ -34,6 +34,7 @@ func (p *pair) hideBuiltIn(kind string, s observe.Spot, path, oracle, candidate 
 // noteLayout lists the bodies, statuses and queries that hold the same data in other bytes.
 // It runs before the rules, which write data anew.
 func (p *pair) noteLayout() {
+	p.dropOpenComments()
 	for _, c := range p.contents(Rule{}, true) {
 		if !c.paired() {
 			continue
@@ -88,6 +89,8 @@ func (*pair) applyLater(*compiled) error { return nil }
 // settleSpelling is the last step on data: it applies number_spelling, and lists the
 // spellings that count as equal.
 func (p *pair) settleSpelling(rules []*compiled) {
+	// The rules may have removed what else differed.
+	p.dropOpenComments()
 	for _, c := range p.contents(Rule{}, true) {
 		if !c.paired() || c.content[0].Data == nil || c.content[1].Data == nil {
 			continue

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/runner/internal/sandbox"
 )
 
 // watchContact begins to watch whether a script reaches an endpoint, and returns the
@@ -55,22 +56,15 @@ type sockets struct {
 	// clients has the other port of each connection. A closed one is listed for a minute.
 	clients []string
 	// resets counts the connections, to any port, that ended in a reset. They are not listed.
-	resets string
+	resets int64
 }
 
 func readSockets(proc string, port int) (found sockets, ok bool) {
-	counters, err := os.ReadFile(proc + "/net/snmp")
-	var rows [][]string
-	for line := range strings.Lines(string(counters)) {
-		if strings.HasPrefix(line, "Tcp:") {
-			rows = append(rows, strings.Fields(line))
-		}
-	}
-	v4, tableErr := os.ReadFile(proc + "/net/tcp")
-	if err != nil || tableErr != nil || len(rows) != 2 || len(rows[0]) != len(rows[1]) || !slices.Contains(rows[0], "EstabResets") {
+	found.resets, ok = sandbox.NetworkCounters(proc)["TcpEstabResets"]
+	v4, err := os.ReadFile(proc + "/net/tcp")
+	if !ok || err != nil {
 		return found, false
 	}
-	found.resets = rows[1][slices.Index(rows[0], "EstabResets")]
 	v6, _ := os.ReadFile(proc + "/net/tcp6") // The system may have no IPv6.
 	own := fmt.Sprintf("%04X", port)
 	for line := range strings.Lines(string(v4) + string(v6)) {

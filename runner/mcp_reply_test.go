@@ -22,6 +22,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/lockstep/lockstep/internal/rpcwire"
 	"github.com/lockstep/lockstep/runner"
 )
 
@@ -33,6 +34,8 @@ type scriptedMCP struct {
 	// contentType, if set, makes first the whole body over HTTP. Otherwise each line is an event.
 	contentType, sessionID string
 	status                 int
+	// encoding compresses the replies after the handshake, over HTTP.
+	encoding string
 }
 
 const (
@@ -90,6 +93,11 @@ func (s scriptedMCP) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		text, contentType = regexp.MustCompile(`.+`).ReplaceAllString(text, "data: $0\n"), "text/event-stream"
 	}
 	w.Header().Set("Content-Type", contentType)
+	if s.encoding != "" && call.Method != "initialize" {
+		data, _ := rpcwire.Compress(s.encoding, []byte(text))
+		text = string(data)
+		w.Header().Set("Content-Encoding", s.encoding)
+	}
 	w.WriteHeader(cmp.Or(s.status, http.StatusOK))
 	io.WriteString(w, text)
 }
@@ -253,6 +261,9 @@ func mcpPairs() []mcpPair {
 		{name: "plain text", b: body("text/plain", hi), only: "http"},
 		{name: "another JSON type", b: body("application/json-rpc+json", hi), only: "http"},
 		{name: "status 202", b: scriptedMCP{contentType: "application/json", first: hi, status: 202}, only: "http", stricter: typeScript},
+		{name: "compressed with gzip", b: scriptedMCP{contentType: "application/json", first: hi, encoding: "gzip"}, same: true, only: "http"},
+		{name: "compressed with zstd", b: scriptedMCP{contentType: "application/json", first: hi, encoding: "zstd"}, only: "http"},
+		{name: "compressed events", b: scriptedMCP{encoding: "br"}, only: "http"},
 		{name: "status 500", b: scriptedMCP{contentType: "application/json", first: hi, status: 500}, only: "http"},
 		{name: "another session id", b: scriptedMCP{sessionID: "two"}, only: "http"},
 		{name: "comments and heartbeats", b: body(events, ": hi\n\nevent: beat\ndata: 1\n\nid: 1\ndata:\n\nevent: message\ndata: "+hi+"\n"), same: true, only: "http"},

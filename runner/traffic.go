@@ -30,6 +30,8 @@ type trafficLog struct {
 	spans  []stepSpan
 	// livesOn is set once a step has left a process running, and paced in a pacedRun.
 	livesOn, paced bool
+	// refused reports whether the side has gone around the proxy. It is nil if that is not watched.
+	refused func() bool
 }
 
 // recordingKey names a case in a study, whose callers may copy a case to change
@@ -95,6 +97,10 @@ func (l *trafficLog) open(overrun func(error)) (proxyEnv []string, err error) {
 		}
 		if proxyEnv, err = l.trustProxy(options.Authority); err != nil {
 			return nil, err
+		}
+		// A mutant may go wrong in any way.
+		if l.side.variant == nil {
+			l.refused = l.workspace.box.WatchRefusals()
 		}
 	}
 	l.stub, err = l.workspace.stub.Begin(l.c.Stub, options)
@@ -164,6 +170,7 @@ func (l *trafficLog) collect() error {
 	requests, err := l.stub.Take()
 	l.o.Traffic = append(l.o.Traffic, requests...)
 	l.placeByTime()
+	l.noteBypass()
 	return err
 }
 

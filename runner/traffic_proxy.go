@@ -24,6 +24,18 @@ func (l *trafficLog) trustProxy(authority *stub.Authority) ([]string, error) {
 	return env, nil
 }
 
+// noteBypass tells of a confined side that has tried to connect by itself. The stub saw no such
+// request, so the sides may agree without it. An unconfined side shares the machine's network,
+// where its connections cannot be told from others.
+func (l *trafficLog) noteBypass() {
+	if l.refused == nil || !l.refused() {
+		return
+	}
+	l.refused = nil
+	l.notifyOfCase("proxy-bypassed", fmt.Sprintf("the %s tried to connect, or to look up a host, without the proxy. --confine refused that, "+
+		"so the request was not compared; make its client use the proxy variables", l.side.role))
+}
+
 // noteProxyUse remembers whether a side asked the proxy for a host. Two clients that go
 // around it agree on traffic that nobody saw.
 func (j *judgement) noteProxyUse() {

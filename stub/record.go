@@ -30,6 +30,8 @@ const (
 	faultUnused     = "no request was sent"
 	faultUnread     = "bytes after the last request"
 	faultEnvelope   = "broken envelope"
+	faultEncoding   = "unknown compression"
+	faultCompressed = "broken compression"
 	faultNoReply    = "no recorded reply"
 	faultLimit      = "limit "
 	faultUnreadable = "the body could not be stored"

@@ -1,10 +1,8 @@
 package stub
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/base64"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"maps"
@@ -14,7 +12,6 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/internal/codec"
-	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/rpcwire"
 )
@@ -59,36 +56,6 @@ func (c *call) mayBeDuplex(r *http.Request) bool {
 	}
 	framing, _ := c.framing()
 	return !framing.Text && c.method().ClientStream && c.method().ServerStream
-}
-
-// streamFault returns the status for a stream that has ended badly, or nil.
-func (c *call) streamFault() *codec.Status {
-	if c.record.body.open() || c.record.header["Content-Encoding"] != nil {
-		return nil
-	}
-	_, fault := c.record.body.state()
-	if raw, err := c.record.body.snapshot(&c.scratch); err == nil && fault == "" {
-		fault = c.session.envelopeFault(observe.Fields(c.record.header), raw)
-	}
-	switch {
-	case fault == "":
-		return nil
-	case strings.HasPrefix(fault, faultLimit):
-		return &codec.Status{Code: rpcwire.CodeResourceExhausted, Message: fault}
-	}
-	return &codec.Status{Code: rpcwire.CodeInvalidArgument, Message: fault}
-}
-
-// refuseStream answers a whole request whose envelopes are broken.
-func (c *call) refuseStream() bool {
-	status := c.streamFault()
-	if status != nil {
-		framing, _ := c.framing()
-		c.record.setReplyInfo(replyInfo{status: http.StatusOK})
-		c.w.Header().Set("Content-Type", c.record.header.Get("Content-Type"))
-		c.endStream(framing, *status, nil, true)
-	}
-	return status != nil
 }
 
 // checkMessages checks an RPC route's replies against the protos.
@@ -146,6 +113,10 @@ type rpcReply struct {
 func (c *call) replyRPC(t *template) error {
 	r := &rpcReply{call: c, template: t, expand: c.expander(t), messages: t.messages}
 	r.framing, _ = c.framing()
+	if fault := c.compressionFault(r.framing); fault != "" {
+		c.refuseCall(fault)
+		return nil
+	}
 	if len(r.messages) == 0 && t.Error == nil && t.Fault == "" && (!r.framing.Enveloped || !c.method().ServerStream) {
 		r.messages = []*Value{codec.NewObject()}
 	}
@@ -265,7 +236,9 @@ func (r *rpcReply) sendStream() error {
 		return err
 	}
 	if fault != hang && r.duplex && r.awaitRequest(r.session.quietTimeout) {
-		status = *cmp.Or(r.streamFault(), &status)
+		if broken := r.streamFault(); broken != "" {
+			status = faultStatus(broken, r.framing)
+		}
 	}
 	if fault != "" {
 		r.playFault(fault, true)
@@ -370,37 +343,4 @@ func (in *messageReader) decode(frame rpcwire.Frame) *Value {
 	}
 	message, _ := c.method().Input.Decode(in.framing.Codec, data, c.session.options.Limits.Depth)
 	return message
-}
-
-// envelopeFault says what is wrong with the framing of a request's body, without
-// holding any of its messages.
-func (s *Session) envelopeFault(header []Field, body observe.Blob) string {
-	framing, ok := rpcwire.ParseFraming(observe.Lookup(header, "content-type"))
-	if !ok || !framing.Enveloped {
-		return ""
-	}
-	var source io.Reader = body.Reader()
-	if framing.Text {
-		source = rpcwire.NewTextReader(source)
-	}
-	in := bufio.NewReaderSize(source, int(min(body.Len(), 32<<10)))
-	var allowed byte
-	if rpcwire.IsCompressed(observe.Lookup(header, framing.EncodingHeader())) {
-		allowed = rpcwire.FlagCompressed
-	}
-	for {
-		var prefix [5]byte
-		if _, err := io.ReadFull(in, prefix[:]); err == io.EOF {
-			return ""
-		} else if err != nil || prefix[0]&^allowed != 0 {
-			return faultEnvelope
-		}
-		size := int64(binary.BigEndian.Uint32(prefix[1:]))
-		if size > s.options.Limits.OutputBytes {
-			return faultLimit + limitOutputBytes
-		}
-		if _, err := in.Discard(int(size)); err != nil {
-			return faultEnvelope
-		}
-	}
 }

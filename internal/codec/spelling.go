@@ -11,6 +11,7 @@ const (
 	NumberSpelling = "number spelling"
 	MemberOrder    = "member order"
 	XMLPrefix      = "XML prefix"
+	EventSpelling  = "event spelling"
 )
 
 // Spelling is what matters of how a value was written.
@@ -42,11 +43,15 @@ func markExact(v *Value) {
 // tells hide of each value that is equal but spelled otherwise.
 //
 // It returns the documents as they are to be compared. In YAML, equal text that a reader
-// takes as two types is made unequal, as are an integer and a float in TOML and SQLite. In XML, one name under two prefixes is made equal.
+// takes as two types is made unequal, as are an integer and a float in TOML and SQLite. In XML, one name under two prefixes is made equal,
+// and so is an event's retry with leading zeros.
 // The decoders cannot do this, because pins and frozen references hold their output.
 func Reconcile(a, b *Value, format string, hide func(kind, path, a, b string)) (_, _ *Value) {
 	r := reconciler{hide: hide, path: []byte("$"), yaml: strings.HasPrefix(format, FormatYAML)}
 	r.typed = format == FormatTOML || format == FormatSQLite
+	if format == FormatSSE {
+		b = reconcileRetries(a, b, hide)
+	}
 	// Multipart can hold XML.
 	if r.xml = format == FormatXML || format == FormatMultipart; r.xml || r.yaml || r.typed {
 		a, b = a.Clone(), b.Clone()

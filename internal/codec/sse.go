@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"io"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -164,4 +165,30 @@ func (e Event) value(depth int) *Value {
 		v.Add("ignored", NewString(strings.Join(e.Ignored, "\n")))
 	}
 	return v
+}
+
+// reconcileRetries returns the events b with the spelling that a has for each retry of the same number.
+func reconcileRetries(a, b *Value, hide func(kind, path, a, b string)) *Value {
+	isNumber := func(v *Value) bool { return v != nil && v.Text != "" && skipDigits(v.Text, 0) == len(v.Text) }
+	out := b
+	for i := range min(len(a.Items), len(b.Items)) {
+		x, y := a.Items[i].Get("retry"), b.Items[i].Get("retry")
+		if !isNumber(x) || !isNumber(y) || x.Text == y.Text || strings.TrimLeft(x.Text, "0") != strings.TrimLeft(y.Text, "0") {
+			continue
+		}
+		if out == b {
+			out = b.Clone()
+		}
+		hide(EventSpelling, "$["+strconv.Itoa(i)+"].retry", x.Text, y.Text)
+		out.Items[i].Get("retry").Text = x.Text
+	}
+	return out
+}
+
+// CutOpenComment splits a stream of events before a last line that is a comment without an end.
+func CutOpenComment(stream []byte) (before, comment []byte) {
+	if start := bytes.LastIndexAny(stream, "\r\n") + 1; bytes.HasPrefix(stream[start:], []byte(":")) {
+		return stream[:start], stream[start:]
+	}
+	return stream, nil
 }

@@ -44,6 +44,15 @@ func encodings(list string) []string {
 // IsCompressed reports whether a Content-Encoding value names any encoding.
 func IsCompressed(encoding string) bool { return len(encodings(encoding)) > 0 }
 
+// MessageEncodings lists the compressions of an RPC's messages, as a header does.
+const MessageEncodings = "gzip,deflate,br,zstd"
+
+// IsMessageEncoding reports whether name is one of those, or stands for none. Unlike HTTP, the
+// RPC libraries take one name, in exactly this spelling.
+func IsMessageEncoding(name string) bool {
+	return name == "" || name == "identity" || slices.Contains(strings.Split(MessageEncodings, ","), name)
+}
+
 func unknownEncoding(name string) error {
 	return fmt.Errorf("unknown encoding %q; the known ones are gzip, deflate, br and zstd", name)
 }
@@ -188,4 +197,19 @@ func compressor(name string, out io.Writer) (io.WriteCloser, error) {
 		return zstd.NewWriter(out, zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true))
 	}
 	return nil, unknownEncoding(name)
+}
+
+// InflatedSize returns the size of what r decompresses to, and keeps none of it. A size above
+// limit gives a *TooLargeError.
+func InflatedSize(encoding string, r io.Reader, limit int64) (int64, error) {
+	plain, err := Decompress(encoding, r)
+	if err != nil {
+		return 0, UnexpectedEOF(err)
+	}
+	defer plain.Close()
+	size, err := io.Copy(io.Discard, io.LimitReader(plain, limit+1))
+	if size > limit {
+		err = &TooLargeError{Limit: limit}
+	}
+	return size, err
 }

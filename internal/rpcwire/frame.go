@@ -97,6 +97,11 @@ func (f Framing) EncodingHeader() string {
 	return "grpc-encoding"
 }
 
+// AcceptHeader names the header that lists the values which an encoding header may have.
+func AcceptHeader(name string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(name, "encoding"), "content-") + "accept-encoding"
+}
+
 // EndFlag is the flag of the frame that ends a reply, or 0 if there is none.
 func (f Framing) EndFlag() byte {
 	switch f.Protocol {

@@ -235,7 +235,7 @@ func (c *connection) readHead(r *request) (*http.Response, error) {
 		return nil, c.failure
 	}
 	for {
-		response, err := http.ReadResponse(c.reader, &http.Request{Method: r.method})
+		response, err := http.ReadResponse(c.reader, &http.Request{Method: r.method, Header: r.header})
 		if err != nil {
 			if c.failure != nil {
 				return nil, c.failure

@@ -35,7 +35,7 @@ func contentTypeFlaw(values []string, want rpcwire.Framing) string {
 func encodingFlaw(request, reply http.Header, f rpcwire.Framing) string {
 	for _, name := range []string{f.EncodingHeader(), "content-encoding"} {
 		encoding := strings.Join(reply.Values(name), ", ")
-		accepted := slices.Concat(request.Values(name), request.Values(acceptHeader(name)))
+		accepted := slices.Concat(request.Values(name), request.Values(rpcwire.AcceptHeader(name)))
 		if encoding != "" && encoding != "identity" && (encoding != "gzip" || name != f.EncodingHeader()) && !httpguts.HeaderValuesContainsToken(accepted, encoding) {
 			return fmt.Sprintf("the request did not accept the %s %q", name, encoding)
 		}
@@ -43,9 +43,15 @@ func encodingFlaw(request, reply http.Header, f rpcwire.Framing) string {
 	return ""
 }
 
-// acceptHeader names the request header that lists the values which an encoding header may have.
-func acceptHeader(name string) string {
-	return strings.TrimSuffix(strings.TrimSuffix(name, "encoding"), "content-") + "accept-encoding"
+// replyEncodingFlaw is encodingFlaw for a JSON-RPC reply, or its stream of events.
+func replyEncodingFlaw(response *http.Response) string {
+	var asked http.Header
+	if response.Request != nil {
+		asked = response.Request.Header
+	}
+	// HTTP clients read the name in any case.
+	encoding := strings.ToLower(strings.Join(response.Header.Values("Content-Encoding"), ", "))
+	return encodingFlaw(asked, http.Header{"Content-Encoding": {encoding}}, rpcwire.Framing{})
 }
 
 // statusFlaw is for the fields that hold a gRPC status.

@@ -258,6 +258,9 @@ func (v *Conversation) readReply(ctx context.Context, in *inbox, response *http.
 		in.receive(text)
 	}
 	if media := rpcwire.MediaType(response.Header.Get("Content-Type")); in.reply != nil && response.StatusCode < 300 {
+		if flaw := replyEncodingFlaw(response); flaw != "" {
+			in.flaw(flaw)
+		}
 		if media != "application/json" {
 			in.mcpFlaw("the content type is " + cmp.Or(media, "missing"))
 		}

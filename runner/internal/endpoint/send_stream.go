@@ -25,6 +25,8 @@ type eventStream struct {
 	unusual bool
 	// last is the latest byte of the connection, or 0.
 	last byte
+	// flaw is that of the connection's encoding, or "".
+	flaw string
 }
 
 // Write watches the bytes that are read.
@@ -50,7 +52,7 @@ func (s *eventStream) read(response *http.Response, receive func(codec.Event) er
 		return errMalformed
 	}
 	defer body.Close()
-	s.last = 0
+	s.last, s.flaw = 0, replyEncodingFlaw(response)
 	events := codec.NewEventReader(io.TeeReader(body, s), s.budget)
 	for {
 		e, err := events.Next()
@@ -82,6 +84,9 @@ func (s *eventStream) wait(ctx context.Context) error {
 
 // receiveEvent takes one event, and returns the answers that the side awaits.
 func (in *inbox) receiveEvent(stream *eventStream, e codec.Event) []*codec.Value {
+	if stream.flaw != "" {
+		in.flaw(stream.flaw)
+	}
 	if stream.unusual {
 		in.mcpFlaw("the event stream has a byte order mark, or a line that ends in CR alone")
 	}

@@ -107,7 +107,13 @@ func (b *Box) Dial(ctx context.Context, network, addr string) (net.Conn, error) 
 			return errors.Join(unix.SetNonblock(inside, true), unix.Dup2(inside, fd))
 		})
 	}}
-	return dialer.DialContext(ctx, network, target.String())
+	// It is counted first, so that the kernel's count is never ahead.
+	k.failedDials.Add(1)
+	conn, err := dialer.DialContext(ctx, network, target.String())
+	if err == nil {
+		k.failedDials.Add(-1)
+	}
+	return conn, err
 }
 
 // publishPort lets the suite's unconfined scripts reach a confined server on

@@ -32,6 +32,8 @@ type supervisorClient struct {
 	covers string
 	// renumber puts frameRenumber before the next launch, which saves a round trip.
 	renumber atomic.Bool
+	// failedDials counts lockstep's own connections in the network namespace that have not succeeded.
+	failedDials atomic.Int64
 
 	mu   sync.Mutex
 	idle []*requestSocket
