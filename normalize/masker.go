@@ -134,7 +134,7 @@ func (m *Masker) maskCopies(store *observe.Store, numbered bool, list ...*observ
 		if o == nil {
 			continue
 		}
-		kept[i] = observe.Clone(o)
+		kept[i] = withTrafficDetails(o)
 		if err := masks.applyToAll(kept[i]); err != nil {
 			return nil, err
 		}
@@ -154,6 +154,7 @@ func (m *Masker) maskCopies(store *observe.Store, numbered bool, list ...*observ
 		if err := found.maskSlots(masks.slotMasker, observe.AllSlots(o), name); err != nil {
 			return nil, err
 		}
+		masks.withholdDetails(o, nil)
 		o.Facts.Sent = nil
 		sortFiles(o)
 	}

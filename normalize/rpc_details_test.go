@@ -67,7 +67,7 @@ func TestPrivateDetailsAreNotKeptAsSent(t *testing.T) {
 		t.Fatal(err)
 	}
 	exact := Rule{CompareHeaders: []string{observe.GRPCDetailsField}}
-	for name, o := range map[string]*Observation{"frozen": frozen, "sealed": sealed[0], "compared": apply(live, other, exact).Oracle} {
+	for name, o := range map[string]*Observation{"frozen": frozen, "kept": kept, "sealed": sealed[0], "compared": apply(live, other, exact).Oracle} {
 		if holdsSent(o) {
 			t.Errorf("%s: the details are still as they were sent", name)
 		}
