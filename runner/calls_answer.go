@@ -104,7 +104,7 @@ func (r *callRecorder) passThrough(call *standin.Call, made *madeCall, what stri
 		if path == "" {
 			return errors.New(`it is "real", but not on PATH; install it, or list it under "requires"`)
 		}
-		if oracle := r.session.installedOracle(); oracle != nil && r.mayCallOracle(oracle) && sameFile(path, oracle.path) {
+		if oracle := r.session.installedOracle(); oracle != nil && slices.Contains(oracle.callers, r.side) && sameFile(path, oracle.path) {
 			r.calledOracle.Store(true)
 		}
 		program.Path, program.Argv = r.uncovered(path), []string{name}

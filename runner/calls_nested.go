@@ -13,10 +13,14 @@ import (
 )
 
 // A port that calls its own name gets the installed original, and so agrees with it. To notice that,
-// both sides get one more folder on PATH. It is empty for the oracle, which may look for itself there.
+// both sides get one more folder on PATH. The oracle finds no program in it, since it may look for itself.
 
 // installedOracle is the oracle, where PATH finds it under the name by which scripts call the side.
-type installedOracle struct{ name, path string }
+type installedOracle struct {
+	name, path string
+	// callers are the sides that must not call it.
+	callers []*liveSide
+}
 
 // findInstalledOracle returns nil unless a candidate could call the oracle by name.
 func (s *Session) findInstalledOracle() *installedOracle {
@@ -26,7 +30,10 @@ func (s *Session) findInstalledOracle() *installedOracle {
 	}
 	for _, name := range s.scriptNames() {
 		if path, err := exec.LookPath(name); err == nil && oracle.program.isSide(path) {
-			return &installedOracle{name, path}
+			found := &installedOracle{name: name, path: path}
+			if found.callers = slices.DeleteFunc(slices.Clone(s.sides), func(side *liveSide) bool { return !found.mayBeCalledBy(side) }); len(found.callers) > 0 {
+				return found
+			}
 		}
 	}
 	return nil
@@ -67,19 +74,21 @@ func (r *callRecorder) watchNested() error {
 	// Without these labels a pin of an earlier release would not match output that shows PATH.
 	first := filepath.SplitList(r.session.path)[0]
 	r.o.Facts.Places = append(r.o.Facts.Places, observe.Place{Text: dir + ":" + first, Label: first}, observe.Place{Text: script, Label: oracle.name})
-	if !r.mayCallOracle(oracle) {
+	if !slices.Contains(oracle.callers, r.side) {
 		return nil
 	}
-	r.nested = script
+	// The script stays between runs, without the mode that makes a search of PATH take it.
+	if r.nested = script; os.Chmod(script, 0o700) == nil {
+		return nil
+	}
 	text := fmt.Sprintf(nestedText, shell.SingleQuote(script+".called"), leavePath(dir), shell.SingleQuote(oracle.name))
 	return replaceEntry(script, func() error { return writeExecutable(script, text) })
 }
 
-// mayCallOracle reports whether the side is a candidate that is another program than the oracle. A
+// mayBeCalledBy reports whether a side is a candidate that is another program than the oracle. A
 // command that names the oracle, as "env LC_ALL=C sort" does, calls it on purpose.
-func (r *callRecorder) mayCallOracle(oracle *installedOracle) bool {
-	side := r.side
-	return side.role != roleOracle && side.variant == nil && side.config.Command != nil && !side.program.isSide(oracle.path) &&
+func (oracle *installedOracle) mayBeCalledBy(side *liveSide) bool {
+	return side.role != roleOracle && side.config.Command != nil && !side.program.isSide(oracle.path) &&
 		(!slices.Contains(side.program.args, oracle.name) || isMultiCall(side.program.path))
 }
 
@@ -94,6 +103,9 @@ func (r *callRecorder) endNested() error {
 		oracle := r.session.installedOracle()
 		r.notifyOfCase("calls-oracle", fmt.Sprintf("the %s called %q, which is the installed oracle (%s), so that part of its work was the oracle's; "+
 			"with \"commands: {%[2]s: side}\" each side calls itself", r.side.role, oracle.name, oracle.path))
+	}
+	if r.nested == "" || os.Chmod(r.nested, 0o600) == nil {
+		return nil
 	}
 	return os.RemoveAll(r.nested)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
@@ -37,11 +38,18 @@ func load(c *cli.Context) (*project.Project, error) {
 		return nil, err
 	}
 	p, err := project.Load(path)
-	if err == nil {
-		callOf(c).masker = p.Masker
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	callOf(c).masker = p.Masker
+	// The cases and results of a large suite all stay in memory, and by default the heap may grow to twice that.
+	if len(p.Suite.Cases) > manyCases && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(60)
+	}
+	return p, nil
 }
+
+const manyCases = 20_000
 
 // prepare loads the suite that a command was given, and applies the flags to it.
 func prepare(c *cli.Context) (*invocation, error) {
