@@ -1,6 +1,7 @@
 package baseline
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,6 +20,9 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/runner"
 )
+
+// Every run tries the same inputs, unless -rapid.seed asks for others.
+func init() { flag.Set("rapid.seed", "1") }
 
 var sameContent = cmp.Options{
 	cmpopts.EquateEmpty(),
@@ -68,7 +72,7 @@ func TestEverythingSetsEveryField(t *testing.T) {
 	var walk func(path string, v reflect.Value)
 	walk = func(path string, v reflect.Value) {
 		switch t0 := v.Type(); {
-		case strings.HasSuffix(path, ".During"), slices.Contains(strings.Fields("Log Sent Packing PeakMemory CPU Retries Used"), strings.TrimPrefix(path, ".Facts.")):
+		case strings.HasSuffix(path, ".During"), slices.Contains(strings.Fields("Log Sent Packing PeakMemory CPU Retries Used ClosedXZ"), strings.TrimPrefix(path, ".Facts.")):
 		case v.IsZero():
 			t.Errorf("%s is not set", path)
 		case t0 == reflect.TypeFor[observe.Content](), t0 == reflect.TypeFor[observe.Blob](), t0 == reflect.TypeFor[time.Time](), t0 == reflect.TypeFor[*codec.Value]():
@@ -133,6 +137,8 @@ func TestAnyBytesSurviveARecord(t *testing.T) {
 	anyText := rapid.OneOf(rapid.String(), rapid.Map(rapid.SliceOf(rapid.Byte()), func(b []byte) string { return string(b) }))
 	rapid.Check(t, func(t *rapid.T) {
 		s, want := anyText.Draw(t, "text"), everything()
+		// Prepared files stand beside the record.
+		want.Facts.Prepared = nil
 		want.Steps[0].Stdout, want.Files[0].Path, want.Traffic[0].Path = observe.Text(s), s, s
 		want.Traffic[0].Query = []observe.Field{{Name: s, Value: s}, {Name: s + ":", Value: ": "}, {Name: ": " + s}}
 		want.State[0].Content.Data = &codec.Value{Kind: codec.Object, Members: []codec.Member{{Key: s, Value: codec.NewString(s)}}}

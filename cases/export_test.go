@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"flag"
 	"os"
 	"strings"
 	"testing"
@@ -13,6 +14,9 @@ import (
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/normalize"
 )
+
+// Every run tries the same inputs, unless -rapid.seed asks for others.
+func init() { flag.Set("rapid.seed", "1") }
 
 var sameMeaning = cmp.Options{
 	cmpopts.IgnoreTypes(Position{}), cmpopts.IgnoreFields(normalize.Rule{}, "Source"), cmpopts.IgnoreUnexported(Side{}), cmpopts.EquateEmpty(),

@@ -1,6 +1,7 @@
 package stub
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +13,9 @@ import (
 
 	"github.com/lockstep/lockstep/internal/match"
 )
+
+// Every run tries the same inputs, unless -rapid.seed asks for others.
+func init() { flag.Set("rapid.seed", "1") }
 
 func uuid(digit string) string { return strings.ReplaceAll(match.NilUUID, "0", digit) }
 

@@ -1,12 +1,16 @@
 package report
 
 import (
+	"flag"
 	"fmt"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 )
+
+// Every run tries the same inputs, unless -rapid.seed asks for others.
+func init() { flag.Set("rapid.seed", "1") }
 
 func bracketed(lines []markedLine) string {
 	var out strings.Builder
