@@ -9,9 +9,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/shell"
@@ -189,21 +189,16 @@ func (s *Session) scriptNames() []string {
 const messageBytes = 2 << 10
 
 var (
-	interpreterName = lazyRegexp(`^(python|pypy|node|nodejs|bun|deno|ruby|perl|php|lua|luajit|tclsh|java|Rscript|sh|ash|bash|dash|ksh|zsh|fish)[\d.]*$`)
+	interpreterName = match.Lazy(`^(python|pypy|node|nodejs|bun|deno|ruby|perl|php|lua|luajit|tclsh|java|Rscript|sh|ash|bash|dash|ksh|zsh|fish)[\d.]*$`)
 	// These take their script after -f; a bare operand is program text or input.
-	toolName = lazyRegexp(`^([gmn]?awk|original-awk|goawk|g?sed|jq|gojq|g?make)$`)
+	toolName = match.Lazy(`^([gmn]?awk|original-awk|goawk|g?sed|jq|gojq|g?make)$`)
 	// A message is matched with \x00 in place of the script's path.
-	missingScript = lazyRegexp(`(?i)(?:(?:can't|cannot|couldn't|could not) (?:open|read)(?: source| input| perl)?(?: file| script)?:?|cannot find module|module not found|unable to access jarfile|error reading script file|file not found:|no such file or directory --) \x00|\x00:? \(?no such file or directory`)
+	missingScript = match.Lazy(`(?i)(?:(?:can't|cannot|couldn't|could not) (?:open|read)(?: source| input| perl)?(?: file| script)?:?|cannot find module|module not found|unable to access jarfile|error reading script file|file not found:|no such file or directory --) \x00|\x00:? \(?no such file or directory`)
 	// Each of these captures what was not found.
-	missingModule  = lazyRegexp(`(?m)\A.*(?:: No module named '?|Could not find or load main class )([\w.]+)`)
-	missingCommand = lazyRegexp(`(?m)(?::|command|exec|execute) ['‘]?([^\s:'‘’]+)['’]?: (?:command not found|not found|No such file or directory|Permission denied)$`)
-	unknownToShell = lazyRegexp(`(?m)\d: (\S+): (?:command )?not found$`)
+	missingModule  = match.Lazy(`(?m)\A.*(?:: No module named '?|Could not find or load main class )([\w.]+)`)
+	missingCommand = match.Lazy(`(?m)(?::|command|exec|execute) ['‘]?([^\s:'‘’]+)['’]?: (?:command not found|not found|No such file or directory|Permission denied)$`)
+	unknownToShell = match.Lazy(`(?m)\d: (\S+): (?:command )?not found$`)
 )
-
-// lazyRegexp compiles on first use, so that a supervisor starts without that cost.
-func lazyRegexp(expr string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
-}
 
 func streamHead(stream observe.Content) string {
 	text, _ := stream.Bytes.Head(messageBytes)

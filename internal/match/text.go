@@ -116,3 +116,8 @@ func QuoteGlob(text string) string {
 	}
 	return out.String()
 }
+
+// Lazy compiles a pattern on first use, so that a supervisor or a shim starts without that cost.
+func Lazy(expr string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
+}

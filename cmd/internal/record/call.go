@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/project"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/operand"
 	"github.com/lockstep/lockstep/internal/trace"
 )
@@ -202,8 +202,8 @@ func (c *call) addLibrary(bin string) {
 }
 
 var (
-	libraryPath = regexp.MustCompile(`/(__pycache__|site-packages|dist-packages|\.libs)(/|$)|\.(so(\.\d+)*|dylib|pyc)$|/pyvenv\.cfg$`)
-	sourcePath  = regexp.MustCompile(`/node_modules(/|$)|\.(py|rb|pm|pl|[cm]?js|ts|lua|php|tcl|jar|class|sh|bash)$`)
+	libraryPath = match.Lazy(`/(__pycache__|site-packages|dist-packages|\.libs)(/|$)|\.(so(\.\d+)*|dylib|pyc)$|/pyvenv\.cfg$`)
+	sourcePath  = match.Lazy(`/node_modules(/|$)|\.(py|rb|pm|pl|[cm]?js|ts|lua|php|tcl|jar|class|sh|bash)$`)
 )
 
 // isNamed reports whether an argument names path, or a folder that holds it but
@@ -229,11 +229,11 @@ func (c *call) isInstalled(path string, a trace.Access) bool {
 		// An interpreter lists such folders to find modules.
 		return !strings.HasSuffix(c.program.Interpreter, "sh") && (c.byPath[path] == nil || c.byPath[path].Spelled == "")
 	}
-	isCode := sourcePath.MatchString(path) || path == filepath.Dir(c.program.Real) || slices.Contains(c.code, path)
-	return withinAny(path, c.libraries) || libraryPath.MatchString(path) || ofCode && filepath.IsAbs(a.Spelled) && isCode
+	isCode := sourcePath().MatchString(path) || path == filepath.Dir(c.program.Real) || slices.Contains(c.code, path)
+	return withinAny(path, c.libraries) || libraryPath().MatchString(path) || ofCode && filepath.IsAbs(a.Spelled) && isCode
 }
 
-var descriptorPath = regexp.MustCompile(`^/(?:dev|proc/self)/fd/([3-9]|\d\d+)$`)
+var descriptorPath = match.Lazy(`^/(?:dev|proc/self)/fd/([3-9]|\d\d+)$`)
 
 // Access implements trace.Watcher.
 func (c *call) Access(a trace.Access) {
@@ -245,7 +245,7 @@ func (c *call) Access(a trace.Access) {
 		c.executes(path)
 	}
 	if c.isSystem(path) && !strings.Contains(a.Path, "/../") && (filepath.IsAbs(a.Spelled) || a.Spelled == "" || !within(path, c.Dir)) {
-		if found := descriptorPath.FindStringSubmatch(path); found != nil && c.isNamed(path) {
+		if found := descriptorPath().FindStringSubmatch(path); found != nil && c.isNamed(path) {
 			fd, _ := strconv.Atoi(found[1])
 			c.inherited(path, trace.Descriptor(a.PID, fd))
 		}
@@ -283,7 +283,7 @@ func (c *call) executes(path string) {
 
 // writesElsewhere notes a write to a path that no sandbox has, unless it must fail.
 func (c *call) writesElsewhere(path string, use trace.Use) {
-	if use&trace.Write == 0 || withinAny(path, []string{"/dev", "/proc"}) || libraryPath.MatchString(path) {
+	if use&trace.Write == 0 || withinAny(path, []string{"/dev", "/proc"}) || libraryPath().MatchString(path) {
 		return
 	}
 	info, err := os.Stat(path)

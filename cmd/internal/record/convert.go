@@ -8,13 +8,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/cases"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/placeholder"
 	"github.com/lockstep/lockstep/internal/secret"
 	"github.com/lockstep/lockstep/internal/shell"
@@ -54,12 +54,12 @@ func digest(text string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-var notCredential = regexp.MustCompile(`^([/$]|\.\.?/|~/|[\w.]+\()|\x00`)
+var notCredential = match.Lazy(`^([/$]|\.\.?/|~/|[\w.]+\()|\x00`)
 
 // isHarmless picks paths, program text, and values too short to declare as a secret.
 // Each false credential would be a variable that the user must set.
 func isHarmless(value string) bool {
-	return len(value) < secret.MinLength || notCredential.MatchString(value)
+	return len(value) < secret.MinLength || notCredential().MatchString(value)
 }
 
 func newConverter(p *program) *converter {
@@ -151,7 +151,7 @@ func (v *converter) convert() ([]*cases.Case, error) {
 	return slices.CompactFunc(list, func(a, b *cases.Case) bool { return a.ID == b.ID }), nil
 }
 
-var placeholders = regexp.MustCompile(`\$\{\{[^{}]*\}\}`)
+var placeholders = match.Lazy(`\$\{\{[^{}]*\}\}`)
 
 func (v *converter) toCase(d *draft) (*cases.Case, error) {
 	var args, words []string
@@ -159,7 +159,7 @@ func (v *converter) toCase(d *draft) (*cases.Case, error) {
 	for i, arg := range d.args {
 		isFile := slices.ContainsFunc(d.files, func(f placedFile) bool { return f.place == arg })
 		args, previous = append(args, v.marks.Replace(v.redactor.Argument(previous, arg, isFile))), arg
-		words = append(words, placeholders.ReplaceAllString(args[i], " "))
+		words = append(words, placeholders().ReplaceAllString(args[i], " "))
 	}
 	named, err := cases.OneOff(words, nil, nil)
 	if err != nil {

@@ -4,20 +4,20 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/lockstep/lockstep/cases"
 	"github.com/lockstep/lockstep/cmd/internal/project"
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/secret"
 )
 
 // bookkeeping matches what shells and test runners set for themselves. Much of it
 // differs from test to test, and would make equal calls into different cases.
 // Python sets LC_CTYPE when it starts without a locale.
-var bookkeeping = regexp.MustCompile(`^(_|SHLVL|PWD|OLDPWD|MAKEFLAGS|MFLAGS|MAKELEVEL|MAKEOVERRIDES|MAKE_TERM\w+|` +
+var bookkeeping = match.Lazy(`^(_|SHLVL|PWD|OLDPWD|MAKEFLAGS|MFLAGS|MAKELEVEL|MAKEOVERRIDES|MAKE_TERM\w+|` +
 	`(PYTEST|BATS|_?PYENV|RBENV|npm|NEXTEST|JEST|VITEST|TAP|HARNESS|CTEST)_\w*|BASH_FUNC_.*|INIT_CWD|CRAMTMP|TESTFILE|` +
 	`__CF_USER_TEXT_ENCODING|__PYVENV_LAUNCHER__)=|^LC_CTYPE=C.UTF-8$`)
 
@@ -27,7 +27,7 @@ var codeVariables = []string{
 	"LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH", "PYTHONPATH", "VIRTUAL_ENV", "NODE_PATH", "PERL5LIB", "RUBYLIB", "GEM_HOME", "GEM_PATH", "CLASSPATH",
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+var variableName = match.Lazy(`^[A-Za-z_]\w*=`)
 
 // credentialsNamedIn returns the variables that hold a credential, and whose names are
 // in the program's file. Nobody can see a program read a variable, and without its
@@ -50,7 +50,7 @@ func (c *call) changedEnv() (changed []string) {
 	for _, pair := range c.Env {
 		name, value, _ := strings.Cut(pair, "=")
 		if before, set := c.Inherited[name]; (!set || before != value || slices.Contains(c.program.Credentials, name)) &&
-			variableName.MatchString(pair) && !bookkeeping.MatchString(pair) {
+			variableName().MatchString(pair) && !bookkeeping().MatchString(pair) {
 			changed = append(changed, pair)
 		}
 	}

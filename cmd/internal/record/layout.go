@@ -5,11 +5,11 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/match"
 	"github.com/lockstep/lockstep/internal/operand"
 	"github.com/lockstep/lockstep/internal/trace"
 )
@@ -47,9 +47,9 @@ type root struct {
 }
 
 var (
-	absolutePath = regexp.MustCompile(`(?:^-\w|^|[^\w./~$}-]|file://)(/[\w.+@%~-][\w./+@%~-]*)`)
+	absolutePath = match.Lazy(`(?:^-\w|^|[^\w./~$}-]|file://)(/[\w.+@%~-][\w./+@%~-]*)`)
 	// randomName matches the names that mktemp and Python's tempfile choose.
-	randomName = regexp.MustCompile(`\btmp(\.[A-Za-z0-9]{10}|[a-z0-9_]{8})\b`)
+	randomName = match.Lazy(`\btmp(\.[A-Za-z0-9]{10}|[a-z0-9_]{8})\b`)
 )
 
 // absolutePaths returns the paths in a text, as far as one can tell where they end.
@@ -57,7 +57,7 @@ func absolutePaths(text string) (paths []string) {
 	if !strings.Contains(text, "/") {
 		return nil
 	}
-	for _, found := range absolutePath.FindAllStringSubmatch(text, 1000) {
+	for _, found := range absolutePath().FindAllStringSubmatch(text, 1000) {
 		paths = append(paths, filepath.Clean(found[1]))
 	}
 	return paths
@@ -232,7 +232,7 @@ func (l *layout) placeMentioned() {
 		if e := l.byPath[g.folder]; g.top == l.Root {
 			name = "project"
 		} else if g.folder == g.top && (e == nil || !e.Mode.IsDir()) {
-			extension = knownExtension.FindString(g.top)
+			extension = knownExtension().FindString(g.top)
 		}
 		r := l.addRoot(g.folder, l.freePlace(name, extension))
 		// The same folder may have been named through a link, as /tmp is on macOS.
@@ -243,7 +243,7 @@ func (l *layout) placeMentioned() {
 }
 
 // knownExtension matches the end of a name that is too short to be random.
-var knownExtension = regexp.MustCompile(`(\.[a-z][a-z0-9]{0,4})+$`)
+var knownExtension = match.Lazy(`(\.[a-z][a-z0-9]{0,4})+$`)
 
 // texts returns all that could tell the call a path.
 func (l *layout) texts() []string {
@@ -311,7 +311,7 @@ func (l *layout) stableNames(text string) string {
 	if !strings.Contains(text, "tmp") {
 		return text
 	}
-	return randomName.ReplaceAllStringFunc(text, func(name string) string {
+	return randomName().ReplaceAllStringFunc(text, func(name string) string {
 		used := within(l.Dir, l.base+"/"+name) || slices.ContainsFunc(l.Entries, func(e *entry) bool { return strings.Contains(e.Path, "/"+name) })
 		if l.renamed[name] == "" && used {
 			l.renamed[name] = "tmp." + strconv.Itoa(len(l.renamed)+1)

@@ -167,7 +167,7 @@ func (c *call) useNamed() {
 	for _, arg := range c.Args {
 		for _, word := range operand.Words(arg) {
 			named := resolve(c.Dir, word)
-			if descriptorPath.MatchString(named) {
+			if descriptorPath().MatchString(named) {
 				c.Incomplete = "the shim cannot record " + named
 			}
 			operand.Walk(c.Dir, word, func(path, spelled string) bool {
